@@ -1,0 +1,68 @@
+//! The last commit, kept outside sled so that lost commits are noticed.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use memoryd_store::{Error, Head, Result};
+
+use super::files::{self, Folder, IoResult};
+
+/// The version of the whole folder's layout.
+const FORMAT: u8 = 1;
+
+pub struct Anchor {
+    file: File,
+    path: PathBuf,
+}
+
+/// Shorter than a disk sector, so it is overwritten whole or not at all.
+fn encode(head: Head) -> Vec<u8> {
+    let mut bytes = [&[FORMAT][..], &head.revision.to_be_bytes(), &head.commit.to_be_bytes()].concat();
+    bytes.extend(crc32fast::hash(&bytes).to_be_bytes());
+    bytes
+}
+
+fn decode(bytes: &[u8]) -> Option<Head> {
+    let (revision, rest) = bytes.get(1..)?.split_first_chunk()?;
+    let head =
+        Head { revision: u64::from_be_bytes(*revision), commit: u128::from_be_bytes(*rest.first_chunk()?) };
+    (encode(head) == bytes).then_some(head)
+}
+
+impl Anchor {
+    /// A commit that the store is known to have made. It may have made later ones.
+    pub fn read(folder: &Folder) -> Result<Head> {
+        let path = folder.anchor();
+        match files::read_if_there(&path)? {
+            None if folder.sled().exists() => Err(Error::Corrupt(format!("{} is missing", path.display()))),
+            None => Ok(Head::default()),
+            Some(bytes) => decode(&bytes).ok_or_else(|| {
+                Error::Corrupt(format!("{} is unreadable, or was written by a newer memoryd", path.display()))
+            }),
+        }
+    }
+
+    /// In a new store this is the first file made, so that its absence later means damage.
+    pub fn open(folder: &Folder) -> Result<Self> {
+        let path = folder.anchor();
+        if !path.exists() {
+            let draft = path.with_extension("new");
+            files::create_folder(&folder.0)?;
+            files::write_synced(&draft, &encode(Head::default()))?;
+            fs::rename(&draft, &path).at(&path)?;
+            files::sync(&folder.0)?;
+            files::sync(&folder.0.join(".."))?;
+        }
+        Ok(Self { file: files::open_private(&path)?, path })
+    }
+
+    /// Needs no sync: an older head on disk is still a true one.
+    pub fn set(&self, head: Head) -> Result<()> {
+        self.file.write_all_at(&encode(head), 0).at(&self.path)
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.file.sync_data().at(&self.path)
+    }
+}

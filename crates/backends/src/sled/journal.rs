@@ -1,0 +1,122 @@
+//! The commits since the last checkpoint. One append and one sync make a commit durable.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use memoryd_store::{Batch, Bytes, Error, Head, Result};
+use serde::{Deserialize, Serialize};
+
+use super::CHECKPOINT_BYTES;
+use super::files::{self, Folder, IoResult};
+use super::tree::Held;
+
+const FORMAT: u8 = 1;
+/// The format, the body's length and its checksum.
+const HEADER_BYTES: usize = 1 + 8 + 4;
+
+/// The file grows by this many zeros at a time: a sync that must also record a new length is slower.
+const GROWTH_BYTES: usize = 256 << 10;
+
+#[derive(Serialize, Deserialize)]
+pub struct Entry {
+    pub previous: Head,
+    pub head: Head,
+    /// Keys, and what sled is to hold for each.
+    pub records: Vec<(Bytes, Option<Bytes>)>,
+    /// What sled is to hold for the change log.
+    pub change: Bytes,
+    pub has_keyring: bool,
+}
+
+impl Entry {
+    /// Writes and syncs the files that the entry names. They count for nothing until it is appended.
+    pub fn prepare(folder: &Folder, previous: Head, batch: &Batch) -> Result<Self> {
+        let head = previous.after(batch);
+        let mut files_written = 0;
+        let mut hold = |value: &[u8]| {
+            if Held::fits_inline(value) {
+                return Ok(Held::Inline(value).encode());
+            }
+            let name = format!("{:032x}-{files_written}", batch.id);
+            files_written += 1;
+            files::write_synced(&folder.large().join(&name), value).map(|()| Held::File(&name).encode())
+        };
+        let records = batch
+            .records
+            .iter()
+            .map(|(key, value)| Ok((key.clone(), value.as_ref().map(|value| hold(value)).transpose()?)))
+            .collect::<Result<_>>()?;
+        let change = hold(&encode(&batch.change(head.revision))?)?;
+        if files_written > 0 {
+            files::sync(&folder.large())?;
+        }
+        if let Some(keyring) = &batch.keyring {
+            files::write_synced(&folder.staged_keyring(head), keyring)?;
+            files::sync(&folder.0)?;
+        }
+        Ok(Self { previous, head, records, change, has_keyring: batch.keyring.is_some() })
+    }
+}
+
+pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+    rmp_serde::to_vec(value).map_err(|error| Error::Unavailable(error.to_string()))
+}
+
+/// Takes one whole entry off the front of `rest`.
+fn read_entry(rest: &mut &[u8]) -> Option<Entry> {
+    let (length, checksum) = rest.split_off(..HEADER_BYTES)?.strip_prefix(&[FORMAT])?.split_first_chunk()?;
+    let body = rest.split_off(..u64::from_be_bytes(*length).try_into().ok()?)?;
+    (crc32fast::hash(body).to_be_bytes() == checksum).then(|| rmp_serde::from_slice(body).ok())?
+}
+
+pub struct Journal {
+    file: File,
+    path: PathBuf,
+    /// Where the next entry goes.
+    end: u64,
+    file_length: u64,
+}
+
+impl Journal {
+    /// Gives the entries up to the first broken one. Some may be left from before a checkpoint.
+    ///
+    /// The caller replays them and makes a checkpoint before it appends.
+    pub fn open(folder: &Folder) -> Result<(Self, Vec<Entry>)> {
+        let path = folder.journal();
+        let file = files::open_private(&path)?;
+        let contents = std::fs::read(&path).at(&path)?;
+        let mut rest = contents.as_slice();
+        let entries = std::iter::from_fn(|| read_entry(&mut rest)).collect();
+        Ok((Self { file, path, end: 0, file_length: contents.len() as u64 }, entries))
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.end
+    }
+
+    pub fn append(&mut self, entry: &Entry) -> Result<()> {
+        let body = encode(entry)?;
+        let (length, checksum) = ((body.len() as u64).to_be_bytes(), crc32fast::hash(&body).to_be_bytes());
+        let mut bytes = [&[FORMAT][..], &length, &checksum, &body].concat();
+        let end = self.end + bytes.len() as u64;
+        if end > self.file_length {
+            bytes.resize(bytes.len() + GROWTH_BYTES, 0);
+            self.file_length = end + GROWTH_BYTES as u64;
+        }
+        self.file.write_all_at(&bytes, self.end).and_then(|()| self.file.sync_data()).at(&self.path)?;
+        self.end = end;
+        Ok(())
+    }
+
+    /// Lets new entries overwrite the old, which sled must hold durably by now.
+    pub fn restart(&mut self) -> Result<()> {
+        self.end = 0;
+        self.shrink_to(CHECKPOINT_BYTES)
+    }
+
+    pub fn shrink_to(&mut self, most_bytes: u64) -> Result<()> {
+        self.file_length = self.file_length.min(most_bytes);
+        self.file.set_len(self.file_length).at(&self.path)
+    }
+}

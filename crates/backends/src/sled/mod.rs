@@ -1,0 +1,208 @@
+//! The default backend: sled, behind a journal.
+//!
+//! sled's flush does not empty the device's cache, and sled opens damaged files as if they were whole.
+//! So a commit is durable once it is in our [`journal`], and the [`anchor`] remembers, outside sled, how
+//! far the store had come. `docs/storage.md` has the format and the argument.
+
+mod anchor;
+mod files;
+mod journal;
+mod tree;
+
+use std::path::{Path, PathBuf};
+
+use memoryd_store::{Backend, Batch, Bytes, Change, Error, Head, Info, Outcome, Result};
+use parking_lot::{Mutex, RwLock};
+
+use self::anchor::Anchor;
+use self::files::{Folder, IoResult};
+use self::journal::{Entry, Journal};
+use self::tree::Tree;
+
+/// Past this size the journal is emptied into sled, which bounds the replay after a crash.
+const CHECKPOINT_BYTES: u64 = 8 << 20;
+
+/// Kept free for deletes, since sled cannot even open on a full disk.
+const RESERVE_BYTES: u64 = 64 << 20;
+
+pub fn stored_keyring(folder: &Path) -> Result<Option<Bytes>> {
+    let folder = Folder(folder.to_owned());
+    let head = Anchor::read(&folder)?;
+    let keyring = folder.read_keyring()?;
+    if keyring.is_none() && head != Head::default() {
+        return Err(Error::Corrupt(format!("{} is missing", folder.keyring().display())));
+    }
+    Ok(keyring)
+}
+
+pub struct SledBackend {
+    folder: Folder,
+    /// Taken before `tree`. `None` after an I/O error, until the next commit recovers.
+    log: Mutex<Option<Log>>,
+    /// Held for writing only while a synced commit is applied. `None` while sled will not open.
+    tree: RwLock<Option<Tree>>,
+}
+
+struct Log {
+    journal: Journal,
+    anchor: Anchor,
+    head: Head,
+}
+
+impl SledBackend {
+    pub fn open(folder: impl Into<PathBuf>) -> Result<Self> {
+        let backend = Self { folder: Folder(folder.into()), log: Mutex::new(None), tree: RwLock::new(None) };
+        *backend.log.lock() = Some(backend.recover()?);
+        Ok(backend)
+    }
+
+    /// Brings sled up to the end of the journal, and proves that no commit is missing.
+    fn recover(&self) -> Result<Log> {
+        let promised = Anchor::read(&self.folder)?;
+        let anchor = Anchor::open(&self.folder)?;
+        let (journal, entries) = Journal::open(&self.folder)?;
+
+        let mut slot = self.tree.write();
+        // A write error sticks to an open sled.
+        slot.take_if(|tree| tree.sync().is_err());
+        let tree = match &mut *slot {
+            Some(tree) => tree,
+            none => none.insert(Tree::open(&self.folder)?),
+        };
+        let mut head = tree.head()?;
+        for entry in &entries {
+            if entry.previous == head {
+                tree.apply(entry)?;
+                head = entry.head;
+            }
+        }
+        if head.revision < promised.revision || (head.revision == promised.revision && head != promised) {
+            return Err(Error::Corrupt(format!(
+                "{} had reached commit {}, but its files give only commit {}; restore the folder from a copy",
+                self.folder.0.display(),
+                promised.revision,
+                head.revision,
+            )));
+        }
+        self.folder.settle_keyring(head)?;
+        tree.remove_orphans()?;
+        drop(slot);
+
+        let mut log = Log { journal, anchor, head };
+        self.checkpoint(&mut log)?;
+        Ok(log)
+    }
+
+    fn read<T>(&self, read: impl FnOnce(&Tree) -> Result<T>) -> Result<T> {
+        read(self.tree.read().as_ref().ok_or_else(closed)?)
+    }
+
+    fn checkpoint(&self, log: &mut Log) -> Result<()> {
+        self.read(Tree::sync)?;
+        log.anchor.set(log.head)?;
+        log.anchor.sync()?;
+        log.journal.restart()
+    }
+
+    fn check_room(&self, batch: &Batch) -> Result<()> {
+        let disk = rustix::fs::statvfs(&self.folder.0).map_err(std::io::Error::from).at(&self.folder.0)?;
+        let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+        let size: usize = batch.records.iter().flat_map(|(_, value)| value).map(|value| value.len()).sum();
+        // Once in the journal, once in sled.
+        if !batch.only_deletes && free < RESERVE_BYTES + 2 * size as u64 {
+            return Err(Error::Unavailable(format!(
+                "the disk of {} has only {} MiB free; make room, or delete memories",
+                self.folder.0.display(),
+                free >> 20,
+            )));
+        }
+        Ok(())
+    }
+
+    /// The commit itself: from the append on, a crash is finished by [`Self::recover`].
+    fn publish(&self, log: &mut Log, entry: &Entry) -> Result<()> {
+        log.journal.append(entry)?;
+        log.anchor.set(entry.head)?;
+        {
+            let mut slot = self.tree.write();
+            let applied = slot.as_ref().ok_or_else(closed)?.apply(entry);
+            // Half a batch must not be read.
+            applied.inspect_err(|_| *slot = None)?;
+        }
+        log.head = entry.head;
+        if entry.has_keyring {
+            self.folder.settle_keyring(entry.head)?;
+        }
+        Ok(())
+    }
+}
+
+fn closed() -> Error {
+    Error::Unavailable("the store is closed after a disk error; the next write tries to open it again".into())
+}
+
+impl Backend for SledBackend {
+    fn head(&self) -> Result<Head> {
+        self.read(Tree::head)
+    }
+
+    fn get_many(&self, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>> {
+        self.read(|tree| keys.iter().map(|key| tree.get(key)).collect())
+    }
+
+    fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>> {
+        self.read(|tree| tree.scan(prefix, after, limit))
+    }
+
+    fn commit(&self, expected: Head, batch: &Batch) -> Result<Outcome> {
+        let mut slot = self.log.lock();
+        let log = match &mut *slot {
+            Some(log) => log,
+            none => none.insert(self.recover()?),
+        };
+        if log.head != expected {
+            return Ok(Outcome::Conflict);
+        }
+        self.check_room(batch)?;
+        let entry = Entry::prepare(&self.folder, expected, batch)?;
+        if let Err(error) = self.publish(log, &entry) {
+            tracing::error!(%error, "a commit failed part-way");
+            *slot = None;
+            return Ok(Outcome::Unknown);
+        }
+        if log.journal.bytes() > CHECKPOINT_BYTES
+            && let Err(error) = self.checkpoint(log)
+        {
+            tracing::error!(%error, "a checkpoint failed; its commits stay in the journal");
+            *slot = None;
+        }
+        Ok(Outcome::Committed)
+    }
+
+    fn changes(&self, after: u64, limit: usize) -> Result<Option<Vec<Change>>> {
+        self.read(|tree| tree.changes(after, limit))
+    }
+
+    fn trim(&self, revision: u64) -> Result<()> {
+        while self.read(|tree| tree.trim_some(revision))? {}
+        Ok(())
+    }
+
+    fn keyring(&self) -> Result<Option<Bytes>> {
+        self.folder.read_keyring()
+    }
+
+    fn info(&self) -> Info {
+        Info { name: "sled", version: "0.34.7".into(), durable: true, capabilities: &[] }
+    }
+}
+
+impl Drop for SledBackend {
+    /// Spares the next start a replay.
+    fn drop(&mut self) {
+        let Some(mut log) = self.log.get_mut().take() else { return };
+        if let Err(error) = self.checkpoint(&mut log).and_then(|()| log.journal.shrink_to(0)) {
+            tracing::warn!(%error, "the last checkpoint failed; its commits stay in the journal");
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! What sled holds: records, the change log and its own head, with large values in files beside it.
+
+use std::fs;
+use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::time::Duration;
+
+use memoryd_store::{Bytes, Change, Error, Head, Result, page};
+use serde::de::DeserializeOwned;
+
+use super::files::{self, Folder, IoResult};
+use super::journal::{Entry, encode};
+
+const HEAD: &[u8] = b"h";
+const RECORD: &[u8] = b"r";
+const CHANGE: &[u8] = b"c";
+/// Maps each large file to its key, so that orphans are found without reading every record.
+const LARGE_FILE: &[u8] = b"f";
+
+const CACHE_BYTES: u64 = 32 << 20;
+const TRIM_STEP: usize = 256;
+
+/// A value as sled holds it. sled loads a whole leaf to read one value, so large ones stay out of it.
+pub enum Held<'a> {
+    Inline(&'a [u8]),
+    File(&'a str),
+}
+
+impl<'a> Held<'a> {
+    pub fn fits_inline(value: &[u8]) -> bool {
+        value.len() < 64 << 10
+    }
+
+    pub fn encode(self) -> Bytes {
+        Bytes::from(match self {
+            Self::Inline(value) => [&[0], value].concat(),
+            Self::File(name) => [&[1], name.as_bytes()].concat(),
+        })
+    }
+
+    fn decode(bytes: &'a [u8]) -> Result<Self> {
+        match bytes {
+            [0, value @ ..] => Some(Self::Inline(value)),
+            [1, name @ ..] => str::from_utf8(name).ok().map(Self::File),
+            _ => None,
+        }
+        .ok_or_else(|| Error::Corrupt("sled holds a value of no known form".into()))
+    }
+}
+
+fn from_sled(error: sled::Error) -> Error {
+    match error {
+        sled::Error::Io(error) => Error::Unavailable(format!("sled: {error}")),
+        other => Error::Corrupt(format!("sled: {other}")),
+    }
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    rmp_serde::from_slice(bytes).map_err(|error| Error::Corrupt(error.to_string()))
+}
+
+fn change_key(revision: u64) -> Vec<u8> {
+    [CHANGE, &revision.to_be_bytes()].concat()
+}
+
+pub struct Tree {
+    db: sled::Db,
+    folder: Folder,
+}
+
+impl Tree {
+    pub fn open(folder: &Folder) -> Result<Self> {
+        files::create_folder(&folder.large())?;
+        files::create_folder(&folder.sled())?;
+        wait_for_last_sled(folder)?;
+        // Checkpoints flush, so an idle daemon leaves the disk alone.
+        let config = sled::Config::new().path(folder.sled()).cache_capacity(CACHE_BYTES).flush_every_ms(None);
+        let opened = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| config.open()));
+        let db =
+            opened.map_err(|_| Error::Corrupt(format!("sled cannot read {}", folder.sled().display())))?;
+        Ok(Self { db: db.map_err(from_sled)?, folder: folder.clone() })
+    }
+
+    pub fn head(&self) -> Result<Head> {
+        self.db.get(HEAD).map_err(from_sled)?.map_or(Ok(Head::default()), |bytes| decode(&bytes))
+    }
+
+    fn load(&self, held: &[u8]) -> Result<Bytes> {
+        match Held::decode(held)? {
+            Held::Inline(value) => Ok(Bytes::from(value)),
+            Held::File(name) => {
+                let path = self.folder.large().join(name);
+                let missing = || Error::Corrupt(format!("{} is missing", path.display()));
+                files::read_if_there(&path)?.map(Bytes::from).ok_or_else(missing)
+            }
+        }
+    }
+
+    pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
+        self.db.get([RECORD, key].concat()).map_err(from_sled)?.map(|held| self.load(&held)).transpose()
+    }
+
+    pub fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>> {
+        let start = after.filter(|after| *after >= prefix).map_or(Included(prefix), Excluded);
+        let prefix = [RECORD, prefix].concat();
+        let records = self.db.range((start.map(|key| [RECORD, key].concat()), Unbounded));
+        let within =
+            records.take_while(|record| record.as_ref().map_or(true, |(key, _)| key.starts_with(&prefix)));
+        let load = |(key, held): (sled::IVec, sled::IVec)| {
+            Ok((Bytes::from(&key[RECORD.len()..]), self.load(&held)?))
+        };
+        page(within.map(|record| record.map_err(from_sled).and_then(load)), limit)
+    }
+
+    pub fn changes(&self, after: u64, limit: usize) -> Result<Option<Vec<Change>>> {
+        if after < self.head()?.revision && !self.db.contains_key(change_key(after + 1)).map_err(from_sled)? {
+            return Ok(None);
+        }
+        let later = self.db.range((Excluded(change_key(after)), Included(change_key(u64::MAX)))).values();
+        let changes = later.take(limit).map(|held| decode(&self.load(&held.map_err(from_sled)?)?));
+        changes.collect::<Result<_>>().map(Some)
+    }
+
+    /// Drops a few changes up to `revision`, and says whether there may be more.
+    pub fn trim_some(&self, revision: u64) -> Result<bool> {
+        let old = self.db.range(change_key(0)..=change_key(revision)).keys().take(TRIM_STEP);
+        let old = old.collect::<Result<Vec<_>, _>>().map_err(from_sled)?;
+        old.iter().try_for_each(|key| self.set(key, None))?;
+        Ok(old.len() == TRIM_STEP)
+    }
+
+    /// Safe to repeat. The head goes last, so a part of an entry is replayed whole after a crash.
+    pub fn apply(&self, entry: &Entry) -> Result<()> {
+        for (key, held) in &entry.records {
+            self.set(&[RECORD, key].concat(), held.as_ref())?;
+        }
+        self.set(&change_key(entry.head.revision), Some(&entry.change))?;
+        self.db.insert(HEAD, encode(&entry.head)?).map(drop).map_err(from_sled)
+    }
+
+    fn set(&self, key: &[u8], held: Option<&Bytes>) -> Result<()> {
+        let old = match held {
+            Some(held) => {
+                if let Held::File(name) = Held::decode(held)? {
+                    self.db.insert([LARGE_FILE, name.as_bytes()].concat(), key).map_err(from_sled)?;
+                }
+                self.db.insert(key, held.as_slice())
+            }
+            None => self.db.remove(key),
+        };
+        let old = old.map_err(from_sled)?.filter(|old| held.is_none_or(|held| old != held.as_slice()));
+        if let Some(Held::File(name)) = old.as_deref().map(Held::decode).transpose()? {
+            self.db.remove([LARGE_FILE, name.as_bytes()].concat()).map_err(from_sled)?;
+            if key.starts_with(CHANGE) {
+                // The journal does not repeat a trim, so sled must have it before the file goes.
+                self.sync()?;
+            }
+            // A replay finds it gone already, and any other failure leaves an orphan for the next start.
+            drop(fs::remove_file(self.folder.large().join(name)));
+        }
+        Ok(())
+    }
+
+    /// Removes the large files of commits that never happened.
+    pub fn remove_orphans(&self) -> Result<()> {
+        for path in files::list(&self.folder.large())? {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let listing = [LARGE_FILE, name.as_bytes()].concat();
+            let held = self.db.get(&listing).and_then(|key| key.map_or(Ok(None), |key| self.db.get(key)));
+            if held.map_err(from_sled)?.is_none_or(|held| held != Held::File(&name).encode().as_slice()) {
+                self.db.remove(listing).map_err(from_sled)?;
+                fs::remove_file(&path).at(&path)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Flushes sled, then syncs its files as its flush does not.
+    pub fn sync(&self) -> Result<()> {
+        self.db.flush().map_err(from_sled)?;
+        let sled = self.folder.sled();
+        let paths = [files::list(&sled.join("blobs"))?, files::list(&sled)?, vec![sled]].concat();
+        paths.iter().try_for_each(|path| files::sync(path))
+    }
+}
+
+/// A dropped sled keeps its file locked until its background threads let go.
+fn wait_for_last_sled(folder: &Folder) -> Result<()> {
+    let file = files::open_private(&folder.sled().join("db"))?;
+    for _ in 0..500 {
+        if file.try_lock().is_ok() {
+            return file.unlock().at(&folder.sled());
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    Err(Error::Unavailable(format!("{} is in use", folder.sled().display())))
+}

@@ -1,0 +1,126 @@
+//! A crash is a copy of the folder, taken while the backend is open.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use memoryd_backends::Choice;
+use memoryd_store::{Backend, Batch, Bytes, Error, Outcome};
+use tempfile::TempDir;
+
+const COMMITS: u8 = 50;
+
+fn value(n: u8) -> Bytes {
+    Bytes::from(vec![n; if n.is_multiple_of(10) { 100_000 } else { 500 }])
+}
+
+fn fill(backend: &dyn Backend) {
+    for n in 1..=COMMITS {
+        let records = vec![(Bytes::from([n]), Some(value(n))), (Bytes::from("last"), Some(value(n)))];
+        let batch = Batch { id: n.into(), records, keyring: Some(Bytes::from([n])), ..Batch::default() };
+        assert_eq!(backend.commit(backend.head().unwrap(), &batch).unwrap(), Outcome::Committed);
+    }
+}
+
+fn copy(from: &Path, to: &Path) {
+    assert!(Command::new("cp").arg("-R").arg(from.join(".")).arg(to).status().unwrap().success());
+}
+
+/// A store that lost power before sled had written any commit.
+fn crashed() -> TempDir {
+    let (live, empty, crashed) = (TempDir::new().unwrap(), TempDir::new().unwrap(), TempDir::new().unwrap());
+    let backend = Choice::Sled.open(live.path()).unwrap();
+    copy(&live.path().join("sled"), empty.path());
+    fill(&*backend);
+    copy(live.path(), crashed.path());
+    fs::remove_dir_all(crashed.path().join("sled")).unwrap();
+    copy(empty.path(), &crashed.path().join("sled"));
+    crashed
+}
+
+fn closed() -> TempDir {
+    let folder = TempDir::new().unwrap();
+    fill(&*Choice::Sled.open(folder.path()).unwrap());
+    folder
+}
+
+fn edit(path: &Path, edit: impl FnOnce(&mut Vec<u8>)) {
+    let mut bytes = fs::read(path).unwrap();
+    edit(&mut bytes);
+    fs::write(path, bytes).unwrap();
+}
+
+fn assert_whole(folder: &Path) {
+    let backend = Choice::Sled.open(folder).unwrap();
+    let keys: Vec<_> = (1..=COMMITS).map(|n| Bytes::from([n])).chain([Bytes::from("last")]).collect();
+    let values: Vec<_> = (1..=COMMITS).chain([COMMITS]).map(|n| Some(value(n))).collect();
+    assert!(backend.get_many(&keys).unwrap() == values);
+    assert_eq!(backend.keyring().unwrap(), Some(Bytes::from([COMMITS])));
+    assert_eq!(fs::read_dir(folder.join("large")).unwrap().count(), 6);
+}
+
+fn assert_corrupt(folder: &Path) {
+    assert!(matches!(Choice::Sled.open(folder), Err(Error::Corrupt(_))));
+}
+
+#[test]
+fn the_journal_alone_brings_back_every_commit() {
+    assert_whole(crashed().path());
+}
+
+#[test]
+fn a_keyring_that_was_committed_but_not_yet_renamed_takes_its_place() {
+    let folder = crashed();
+    let keyring = folder.path().join("keyring");
+    fs::rename(&keyring, folder.path().join(format!("keyring.{COMMITS:032x}"))).unwrap();
+    fs::write(&keyring, [COMMITS - 1]).unwrap();
+    assert_whole(folder.path());
+}
+
+#[test]
+fn files_of_a_commit_that_never_happened_are_removed() {
+    let folder = crashed();
+    let staged = folder.path().join(format!("keyring.{:032x}", 999));
+    fs::write(&staged, "never committed").unwrap();
+    fs::write(folder.path().join("large/orphan"), "never committed").unwrap();
+    assert_whole(folder.path());
+    assert!(!staged.exists());
+}
+
+#[test]
+fn a_torn_entry_after_the_last_commit_is_dropped() {
+    let folder = crashed();
+    edit(&folder.path().join("journal"), |bytes| {
+        bytes.truncate(bytes.iter().rposition(|&byte| byte != 0).unwrap() + 1);
+        bytes.extend_from_within(..200);
+    });
+    assert_whole(folder.path());
+}
+
+#[test]
+fn damage_to_the_journal_is_corrupt_rather_than_fewer_commits() {
+    let flipped = crashed();
+    edit(&flipped.path().join("journal"), |bytes| bytes[5000] ^= 1);
+    assert_corrupt(flipped.path());
+
+    let cut = crashed();
+    edit(&cut.path().join("journal"), |bytes| bytes.truncate(5000));
+    assert_corrupt(cut.path());
+}
+
+#[test]
+fn a_cut_or_missing_file_is_corrupt_rather_than_an_empty_store() {
+    let cut = closed();
+    edit(&cut.path().join("sled/db"), |bytes| bytes.truncate(10_000));
+    assert_corrupt(cut.path());
+
+    for name in ["sled/db", "head"] {
+        let folder = closed();
+        fs::remove_file(folder.path().join(name)).unwrap();
+        assert_corrupt(folder.path());
+    }
+
+    let keyless = closed();
+    fs::remove_file(keyless.path().join("keyring")).unwrap();
+    assert!(matches!(Choice::Sled.stored_keyring(keyless.path()), Err(Error::Corrupt(_))));
+}

@@ -1,0 +1,90 @@
+//! The Rust client: one typed, async method for each operation. The rules all live in the daemon.
+//!
+//! Depends on `memoryd-protocol` alone, which it re-exports as [`protocol`]. Start at [`Client`].
+//!
+//! ```no_run
+//! use memoryd_client::Client;
+//! use memoryd_client::protocol::{Hello, Put, Recall};
+//!
+//! # async fn example(socket: &std::path::Path) -> memoryd_client::Result<()> {
+//! let memory = Client::connect(socket, Hello::default()).await?;
+//! memory.put(&Put::text("Billing address is 12 Harbour Road")).await?;
+//! for hit in memory.recall(&Recall::query("where do invoices go?")).await?.hits {
+//!     println!("{:.2} {:?}", hit.score, hit.memory.content.text);
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+mod link;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use memoryd_protocol as protocol;
+use memoryd_protocol::{Hello, Operation, PROTOCOL_VERSION, UserId, frame};
+use tokio::net::UnixStream;
+
+use crate::link::Link;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The daemon's own answer, with its stable code.
+    #[error(transparent)]
+    Refused(#[from] protocol::Error),
+    #[error("cannot connect to the daemon: {0}")]
+    Connect(std::io::Error),
+    #[error("the socket belongs to another OS user (uid {0}), so nothing was sent to it")]
+    ForeignDaemon(u32),
+    /// A write may or may not have been applied. Send it again under the same `request_key`.
+    #[error("the connection to the daemon was lost before it answered")]
+    Disconnected,
+    #[error("the daemon's reply cannot be read: {0}")]
+    Unreadable(String),
+}
+
+/// Clones share one connection, and their calls are pipelined on it. A call can be dropped at any time.
+#[derive(Clone)]
+pub struct Client {
+    link: Arc<Link>,
+    user: Option<UserId>,
+}
+
+impl Client {
+    /// Connects, makes sure that this OS user runs the daemon, and says `hello`.
+    pub async fn connect(socket: &Path, hello: Hello) -> Result<Self> {
+        let stream = UnixStream::connect(socket).await.map_err(Error::Connect)?;
+        let owner = stream.peer_cred().map_err(Error::Connect)?.uid();
+        if owner != rustix::process::geteuid().as_raw() {
+            return Err(Error::ForeignDaemon(owner));
+        }
+        let client = Self { link: Arc::new(Link::start(stream)), user: None };
+        client.hello(&Hello { protocol: Some(PROTOCOL_VERSION), ..hello }).await?;
+        Ok(client)
+    }
+
+    /// A client on the same connection, for another user's memories.
+    pub fn for_user(&self, user: UserId) -> Self {
+        Self { link: Arc::clone(&self.link), user: Some(user) }
+    }
+
+    pub async fn call<O: Operation>(&self, arguments: &O) -> Result<O::Reply> {
+        let body = self.link.exchange(|id| frame::request(id, self.user.as_ref(), arguments)).await?;
+        Ok(frame::read_reply(&body).map_err(|error| Error::Unreadable(error.message))??)
+    }
+}
+
+macro_rules! methods {
+    ($($(#[$doc:meta])* $name:literal $method:ident($arguments:ident) -> $reply:ident;)*) => {
+        impl Client {
+            $($(#[$doc])*
+            pub async fn $method(&self, arguments: &protocol::$arguments) -> Result<protocol::$reply> {
+                self.call(arguments).await
+            })*
+        }
+    };
+}
+
+protocol::for_each_operation!(methods);

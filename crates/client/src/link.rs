@@ -1,0 +1,84 @@
+//! The connection: sends whole frames, and hands each reply to the call with its id.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use memoryd_protocol::frame;
+use parking_lot::Mutex;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::{Error, Result};
+
+/// Requests that may wait to be sent. Further calls wait for a place.
+const QUEUE: usize = 64;
+
+/// The calls that await a reply; `None` once the connection is gone.
+type Waiting = Arc<Mutex<Option<HashMap<u64, oneshot::Sender<Vec<u8>>>>>>;
+
+pub struct Link {
+    requests: mpsc::Sender<Vec<u8>>,
+    waiting: Waiting,
+    next_id: AtomicU64,
+}
+
+impl Link {
+    pub fn start(stream: UnixStream) -> Self {
+        let (reader, writer) = stream.into_split();
+        let (requests, queue) = mpsc::channel(QUEUE);
+        let waiting = Arc::new(Mutex::new(Some(HashMap::new())));
+        tokio::spawn(send(writer, queue));
+        tokio::spawn(receive(BufReader::new(reader), Arc::clone(&waiting)));
+        Self { requests, waiting, next_id: AtomicU64::new(1) }
+    }
+
+    /// Sends the frame that `request` makes for an id, and gives the body of its reply.
+    pub async fn exchange(
+        &self,
+        request: impl FnOnce(u64) -> memoryd_protocol::Result<Vec<u8>>,
+    ) -> Result<Vec<u8>> {
+        let place = self.requests.reserve().await.map_err(|_| Error::Disconnected)?;
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        let (request, (answer, answered)) = (request(id)?, oneshot::channel());
+        self.waiting.lock().as_mut().ok_or(Error::Disconnected)?.insert(id, answer);
+        place.send(request);
+        answered.await.map_err(|_| Error::Disconnected)
+    }
+}
+
+/// A task of its own, so that a dropped call cannot leave half a frame on the socket.
+async fn send(mut writer: OwnedWriteHalf, mut queue: mpsc::Receiver<Vec<u8>>) {
+    while let Some(request) = queue.recv().await {
+        if writer.write_all(&request).await.is_err() {
+            return;
+        }
+    }
+}
+
+async fn receive(mut reader: BufReader<OwnedReadHalf>, waiting: Waiting) {
+    let mut last_word = None;
+    while let Some(body) = read_frame(&mut reader).await {
+        let Some(id) = frame::id_of(&body) else {
+            // An error with no id ends the connection, and is the answer to every open call.
+            last_word = Some(body);
+            break;
+        };
+        if let Some(answer) = waiting.lock().as_mut().and_then(|calls| calls.remove(&id)) {
+            drop(answer.send(body));
+        }
+    }
+    let open_calls = waiting.lock().take();
+    if let Some(body) = last_word {
+        open_calls.into_iter().flatten().for_each(|(_, answer)| drop(answer.send(body.clone())));
+    }
+}
+
+async fn read_frame(reader: &mut BufReader<OwnedReadHalf>) -> Option<Vec<u8>> {
+    let mut header = [0; frame::HEADER_BYTES];
+    reader.read_exact(&mut header).await.ok()?;
+    let mut body = vec![0; frame::body_length(header).ok()?];
+    reader.read_exact(&mut body).await.ok().map(|_| body)
+}

@@ -1,0 +1,160 @@
+//! Takes a group of staged writes to the backend, and then to the indexes.
+
+mod draft;
+
+use std::sync::Arc;
+
+use memoryd_protocol::{Error, Result};
+use memoryd_seal::Keyring;
+use memoryd_store::{Batch, Bytes, Head, Outcome};
+
+use self::draft::Draft;
+use crate::engine::Core;
+use crate::failure::from_store;
+use crate::store::{LEDGER_KEY, Ledger, Store};
+use crate::transaction::{Staged, Transaction};
+use crate::users::User;
+use crate::vault;
+
+/// The change log keeps the commits of between this many sealed records and twice as many.
+const LOG_SEALS: u64 = 50_000;
+
+/// A sealed batch, and what changes in RAM once it is durable.
+struct Commit {
+    batch: Batch,
+    drafts: Vec<Draft>,
+    keyring: Arc<Keyring>,
+    ledger: Ledger,
+}
+
+pub struct Committer<'a> {
+    core: &'a Core,
+    store: &'a Store,
+    head: Head,
+    ledger: Ledger,
+    /// A commit that may or may not have happened. No other is made until that is known.
+    in_doubt: Option<Commit>,
+    trim_due: Option<u64>,
+}
+
+impl<'a> Committer<'a> {
+    pub fn new(core: &'a Core, store: usize, head: Head, ledger: Ledger) -> Self {
+        Self { core, store: &core.stores[store], head, ledger, in_doubt: None, trim_due: None }
+    }
+
+    pub fn transaction<'t>(&'t self, user: &'t User, staged: &'t mut Staged) -> Transaction<'t> {
+        let (core, store) = (self.core, self.store);
+        Transaction {
+            core,
+            store,
+            index: user.index.read(),
+            staged,
+            now: core.clock.now(),
+            stamp: self.head.revision + 1,
+        }
+    }
+
+    pub fn commit(&mut self, group: Vec<Staged>) -> Result<()> {
+        let Some(commit) = self.seal(group)? else { return Ok(()) };
+        let mut in_step = self.store.in_step.write();
+        let fate = match self.store.backend.commit(self.head, &commit.batch).map_err(from_store)? {
+            Outcome::Committed => Ok(true),
+            Outcome::Conflict => return Err(foreign_commit()),
+            Outcome::Unknown => self.fate_of(&commit.batch, &commit.batch),
+        };
+        if let Err(error) = fate {
+            tracing::error!(%error, "a commit's fate is unknown");
+            (self.in_doubt, *in_step) = (Some(commit), false);
+            return Err(Error::unavailable(format!(
+                "the write may or may not be stored; send it again under the same request_key ({})",
+                error.message,
+            )));
+        }
+        self.apply(commit);
+        Ok(())
+    }
+
+    /// Learns the fate of the commit in doubt by trying to take its place with an empty one.
+    pub fn settle_doubt(&mut self) -> Result<()> {
+        let Some(commit) = &self.in_doubt else { return Ok(()) };
+        let mut in_step = self.store.in_step.write();
+        let fence = Batch { id: commit.batch.id ^ 1, only_deletes: true, ..Batch::default() };
+        let happened = self.fate_of(&commit.batch, &fence)?;
+        match self.in_doubt.take() {
+            Some(commit) if happened => self.apply(commit),
+            _ => self.head = self.head.after(&fence),
+        }
+        *in_step = true;
+        Ok(())
+    }
+
+    /// Sends `probe` at the same head, and tells whether `batch` is the commit that follows that head.
+    fn fate_of(&self, batch: &Batch, probe: &Batch) -> Result<bool> {
+        let backend = &self.store.backend;
+        let follower = match backend.commit(self.head, probe).map_err(from_store)? {
+            Outcome::Committed => probe.id,
+            Outcome::Unknown => return Err(Error::unavailable("the backend cannot finish a commit")),
+            Outcome::Conflict => {
+                let changes = backend.changes(self.head.revision, 1).map_err(from_store)?.unwrap_or_default();
+                changes.first().ok_or_else(foreign_commit)?.head.commit
+            }
+        };
+        if follower == batch.id || follower == probe.id {
+            Ok(follower == batch.id)
+        } else {
+            Err(foreign_commit())
+        }
+    }
+
+    /// `None` if the group changes nothing.
+    fn seal(&self, mut group: Vec<Staged>) -> Result<Option<Commit>> {
+        group.retain(|staged| Draft::is_needed(self.store, staged));
+        if group.is_empty() {
+            return Ok(None);
+        }
+        let current = Arc::clone(&self.store.keyring.read());
+        let users: Vec<_> = group.iter().map(|staged| current.prefix(staged.user.id.as_str())).collect();
+        let renewed = current.renewed_for(&users, self.ledger.seals);
+        let mut batch = Batch {
+            id: rand::random(),
+            keyring: renewed
+                .as_ref()
+                .map(|keyring| Bytes::from(keyring.wrap(&self.store.master).into_bytes())),
+            only_deletes: group.iter().all(|staged| staged.rows.stored() == 0 && staged.embedded.is_empty()),
+            ..Batch::default()
+        };
+        let keyring = renewed.map_or(current, Arc::new);
+        let drafts = group.into_iter().map(|staged| Draft::seal(self.store, &keyring, staged, &mut batch));
+        let drafts = drafts.collect::<Result<_>>()?;
+
+        let seals = self.ledger.seals + (batch.records.len() + batch.events.len() + 1) as u64;
+        let mut ledger = Ledger { last_id: *self.core.last_id.lock(), seals, ..self.ledger };
+        if seals - ledger.seals_at_trim_mark >= LOG_SEALS {
+            (ledger.trim_mark, ledger.seals_at_trim_mark) = (self.head.revision, seals);
+        }
+        batch
+            .records
+            .push((Bytes::from(LEDGER_KEY), Some(vault::seal(keyring.store(), LEDGER_KEY, &ledger))));
+        Ok(Some(Commit { batch, drafts, keyring, ledger }))
+    }
+
+    /// The one place where a commit reaches RAM.
+    fn apply(&mut self, commit: Commit) {
+        if commit.ledger.trim_mark != self.ledger.trim_mark {
+            self.trim_due = Some(self.ledger.trim_mark);
+        }
+        (self.head, self.ledger) = (self.head.after(&commit.batch), commit.ledger);
+        *self.store.keyring.write() = commit.keyring;
+        commit.drafts.into_iter().for_each(|draft| draft.apply(self.core, self.store));
+    }
+
+    pub fn trim_log(&mut self) {
+        if let Some(Err(error)) = self.trim_due.take().map(|revision| self.store.backend.trim(revision)) {
+            tracing::warn!(%error, "the change log could not be trimmed");
+        }
+    }
+}
+
+fn foreign_commit() -> Error {
+    Error::unavailable("another process has written to this store; restart the daemon")
+}

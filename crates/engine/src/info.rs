@@ -1,0 +1,71 @@
+//! `info` and `settle`: how the daemon and its backlog stand.
+
+use std::time::Duration;
+
+use memoryd_embed::{Embedder, State};
+use memoryd_protocol::{
+    DaemonInfo, ModelInfo, ModelState, PROTOCOL_VERSION, Result, Settle, Settled, Tier, TierInfo, UserId,
+};
+use tokio::time::{Instant, timeout_at};
+
+use crate::Engine;
+use crate::read::Reader;
+
+fn model_info(embedder: &dyn Embedder) -> ModelInfo {
+    let (state, detail) = match embedder.state() {
+        State::Downloading { bytes, total_bytes } => (
+            ModelState::Downloading,
+            Some(format!("{}% of {} MB", bytes * 100 / total_bytes, total_bytes / 1_000_000)),
+        ),
+        State::Ready => (ModelState::Ready, None),
+        State::Unavailable(reason) => (ModelState::Unavailable, Some(reason)),
+    };
+    ModelInfo { name: embedder.name().into(), state, detail }
+}
+
+fn describe(Reader { core, user }: &Reader<'_>) -> Result<DaemonInfo> {
+    let index = user.index.read();
+    let visible = index.table().visible(core.clock.now());
+    let tier_info = |&tier: &Tier| {
+        let backend = core.stores[core.store_of(tier)].backend.info();
+        TierInfo {
+            tier,
+            backend: backend.name.into(),
+            version: backend.version,
+            durability: if backend.durable { "durable" } else { "volatile" }.into(),
+            capabilities: backend.capabilities.iter().map(|&capability| capability.into()).collect(),
+            memories: index.table().in_tier(tier).map_or(0, |slots| slots.intersection_len(&visible)),
+        }
+    };
+    Ok(DaemonInfo {
+        version: env!("CARGO_PKG_VERSION").into(),
+        protocol: PROTOCOL_VERSION,
+        pid: std::process::id().into(),
+        uptime_ms: core.started.elapsed().as_millis() as u64,
+        user: user.id.clone(),
+        memories: visible.len(),
+        unembedded: index.unembedded(&visible).len(),
+        expired: index.table().stored() as u64 - visible.len(),
+        model: model_info(&*core.embedder),
+        tiers: Tier::ALL.iter().map(tier_info).collect(),
+    })
+}
+
+impl Engine {
+    pub async fn info(&self, user: &UserId) -> Result<DaemonInfo> {
+        self.read(&self.core.user(user).await?, describe).await
+    }
+
+    pub async fn settle(&self, user: &UserId, settle: Settle) -> Result<Settled> {
+        let deadline = Instant::now() + Duration::from_millis(settle.timeout_ms());
+        let user = self.core.user(user).await?;
+        let mut commits = user.backlog.subscribe();
+        loop {
+            let unembedded = self.read(&user, describe).await?.unembedded;
+            if unembedded == 0 || Instant::now() >= deadline || self.core.stopping.is_cancelled() {
+                return Ok(Settled { unembedded });
+            }
+            self.core.stopping.run_until_cancelled(timeout_at(deadline, commits.changed())).await;
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! `list`: a page of a selection, in time order.
+
+use memoryd_index::{Criteria, Pick, Position, Selected};
+use memoryd_protocol::{Error, List, Memory, Name, Page, Result, UserId};
+
+use super::{Attempt, REPLY_BYTES, Reader};
+use crate::Engine;
+use crate::vault::Parts;
+
+/// A cursor is a position and names no memory, so it outlives the deletion of the page before.
+fn write_cursor(last: &Memory) -> Name {
+    format!("{}.{}", last.observed_at, last.id).into()
+}
+
+fn read_cursor(cursor: &str) -> Result<Position> {
+    let position = cursor.split_once('.').and_then(|(time, id)| time.parse().ok().zip(id.parse().ok()));
+    position.ok_or_else(|| Error::invalid("`cursor` is not one that `list` gave"))
+}
+
+impl Engine {
+    pub async fn list(&self, user: &UserId, list: List) -> Result<Page> {
+        self.read(&self.core.user(user).await?, move |reader| {
+            let criteria = Criteria::new(&list.selection)?;
+            let cursor = list.cursor.as_deref().map(read_cursor).transpose()?;
+            reader.consistently(|| page(reader, &list, &criteria, &line_up(reader, &list, &criteria, cursor)))
+        })
+        .await
+    }
+}
+
+/// The memories that may be on the page, each with whether it surely is, and one more if there is one.
+fn line_up(
+    reader: &Reader<'_>,
+    list: &List,
+    criteria: &Criteria,
+    cursor: Option<Position>,
+) -> Vec<(Pick, bool)> {
+    let index = reader.user.index.read();
+    let Selected { matches, undecided } = index.table().select(criteria, reader.core.clock.now());
+    let (possible, mut line, mut sure) = (&matches | undecided, Vec::new(), 0);
+    for slot in index.table().in_order(&possible, cursor, list.newest_first == Some(true)) {
+        line.push((index.table().row(slot).pick(), matches.contains(slot)));
+        sure += usize::from(matches.contains(slot));
+        if sure > list.limit() {
+            break;
+        }
+    }
+    line
+}
+
+fn page(reader: &Reader<'_>, list: &List, criteria: &Criteria, line: &[(Pick, bool)]) -> Attempt<Page> {
+    let (mut memories, mut bytes) = (Vec::new(), 0);
+    let to_decide = Parts { value: criteria.reads_value(), vector: false };
+    for &(pick, is_sure) in line {
+        if !is_sure && !criteria.holds(&reader.fetch(pick, to_decide)?.memory) {
+            continue;
+        }
+        let has_room = memories.len() < list.limit();
+        let next = has_room.then(|| reader.fetch(pick, Parts::of_reply(list.with_vector))).transpose()?;
+        bytes += next.as_ref().map_or(0, |record| record.memory.wire_size());
+        match next {
+            Some(record) if bytes <= REPLY_BYTES => memories.push(record.memory),
+            _ => return Ok(Page { cursor: memories.last().map(write_cursor), memories }),
+        }
+    }
+    Ok(Page { memories, cursor: None })
+}

@@ -1,0 +1,78 @@
+//! `forget`: deletes a selection, in steps that do not hold up other writes for long.
+
+use std::sync::Arc;
+
+use memoryd_index::{Criteria, Pick};
+use memoryd_protocol::{Deleted, Digest, Error, Forget, Millis, Packed, Result, UserId, limits};
+
+use crate::Engine;
+use crate::read::Selector;
+use crate::transaction::{Cause, Transaction};
+use crate::vault::Parts;
+
+impl Engine {
+    pub async fn forget(&self, user: &UserId, forget: Forget) -> Result<Packed> {
+        let user = self.core.user(user).await?;
+        let claim = forget.request_key.clone().map(|key| (key, Digest::of(&("forget", &forget))));
+        if let Some(claim) = claim.clone()
+            && let Some(reply) =
+                self.writers[0].run(&user, move |transaction| transaction.earlier_reply(&claim)).await?
+        {
+            return Ok(reply);
+        }
+
+        let find = self.read(&user, move |reader| {
+            let mut selector = Selector::new(&forget.selection)?;
+            if selector.criteria.is_everything() && forget.all != Some(true) {
+                return Err(Error::invalid(
+                    "the selection holds every memory; to forget them all, give `all: true`",
+                ));
+            }
+            // At the dawn of time nothing is hidden, and what is hidden must not outlive a `forget`.
+            let picks: Vec<Pick> = reader.consistently(|| {
+                selector.select(reader, Millis::MIN, |index, slots| {
+                    Ok(slots.iter().map(|slot| index.table().row(slot).pick()).collect())
+                })
+            })?;
+            Ok((Arc::new(selector.criteria), picks))
+        });
+        let (criteria, picks) = find.await?;
+
+        let mut steps = Vec::new();
+        for store in 0..self.writers.len() {
+            let here: Vec<_> =
+                picks.iter().copied().filter(|pick| self.core.store_of(pick.tier) == store).collect();
+            steps.extend(here.chunks(limits::BATCH_OPERATIONS).map(|picks| (store, picks.to_vec())));
+        }
+        let (last_store, last_picks) = steps.pop().unwrap_or_default();
+        let mut deleted = 0;
+        for (store, picks) in steps {
+            let criteria = Arc::clone(&criteria);
+            deleted += self.writers[store]
+                .run(&user, move |transaction| transaction.forget(&picks, &criteria))
+                .await?;
+        }
+        let finish = move |transaction: &mut Transaction<'_>| {
+            Packed::new(&Deleted { deleted: deleted + transaction.forget(&last_picks, &criteria)? })
+        };
+        self.writers[last_store].run(&user, move |transaction| transaction.once(claim, finish)).await
+    }
+}
+
+impl Transaction<'_> {
+    /// Counts only those that were visible.
+    fn forget(&mut self, picks: &[Pick], criteria: &Criteria) -> Result<u64> {
+        let mut deleted = 0;
+        for pick in picks {
+            let Some(row) = self.visible(self.by_id(pick.id)) else { continue };
+            // One that was written since it was picked may have left the selection.
+            if row.pick() == *pick
+                || criteria.holds(&self.read(pick.id, Parts { value: true, vector: false })?)
+            {
+                self.remove(row, Cause::Delete);
+                deleted += 1;
+            }
+        }
+        Ok(deleted)
+    }
+}

@@ -1,0 +1,115 @@
+//! Keeps the table, the words and the vectors in step.
+
+use memoryd_protocol::Id;
+use roaring::RoaringBitmap;
+
+use crate::vectors::Spaces;
+use crate::words::Words;
+use crate::{Codes, DEAD, Row, Slot, SpaceId, Table, Terms};
+
+/// A memory, made ready so that putting it in the index is quick.
+pub struct Entry {
+    pub row: Row,
+    pub terms: Terms,
+    pub vectors: Vectors,
+}
+
+pub enum Vectors {
+    None,
+    /// Those that the memory with this id has now.
+    Unchanged,
+    New(Codes),
+}
+
+#[derive(Default)]
+pub struct Index {
+    pub(crate) table: Table,
+    pub(crate) words: Words,
+    pub(crate) spaces: Spaces,
+    /// The memories that the daemon has yet to embed: the short ones, then the long.
+    backlog: [RoaringBitmap; 2],
+}
+
+impl Index {
+    pub fn table(&self) -> &Table {
+        &self.table
+    }
+
+    /// Adds a memory, in place of any with its id.
+    pub fn put(&mut self, entry: Entry) {
+        let old = self.vacate(entry.row.id);
+        let books = entry.row.books;
+        let slot = self.table.push(entry.row);
+        self.words.push(slot, entry.terms);
+        match (entry.vectors, old) {
+            (Vectors::Unchanged, Some(old)) => self.spaces.hand_over(old, slot),
+            (Vectors::New(codes), _) => self.spaces.insert(slot, codes),
+            _ => {}
+        }
+        if let Some(old) = old {
+            self.spaces.remove(old);
+        }
+        if books.embeds.is_some() && self.spaces.of(slot).is_none() {
+            self.backlog[usize::from(books.is_long)].insert(slot);
+        }
+        self.compact_if_wasteful();
+    }
+
+    /// Gives a memory its vectors, in place of any that it has.
+    pub fn set_vectors(&mut self, id: Id, codes: Codes) {
+        let Some(slot) = self.table.slot(id) else { return };
+        self.leave_backlog(slot);
+        self.spaces.remove(slot);
+        self.spaces.insert(slot, codes);
+    }
+
+    pub fn remove(&mut self, id: Id) {
+        if let Some(slot) = self.vacate(id) {
+            self.spaces.remove(slot);
+            self.compact_if_wasteful();
+        }
+    }
+
+    /// Takes a memory out of everything but the vectors, which its successor may want.
+    fn vacate(&mut self, id: Id) -> Option<Slot> {
+        let slot = self.table.remove(id)?;
+        self.words.remove(slot);
+        self.leave_backlog(slot);
+        Some(slot)
+    }
+
+    fn leave_backlog(&mut self, slot: Slot) {
+        for lane in &mut self.backlog {
+            lane.remove(slot);
+        }
+    }
+
+    /// Closes the gaps once they rival the live entries, so each write pays a constant share of it.
+    fn compact_if_wasteful(&mut self) {
+        let (live, slots) = (self.table.stored(), self.table.slots());
+        if slots - live <= live.max(1024) && !self.words.is_wasteful() && !self.spaces.is_wasteful() {
+            return;
+        }
+        let rows = std::mem::take(&mut self.table).into_rows();
+        let moved_to: Vec<Slot> =
+            rows.into_iter().map(|row| row.map_or(DEAD, |row| self.table.push(row))).collect();
+        self.words.compact(&moved_to);
+        self.spaces.compact(&moved_to);
+        for lane in &mut self.backlog {
+            *lane = lane.iter().map(|slot| moved_to[slot as usize]).collect();
+        }
+    }
+
+    pub fn backlog(&self, long: bool) -> &RoaringBitmap {
+        &self.backlog[usize::from(long)]
+    }
+
+    pub fn unembedded(&self, within: &RoaringBitmap) -> RoaringBitmap {
+        (&self.backlog[0] | &self.backlog[1]) & within
+    }
+
+    /// Each model and size that has vectors, with the memories that have them.
+    pub fn spaces(&self) -> impl Iterator<Item = (&SpaceId, &RoaringBitmap)> {
+        self.spaces.all()
+    }
+}

@@ -1,0 +1,27 @@
+//! One user's indexes: filter columns, words and vectors, and the ranking that fuses them.
+//!
+//! Depends on `memoryd-protocol` alone, with no I/O and no async. Start at [`Index`]. It is a cache of
+//! the records, so anything that it cannot tell from what it holds, it hands back to be read.
+
+mod best;
+mod filter;
+mod index;
+mod rank;
+mod row;
+mod table;
+mod vectors;
+mod words;
+
+pub use filter::{Criteria, Filter};
+pub use index::{Entry, Index, Vectors};
+pub use rank::{Candidate, Fusion, Probe, cosine, score};
+pub use row::{Bookkeeping, Pick, Row};
+pub use table::{Position, Selected, Table};
+pub use vectors::{Codes, SpaceId, unit};
+pub use words::Terms;
+
+/// A memory's place in the index's arrays. It is valid only until the index next changes.
+pub type Slot = u32;
+
+/// Marks what belonged to a memory that has been replaced or deleted.
+const DEAD: u32 = u32::MAX;

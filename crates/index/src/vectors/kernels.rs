@@ -1,0 +1,219 @@
+//! The two inner loops, in plain Rust, AVX2 and NEON. The processor decides at run time.
+//!
+//! This file stands alone, so that `scripts/test-neon` can build its tests for another processor.
+
+#![allow(unsafe_code)]
+
+/// How many vectors are scanned side by side.
+pub const BLOCK: usize = 32;
+
+/// The same eight sign bits of each vector in a block.
+pub type Row = [u8; BLOCK];
+
+/// What a row's low four bits, and its high four, add to a vector's sum.
+pub type Tables = [[u8; 16]; 2];
+
+/// A row adds at most 510, so sums of this many rows fit in 16 bits.
+const ROWS_PER_PASS: usize = 128;
+
+/// Each vector's sum of table entries. `rows` holds whole blocks, with one row for each of `tables`.
+pub fn scan(rows: &[Row], tables: &[Tables]) -> Vec<u32> {
+    #[cfg(target_arch = "x86_64")]
+    if avx2::is_available() {
+        // SAFETY: the processor has the features.
+        return scan_with(rows, tables, |rows, tables| unsafe { avx2::pass(rows, tables) });
+    }
+    #[cfg(target_arch = "aarch64")]
+    if neon::is_available() {
+        // SAFETY: the processor has the feature.
+        return scan_with(rows, tables, |rows, tables| unsafe { neon::pass(rows, tables) });
+    }
+    scan_with(rows, tables, plain::pass)
+}
+
+/// Both have the same length, a multiple of 32.
+pub fn dot(query: &[f32], code: &[i8]) -> f32 {
+    #[cfg(target_arch = "x86_64")]
+    if avx2::is_available() {
+        // SAFETY: the processor has the features.
+        return unsafe { avx2::dot(query, code) };
+    }
+    #[cfg(target_arch = "aarch64")]
+    if neon::is_available() {
+        // SAFETY: the processor has the feature.
+        return unsafe { neon::dot(query, code) };
+    }
+    plain::dot(query, code)
+}
+
+fn scan_with(rows: &[Row], tables: &[Tables], pass: impl Fn(&[Row], &[Tables]) -> [u16; BLOCK]) -> Vec<u32> {
+    let mut sums = vec![0; rows.len() / tables.len() * BLOCK];
+    for (block, sums) in rows.chunks_exact(tables.len()).zip(sums.as_chunks_mut::<BLOCK>().0) {
+        for (rows, tables) in block.chunks(ROWS_PER_PASS).zip(tables.chunks(ROWS_PER_PASS)) {
+            sums.iter_mut().zip(pass(rows, tables)).for_each(|(sum, part)| *sum += u32::from(part));
+        }
+    }
+    sums
+}
+
+mod plain {
+    use super::{BLOCK, Row, Tables};
+
+    pub fn pass(rows: &[Row], tables: &[Tables]) -> [u16; BLOCK] {
+        let mut sums = [0; BLOCK];
+        for (row, [low, high]) in rows.iter().zip(tables) {
+            for (sum, bits) in sums.iter_mut().zip(row) {
+                *sum += u16::from(low[usize::from(bits & 15)]) + u16::from(high[usize::from(bits >> 4)]);
+            }
+        }
+        sums
+    }
+
+    pub fn dot(query: &[f32], code: &[i8]) -> f32 {
+        query.iter().zip(code).map(|(q, &x)| q * f32::from(x)).sum()
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod avx2 {
+    use std::arch::x86_64::*;
+    use std::mem::transmute;
+
+    use super::{BLOCK, Row, Tables};
+
+    pub fn is_available() -> bool {
+        is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
+    }
+
+    #[target_feature(enable = "avx2,fma")]
+    pub fn pass(rows: &[Row], tables: &[Tables]) -> [u16; BLOCK] {
+        let (nibble, byte) = (_mm256_set1_epi8(15), _mm256_set1_epi16(255));
+        // A 16-bit lane holds two vectors' bytes, which are summed apart.
+        let (mut even, mut odd) = (_mm256_setzero_si256(), _mm256_setzero_si256());
+        for (row, tables) in rows.iter().zip(tables) {
+            // SAFETY: the sizes match, and any bits are a valid register.
+            let (row, tables) =
+                unsafe { (transmute::<Row, __m256i>(*row), transmute::<Tables, [__m128i; 2]>(*tables)) };
+            for (table, bits) in tables.into_iter().zip([row, _mm256_srli_epi16::<4>(row)]) {
+                let entries =
+                    _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(table), _mm256_and_si256(bits, nibble));
+                even = _mm256_add_epi16(even, _mm256_and_si256(entries, byte));
+                odd = _mm256_add_epi16(odd, _mm256_srli_epi16::<8>(entries));
+            }
+        }
+        // SAFETY: the sizes match, and any bits are valid integers.
+        let halves = unsafe { transmute::<[__m256i; 2], [[u16; 16]; 2]>([even, odd]) };
+        std::array::from_fn(|lane| halves[lane % 2][lane / 2])
+    }
+
+    #[target_feature(enable = "avx2,fma")]
+    pub fn dot(query: &[f32], code: &[i8]) -> f32 {
+        let mut sums = [_mm256_setzero_ps(); 4];
+        for (query, code) in query.as_chunks::<32>().0.iter().zip(code.as_chunks::<32>().0) {
+            // SAFETY: the sizes match, and any bits are valid registers and integers.
+            let (query, code) = unsafe {
+                (transmute::<[f32; 32], [__m256; 4]>(*query), transmute::<[i8; 32], [i64; 4]>(*code))
+            };
+            for part in 0..4 {
+                let floats = _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(code[part])));
+                sums[part] = _mm256_fmadd_ps(query[part], floats, sums[part]);
+            }
+        }
+        let sum = _mm256_add_ps(_mm256_add_ps(sums[0], sums[1]), _mm256_add_ps(sums[2], sums[3]));
+        // SAFETY: the sizes match, and any bits are valid floats.
+        unsafe { transmute::<__m256, [f32; 8]>(sum) }.iter().sum()
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+mod neon {
+    use std::arch::aarch64::*;
+    use std::mem::transmute;
+
+    use super::{BLOCK, Row, Tables};
+
+    pub fn is_available() -> bool {
+        std::arch::is_aarch64_feature_detected!("neon")
+    }
+
+    #[target_feature(enable = "neon")]
+    pub fn pass(rows: &[Row], tables: &[Tables]) -> [u16; BLOCK] {
+        let mut sums = [vdupq_n_u16(0); 4];
+        for (row, tables) in rows.iter().zip(tables) {
+            // SAFETY: the sizes match, and any bits are a valid register.
+            let (halves, [low, high]) = unsafe {
+                (transmute::<Row, [uint8x16_t; 2]>(*row), transmute::<Tables, [uint8x16_t; 2]>(*tables))
+            };
+            for (half, bits) in halves.into_iter().enumerate() {
+                let low = vqtbl1q_u8(low, vandq_u8(bits, vdupq_n_u8(15)));
+                let high = vqtbl1q_u8(high, vshrq_n_u8::<4>(bits));
+                sums[2 * half] = vaddq_u16(sums[2 * half], vaddl_u8(vget_low_u8(low), vget_low_u8(high)));
+                sums[2 * half + 1] = vaddq_u16(sums[2 * half + 1], vaddl_high_u8(low, high));
+            }
+        }
+        // SAFETY: the sizes match, and any bits are valid integers.
+        unsafe { transmute::<[uint16x8_t; 4], [u16; BLOCK]>(sums) }
+    }
+
+    #[target_feature(enable = "neon")]
+    pub fn dot(query: &[f32], code: &[i8]) -> f32 {
+        let mut sums = [vdupq_n_f32(0.0); 4];
+        for (query, code) in query.as_chunks::<16>().0.iter().zip(code.as_chunks::<16>().0) {
+            // SAFETY: the sizes match, and any bits are a valid register.
+            let (query, code) = unsafe {
+                (
+                    transmute::<[f32; 16], [float32x4_t; 4]>(*query),
+                    transmute::<[i8; 16], [int8x8_t; 2]>(*code),
+                )
+            };
+            for half in 0..2 {
+                let wide = vmovl_s8(code[half]);
+                for (part, integers) in
+                    [(2 * half, vmovl_s16(vget_low_s16(wide))), (2 * half + 1, vmovl_high_s16(wide))]
+                {
+                    sums[part] = vfmaq_f32(sums[part], query[part], vcvtq_f32_s32(integers));
+                }
+            }
+        }
+        vaddvq_f32(vaddq_f32(vaddq_f32(sums[0], sums[1]), vaddq_f32(sums[2], sums[3])))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::array::from_fn;
+
+    use super::*;
+
+    const WIDTHS: [usize; 5] = [64, 384, 1024, 1088, 16_384];
+
+    fn bytes(mut state: u64) -> impl FnMut() -> u8 {
+        move || {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            (state >> 56) as u8
+        }
+    }
+
+    #[test]
+    fn the_simd_scan_gives_the_plain_sums() {
+        let mut byte = bytes(1);
+        for width in WIDTHS {
+            let rows: Vec<Row> = (0..3 * width / 8).map(|_| from_fn(|_| byte())).collect();
+            let tables: Vec<Tables> = (0..width / 8).map(|_| from_fn(|_| from_fn(|_| byte()))).collect();
+            assert_eq!(scan(&rows, &tables), scan_with(&rows, &tables, plain::pass));
+            let highest = vec![[[255; 16]; 2]; width / 8];
+            assert_eq!(scan(&rows, &highest), vec![255 * width as u32 / 4; 3 * BLOCK]);
+        }
+    }
+
+    #[test]
+    fn the_simd_dot_gives_the_plain_product() {
+        let mut byte = bytes(2);
+        for width in WIDTHS {
+            // Small whole numbers add up exactly, in any order.
+            let query: Vec<f32> = (0..width).map(|_| f32::from(byte() % 15) - 7.0).collect();
+            let code: Vec<i8> = (0..width).map(|_| byte() as i8).collect();
+            assert_eq!(dot(&query, &code), plain::dot(&query, &code));
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Sign codes: one bit a component, after taking away the vectors' centre.
+//!
+//! The estimate and its error follow RaBitQ (Gao and Long, 2024). With `r = x − centre`,
+//! `q·x = q·centre + centre·r + (q − centre)·r`, and the last term is near
+//! `(q − centre)·sign(r) × |r|² / |r|₁`.
+
+use super::codes::FineCodes;
+use super::kernels::{self, BLOCK, Row, Tables};
+
+/// In standard deviations: a true neighbour is left behind about once in a thousand times, at worst.
+const CONFIDENCE: f32 = 3.0;
+
+/// The centre is taken again each time the vectors grow fourfold, until it rests on this many.
+const SETTLED_CENTRE: usize = 16_384;
+
+#[derive(Default)]
+pub struct SignCodes {
+    centre: Vec<f32>,
+    centred_on: usize,
+    /// Blocks of [`BLOCK`] vectors. A block has one row for each eight components.
+    rows: Vec<Row>,
+    scales: Vec<f32>,
+    offsets: Vec<f32>,
+    /// The standard deviation of the estimate, for a query at distance 1 from the centre.
+    errors: Vec<f32>,
+}
+
+impl SignCodes {
+    /// Adds the codes of the pieces that `fine` has gained.
+    pub fn catch_up(&mut self, fine: &FineCodes) {
+        if self.centred_on < SETTLED_CENTRE && fine.len() >= 4 * self.centred_on {
+            let mut centre = vec![0.0; fine.width()];
+            for piece in 0..fine.len() {
+                centre.iter_mut().zip(fine.decoded(piece)).for_each(|(sum, x)| *sum += x / fine.len() as f32);
+            }
+            *self = Self { centre, centred_on: fine.len(), ..Self::default() };
+        }
+        for piece in self.scales.len()..fine.len() {
+            let residual: Vec<f32> =
+                fine.decoded(piece).zip(&self.centre).map(|(x, centre)| x - centre).collect();
+            self.push(&residual);
+        }
+    }
+
+    fn push(&mut self, residual: &[f32]) {
+        let (rows_per_block, lane) = (residual.len() / 8, self.scales.len() % BLOCK);
+        if lane == 0 {
+            self.rows.resize(self.rows.len() + rows_per_block, [0; BLOCK]);
+        }
+        let first_row = self.rows.len() - rows_per_block;
+        // Eight running sums of each kind, which the compiler turns into vector instructions.
+        let mut sums = [[0.0f32; 8]; 3];
+        let eights = residual.as_chunks::<8>().0.iter().zip(self.centre.as_chunks::<8>().0);
+        for (row, (residual, centre)) in self.rows[first_row..].iter_mut().zip(eights) {
+            for bit in 0..8 {
+                row[lane] |= u8::from(residual[bit] > 0.0) << bit;
+                sums[0][bit] += residual[bit] * residual[bit];
+                sums[1][bit] += residual[bit].abs();
+                sums[2][bit] += residual[bit] * centre[bit];
+            }
+        }
+        let [squares, absolutes, offset] = sums.map(|lanes| lanes.iter().sum::<f32>());
+        let (scale, width) = (squares / absolutes.max(f32::MIN_POSITIVE), residual.len() as f32);
+        self.scales.push(scale);
+        self.offsets.push(offset);
+        self.errors.push(((scale * scale * width - squares).max(0.0) / (width - 1.0)).sqrt());
+    }
+
+    /// For each piece, a cosine with `query` that it is very unlikely to pass.
+    pub fn cosine_ceilings(&self, query: &[f32]) -> Vec<f32> {
+        let centred: Vec<f32> = query.iter().zip(&self.centre).map(|(q, centre)| q - centre).collect();
+        let base: f32 = query.iter().zip(&self.centre).map(|(q, centre)| q * centre).sum();
+        let margin = CONFIDENCE * centred.iter().map(|x| x * x).sum::<f32>().sqrt();
+        let (tables, step, lowest) = lookup_tables(&centred);
+
+        let sums = kernels::scan(&self.rows, &tables);
+        let factors = self.scales.iter().zip(&self.offsets).zip(&self.errors);
+        let ceiling = |(sum, ((scale, offset), error)): (u32, ((&f32, &f32), &f32))| {
+            base + offset + scale * (lowest + step * sum as f32) + margin * error
+        };
+        sums.into_iter().zip(factors).map(ceiling).collect()
+    }
+}
+
+/// For each four components, the query's product with all 16 patterns of signs, in bytes.
+///
+/// A sum of such bytes stands for `lowest + step × sum`; the answer is `(tables, step, lowest)`.
+fn lookup_tables(query: &[f32]) -> (Vec<Tables>, f32, f32) {
+    let reach = |four: &[f32; 4]| four.iter().map(|x| x.abs()).sum::<f32>();
+    let fours = query.as_chunks::<4>().0;
+    let step = fours.iter().map(reach).fold(f32::MIN_POSITIVE, f32::max) * 2.0 / 255.0;
+    let table = |four: &[f32; 4]| {
+        std::array::from_fn(|signs| {
+            let product: f32 =
+                (0..4).map(|bit| if signs >> bit & 1 == 1 { four[bit] } else { -four[bit] }).sum();
+            ((product + reach(four)) / step + 0.5) as u8
+        })
+    };
+    let tables = fours.as_chunks::<2>().0.iter().map(|[low, high]| [table(low), table(high)]).collect();
+    (tables, step, -fours.iter().map(reach).sum::<f32>())
+}

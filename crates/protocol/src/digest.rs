@@ -1,0 +1,57 @@
+//! A hash that tells whether two values are the same.
+
+use serde::{Serialize, Serializer};
+
+use crate::{Decode, Raw, Result, Token, frame};
+
+/// 128 bits of BLAKE3. Maps with the same entries in another order have the same digest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Digest([u8; 16]);
+
+impl Digest {
+    pub fn of<T: Serialize + ?Sized>(value: &T) -> Self {
+        let mut hasher = blake3::Hasher::new();
+        absorb(&mut hasher, &mut frame::to_bytes(value).as_slice());
+        Self::finish(&hasher)
+    }
+
+    fn finish(hasher: &blake3::Hasher) -> Self {
+        let mut bytes = [0; 16];
+        bytes.copy_from_slice(&hasher.finalize().as_bytes()[..16]);
+        Self(bytes)
+    }
+}
+
+/// Hashes the value at the front of `input` and moves past it.
+fn absorb(hasher: &mut blake3::Hasher, input: &mut &[u8]) {
+    let start = *input;
+    let token = Token::read(input);
+    hasher.update(&start[..start.len() - input.len()]);
+    match token {
+        Some(Token::List(length)) => (0..length).for_each(|_| absorb(hasher, input)),
+        Some(Token::Map(length)) => {
+            // A sum does not depend on order, and needs no room however many entries there are.
+            let (mut sum, mut entry) = (0u128, Box::new(blake3::Hasher::new()));
+            for _ in 0..length {
+                absorb(entry.reset(), input);
+                absorb(&mut entry, input);
+                sum = sum.wrapping_add(u128::from_le_bytes(Digest::finish(&entry).0));
+            }
+            hasher.update(&sum.to_le_bytes());
+        }
+        _ => {}
+    }
+}
+
+impl Serialize for Digest {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(&self.0)
+    }
+}
+
+impl Decode for Digest {
+    fn decode(raw: Raw<'_>) -> Result<Self> {
+        let bytes = if let Token::Binary(bytes) = raw.token() { bytes } else { &[] };
+        bytes.try_into().map(Self).map_err(|_| raw.wrong_type("16 bytes"))
+    }
+}

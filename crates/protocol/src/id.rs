@@ -1,0 +1,69 @@
+//! A memory's id.
+
+use serde::{Serialize, Serializer};
+use ulid::Ulid;
+
+use crate::{Decode, Error, LATEST_TIME, Millis, Name, Raw, Result};
+
+/// A ULID: 48 bits of time and 80 random ones, whose text sorts as the number does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Id([u8; 16]);
+
+impl Id {
+    /// An id above `self`, whatever the clock says.
+    pub fn next(self, now: Millis, random: u128) -> Self {
+        let by_clock = Ulid::from_parts(now.max(0) as u64, random).0;
+        // A random step, so that the gap between two ids does not count other users' writes.
+        let by_step = u128::from_be_bytes(self.0) + 1 + u128::from(random as u32);
+        Self(by_clock.max(by_step).to_be_bytes())
+    }
+
+    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+        Self(bytes)
+    }
+
+    pub fn to_bytes(self) -> [u8; 16] {
+        self.0
+    }
+
+    /// Whether it leaves room for the ids that must come after it.
+    pub(crate) fn is_plausible(self) -> bool {
+        Ulid::from_bytes(self.0).timestamp_ms() <= LATEST_TIME as u64
+    }
+}
+
+impl std::str::FromStr for Id {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        // The parser drops bits beyond 128, which a first character above 7 would need.
+        match Ulid::from_string(text) {
+            Ok(ulid) if text < "8" => Ok(Self(ulid.to_bytes())),
+            _ => Err(Error::invalid("is not an id that memoryd gave; a name of your own goes in `key`")),
+        }
+    }
+}
+
+impl std::fmt::Display for Id {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        Ulid::from_bytes(self.0).fmt(formatter)
+    }
+}
+
+impl From<Id> for Name {
+    fn from(id: Id) -> Self {
+        id.to_string().into()
+    }
+}
+
+impl Serialize for Id {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(Ulid::from_bytes(self.0).array_to_str(&mut [0; ulid::ULID_LEN]))
+    }
+}
+
+impl Decode for Id {
+    fn decode(raw: Raw<'_>) -> Result<Self> {
+        raw.as_str().ok_or_else(|| raw.wrong_type("text"))?.parse()
+    }
+}

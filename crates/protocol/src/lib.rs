@@ -1,0 +1,37 @@
+//! What goes over the socket: memories, requests, replies, error codes and frames.
+//!
+//! Depends on no other memoryd crate and does no I/O. Start at [`for_each_operation`], which declares
+//! every operation once; [`Decode`] is the strict reader behind every argument.
+
+mod admin;
+mod decode;
+mod digest;
+mod error;
+pub mod frame;
+mod id;
+pub mod limits;
+mod memory;
+mod name;
+mod operation;
+mod packed;
+mod raw;
+mod read;
+mod vector;
+mod write;
+
+pub use admin::*;
+pub use decode::{Decode, Entries, Member};
+pub use digest::Digest;
+pub use error::{Code, Error, Result};
+pub use id::Id;
+pub use memory::*;
+pub use name::{Name, UserId};
+pub use operation::{Operation, Request};
+pub use packed::{JSON_ESCAPE, Meta, Packed};
+pub use raw::{Raw, Token};
+pub use read::*;
+pub use vector::Vector;
+pub use write::*;
+
+/// The version that `hello` agrees on.
+pub const PROTOCOL_VERSION: u64 = 1;

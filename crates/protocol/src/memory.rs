@@ -1,0 +1,254 @@
+//! A memory, and the ways to name one.
+
+use crate::decode::integer;
+use crate::{
+    Code, Decode, Digest, Error, Id, Member, Meta, Name, Packed, Raw, Result, Vector, arguments, limits,
+    reply, text_enum,
+};
+
+/// Milliseconds since 1970, UTC.
+pub type Millis = i64;
+
+/// Times stay within the years 1 to 9999, so that each has an RFC 3339 form.
+pub const EARLIEST_TIME: Millis = -62_135_596_800_000;
+pub const LATEST_TIME: Millis = 253_402_207_200_000;
+
+pub const DEFAULT_COLLECTION: &str = "default";
+pub const DEFAULT_IMPORTANCE: f64 = 0.5;
+pub const DEFAULT_CONFIDENCE: f64 = 1.0;
+
+/// Times are the protocol's only signed numbers.
+impl Decode for Millis {
+    fn decode(raw: Raw<'_>) -> Result<Self> {
+        let time = integer(raw).ok_or_else(|| raw.wrong_type("integer milliseconds since 1970"))?;
+        if !(EARLIEST_TIME.into()..=LATEST_TIME.into()).contains(&time) {
+            return Err(Error::invalid("must be milliseconds since 1970, within the years 1 to 9999"));
+        }
+        Ok(time as Millis)
+    }
+}
+
+text_enum! {
+    pub enum Tier {
+        Working = "working",
+        Session = "session",
+        Discovery = "discovery",
+        User = "user",
+    }
+}
+
+impl Tier {
+    /// Whether its memories live in a session, rather than only record one.
+    pub fn is_per_session(self) -> bool {
+        matches!(self, Self::Working | Self::Session)
+    }
+
+    pub fn default_kind(self) -> Kind {
+        match self {
+            Self::Working => Kind::Working,
+            Self::Session => Kind::Episodic,
+            Self::Discovery | Self::User => Kind::Semantic,
+        }
+    }
+}
+
+text_enum! {
+    pub enum Kind {
+        Episodic = "episodic",
+        Semantic = "semantic",
+        Prospective = "prospective",
+        Procedural = "procedural",
+        Working = "working",
+    }
+}
+
+text_enum! {
+    pub enum Origin {
+        Observation = "observation",
+        Intention = "intention",
+    }
+}
+
+arguments! {
+    /// Where a memory lives, as a caller gives it.
+    #[derive(Default)]
+    pub struct Place {
+        pub key: Option<Name>,
+        pub tier: Option<Tier>,
+        pub session: Option<Name>,
+        pub collection: Option<Name>,
+    }
+}
+
+/// What makes a key unique within a user.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FullKey {
+    tier: Tier,
+    session: Option<Name>,
+    collection: Name,
+    key: Name,
+}
+
+impl FullKey {
+    pub fn new(tier: Tier, session: Option<&Name>, collection: &Name, key: &Name) -> Self {
+        let session = session.filter(|_| tier.is_per_session()).cloned();
+        Self { tier, session, collection: collection.clone(), key: key.clone() }
+    }
+
+    pub fn digest(&self) -> Digest {
+        Digest::of(&(self.tier, &self.session, &self.collection, &self.key))
+    }
+}
+
+impl Place {
+    pub fn tier(&self) -> Tier {
+        self.tier.unwrap_or(if self.session.is_some() { Tier::Session } else { Tier::User })
+    }
+
+    pub fn collection(&self) -> Name {
+        self.collection.clone().unwrap_or_else(|| DEFAULT_COLLECTION.into())
+    }
+
+    pub fn full_key(&self) -> Option<FullKey> {
+        Some(FullKey::new(self.tier(), self.session.as_ref(), &self.collection(), self.key.as_ref()?))
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.tier().is_per_session() && self.session.is_none() {
+            return Err(Error::invalid(format!("`session` is required in the {} tier", self.tier())));
+        }
+        Ok(())
+    }
+}
+
+arguments! {
+    /// One memory, by its id or by its key.
+    #[derive(Default)]
+    pub struct Address {
+        /// Any text: one that is no id names no memory.
+        pub id: Option<Name>,
+        ..place: Place,
+    }
+}
+
+impl Address {
+    pub fn id(id: impl Into<Name>) -> Self {
+        Self { id: Some(id.into()), place: Place::default() }
+    }
+
+    /// A key in the user tier's default collection.
+    pub fn key(key: impl Into<Name>) -> Self {
+        Self { id: None, place: Place { key: Some(key.into()), ..Place::default() } }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        match (&self.id, &self.place.key) {
+            (None, None) => Err(Error::invalid("`id` or `key` is required")),
+            (None, Some(_)) => self.place.check(),
+            (Some(_), _) if self.place == Place::default() => Ok(()),
+            (Some(_), _) => {
+                Err(Error::invalid("`id` goes alone, without `key`, `tier`, `session` or `collection`"))
+            }
+        }
+    }
+}
+
+arguments! {
+    /// The fields that are the same in a write and in a stored memory.
+    #[derive(Default)]
+    pub struct Content {
+        pub origin: Option<Origin>,
+        pub author: Option<Name>,
+        pub text: Option<String>,
+        pub value: Option<Packed>,
+        pub meta: Option<Meta>,
+        pub category: Option<Name>,
+        pub vector: Option<Vector>,
+        pub model: Option<Name>,
+        /// False keeps the daemon from embedding `text`.
+        pub embed: Option<bool>,
+        pub importance: Option<f64>,
+        pub confidence: Option<f64>,
+        pub pinned: Option<bool>,
+        pub expires_at: Option<Millis>,
+        pub due_at: Option<Millis>,
+    }
+}
+
+impl Content {
+    /// The text, if there is any to search.
+    pub fn searchable_text(&self) -> Option<&str> {
+        self.text.as_deref().filter(|text| !text.trim().is_empty())
+    }
+
+    /// The bytes that count against the limit on a memory.
+    pub fn size(&self) -> usize {
+        self.text.as_ref().map_or(0, String::len)
+            + self.value.as_ref().map_or(0, Packed::size)
+            + self.meta.as_ref().map_or(0, |meta| meta.size())
+            + self.vector.as_ref().map_or(0, Vector::size)
+    }
+
+    /// The rules that a whole memory must meet.
+    pub fn check(&self) -> Result<()> {
+        for (name, share) in [("importance", self.importance), ("confidence", self.confidence)] {
+            if share.is_some_and(|share| !(0.0..=1.0).contains(&share)) {
+                return Err(Error::invalid("must be from 0 to 1").in_field(name));
+            }
+        }
+        if self.searchable_text().is_none() && self.value.is_none() && self.vector.is_none() {
+            return Err(Error::new(Code::UnstorableMemory, "a memory needs a `text`, `value` or `vector`"));
+        }
+        check_vector_has_model(&self.vector, &self.model)?;
+        let (size, most) = (self.size(), limits::MEMORY_BYTES);
+        if size > most {
+            return Err(Error::too_large(format!("the memory is {size} bytes; the limit is {most}")));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn check_vector_has_model(vector: &Option<Vector>, model: &Option<Name>) -> Result<()> {
+    match (vector, model) {
+        (Some(_), None) => {
+            Err(Error::invalid("`model` is required with `vector`: name the model that made it"))
+        }
+        (None, Some(_)) => Err(Error::invalid("`model` names the maker of a `vector`, and there is none")),
+        _ => Ok(()),
+    }
+}
+
+reply! {
+    pub struct Memory {
+        pub id: Id,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub key: Option<Name>,
+        pub tier: Tier,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub session: Option<Name>,
+        pub collection: Name,
+        pub kind: Kind,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub agent: Option<Name>,
+        pub observed_at: Millis,
+        pub created_at: Millis,
+        pub updated_at: Millis,
+        pub version: u64,
+        ..content: Content,
+    }
+}
+
+impl Memory {
+    /// No less than it takes in a reply.
+    pub fn wire_size(&self) -> usize {
+        let content = &self.content;
+        let names =
+            [&self.key, &self.session, &self.agent, &content.author, &content.category, &content.model];
+        let names: usize = names.into_iter().flatten().map(|name| name.len()).sum();
+        content.size() + names + self.collection.len() + 512
+    }
+
+    pub fn full_key(&self) -> Option<FullKey> {
+        Some(FullKey::new(self.tier, self.session.as_ref(), &self.collection, self.key.as_ref()?))
+    }
+}

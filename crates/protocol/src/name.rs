@@ -1,0 +1,76 @@
+//! Names that callers choose. They are opaque: never a prefix, pattern or path.
+
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
+
+use crate::decode::text_within;
+use crate::{Decode, Error, Raw, Result, limits};
+
+/// A session, collection, key or other short text. Clones share the bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Name(Arc<str>);
+
+impl<T: Into<Arc<str>>> From<T> for Name {
+    fn from(text: T) -> Self {
+        Self(text.into())
+    }
+}
+
+impl std::ops::Deref for Name {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl std::fmt::Display for Name {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.pad(self)
+    }
+}
+
+impl Serialize for Name {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self)
+    }
+}
+
+impl Decode for Name {
+    fn decode(raw: Raw<'_>) -> Result<Self> {
+        text_within(raw, limits::NAME_BYTES).map(Self::from)
+    }
+}
+
+/// Whose memories a request is about.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(transparent)]
+pub struct UserId(Name);
+
+impl UserId {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Default for UserId {
+    fn default() -> Self {
+        Self("default".into())
+    }
+}
+
+impl std::str::FromStr for UserId {
+    type Err = Error;
+
+    /// An empty name is most often a variable left unset, and would pool those users' memories.
+    fn from_str(name: &str) -> Result<Self> {
+        if name.is_empty() { Err(Error::invalid("must not be empty")) } else { Ok(Self(name.into())) }
+    }
+}
+
+impl Decode for UserId {
+    fn decode(raw: Raw<'_>) -> Result<Self> {
+        text_within(raw, limits::NAME_BYTES)?.parse()
+    }
+}

@@ -1,0 +1,249 @@
+//! The operations that read memories, and their replies.
+
+use crate::memory::check_vector_has_model;
+use crate::{
+    Address, Error, Member, Memory, Name, Packed, Result, Tier, Token, Vector, arguments, limits, reply,
+    text_enum,
+};
+
+arguments! {
+    /// Some of a user's memories. All the parts that are given must hold.
+    #[derive(Default)]
+    pub struct Selection {
+        pub tiers: Option<Vec<Tier>>,
+        pub collections: Option<Vec<Name>>,
+        pub session: Option<Name>,
+        pub r#where: Option<Packed>,
+    }
+}
+
+impl Selection {
+    /// The filter, unless it is nil or `{}`.
+    pub fn filter(&self) -> Option<&Packed> {
+        self.r#where.as_ref().filter(|filter| !matches!(filter.raw().token(), Token::Nil | Token::Map(0)))
+    }
+
+    /// Whether no part is given, so that it is all of the user's memories.
+    pub fn is_empty(&self) -> bool {
+        self.tiers.is_none()
+            && self.collections.is_none()
+            && self.session.is_none()
+            && self.filter().is_none()
+    }
+}
+
+fn check_count(name: &str, count: Option<u64>, most: usize) -> Result<()> {
+    match count {
+        Some(0) => Err(Error::invalid("must be 1 or more").in_field(name)),
+        Some(count) if count > most as u64 => {
+            Err(Error::too_large(format!("is {count}; the limit is {most}")).in_field(name))
+        }
+        _ => Ok(()),
+    }
+}
+
+arguments! {
+    #[derive(Default)]
+    pub struct Get checked by Get::check {
+        pub with_vector: Option<bool>,
+        ..address: Address,
+    }
+}
+
+impl Get {
+    fn check(&self) -> Result<()> {
+        self.address.check()
+    }
+}
+
+arguments! {
+    #[derive(Default)]
+    pub struct List checked by List::check {
+        pub limit: Option<u64>,
+        pub cursor: Option<Name>,
+        pub newest_first: Option<bool>,
+        pub with_vector: Option<bool>,
+        ..selection: Selection,
+    }
+}
+
+impl List {
+    pub fn limit(&self) -> usize {
+        self.limit.unwrap_or(100) as usize
+    }
+
+    fn check(&self) -> Result<()> {
+        check_count("limit", self.limit, limits::PAGE_MEMORIES)
+    }
+}
+
+arguments! {
+    #[derive(Default)]
+    pub struct Count {
+        ..selection: Selection,
+    }
+}
+
+text_enum! {
+    pub enum Mode {
+        Hybrid = "hybrid",
+        Semantic = "semantic",
+        Keyword = "keyword",
+    }
+}
+
+arguments! {
+    /// How much a hit's age counts beside its relevance.
+    #[derive(Default)]
+    pub struct Weighting checked by Weighting::check {
+        pub relevance: Option<f64>,
+        pub recency: Option<f64>,
+        pub half_life_ms: Option<f64>,
+    }
+}
+
+impl Weighting {
+    pub fn relevance(&self) -> f64 {
+        self.relevance.unwrap_or(1.0)
+    }
+
+    pub fn recency(&self) -> f64 {
+        self.recency.unwrap_or(0.0)
+    }
+
+    pub fn half_life_ms(&self) -> f64 {
+        self.half_life_ms.unwrap_or(7.0 * 24.0 * 60.0 * 60.0 * 1000.0)
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.relevance() < 0.0 || self.recency() < 0.0 || !(self.relevance() + self.recency()).is_normal()
+        {
+            return Err(Error::invalid(
+                "needs a `relevance` and `recency` of 0 or more, one of them above 0",
+            ));
+        }
+        if self.half_life_ms() <= 0.0 {
+            return Err(Error::invalid("`half_life_ms` must be above 0"));
+        }
+        Ok(())
+    }
+}
+
+arguments! {
+    #[derive(Default)]
+    pub struct Recall checked by Recall::check {
+        pub query: Option<String>,
+        pub vector: Option<Vector>,
+        pub model: Option<Name>,
+        pub limit: Option<u64>,
+        pub mode: Option<Mode>,
+        pub weighting: Option<Weighting>,
+        pub min_score: Option<f64>,
+        pub overfetch: Option<u64>,
+        /// Compares the query with every full vector, in place of the short codes.
+        pub exact: Option<bool>,
+        pub with_vector: Option<bool>,
+        ..selection: Selection,
+    }
+}
+
+impl Recall {
+    pub fn query(query: impl Into<String>) -> Self {
+        Self { query: Some(query.into()), ..Self::default() }
+    }
+
+    /// The query, unless it is blank.
+    pub fn text(&self) -> Option<&str> {
+        self.query.as_deref().filter(|query| !query.trim().is_empty())
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit.unwrap_or(8) as usize
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.mode.unwrap_or(if self.text().is_some() { Mode::Hybrid } else { Mode::Semantic })
+    }
+
+    /// How many of the most relevant memories the weighting chooses from.
+    pub fn candidates(&self) -> usize {
+        self.limit().saturating_mul(self.overfetch.unwrap_or(8) as usize)
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.text().is_none() && self.vector.is_none() {
+            return Err(Error::invalid("`query` or `vector` is required, and a query cannot be blank"));
+        }
+        if self.text().is_none() && self.mode() == Mode::Keyword {
+            return Err(Error::invalid("`query` is required in keyword mode"));
+        }
+        check_vector_has_model(&self.vector, &self.model)?;
+        check_count("limit", self.limit, limits::PAGE_MEMORIES)?;
+        check_count("overfetch", self.overfetch, limits::RECALL_CANDIDATES / self.limit())
+    }
+}
+
+arguments! {
+    #[derive(Default)]
+    pub struct Settle checked by Settle::check {
+        pub timeout_ms: Option<u64>,
+    }
+}
+
+impl Settle {
+    pub fn timeout_ms(&self) -> u64 {
+        self.timeout_ms.unwrap_or(30_000)
+    }
+
+    fn check(&self) -> Result<()> {
+        check_count("timeout_ms", self.timeout_ms.filter(|&ms| ms > 0), limits::SETTLE_MS as usize)
+    }
+}
+
+reply! {
+    pub struct Found {
+        pub memory: Option<Memory>,
+    }
+}
+
+reply! {
+    pub struct Page {
+        pub memories: Vec<Memory>,
+        /// Where the next page starts; `None` at the end.
+        pub cursor: Option<Name>,
+    }
+}
+
+reply! {
+    pub struct Counted {
+        pub count: u64,
+    }
+}
+
+reply! {
+    pub struct Hit {
+        pub memory: Memory,
+        pub score: f64,
+        /// The exact cosine, if vectors were compared.
+        pub similarity: Option<f64>,
+    }
+}
+
+reply! {
+    pub struct Recalled {
+        pub hits: Vec<Hit>,
+        /// Selected memories whose text is still to be embedded.
+        pub unembedded: u64,
+        /// The mode that answered: `keyword` when the model is not there.
+        pub mode: Mode,
+        /// Why that is not the mode that was asked for.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub notice: Option<String>,
+    }
+}
+
+reply! {
+    pub struct Settled {
+        pub unembedded: u64,
+    }
+}

@@ -1,0 +1,310 @@
+//! The operations that change memories, and their replies.
+
+use serde::Serialize;
+
+use crate::{
+    Address, Content, Decode, Entries, Error, Id, Kind, Member, Millis, Name, Place, Raw, Result, Selection,
+    Token, arguments, reply, text_enum,
+};
+
+arguments! {
+    /// What a caller may say about a memory.
+    #[derive(Default)]
+    pub struct Fields {
+        pub kind: Option<Kind>,
+        pub observed_at: Option<Millis>,
+        pub ttl_ms: Option<u64>,
+        ..place: Place,
+        ..content: Content,
+    }
+}
+
+impl Fields {
+    fn check_deadline(&self) -> Result<()> {
+        match (self.ttl_ms, self.content.expires_at) {
+            (Some(0), _) => Err(Error::invalid("`ttl_ms` must be 1 or more; leave it out for no expiry")),
+            (Some(_), Some(_)) => Err(Error::invalid("`ttl_ms` and `expires_at` cannot both be given")),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_whole(&self) -> Result<()> {
+        self.check_deadline()?;
+        self.place.check()?;
+        self.content.check()
+    }
+}
+
+arguments! {
+    #[derive(Default)]
+    pub struct Put checked by Put::check {
+        /// 0: the key must be free.
+        pub if_version: Option<u64>,
+        pub request_key: Option<Name>,
+        ..fields: Fields,
+    }
+}
+
+impl Put {
+    /// A fact for the user tier.
+    pub fn text(text: impl Into<String>) -> Self {
+        let content = Content { text: Some(text.into()), ..Content::default() };
+        Self { fields: Fields { content, ..Fields::default() }, ..Self::default() }
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.if_version.is_some_and(|version| version > 0) && self.fields.place.key.is_none() {
+            return Err(Error::invalid("`if_version` needs a `key`, to say which memory has that version"));
+        }
+        self.fields.check_whole()
+    }
+}
+
+text_enum! {
+    /// A field that `update` can clear, or return to its default.
+    pub enum Unset {
+        Key = "key",
+        Session = "session",
+        Collection = "collection",
+        Kind = "kind",
+        Origin = "origin",
+        Author = "author",
+        Text = "text",
+        Value = "value",
+        Meta = "meta",
+        Category = "category",
+        Vector = "vector",
+        Model = "model",
+        Embed = "embed",
+        Importance = "importance",
+        Confidence = "confidence",
+        Pinned = "pinned",
+        ObservedAt = "observed_at",
+        ExpiresAt = "expires_at",
+        TtlMs = "ttl_ms",
+        DueAt = "due_at",
+    }
+}
+
+/// The fields that an `update` sets.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(transparent)]
+pub struct Set(pub Fields);
+
+impl Decode for Set {
+    fn decode(raw: Raw<'_>) -> Result<Self> {
+        let fields = Fields::decode(raw)?;
+        // Elsewhere nil leaves a field out. Here the caller means to clear it, and nothing would happen.
+        let nil =
+            raw.entries().find(|(name, value)| value.token() == Token::Nil && name.as_str() != Some("value"));
+        if let Some((name, _)) = nil {
+            let error = Error::invalid("cannot be nil; to clear it, name it in `unset`");
+            return Err(error.in_field(name.as_str().unwrap_or_default()));
+        }
+        fields.check_deadline()?;
+        Ok(Self(fields))
+    }
+}
+
+arguments! {
+    #[derive(Default)]
+    pub struct Update checked by Update::check {
+        pub set: Option<Set>,
+        pub unset: Option<Vec<Unset>>,
+        pub if_version: Option<u64>,
+        pub request_key: Option<Name>,
+        ..address: Address,
+    }
+}
+
+impl Update {
+    fn check(&self) -> Result<()> {
+        self.address.check()?;
+        if self.set.is_none() && self.unset.is_none() {
+            return Err(Error::invalid("`set` or `unset` is required"));
+        }
+        if let (Some(set), Some(unset)) = (&self.set, &self.unset) {
+            let set = crate::frame::to_bytes(set);
+            let both = |field: &&Unset| unset.contains(field) && Raw(&set).get(field.as_str()).is_some();
+            if let Some(field) = Unset::ALL.iter().find(both) {
+                return Err(Error::invalid(format!("`{field}` is in both `set` and `unset`")));
+            }
+        }
+        Ok(())
+    }
+}
+
+arguments! {
+    #[derive(Default)]
+    pub struct Delete checked by Delete::check {
+        pub if_version: Option<u64>,
+        pub request_key: Option<Name>,
+        ..address: Address,
+    }
+}
+
+impl Delete {
+    fn check(&self) -> Result<()> {
+        self.address.check()
+    }
+}
+
+/// One operation of a batch.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "op", content = "args", rename_all = "lowercase")]
+pub enum Step {
+    Put(Put),
+    Update(Update),
+    Delete(Delete),
+}
+
+impl Step {
+    pub fn request_key(&self) -> Option<&Name> {
+        match self {
+            Self::Put(put) => put.request_key.as_ref(),
+            Self::Update(update) => update.request_key.as_ref(),
+            Self::Delete(delete) => delete.request_key.as_ref(),
+        }
+    }
+}
+
+impl Decode for Step {
+    fn decode(raw: Raw<'_>) -> Result<Self> {
+        let mut entries = Entries::of(raw)?;
+        let step = match &*entries.take::<Name>("op")? {
+            "put" => Self::Put(entries.take("args")?),
+            "update" => Self::Update(entries.take("args")?),
+            "delete" => Self::Delete(entries.take("args")?),
+            _ => return Err(Error::invalid("`op` must be put, update or delete in a batch")),
+        };
+        entries.refuse_unknown()?;
+        if step.request_key().is_some() {
+            return Err(Error::invalid("`args.request_key` belongs on the batch, which applies as a whole"));
+        }
+        Ok(step)
+    }
+}
+
+arguments! {
+    #[derive(Default)]
+    pub struct Batch {
+        pub ops: Vec<Step>,
+        pub request_key: Option<Name>,
+    }
+}
+
+arguments! {
+    #[derive(Default)]
+    pub struct Forget checked by Forget::check {
+        pub all: Option<bool>,
+        pub request_key: Option<Name>,
+        ..selection: Selection,
+    }
+}
+
+impl Forget {
+    fn check(&self) -> Result<()> {
+        match (self.all == Some(true), self.selection.is_empty()) {
+            (false, true) => {
+                Err(Error::invalid("the selection is empty; to forget everything, give `all: true`"))
+            }
+            (true, false) => Err(Error::invalid("`all` cannot go with a selection")),
+            _ => Ok(()),
+        }
+    }
+}
+
+arguments! {
+    /// A memory from elsewhere, which may bring the fields that the daemon otherwise sets.
+    #[derive(Default)]
+    pub struct Incoming checked by Incoming::check {
+        pub id: Option<Id>,
+        pub agent: Option<Name>,
+        pub created_at: Option<Millis>,
+        pub updated_at: Option<Millis>,
+        pub version: Option<u64>,
+        /// How many identical memories came before this one in its source. They are each kept.
+        pub repeat: Option<u64>,
+        ..fields: Fields,
+    }
+}
+
+impl Incoming {
+    fn check(&self) -> Result<()> {
+        if self.id.is_some_and(|id| !id.is_plausible()) {
+            return Err(Error::invalid("`id` is not one that memoryd gave"));
+        }
+        if self.version.is_some_and(|version| !(1..1 << 53).contains(&version)) {
+            return Err(Error::invalid("`version` must be 1 or more, and below 2^53"));
+        }
+        self.fields.check_whole()
+    }
+}
+
+arguments! {
+    #[derive(Default)]
+    pub struct Import {
+        pub memories: Vec<Incoming>,
+        /// Gives the reply or the error, and stores nothing.
+        pub dry_run: Option<bool>,
+        pub request_key: Option<Name>,
+    }
+}
+
+reply! {
+    pub struct Stored {
+        pub id: Id,
+        pub version: u64,
+        pub duplicate: bool,
+    }
+}
+
+reply! {
+    pub struct Updated {
+        pub id: Id,
+        pub version: u64,
+    }
+}
+
+reply! {
+    pub struct Deleted {
+        pub deleted: u64,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum StepResult {
+    Stored(Stored),
+    Updated(Updated),
+    Deleted(Deleted),
+}
+
+impl Decode for StepResult {
+    fn decode(raw: Raw<'_>) -> Result<Self> {
+        if raw.get("deleted").is_some() {
+            Deleted::decode(raw).map(Self::Deleted)
+        } else if raw.get("duplicate").is_some() {
+            Stored::decode(raw).map(Self::Stored)
+        } else {
+            Updated::decode(raw).map(Self::Updated)
+        }
+    }
+}
+
+reply! {
+    pub struct BatchResults {
+        pub results: Vec<StepResult>,
+    }
+}
+
+reply! {
+    #[derive(Default)]
+    pub struct Imported {
+        pub stored: u64,
+        /// Already in the store, or there in a newer form.
+        pub skipped: u64,
+        /// Past their `expires_at`.
+        pub expired: u64,
+    }
+}

@@ -1,0 +1,78 @@
+//! One sealed message: compress, then encrypt under a random nonce.
+//!
+//! ```text
+//! header (the caller's) | nonce (12) | encrypted: compression (1), body | tag (16)
+//! ```
+
+use std::cell::RefCell;
+use std::io;
+
+use aes_gcm::aead::{Aead, KeyInit, Payload};
+use aes_gcm::{Aes256Gcm, Nonce};
+use serde::{Deserialize, Serialize};
+use zeroize::{Zeroize, Zeroizing};
+
+use crate::{Error, Sealed};
+
+const COMPRESS_FROM_BYTES: usize = 1024;
+const ZSTD_LEVEL: i32 = 3;
+const PLAIN: u8 = 0;
+const ZSTD: u8 = 1;
+
+/// 256 random bits, wiped when dropped.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Secret(#[serde(with = "serde_bytes")] pub [u8; 32]);
+
+impl Secret {
+    pub fn generate() -> Self {
+        Self(rand::random())
+    }
+}
+
+impl Drop for Secret {
+    fn drop(&mut self) {
+        self.0.zeroize();
+    }
+}
+
+fn compress(plain: &[u8]) -> io::Result<Vec<u8>> {
+    // Setting up a context costs more than compressing a small record.
+    thread_local!(static CONTEXT: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default());
+    CONTEXT.with_borrow_mut(|context| {
+        context.set_compression_level(ZSTD_LEVEL)?;
+        context.compress(plain)
+    })
+}
+
+/// `context` is authenticated but not stored, so the message opens only where it was meant to be.
+pub(crate) fn seal(key: &Secret, header: &[u8], context: &[u8], plain: &[u8]) -> Sealed {
+    // Vectors hardly shrink, and every read would pay for it.
+    let pays = |compressed: &Vec<u8>| compressed.len() <= plain.len() - plain.len() / 8;
+    let compressed =
+        (plain.len() >= COMPRESS_FROM_BYTES).then(|| compress(plain).ok()).flatten().filter(pays);
+    let body = Zeroizing::new(match &compressed {
+        Some(compressed) => [&[ZSTD], compressed.as_slice()].concat(),
+        None => [&[PLAIN], plain].concat(),
+    });
+    let nonce: [u8; 12] = rand::random();
+    let encrypted = Aes256Gcm::new((&key.0).into())
+        .encrypt(&Nonce::from(nonce), Payload { msg: &body, aad: &[header, context].concat() })
+        .expect("a record is far below AES-GCM's limit of 64 GiB");
+    Sealed([header, &nonce, &encrypted].concat())
+}
+
+/// `rest` is what follows `header`.
+pub(crate) fn open(key: &Secret, header: &[u8], context: &[u8], rest: &[u8]) -> Result<Vec<u8>, Error> {
+    let (nonce, encrypted) = rest.split_first_chunk::<12>().ok_or(Error::Damaged)?;
+    let mut body = Aes256Gcm::new((&key.0).into())
+        .decrypt(&Nonce::from(*nonce), Payload { msg: encrypted, aad: &[header, context].concat() })
+        .map_err(|_| Error::Damaged)?;
+    match body.first() {
+        Some(&PLAIN) => {
+            body.remove(0);
+            Ok(body)
+        }
+        Some(&ZSTD) => zstd::decode_all(&body[1..]).map_err(|_| Error::Damaged),
+        _ => Err(Error::Damaged),
+    }
+}

@@ -1,0 +1,156 @@
+//! A store's data keys: one set for each user, and one for the store's own records.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
+
+use crate::cipher::{self, Secret};
+use crate::{Error, KeyId, MasterKey, Sealed};
+
+const KEYRING_FORMAT: u8 = 1;
+const RECORD_FORMAT: u8 = 1;
+
+/// A quarter of the 2³² random nonces that one AES-GCM key may take.
+const SEALS_PER_KEY: u64 = 1 << 30;
+
+/// Stands for a user in backend keys.
+pub type Prefix = [u8; 16];
+
+#[derive(Clone, Serialize, Deserialize)]
+struct DataKey {
+    secret: Secret,
+    /// How many records the whole store had sealed by then. The growth since bounds this key's uses.
+    made_at_seals: u64,
+}
+
+/// One owner's keys.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Keys {
+    store_id: u128,
+    hashing: Secret,
+    /// By number. The highest seals; all open.
+    data: BTreeMap<u32, DataKey>,
+}
+
+impl Keys {
+    fn generate(store_id: u128, seals: u64) -> Self {
+        let mut keys = Self { store_id, hashing: Secret::generate(), data: BTreeMap::new() };
+        keys.add_data_key(seals);
+        keys
+    }
+
+    fn add_data_key(&mut self, seals: u64) {
+        let number = self.data.keys().next_back().map_or(1, |last| last + 1);
+        self.data.insert(number, DataKey { secret: Secret::generate(), made_at_seals: seals });
+    }
+
+    fn newest(&self) -> (&u32, &DataKey) {
+        self.data.last_key_value().expect("keys are made with a data key")
+    }
+
+    fn is_worn(&self, seals: u64) -> bool {
+        seals.saturating_sub(self.newest().1.made_at_seals) >= SEALS_PER_KEY
+    }
+
+    fn context(&self, record_key: &[u8]) -> Vec<u8> {
+        [&self.store_id.to_be_bytes(), record_key].concat()
+    }
+
+    /// Stands for a name in a backend key, and cannot be tested against guesses without these keys.
+    pub fn hash(&self, name: &[u8]) -> [u8; 16] {
+        let hash = blake3::keyed_hash(&self.hashing.0, name);
+        std::array::from_fn(|index| hash.as_bytes()[index])
+    }
+
+    /// The result opens only in this store and under this `record_key`.
+    pub fn seal(&self, record_key: &[u8], plain: &[u8]) -> Sealed {
+        let (number, key) = self.newest();
+        let header = [&[RECORD_FORMAT][..], &number.to_be_bytes()].concat();
+        cipher::seal(&key.secret, &header, &self.context(record_key), plain)
+    }
+
+    pub fn open(&self, record_key: &[u8], sealed: &[u8]) -> Result<Vec<u8>, Error> {
+        let (header @ [format, number @ ..], rest) = sealed.split_first_chunk::<5>().ok_or(Error::Damaged)?;
+        if *format != RECORD_FORMAT {
+            return Err(Error::UnknownFormat(*format));
+        }
+        let key = self.data.get(&u32::from_be_bytes(*number)).ok_or(Error::Damaged)?;
+        cipher::open(&key.secret, header, &self.context(record_key), rest)
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Keyring {
+    store: Arc<Keys>,
+    users: BTreeMap<Prefix, Arc<Keys>>,
+}
+
+impl Keyring {
+    /// The keyring of a new store, with a new store id.
+    pub fn generate() -> Self {
+        Self { store: Arc::new(Keys::generate(rand::random(), 0)), users: BTreeMap::new() }
+    }
+
+    /// The master key that a wrapped keyring needs.
+    pub fn key_needed(wrapped: &[u8]) -> Result<KeyId, Error> {
+        match wrapped.first_chunk::<9>() {
+            Some([KEYRING_FORMAT, id @ ..]) => Ok(KeyId(*id)),
+            Some([format, ..]) => Err(Error::UnknownFormat(*format)),
+            None => Err(Error::Damaged),
+        }
+    }
+
+    pub fn unwrap(wrapped: &[u8], master: &MasterKey) -> Result<Self, Error> {
+        let needed = Self::key_needed(wrapped)?;
+        if needed != master.id() {
+            return Err(Error::WrongKey { needed });
+        }
+        let (header, rest) = wrapped.split_at(1 + needed.0.len());
+        let plain = Zeroizing::new(cipher::open(&master.0, header, b"keyring", rest)?);
+        rmp_serde::from_slice(&plain).map_err(|_| Error::Damaged)
+    }
+
+    pub fn wrap(&self, master: &MasterKey) -> Sealed {
+        let plain = Zeroizing::new(rmp_serde::to_vec_named(self).expect("keys always encode into a Vec"));
+        cipher::seal(&master.0, &[&[KEYRING_FORMAT][..], &master.id().0].concat(), b"keyring", &plain)
+    }
+
+    pub fn store(&self) -> &Arc<Keys> {
+        &self.store
+    }
+
+    pub fn prefix(&self, user: &str) -> Prefix {
+        self.store.hash(user.as_bytes())
+    }
+
+    pub fn user(&self, prefix: &Prefix) -> Option<&Arc<Keys>> {
+        self.users.get(prefix)
+    }
+
+    /// The keyring to commit with records of these users, if this one lacks a key or has a worn one.
+    ///
+    /// `seals` counts all that the store has ever sealed.
+    pub fn renewed_for(&self, users: &[Prefix], seals: u64) -> Option<Self> {
+        let is_ready = |prefix| self.user(prefix).is_some_and(|keys| !keys.is_worn(seals));
+        if users.iter().all(is_ready) && !self.store.is_worn(seals) {
+            return None;
+        }
+        let roll = |keys: &mut Arc<Keys>| {
+            if keys.is_worn(seals) {
+                Arc::make_mut(keys).add_data_key(seals);
+            }
+        };
+        let mut next = self.clone();
+        roll(&mut next.store);
+        for prefix in users {
+            roll(
+                next.users
+                    .entry(*prefix)
+                    .or_insert_with(|| Keys::generate(self.store.store_id, seals).into()),
+            );
+        }
+        Some(next)
+    }
+}

@@ -1,0 +1,83 @@
+use std::os::unix::fs::PermissionsExt;
+
+use memoryd_seal::{Error, Keyring, MasterKey};
+
+fn keyring_of(users: &[&str]) -> Keyring {
+    let keyring = Keyring::generate();
+    let prefixes: Vec<_> = users.iter().map(|user| keyring.prefix(user)).collect();
+    keyring.renewed_for(&prefixes, 0).unwrap()
+}
+
+#[test]
+fn a_record_opens_only_for_its_owner_under_its_own_key() {
+    let keyring = keyring_of(&["a", "b"]);
+    let [a, b] = ["a", "b"].map(|user| keyring.user(&keyring.prefix(user)).unwrap());
+    let sealed = a.seal(b"here", b"secret").into_bytes();
+    assert_eq!(a.open(b"here", &sealed).unwrap(), b"secret");
+    assert!(a.open(b"there", &sealed).is_err());
+    assert!(b.open(b"here", &sealed).is_err());
+    assert_ne!(a.seal(b"here", b"secret").into_bytes(), sealed);
+    assert_ne!(a.hash(b"name"), b.hash(b"name"));
+}
+
+#[test]
+fn any_flipped_bit_or_cut_is_noticed() {
+    let keyring = Keyring::generate();
+    let sealed = keyring.store().seal(b"key", b"secret").into_bytes();
+    for position in 0..sealed.len() {
+        let mut flipped = sealed.clone();
+        flipped[position] ^= 1;
+        assert!(keyring.store().open(b"key", &flipped).is_err());
+        assert!(keyring.store().open(b"key", &sealed[..position]).is_err());
+    }
+}
+
+#[test]
+fn compression_starts_at_one_kibibyte() {
+    let keyring = Keyring::generate();
+    for (size, shrinks) in [(1023, false), (1024, true)] {
+        let plain = vec![b'a'; size];
+        let sealed = keyring.store().seal(b"key", &plain).into_bytes();
+        assert_eq!(sealed.len() < size, shrinks);
+        assert_eq!(keyring.store().open(b"key", &sealed).unwrap(), plain);
+    }
+}
+
+#[test]
+fn a_worn_key_is_rolled_and_still_opens_its_records() {
+    let old = keyring_of(&["a"]);
+    let user = old.prefix("a");
+    assert!(old.renewed_for(&[user], (1 << 30) - 1).is_none());
+    let new = old.renewed_for(&[user], 1 << 30).unwrap();
+    let [old, new] = [&old, &new].map(|keyring| keyring.user(&user).unwrap());
+    assert!(new.open(b"key", &old.seal(b"key", b"early").into_bytes()).is_ok());
+    assert!(old.open(b"key", &new.seal(b"key", b"late").into_bytes()).is_err());
+    assert_eq!(old.hash(b"name"), new.hash(b"name"));
+}
+
+#[test]
+fn a_keyring_names_the_master_key_that_it_needs() {
+    let (master, keyring) = (MasterKey::generate(), keyring_of(&["a"]));
+    let wrapped = keyring.wrap(&master).into_bytes();
+    assert!(Keyring::unwrap(&wrapped, &master).unwrap().user(&keyring.prefix("a")).is_some());
+    let wrong = Keyring::unwrap(&wrapped, &MasterKey::generate());
+    assert!(matches!(wrong, Err(Error::WrongKey { needed }) if needed == master.id()));
+}
+
+#[test]
+fn a_key_file_is_private_never_overwritten_and_survives_an_editor() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("key");
+    let key = MasterKey::create(&path).unwrap();
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert!(MasterKey::create(&path).is_err());
+
+    let text = std::fs::read_to_string(&path).unwrap();
+    let line = text.lines().last().unwrap();
+    for saved in
+        [text.replace('\n', "\r\n\r\n"), format!("\u{feff}{line}"), format!(" {} ", line.to_uppercase())]
+    {
+        std::fs::write(&path, saved).unwrap();
+        assert_eq!(MasterKey::read(&path).unwrap().id(), key.id());
+    }
+}

@@ -1,0 +1,216 @@
+//! One client: decode, authorise, hand to the engine, reply.
+//!
+//! A connection's requests take effect as if they ran one by one, in the order sent. Writes that follow
+//! one another are in flight together, so that they share commits. Only `settle` steps out of line.
+
+use std::sync::Arc;
+
+use memoryd_engine::{Caller, Write};
+use memoryd_protocol::frame::{self, Call};
+use memoryd_protocol::{
+    Code, Error, Hello, Memory, PROTOCOL_VERSION, Request, Result, Settle, Step, Stopping, Welcome,
+};
+use serde::Serialize;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
+
+use crate::Server;
+use crate::intake::{Broken, Frame, Intake, SMALL_FRAME_BYTES};
+use crate::outbox::Outbox;
+use crate::socket::Stream;
+
+/// A connection's writes in flight. Further requests wait in the socket.
+const WRITES: u32 = 1024;
+const SETTLES: usize = 64;
+
+pub async fn run(server: &Server, stream: &Stream) {
+    let (outbox, deliver) = Outbox::open(stream, &server.reply_budget);
+    let connection = Connection {
+        server,
+        outbox,
+        caller: None,
+        writes: Arc::new(Semaphore::new(WRITES as usize)),
+        store_in_use: 0,
+        settles: Arc::new(Semaphore::new(SETTLES)),
+        closed: CancellationToken::new(),
+    };
+    let reply_until_done = async {
+        tokio::pin!(deliver);
+        let is_done = server.shutdown.run_until_cancelled(&mut deliver).await.is_some();
+        // What the client has sent is still read and answered, and it can send no more.
+        rustix::net::shutdown(stream.inner(), rustix::net::Shutdown::Read).ok();
+        if !is_done {
+            deliver.await;
+        }
+    };
+    tokio::join!(connection.read_requests(Intake::new(stream, &server.request_budget)), reply_until_done);
+}
+
+/// Decoding or encoding much takes long enough to hold up the other connections of a worker thread.
+async fn off_worker_if<T: Send + 'static>(
+    is_large: bool,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Option<T> {
+    if is_large { tokio::task::spawn_blocking(work).await.ok() } else { Some(work()) }
+}
+
+struct Connection<'a> {
+    server: &'a Server,
+    outbox: Outbox,
+    /// Set by `hello`.
+    caller: Option<Caller>,
+    writes: Arc<Semaphore>,
+    /// The store that the writes in flight have gone to.
+    store_in_use: usize,
+    settles: Arc<Semaphore>,
+    closed: CancellationToken,
+}
+
+impl Connection<'_> {
+    async fn read_requests(mut self, mut intake: Intake<'_>) {
+        let _closed_on_return = self.closed.clone().drop_guard();
+        loop {
+            let Frame { body, budget } = match intake.next().await {
+                Ok(Some(frame)) => frame,
+                Ok(None) => return,
+                Err(Broken(id, error)) => return self.outbox.send(frame::error(id, &error)).await,
+            };
+            let is_large = body.len() > SMALL_FRAME_BYTES;
+            let decode = move || frame::read_request(&body).map_err(|error| (frame::id_of(&body), error));
+            match off_worker_if(is_large, decode).await {
+                Some(Ok(call)) => self.handle(call, budget).await,
+                Some(Err((id @ Some(_), error))) => self.outbox.send(frame::error(id, &error)).await,
+                // With no id to answer, the client cannot tell which request failed, so none is safe to go on with.
+                Some(Err((None, error))) => return self.outbox.send(frame::error(None, &error)).await,
+                None => return,
+            }
+        }
+    }
+
+    async fn handle(&mut self, Call { id, user, request }: Call, budget: Vec<OwnedSemaphorePermit>) {
+        let caller = match (&self.caller, &request) {
+            (None, Request::Hello(hello)) => {
+                let welcome = self.greet(Hello { user: hello.user.clone().or(user), ..hello.clone() });
+                return self.reply(id, welcome).await;
+            }
+            (None, _) => return self.fail(id, Error::invalid("`hello` must come first")).await,
+            (Some(caller), _) => {
+                Caller { user: user.unwrap_or_else(|| caller.user.clone()), agent: caller.agent.clone() }
+            }
+        };
+        let (engine, user, one) = (&self.server.engine, &caller.user, |step| Write::One(Box::new(step)));
+        match request {
+            Request::Put(put) => self.start_write(id, caller, one(Step::Put(put)), budget).await,
+            Request::Update(update) => self.start_write(id, caller, one(Step::Update(update)), budget).await,
+            Request::Delete(delete) => self.start_write(id, caller, one(Step::Delete(delete)), budget).await,
+            Request::Batch(batch) => self.start_write(id, caller, Write::Batch(batch), budget).await,
+            Request::Import(import) => self.start_write(id, caller, Write::Import(import), budget).await,
+            Request::Forget(forget) => self.in_turn(id, engine.forget(user, forget), |_| 0).await,
+            Request::Get(get) => self.in_turn(id, engine.get(user, get), |found| size(&found.memory)).await,
+            Request::List(list) => {
+                self.in_turn(id, engine.list(user, list), |page| size(&page.memories)).await
+            }
+            Request::Count(count) => self.in_turn(id, engine.count(user, count), |_| 0).await,
+            Request::Recall(recall) => {
+                let recalled = engine.recall(user, recall);
+                self.in_turn(id, recalled, |recalled| size(recalled.hits.iter().map(|hit| &hit.memory)))
+                    .await;
+            }
+            Request::Info(_) => self.in_turn(id, engine.info(user), |_| 0).await,
+            Request::Settle(settle) => self.start_settle(id, caller, settle).await,
+            Request::Stop(_) => {
+                self.server.shutdown.cancel();
+                self.reply(id, Ok(Stopping { pid: std::process::id().into() })).await;
+            }
+            Request::Hello(_) => self.fail(id, Error::invalid("`hello` comes once on a connection")).await,
+        }
+    }
+
+    fn greet(&mut self, hello: Hello) -> Result<Welcome> {
+        if let Some(other) = hello.protocol.filter(|&protocol| protocol != PROTOCOL_VERSION) {
+            return Err(Error::new(
+                Code::Unsupported,
+                format!("`protocol` is {other}; this daemon speaks {PROTOCOL_VERSION}"),
+            ));
+        }
+        let user = hello.user.unwrap_or_default();
+        self.caller = Some(Caller { user: user.clone(), agent: hello.agent });
+        Ok(Welcome { protocol: PROTOCOL_VERSION, version: env!("CARGO_PKG_VERSION").into(), user })
+    }
+
+    async fn finish_writes(&self) {
+        drop(self.writes.acquire_many(WRITES).await);
+    }
+
+    async fn start_write(
+        &mut self,
+        id: u64,
+        caller: Caller,
+        write: Write,
+        budget: Vec<OwnedSemaphorePermit>,
+    ) {
+        let engine = &self.server.engine;
+        let prepared = match engine.prepare(caller, write).await {
+            Ok(prepared) => prepared,
+            Err(error) => return self.fail(id, error).await,
+        };
+        if std::mem::replace(&mut self.store_in_use, prepared.store()) != prepared.store() {
+            self.finish_writes().await;
+        }
+        let in_flight = Arc::clone(&self.writes).acquire_owned().await;
+        let (written, outbox) = (engine.submit(prepared).await, self.outbox.clone());
+        tokio::spawn(async move {
+            let reply = frame::reply(id, &written.await);
+            drop(budget);
+            outbox.send(reply).await;
+            drop(in_flight);
+        });
+    }
+
+    /// Runs `work` after the earlier writes and before the later ones. `size` estimates its reply.
+    async fn in_turn<T: Serialize + Send + 'static>(
+        &self,
+        id: u64,
+        work: impl Future<Output = Result<T>>,
+        size: fn(&T) -> usize,
+    ) {
+        self.finish_writes().await;
+        let outcome = work.await;
+        let is_large = outcome.as_ref().map_or(0, size) > SMALL_FRAME_BYTES;
+        match off_worker_if(is_large, move || frame::reply(id, &outcome)).await {
+            Some(reply) => self.outbox.send(reply).await,
+            None => self.fail(id, Error::unavailable("the reply could not be written")).await,
+        }
+    }
+
+    async fn start_settle(&self, id: u64, Caller { user, .. }: Caller, settle: Settle) {
+        self.finish_writes().await;
+        let Ok(waiting) = Arc::clone(&self.settles).try_acquire_owned() else {
+            return self
+                .fail(id, Error::unavailable(format!("this connection has {SETTLES} `settle`s waiting")))
+                .await;
+        };
+        let (engine, outbox, closed) = (self.server.engine.clone(), self.outbox.clone(), self.closed.clone());
+        tokio::spawn(async move {
+            // A client that has gone must not keep its seat for the rest of the wait.
+            let settled = match closed.run_until_cancelled(engine.settle(&user, settle)).await {
+                Some(settled) => settled,
+                None => engine.settle(&user, Settle { timeout_ms: Some(0) }).await,
+            };
+            outbox.send(frame::reply(id, &settled)).await;
+            drop(waiting);
+        });
+    }
+
+    async fn reply<T: Serialize>(&self, id: u64, outcome: Result<T>) {
+        self.outbox.send(frame::reply(id, &outcome)).await;
+    }
+
+    async fn fail(&self, id: u64, error: Error) {
+        self.outbox.send(frame::error(Some(id), &error)).await;
+    }
+}
+
+fn size<'a>(memories: impl IntoIterator<Item = &'a Memory>) -> usize {
+    memories.into_iter().map(Memory::wire_size).sum()
+}

@@ -1,0 +1,99 @@
+//! The socket: who may connect, how requests are read and ordered, and how it all stops.
+//!
+//! Depends on protocol and engine. Start at [`serve`]; `connection` follows one client from its first
+//! frame to its last reply.
+
+mod connection;
+mod intake;
+mod outbox;
+mod socket;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use memoryd_engine::Engine;
+use memoryd_protocol::{Code, Error, frame, limits};
+use tokio::io::AsyncWriteExt;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::intake::Intake;
+pub use crate::socket::Socket;
+use crate::socket::Stream;
+
+/// The RAM that all large requests may hold at once, and all unread replies.
+const BUDGET_BYTES: usize = 4 * limits::FRAME_BYTES;
+/// A client that moves no byte of a begun request or a waiting reply for this long is cut off.
+const STALL: Duration = Duration::from_secs(30);
+/// How long the requests in flight have to finish when the daemon stops.
+const GRACE: Duration = Duration::from_secs(20);
+/// Refused connections that may wait to be told why, and for how long.
+const REFUSALS: usize = 64;
+const REFUSAL_TIME: Duration = Duration::from_secs(1);
+
+struct Server {
+    engine: Engine,
+    shutdown: CancellationToken,
+    request_budget: Arc<Semaphore>,
+    reply_budget: Arc<Semaphore>,
+}
+
+/// Serves until `shutdown` is cancelled, by the caller or by `stop`, then finishes what is in flight.
+pub async fn serve(socket: Socket, engine: Engine, shutdown: CancellationToken) {
+    let budget = || Arc::new(Semaphore::new(BUDGET_BYTES));
+    let server = Arc::new(Server { engine, shutdown, request_budget: budget(), reply_budget: budget() });
+    let (seats, refusals) =
+        (Arc::new(Semaphore::new(limits::CONNECTIONS)), Arc::new(Semaphore::new(REFUSALS)));
+    let connections = TaskTracker::new();
+
+    while let Some(accepted) = server.shutdown.run_until_cancelled(socket.accept()).await {
+        let stream = match accepted {
+            Ok(stream) => stream,
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            }
+        };
+        let is_full = |_| {
+            Error::unavailable(format!("the daemon has its limit of {} connections", limits::CONNECTIONS))
+        };
+        let seat = check_peer(&stream).and_then(|()| Arc::clone(&seats).try_acquire_owned().map_err(is_full));
+        let (server, refusals) = (Arc::clone(&server), Arc::clone(&refusals));
+        connections.spawn(async move {
+            match seat {
+                Ok(_seat) => connection::run(&server, &stream).await,
+                Err(error) => {
+                    let Ok(_turn) = refusals.try_acquire() else { return };
+                    refuse(&server, &stream, &error).await;
+                }
+            }
+        });
+    }
+
+    drop(socket);
+    server.engine.begin_stopping();
+    connections.close();
+    if timeout(GRACE, connections.wait()).await.is_err() {
+        tracing::warn!(
+            connections = connections.len(),
+            "stopping without waiting any longer for some clients"
+        );
+    }
+}
+
+fn check_peer(stream: &Stream) -> Result<(), Error> {
+    match stream.inner().peer_cred() {
+        Ok(peer) if peer.uid() == rustix::process::geteuid().as_raw() => Ok(()),
+        _ => Err(Error::new(Code::Unauthorized, "this daemon serves only the OS user that runs it")),
+    }
+}
+
+/// Answers the client's first request, so that its `hello` fails with the reason.
+async fn refuse(server: &Server, mut stream: &Stream, error: &Error) {
+    let first = timeout(REFUSAL_TIME, Intake::new(stream, &server.request_budget).next()).await;
+    let id = first.ok().and_then(|frame| frame::id_of(&frame.ok()??.body));
+    drop(stream.write_all(&frame::error(id, error)).await);
+}

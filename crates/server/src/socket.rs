@@ -1,0 +1,40 @@
+//! The listening socket and its file.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::path::Path;
+
+use interprocess::local_socket::traits::tokio::Listener as _;
+use interprocess::local_socket::{GenericFilePath, ListenerOptions, ToFsName};
+use interprocess::os::unix::uds_local_socket::tokio::Listener;
+pub use interprocess::os::unix::uds_local_socket::tokio::Stream;
+
+/// Dropping it removes the socket file.
+pub struct Socket(Listener);
+
+impl Socket {
+    /// Clears a socket that nothing listens on, and never any other file.
+    ///
+    /// The caller holds a lock for `path`: two daemons could otherwise clear each other's new socket.
+    pub async fn bind(path: &Path) -> io::Result<Self> {
+        if let Ok(file) = fs::symlink_metadata(path) {
+            if !file.file_type().is_socket() {
+                return Err(io::Error::new(ErrorKind::AlreadyExists, "a file that is not a socket is there"));
+            }
+            match tokio::net::UnixStream::connect(path).await {
+                Err(error) if error.kind() == ErrorKind::ConnectionRefused => fs::remove_file(path)?,
+                _ => return Err(io::Error::new(ErrorKind::AddrInUse, "another program is listening on it")),
+            }
+        }
+        let listener =
+            ListenerOptions::new().name(path.to_fs_name::<GenericFilePath>()?).create_tokio_as()?;
+        // macOS cannot set the mode before binding. Until it is set, the peer check keeps others out.
+        fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
+        Ok(Self(listener))
+    }
+
+    pub(crate) async fn accept(&self) -> io::Result<Stream> {
+        self.0.accept().await
+    }
+}

@@ -1,0 +1,160 @@
+//! The contract between the engine and whatever keeps its sealed records.
+//!
+//! Depends on no other memoryd crate. Start at [`Backend`]; [`conformance`] is the suite that every
+//! backend passes. A backend sees only opaque bytes, so it never searches, filters or expires anything.
+
+pub mod conformance;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A key, a sealed record or a sealed event.
+pub type Bytes = ByteBuf;
+
+/// Random, so that a commit can be recognised after its answer was lost.
+pub type CommitId = u128;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Nothing was changed, and a later try may work.
+    #[error("{0}")]
+    Unavailable(String),
+    /// What is stored is not what was committed.
+    #[error("the store is damaged: {0}")]
+    Corrupt(String),
+}
+
+/// The last commit. An empty store has the default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Head {
+    pub revision: u64,
+    pub commit: CommitId,
+}
+
+impl Head {
+    pub fn after(self, batch: &Batch) -> Self {
+        Self { revision: self.revision + 1, commit: batch.id }
+    }
+}
+
+/// Structure that only graph backends keep, under opaque ids.
+#[derive(Clone, Debug, PartialEq)]
+pub enum GraphEdit {
+    PutNode {
+        id: Bytes,
+        label: &'static str,
+    },
+    /// Takes the node's edges with it.
+    DeleteNode {
+        id: Bytes,
+    },
+    PutEdge {
+        from: Bytes,
+        to: Bytes,
+        label: &'static str,
+    },
+    DeleteEdge {
+        from: Bytes,
+        to: Bytes,
+        label: &'static str,
+    },
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    pub id: CommitId,
+    /// Each key at most once. `None` deletes.
+    pub records: Vec<(Bytes, Option<Bytes>)>,
+    pub events: Vec<Bytes>,
+    pub graph: Vec<GraphEdit>,
+    /// Replaces the keyring. The backend keeps no copy of the old one.
+    pub keyring: Option<Bytes>,
+    /// It adds no memory, so a backend that is short of room should still take it.
+    pub only_deletes: bool,
+}
+
+impl Batch {
+    /// What the change log keeps of this batch.
+    pub fn change(&self, revision: u64) -> Change {
+        Change {
+            head: Head { revision, commit: self.id },
+            keys: self.records.iter().map(|(key, _)| key.clone()).collect(),
+            events: self.events.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// All of it is applied and durable.
+    Committed,
+    /// The head was not the expected one, and none of it is applied.
+    Conflict,
+    /// All or none of it is applied. Send it again, and on a conflict look for its id in the changes.
+    Unknown,
+}
+
+/// One entry of the change log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub head: Head,
+    pub keys: Vec<Bytes>,
+    pub events: Vec<Bytes>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Info {
+    pub name: &'static str,
+    pub version: String,
+    /// Whether a commit outlives the process.
+    pub durable: bool,
+    pub capabilities: &'static [&'static str],
+}
+
+/// Every call may block, so none belongs on an async worker thread.
+pub trait Backend: Send + Sync {
+    fn head(&self) -> Result<Head>;
+
+    /// The records, in the order asked for and all as of one commit.
+    fn get_many(&self, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>>;
+
+    /// The records whose keys start with `prefix` and sort above `after`, in key order.
+    ///
+    /// A page has at most `limit` records and ends once it holds [`PAGE_BYTES`]. Only the last is empty.
+    fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>>;
+
+    /// Applies all of `batch` or none, if the head is still `expected`.
+    fn commit(&self, expected: Head, batch: &Batch) -> Result<Outcome>;
+
+    /// Up to `limit` commits after revision `after`, in order; `None` if some of them were trimmed.
+    fn changes(&self, after: u64, limit: usize) -> Result<Option<Vec<Change>>>;
+
+    /// Drops the change log up to and including `revision`.
+    fn trim(&self, revision: u64) -> Result<()>;
+
+    /// The wrapped keys, once a commit has brought some.
+    fn keyring(&self) -> Result<Option<Bytes>>;
+
+    fn info(&self) -> Info;
+}
+
+pub const PAGE_BYTES: usize = 8 << 20;
+
+/// Cuts a page from records in key order, as [`Backend::scan`] promises.
+pub fn page(
+    records: impl Iterator<Item = Result<(Bytes, Bytes)>>,
+    limit: usize,
+) -> Result<Vec<(Bytes, Bytes)>> {
+    let (mut page, mut bytes) = (Vec::new(), 0);
+    for record in records.take(limit) {
+        let record = record?;
+        bytes += record.1.len();
+        page.push(record);
+        if bytes >= PAGE_BYTES {
+            break;
+        }
+    }
+    Ok(page)
+}

@@ -1,0 +1,70 @@
+//! `status` and `stop`. Neither starts a daemon.
+
+use std::time::Instant;
+
+use anyhow::{Context as _, Result, ensure};
+use jiff::SignedDuration;
+use memoryd_protocol::{DaemonInfo, Info, ModelState, Stop};
+
+use super::Context;
+use crate::connect::{self, PATIENCE, POLL};
+use crate::lock::Lock;
+use crate::output;
+
+impl Context {
+    pub(super) async fn status(&self) -> Result<()> {
+        let socket = self.settings.socket.display();
+        let client = connect::to_running(&self.settings)
+            .await?
+            .with_context(|| format!("no daemon is running on {socket}"))?;
+        self.show(&client.info(&Info {}).await?, |info| {
+            let uptime = SignedDuration::from_secs((info.uptime_ms / 1000) as i64);
+            let rows = [
+                ("daemon", format!("running for {uptime:#}, version {}, pid {}", info.version, info.pid)),
+                ("socket", socket.to_string()),
+                ("model", describe_model(info)),
+                ("user", info.user.as_str().to_owned()),
+                ("memories", format!("{}, of which {} still to embed", info.memories, info.unembedded)),
+            ];
+            let tiers = info.tiers.iter().map(|tier| {
+                (
+                    tier.tier.as_str(),
+                    format!("{} in {} {} ({})", tier.memories, tier.backend, tier.version, tier.durability),
+                )
+            });
+            let tiers = output::table(tiers);
+            Ok(output::table(rows.into_iter().chain([("by tier", tiers)])))
+        })
+    }
+
+    pub(super) async fn stop(&self) -> Result<()> {
+        let pid = match connect::to_running(&self.settings).await? {
+            Some(client) => Some(client.stop(&Stop {}).await?.pid),
+            None => None,
+        };
+        let deadline = Instant::now() + PATIENCE;
+        // Another command may start a new daemon at once, so it is this one's end that is awaited.
+        while Lock::holder(&self.settings.socket_lock())
+            .is_some_and(|holder| pid.is_none() || holder.pid() == pid)
+        {
+            ensure!(
+                Instant::now() < deadline,
+                "the daemon has not stopped after {} seconds",
+                PATIENCE.as_secs()
+            );
+            tokio::time::sleep(POLL).await;
+        }
+        self.show(&serde_json::json!({"pid": pid}), |_| {
+            Ok(pid.map_or_else(
+                || "No daemon was running".into(),
+                |pid| format!("Stopped the daemon (pid {pid})"),
+            ))
+        })
+    }
+}
+
+fn describe_model(DaemonInfo { model, .. }: &DaemonInfo) -> String {
+    let detail = model.detail.as_ref().map(|detail| format!(" ({detail})")).unwrap_or_default();
+    let meanwhile = if model.state == ModelState::Ready { "" } else { "; recall is by keyword only" };
+    format!("{}, {}{detail}{meanwhile}", model.name, model.state)
+}

@@ -1,0 +1,74 @@
+//! `export`: a selection, page by page, as JSON Lines.
+
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::Path;
+
+use anyhow::{Context as _, Result};
+use memoryd_client::Client;
+use memoryd_protocol::{Count, List, Selection};
+
+use super::Context;
+use crate::{jsonl, output};
+
+const PAGE_MEMORIES: u64 = 1000;
+
+async fn write_lines(
+    client: &Client,
+    selection: Selection,
+    to: impl Write,
+    show_progress: bool,
+) -> Result<u64> {
+    let total = client.count(&Count { selection: selection.clone() }).await?.count;
+    let bar = show_progress
+        .then(|| output::progress("Exporting", total, "{human_pos} of {human_len}"))
+        .transpose()?;
+    let mut list = List { limit: Some(PAGE_MEMORIES), with_vector: Some(true), selection, ..List::default() };
+    let (mut to, mut written) = (BufWriter::new(to), 0);
+    loop {
+        let page = client.list(&list).await?;
+        for memory in &page.memories {
+            writeln!(to, "{}", jsonl::to_line(memory)?)?;
+        }
+        written += page.memories.len() as u64;
+        bar.iter().for_each(|bar| bar.set_position(written));
+        list.cursor = page.cursor;
+        if list.cursor.is_none() {
+            return Ok(to.flush().map(|()| written)?);
+        }
+    }
+}
+
+/// A file is replaced only by a whole export, which only its owner can read.
+async fn write_file(client: &Client, selection: Selection, path: &Path) -> Result<u64> {
+    if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+        return write_lines(client, selection, File::create(path)?, true).await;
+    }
+    let path = std::path::absolute(path)?;
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+    let written = write_lines(client, selection, &mut draft, true).await?;
+    draft.as_file().sync_all()?;
+    draft.persist(&path)?;
+    Ok(written)
+}
+
+impl Context {
+    pub(super) async fn export(&self, path: Option<&Path>, selection: Selection) -> Result<()> {
+        let client = self.client().await?;
+        let Some(path) = path.filter(|path| *path != "-") else {
+            return write_lines(&client, selection, io::stdout(), !io::stdout().is_terminal())
+                .await
+                .map(drop);
+        };
+        let exported = write_file(&client, selection, path)
+            .await
+            .with_context(|| format!("cannot export to {}", path.display()))?;
+        self.show(&serde_json::json!({"exported": exported}), |_| {
+            Ok(format!(
+                "Exported {}, unencrypted, to {}",
+                output::memories(exported),
+                output::harmless(&path.to_string_lossy())
+            ))
+        })
+    }
+}

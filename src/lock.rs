@@ -1,0 +1,53 @@
+//! A lock that one process holds until it ends, however it ends.
+//!
+//! It is a POSIX record lock, so the kernel can name its holder and no pid file can go stale.
+
+use std::fs::{File, OpenOptions};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use rustix::fs::{FlockOperation, fcntl_lock};
+use rustix::io::Errno;
+use rustix::process::{Flock, FlockType, Pid, fcntl_getlk};
+
+pub struct Lock {
+    _file: File,
+}
+
+/// The process that has a lock. It has no pid when it runs in another container.
+pub struct Holder(Option<Pid>);
+
+impl Holder {
+    pub fn pid(&self) -> Option<u64> {
+        self.0.map(|pid| pid.as_raw_nonzero().get() as u64)
+    }
+}
+
+impl std::fmt::Display for Holder {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.pid() {
+            Some(pid) => write!(formatter, "another memoryd (pid {pid})"),
+            None => formatter.write_str("another memoryd"),
+        }
+    }
+}
+
+impl Lock {
+    pub fn try_take(path: &Path) -> Result<Result<Self, Holder>> {
+        let cannot = || format!("cannot lock {}", path.display());
+        let file = OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path);
+        let file = file.with_context(cannot)?;
+        match fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
+            Ok(()) => Ok(Ok(Self { _file: file })),
+            Err(Errno::AGAIN | Errno::ACCESS) => Ok(Err(Self::holder(path).unwrap_or(Holder(None)))),
+            Err(error) => Err(error).with_context(cannot),
+        }
+    }
+
+    /// Not for a lock that this process holds: closing any handle of the file would release it.
+    pub fn holder(path: &Path) -> Option<Holder> {
+        let lock = fcntl_getlk(File::open(path).ok()?, &Flock::from(FlockType::WriteLock)).ok()??;
+        Some(Holder(lock.pid))
+    }
+}

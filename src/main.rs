@@ -1,0 +1,68 @@
+//! The `memoryd` binary: commands, settings and wiring.
+//!
+//! `daemon` is `memoryd serve`. Every other command is a client of it, and lives in `commands`.
+
+mod cli;
+mod commands;
+mod connect;
+mod daemon;
+mod jsonl;
+mod lock;
+mod output;
+mod settings;
+mod time;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+
+use crate::cli::{Cli, Command};
+use crate::settings::Settings;
+
+fn run(cli: Cli) -> Result<()> {
+    match cli.command {
+        Command::Serve => daemon::serve(&Settings::load(&cli.global)?),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "memoryd", &mut script);
+            Ok(io::stdout().write_all(&script)?)
+        }
+        Command::Client(command) => {
+            let context = commands::Context { settings: Settings::load(&cli.global)?, json: cli.global.json };
+            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(context.run(command))
+        }
+    }
+}
+
+/// Ends the process. Help is printed whole; a mistake gets one line, like any other failure.
+fn exit_on_usage(error: &clap::Error) -> ! {
+    if !error.use_stderr() || error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+    {
+        error.exit();
+    }
+    let text = error.to_string();
+    let paragraphs =
+        text.split("\n\n").filter(|part| !part.starts_with("Usage:") && !part.starts_with("For more"));
+    let lines: Vec<_> =
+        paragraphs.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    output::note(&format!("{} (see --help)", lines.join("; ").trim_start_matches("error: ")));
+    std::process::exit(error.exit_code());
+}
+
+fn main() -> ExitCode {
+    match run(Cli::try_parse().unwrap_or_else(|error| exit_on_usage(&error))) {
+        Ok(()) => ExitCode::SUCCESS,
+        // As in `memoryd list | head`: the reader has all that it wants.
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            output::note(&format!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}

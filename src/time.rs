@@ -1,0 +1,48 @@
+//! Times and durations as people write and read them.
+
+use anyhow::{Context, Result, ensure};
+use jiff::tz::TimeZone;
+use jiff::{Span, SpanRelativeTo, Timestamp, civil};
+use memoryd_protocol::Millis;
+
+/// A time in a file must say its offset, or it would mean another moment on another machine.
+pub fn parse_exact(text: &str) -> Result<Millis> {
+    let time: Timestamp = text.trim().parse().ok().with_context(|| {
+        let text = memoryd_protocol::Error::excerpt(text);
+        format!("is {text:?}; write it in RFC 3339 with an offset, like 2024-05-08T13:56:00Z")
+    })?;
+    Ok(time.as_millisecond())
+}
+
+/// A time in a flag may leave out the offset, or the time of day, and is then local.
+pub fn parse_local(text: &str) -> Result<Millis> {
+    parse_exact(text).or_else(|_| {
+        let local: civil::DateTime = text
+            .trim()
+            .parse()
+            .ok()
+            .context("write it like 2024-05-08, 2024-05-08T13:56 or 2024-05-08T13:56:00Z")?;
+        Ok(local.to_zoned_datetime(TimeZone::system())?.timestamp().as_millisecond())
+    })
+}
+
+pub fn parse_duration(text: &str) -> Result<u64> {
+    let hint = "write it like 90s, 5m, 12h, 30d or 2w; months and years have no fixed length";
+    let span: Span = text.trim().to_lowercase().parse().ok().context(hint)?;
+    let ms = span.to_duration(SpanRelativeTo::days_are_24_hours()).ok().context(hint)?.as_millis();
+    ensure!(ms > 0, "it must be 1 ms or more");
+    Ok(ms.try_into()?)
+}
+
+fn timestamp(time: Millis) -> Timestamp {
+    // The protocol keeps times within this range.
+    Timestamp::from_millisecond(time).unwrap_or(Timestamp::MAX)
+}
+
+pub fn rfc3339(time: Millis) -> String {
+    timestamp(time).to_string()
+}
+
+pub fn local(time: Millis, format: &str) -> String {
+    timestamp(time).to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
+}
