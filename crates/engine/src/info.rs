@@ -59,7 +59,7 @@ impl Engine {
     pub async fn settle(&self, user: &UserId, settle: Settle) -> Result<Settled> {
         let deadline = Instant::now() + Duration::from_millis(settle.timeout_ms());
         let user = self.core.user(user).await?;
-        let mut commits = user.backlog.subscribe();
+        let mut commits = user.awaited.subscribe();
         loop {
             let unembedded = self.read(&user, describe).await?.unembedded;
             if unembedded == 0 || Instant::now() >= deadline || self.core.stopping.is_cancelled() {

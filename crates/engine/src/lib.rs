@@ -5,6 +5,7 @@
 //! then opens its records through a `vault`.
 
 mod agenda;
+mod awaited;
 mod background;
 mod clock;
 mod commit;

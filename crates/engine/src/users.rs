@@ -10,8 +10,9 @@ use foldhash::HashMap;
 use memoryd_index::{Entry, Index, Vectors};
 use memoryd_protocol::{Result, UserId};
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::{OnceCell, watch};
+use tokio::sync::OnceCell;
 
+use crate::awaited::Awaited;
 use crate::engine::Core;
 use crate::failure::blocking;
 use crate::record::Record;
@@ -24,16 +25,7 @@ const MOST_LOADED: usize = 1024;
 pub struct User {
     pub id: UserId,
     pub index: RwLock<Index>,
-    /// Sent after each commit, for those who wait on embedding.
-    pub backlog: watch::Sender<Backlog>,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Backlog {
-    /// How many short texts wait.
-    pub short: u64,
-    /// How many texts have been embedded since the index was loaded.
-    pub done: u64,
+    pub awaited: Awaited,
 }
 
 struct Seat {
@@ -100,7 +92,8 @@ impl Core {
                 Ok(())
             })?;
         }
-        let backlog = watch::Sender::new(Backlog { short: index.backlog(false).len(), done: 0 });
-        Ok(User { id, index: RwLock::new(index), backlog })
+        let awaited = Awaited::default();
+        awaited.update(&index, &[]);
+        Ok(User { id, index: RwLock::new(index), awaited })
     }
 }

@@ -160,7 +160,7 @@ impl Table {
         self.rows.len()
     }
 
-    pub(crate) fn slot(&self, id: Id) -> Option<Slot> {
+    pub fn slot(&self, id: Id) -> Option<Slot> {
         self.ids.get(&id).copied()
     }
 

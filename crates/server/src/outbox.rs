@@ -57,7 +57,15 @@ impl Outbox {
 }
 
 async fn deliver(mut stream: &Stream, mut queued: mpsc::UnboundedReceiver<Queued>) {
-    while let Some((reply, _permits)) = queued.recv().await {
+    while let Some((mut reply, _permits)) = queued.recv().await {
+        // A commit answers many writes at once, and one system call can carry them all.
+        let mut _more_permits = Vec::new();
+        while let Some((next, permits)) =
+            (reply.len() < ALLOWANCE_BYTES).then(|| queued.try_recv().ok()).flatten()
+        {
+            reply.extend(next);
+            _more_permits.push(permits);
+        }
         let mut rest = reply.as_slice();
         while !rest.is_empty() {
             match timeout(STALL, stream.write(rest)).await {

@@ -42,12 +42,16 @@ async fn step(engine: &Engine, store: usize, user: &UserId, long: bool) -> Resul
     stage.await
 }
 
-/// The newest first: they are the likeliest to be asked for, however long the backlog behind them.
+/// Those that a recall would wait for go first, and then the newest.
 fn embed_some(reader: &Reader<'_>, store: usize, long: bool) -> Result<Vec<Embedded>> {
+    let awaited = || if long { Vec::new() } else { reader.user.awaited.ids() };
+    let (first_awaited, is_here) = (awaited(), |pick: &Pick| reader.core.store_of(pick.tier) == store);
     let picks: Vec<Pick> = {
         let index = reader.user.index.read();
-        let picks = index.backlog(long).iter().rev().map(|slot| index.table().row(slot).pick());
-        picks.filter(|pick| reader.core.store_of(pick.tier) == store).take(STEP_TEXTS).collect()
+        let urgent = first_awaited.iter().filter_map(|&id| index.table().by_id(id)).map(|row| row.pick());
+        let newest = index.backlog(long).iter().rev().map(|slot| index.table().row(slot).pick());
+        let urgent: Vec<Pick> = urgent.filter(is_here).take(STEP_TEXTS).collect();
+        if urgent.is_empty() { newest.filter(is_here).take(STEP_TEXTS).collect() } else { urgent }
     };
     let (started, mut embedded, mut failure) = (Instant::now(), Vec::new(), None);
     for pick in picks {
@@ -55,7 +59,8 @@ fn embed_some(reader: &Reader<'_>, store: usize, long: bool) -> Result<Vec<Embed
             Ok(one) => embedded.extend(one),
             Err(error) => failure = Some(error),
         }
-        if started.elapsed() > STEP_TIME && !embedded.is_empty() {
+        let must_give_way = first_awaited.is_empty() && !awaited().is_empty();
+        if !embedded.is_empty() && (must_give_way || started.elapsed() > STEP_TIME) {
             break;
         }
     }

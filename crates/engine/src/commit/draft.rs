@@ -124,21 +124,18 @@ impl Draft {
     }
 
     pub fn apply(self, core: &Core, store: &Store) {
-        let (mut index, mut embedded) = (self.user.index.write(), 0);
+        let (mut index, mut written) = (self.user.index.write(), Vec::new());
         for edit in self.edits {
             match edit {
-                Edit::Put(entry) => index.put(*entry),
-                Edit::Remove(id) => index.remove(id),
-                Edit::Embedded(id, codes) => {
-                    index.set_vectors(id, codes);
-                    embedded += 1;
+                Edit::Put(entry) => {
+                    written.push(entry.row.id);
+                    index.put(*entry);
                 }
+                Edit::Remove(id) => index.remove(id),
+                Edit::Embedded(id, codes) => index.set_vectors(id, codes),
             }
         }
-        self.user.backlog.send_modify(|backlog| {
-            backlog.short = index.backlog(false).len();
-            backlog.done += embedded;
-        });
+        self.user.awaited.update(&index, &written);
         drop(index);
         let has_backlog = self.agenda.has_backlog;
         store.agendas.lock().insert(self.user.id.clone(), self.agenda);

@@ -1,7 +1,5 @@
 //! `recall`: the memories of a selection that best match a query.
 
-use std::time::Duration;
-
 use memoryd_embed::State;
 use memoryd_index::{Candidate, Fusion, Index, Probe, SpaceId, Terms, cosine, score, unit};
 use memoryd_protocol::{Code, Error, Hit, Millis, Mode, Recall, Recalled, Result, UserId, Vector};
@@ -9,12 +7,7 @@ use roaring::RoaringBitmap;
 
 use super::{Attempt, Halt, REPLY_BYTES, Reader, Selector};
 use crate::Engine;
-use crate::users::User;
 use crate::vault::Parts;
-
-/// A recall waits for a backlog of up to this many short texts, for up to this long.
-const SMALL_BACKLOG: u64 = 64;
-const PATIENCE: Duration = Duration::from_secs(2);
 
 impl Engine {
     pub async fn recall(&self, user: &UserId, recall: Recall) -> Result<Recalled> {
@@ -22,7 +15,7 @@ impl Engine {
         let embedder = &self.core.embedder;
         let uses_our_model = recall.model.as_deref().is_none_or(|model| model == embedder.name());
         if recall.mode() != Mode::Keyword && uses_our_model && embedder.state() == State::Ready {
-            self.wait_for_small_backlog(&user).await;
+            self.core.stopping.run_until_cancelled(user.awaited.wait()).await;
         }
         self.read(&user, move |reader| {
             let mut selector = Selector::new(&recall.selection)?;
@@ -30,17 +23,6 @@ impl Engine {
             reader.consistently(|| plan.run(reader, &mut selector))
         })
         .await
-    }
-
-    /// So that "remember, then recall" finds by meaning.
-    async fn wait_for_small_backlog(&self, user: &User) {
-        let mut backlog = user.backlog.subscribe();
-        let start = *backlog.borrow();
-        if (1..=SMALL_BACKLOG).contains(&start.short) {
-            let caught_up = backlog.wait_for(|now| now.short == 0 || now.done >= start.done + start.short);
-            let patient = tokio::time::timeout(PATIENCE, async { drop(caught_up.await) });
-            self.core.stopping.run_until_cancelled(patient).await;
-        }
     }
 }
 

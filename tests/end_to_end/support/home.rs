@@ -1,0 +1,190 @@
+//! A `MEMORYD_HOME` of a test's own, and the binary run in it.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Write;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use super::{Value, Wire, eventually, json};
+
+/// Where a controlled clock starts: 2030-01-01.
+pub const START: i64 = 1_893_456_000_000;
+
+pub struct Home {
+    folder: TempDir,
+    pub variables: BTreeMap<&'static str, String>,
+    daemon: Option<Child>,
+}
+
+impl Home {
+    /// With the real model, which the first such test downloads.
+    pub fn online() -> Self {
+        Self { folder: TempDir::new().unwrap(), variables: BTreeMap::new(), daemon: None }
+    }
+
+    /// With no model and no way to get one.
+    pub fn offline() -> Self {
+        let mut home = Self::online();
+        home.variables.insert("HF_HUB_CACHE", home.path("models").display().to_string());
+        home.variables.insert("HF_HUB_OFFLINE", "1".into());
+        home
+    }
+
+    /// The clock stands at [`START`] until [`Self::set_clock`] moves it.
+    pub fn with_clock(mut self) -> Self {
+        self.variables.insert("MEMORYD_TEST_CLOCK", self.path("clock").display().to_string());
+        self.set_clock(START);
+        self
+    }
+
+    pub fn set_clock(&self, now: i64) {
+        fs::rename(self.write("clock.new", now.to_string()), self.path("clock")).unwrap();
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
+        fs::write(self.path(name), contents).unwrap();
+        self.path(name).display().to_string()
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_memoryd"));
+        for name in ["MEMORYD_SOCKET", "MEMORYD_USER", "MEMORYD_BACKEND"] {
+            command.env_remove(name);
+        }
+        command.args(arguments).env("MEMORYD_HOME", self.folder.path()).envs(&self.variables);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    #[track_caller]
+    pub fn run(&self, arguments: &[&str]) -> String {
+        succeeded(self.command(arguments).output().unwrap())
+    }
+
+    #[track_caller]
+    pub fn run_with_input(&self, arguments: &[&str], input: &[u8]) -> String {
+        let mut child = self.command(arguments).stdin(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input).unwrap();
+        succeeded(child.wait_with_output().unwrap())
+    }
+
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        serde_json::from_str(&self.run(&[arguments, &["--json"]].concat())).unwrap()
+    }
+
+    /// The one line of a command that must fail.
+    #[track_caller]
+    pub fn fails(&self, arguments: &[&str]) -> String {
+        let output = self.command(arguments).output().unwrap();
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert!(!output.status.success(), "{arguments:?} succeeded");
+        assert_eq!(message.lines().count(), 1, "{message}");
+        message
+    }
+
+    /// Runs `memoryd serve` as a child, and connects as the default user.
+    pub fn serve(&mut self) -> Wire {
+        assert!(self.daemon.is_none());
+        let log = fs::File::options().append(true).create(true).open(self.path("serve.log")).unwrap();
+        let mut daemon = self.command(&["serve"]).stderr(log).spawn().unwrap();
+        eventually("the daemon listens", || {
+            assert_eq!(daemon.try_wait().unwrap(), None, "{}", self.log());
+            UnixStream::connect(self.path("memoryd.sock")).is_ok()
+        });
+        self.daemon = Some(daemon);
+        self.connect("default")
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.path("serve.log")).unwrap()
+    }
+
+    /// A connection that has not said `hello`.
+    pub fn dial(&self) -> Wire {
+        Wire::new(UnixStream::connect(self.path("memoryd.sock")).unwrap())
+    }
+
+    pub fn connect(&self, user: &str) -> Wire {
+        let mut wire = self.dial();
+        wire.ok("hello", json!({"protocol": 1, "user": user}));
+        wire
+    }
+
+    pub fn signal(&mut self, signal: Signal) -> ExitStatus {
+        let mut daemon = self.daemon.take().unwrap();
+        kill_process(Pid::from_child(&daemon), signal).unwrap();
+        daemon.wait().unwrap()
+    }
+
+    pub fn stop(&mut self) {
+        assert!(self.signal(Signal::TERM).success(), "{}", self.log());
+    }
+
+    pub fn crash_and_restart(&mut self) -> Wire {
+        self.signal(Signal::KILL);
+        self.serve()
+    }
+
+    /// Every file of the data folder, with its bytes.
+    pub fn data(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        fn walk(path: &Path, files: &mut BTreeMap<PathBuf, Vec<u8>>) {
+            match fs::read_dir(path) {
+                Ok(entries) => entries.for_each(|entry| walk(&entry.unwrap().path(), files)),
+                Err(_) => files.extend(fs::read(path).map(|bytes| (path.to_owned(), bytes))),
+            }
+        }
+        let mut files = BTreeMap::new();
+        walk(&self.path("data"), &mut files);
+        files
+    }
+}
+
+#[track_caller]
+pub fn succeeded(output: Output) -> String {
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+impl Drop for Home {
+    fn drop(&mut self) {
+        if self.daemon.is_some() {
+            self.signal(Signal::KILL);
+        } else {
+            // A command may have started one.
+            drop(self.command(&["stop"]).output());
+        }
+    }
+}
+
+/// An offline daemon and a connection to it.
+pub fn start() -> (Home, Wire) {
+    let mut home = Home::offline();
+    let wire = home.serve();
+    (home, wire)
+}
+
+pub fn start_with_clock() -> (Home, Wire) {
+    let mut home = Home::offline().with_clock();
+    let wire = home.serve();
+    (home, wire)
+}
+
+pub fn start_with_model(mut home: Home) -> (Home, Wire) {
+    let mut wire = home.serve();
+    eventually("the model is downloaded", || {
+        let model = &wire.ok("info", json!({}))["model"];
+        assert_ne!(model["state"], "unavailable", "this test needs the model: {}", model["detail"]);
+        model["state"] == "ready"
+    });
+    (home, wire)
+}

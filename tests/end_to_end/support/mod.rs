@@ -1,0 +1,34 @@
+mod home;
+mod wire;
+
+use std::time::{Duration, Instant};
+
+pub use home::*;
+pub use serde_json::{Value, json};
+pub use wire::*;
+
+pub const HOUR: i64 = 3_600_000;
+pub const DAY: i64 = 24 * HOUR;
+
+/// Polls for something that a background task brings about.
+#[track_caller]
+pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !is_so() {
+        assert!(Instant::now() < deadline, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// One field of each memory, or of each hit's memory.
+pub fn each(memories: &Value, field: &str) -> Vec<Value> {
+    let memory = |item: &Value| item.get("memory").unwrap_or(item)[field].clone();
+    memories.as_array().unwrap().iter().map(memory).collect()
+}
+
+/// `base` with the entries of `more`.
+pub fn with(base: &Value, more: Value) -> Value {
+    let mut merged = base.clone();
+    merged.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    merged
+}
