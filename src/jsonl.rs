@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use crate::{output, time};
 
 pub const TIME_FIELDS: [&str; 5] = ["observed_at", "created_at", "updated_at", "expires_at", "due_at"];
-const WORD_FIELDS: [&str; 3] = ["tier", "kind", "origin"];
+const WORD_FIELDS: [&str; 4] = ["tier", "kind", "origin", "novelty"];
 
 /// As milliseconds, a smaller number is a time within three years of 1970. It is far likelier seconds.
 const LEAST_MILLISECONDS: f64 = 1e11;
@@ -76,9 +76,6 @@ fn read_line(line: &str) -> Result<Incoming> {
     let mut fields = std::collections::BTreeMap::new();
     for (name, value) in object {
         let name = name.trim().to_lowercase();
-        if name == "links" && (value.is_null() || value.as_array().is_some_and(Vec::is_empty)) {
-            continue;
-        }
         let value = read_field(&name, value)?;
         ensure!(fields.insert(name.clone(), value).is_none(), "`{name}` is given twice");
     }

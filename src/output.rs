@@ -61,7 +61,7 @@ pub fn table<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
     for (name, value) in rows {
-        table.add_row([name.to_owned(), value.lines().map(harmless).collect::<Vec<_>>().join("\n")]);
+        table.add_row([harmless(name), value.lines().map(harmless).collect::<Vec<_>>().join("\n")]);
     }
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
@@ -69,11 +69,13 @@ pub fn table<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
     table.trim_fmt()
 }
 
-pub fn details(memory: &Memory) -> Result<String> {
-    let fields = serde_json::to_value(memory)?;
+/// A memory, or any other struct, field by field.
+pub fn fields(of: &impl Serialize) -> Result<String> {
+    let fields = serde_json::to_value(of)?;
     let show = |name: &str, value: &Value| match (value, value.as_i64()) {
         (_, Some(ms)) if jsonl::TIME_FIELDS.contains(&name) => time::local(ms, "%Y-%m-%dT%H:%M:%S%:z"),
         (Value::String(text), _) if name != "value" => text.clone(),
+        (Value::Null, _) if name != "value" => "none".into(),
         _ => value.to_string(),
     };
     Ok(table(
@@ -81,18 +83,23 @@ pub fn details(memory: &Memory) -> Result<String> {
     ))
 }
 
-/// Two lines: what it says, after `lead`, and where it is.
-pub fn summary(lead: &str, memory: &Memory) -> Result<String> {
+/// Who said what, in one harmless line.
+pub fn gist(memory: &Memory) -> Result<String> {
     let content = &memory.content;
     let mut said = match (content.searchable_text(), &content.value) {
         (Some(text), _) => text.split_whitespace().take(SUMMARY_CHARACTERS).collect::<Vec<_>>().join(" "),
         (None, Some(value)) => serde_json::to_string(value)?,
-        (None, None) => "(a vector)".into(),
+        (None, None) => "(no text)".into(),
     };
     if let Some((end, _)) = said.char_indices().nth(SUMMARY_CHARACTERS) {
         said.replace_range(end.., "…");
     }
     let author = content.author.as_ref().map(|author| format!("{author}: ")).unwrap_or_default();
+    Ok(harmless(&(author + &said)))
+}
+
+/// Two lines: what it says, after `lead`, and where it is.
+pub fn summary(lead: &str, memory: &Memory) -> Result<String> {
     let place = [
         Some(time::local(memory.observed_at, "%Y-%m-%d %H:%M")),
         Some(
@@ -105,14 +112,10 @@ pub fn summary(lead: &str, memory: &Memory) -> Result<String> {
         ),
         Some(memory.collection.to_string()).filter(|collection| collection != DEFAULT_COLLECTION),
         memory.key.as_ref().map(|key| format!("key {key}")),
+        memory.novelty.map(|novelty| novelty.to_string()),
+        memory.superseded.map(|_| "superseded".into()),
         Some(memory.id.to_string()),
     ];
     let place = place.into_iter().flatten().collect::<Vec<_>>().join(" · ");
-    Ok(format!(
-        "{lead}{}\n{:indent$}{}",
-        harmless(&(author + &said)),
-        "",
-        harmless(&place),
-        indent = lead.len().max(2)
-    ))
+    Ok(format!("{lead}{}\n{:indent$}{}", gist(memory)?, "", harmless(&place), indent = lead.len().max(2)))
 }

@@ -9,7 +9,7 @@ use memoryd_protocol::{DaemonInfo, Info, ModelState, Stop};
 use super::Context;
 use crate::connect::{self, PATIENCE, POLL};
 use crate::lock::Lock;
-use crate::output;
+use crate::{output, time};
 
 impl Context {
     pub(super) async fn status(&self) -> Result<()> {
@@ -33,7 +33,12 @@ impl Context {
                 )
             });
             let tiers = output::table(tiers);
-            Ok(output::table(rows.into_iter().chain([("by tier", tiers)])))
+            let ram = format!("{} MB of {} MB", info.ram.resident_mb, info.ram.limit_mb);
+            let tasks = output::table(info.tasks.iter().map(|task| {
+                let last_run = task.last_run.map(|at| time::local(at, "%H:%M:%S  ")).unwrap_or_default();
+                (&*task.name, last_run + &task.result)
+            }));
+            Ok(output::table(rows.into_iter().chain([("by tier", tiers), ("RAM", ram), ("tasks", tasks)])))
         })
     }
 

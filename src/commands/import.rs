@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context as _, Result, anyhow};
 use memoryd_client::{Client, Error};
 use memoryd_protocol::{
-    self as protocol, Code, Content, Digest, Fields, Import, Imported, Incoming, Name, Place, Tier,
+    self as protocol, Code, Content, Digest, Fields, Id, Import, Imported, Incoming, Info, Name, Place, Tier,
 };
 
 use super::Context;
@@ -39,6 +39,10 @@ fn key_of(memory: &Incoming) -> Option<Digest> {
     memory.fields.place.full_key().map(|key| key.digest())
 }
 
+fn is_new_discovery(memory: &Incoming) -> bool {
+    memory.id.is_none() && memory.fields.place.tier() == Tier::Discovery
+}
+
 /// What the first pass learns.
 #[derive(Default)]
 struct Survey {
@@ -46,6 +50,8 @@ struct Survey {
     last_lines: HashMap<Digest, u64>,
     /// For each collection, the first line with a vector, cut down to that vector.
     first_vectors: HashMap<(Tier, Name), (u64, Incoming)>,
+    /// Whether some lines must pass the user's rules for discoveries.
+    has_discoveries: bool,
 }
 
 impl Survey {
@@ -54,6 +60,7 @@ impl Survey {
         for line in pass("Checking", file)? {
             let (number, memory) = line?;
             survey.last_lines.extend(key_of(&memory).map(|key| (key, number)));
+            survey.has_discoveries |= is_new_discovery(&memory);
             if memory.fields.content.vector.is_some() {
                 survey.check_vector(number, memory.fields).with_context(|| format!("line {number}"))?;
             }
@@ -72,7 +79,8 @@ impl Survey {
                     ..Content::default()
                 };
                 let fields = Fields { place: Place { key: None, ..place }, content, ..Fields::default() };
-                (number, Incoming { fields, ..Incoming::default() })
+                // With an id it passes for an export, to which the rules for discoveries do not apply.
+                (number, Incoming { id: Some(Id::default()), fields, ..Incoming::default() })
             });
         let (first, rule) = (&first.fields.content, "and a collection holds one model and size");
         if first.model != content.model {
@@ -89,15 +97,28 @@ impl Survey {
     }
 }
 
-async fn send(client: &Client, lines: Vec<(u64, Incoming)>, dry_run: bool) -> Result<Imported> {
+async fn send(client: &Client, lines: Vec<(u64, Incoming)>, dry_run: bool, more: bool) -> Result<Imported> {
     let (numbers, memories): (Vec<u64>, Vec<Incoming>) = lines.into_iter().unzip();
-    client.import(&Import { memories, dry_run: Some(dry_run), request_key: None }).await.map_err(|error| {
-        let index = if let Error::Refused(refusal) = &error { refusal.index } else { None };
-        match index.and_then(|index| numbers.get(index as usize)) {
-            Some(number) => anyhow!(error).context(format!("line {number}")),
-            None => error.into(),
+    client
+        .import(&Import { memories, dry_run: Some(dry_run), more: Some(more), request_key: None })
+        .await
+        .map_err(|error| {
+            let index = if let Error::Refused(refusal) = &error { refusal.index } else { None };
+            match index.and_then(|index| numbers.get(index as usize)) {
+                Some(number) => anyhow!(error).context(format!("line {number}")),
+                None => error.into(),
+            }
+        })
+}
+
+async fn check_discoveries(client: &Client, file: &File) -> Result<()> {
+    for line in pass("Checking", file)? {
+        let line = line?;
+        if is_new_discovery(&line.1) {
+            send(client, vec![line], true, true).await?;
         }
-    })
+    }
+    Ok(())
 }
 
 async fn store(
@@ -107,9 +128,14 @@ async fn store(
     totals: &mut Imported,
 ) -> Result<()> {
     let (mut lines, mut repeats) = (pass("Storing", file)?.peekable(), HashMap::<Digest, u64>::new());
+    // One request can write to one backend only.
+    let backends: HashMap<_, _> =
+        client.info(&Info {}).await?.tiers.into_iter().map(|it| (it.tier, it.backend)).collect();
+    let backend_of =
+        |line: Option<&Result<(u64, Incoming)>>| backends.get(&line?.as_ref().ok()?.1.fields.place.tier());
     while lines.peek().is_some() {
-        let (mut step, mut bytes) = (Vec::new(), 0);
-        while step.len() < STEP_MEMORIES && bytes < STEP_BYTES {
+        let (mut step, mut bytes, backend) = (Vec::new(), 0, backend_of(lines.peek()));
+        while step.len() < STEP_MEMORIES && bytes < STEP_BYTES && backend_of(lines.peek()) == backend {
             let Some((number, mut memory)) = lines.next().transpose()? else { break };
             match key_of(&memory) {
                 Some(key) if last_lines.get(&key) != Some(&number) => {
@@ -127,7 +153,7 @@ async fn store(
             bytes += memory.fields.content.size();
             step.push((number, memory));
         }
-        let counts = send(client, step, false).await?;
+        let counts = send(client, step, false, lines.peek().is_some()).await?;
         totals.stored += counts.stored;
         totals.skipped += counts.skipped;
         totals.expired += counts.expired;
@@ -140,10 +166,14 @@ impl Context {
         let name = if path == "-" { "standard input".into() } else { path.display().to_string() };
         let file = open_for_two_passes(path).with_context(|| format!("cannot read {name}"))?;
         let refused = || format!("nothing was imported from {name}");
-        let Survey { last_lines, first_vectors } = Survey::take(&file).with_context(refused)?;
+        let Survey { last_lines, first_vectors, has_discoveries } =
+            Survey::take(&file).with_context(refused)?;
         let client = self.client().await?;
         for first in first_vectors.into_values() {
-            send(&client, vec![first], true).await.with_context(refused)?;
+            send(&client, vec![first], true, true).await.with_context(refused)?;
+        }
+        if has_discoveries {
+            check_discoveries(&client, &file).await.with_context(refused)?;
         }
 
         let mut totals = Imported::default();

@@ -3,7 +3,10 @@
 mod control;
 mod export;
 mod import;
+mod links;
+mod manage;
 mod read;
+mod upkeep;
 mod write;
 
 use anyhow::Result;
@@ -32,6 +35,21 @@ impl Context {
             ClientCommand::Export { file, selection } => {
                 self.export(file.as_deref(), selection.selection()?).await
             }
+            ClientCommand::Context(context) => self.context(context).await,
+            ClientCommand::Similar { id, limit, selection } => {
+                self.similar(id, limit, selection.selection()?).await
+            }
+            ClientCommand::Link { from, r#type, to } => self.link(from, r#type, to).await,
+            ClientCommand::Unlink { from, to, r#type } => self.unlink(from, to, r#type).await,
+            ClientCommand::Related(related) => self.related(related).await,
+            ClientCommand::Watch(watch) => self.watch(watch).await,
+            ClientCommand::Session(command) => self.session(command).await,
+            ClientCommand::Collection(command) => self.collection(command).await,
+            ClientCommand::Discovery(command) => self.discovery(command).await,
+            ClientCommand::Index(command) => self.index(command).await,
+            ClientCommand::Maintain { dry_run } => self.maintain(dry_run).await,
+            ClientCommand::Verify { repair } => self.verify(repair).await,
+            ClientCommand::Config => self.config(),
             ClientCommand::Status => self.status().await,
             ClientCommand::Stop => self.stop().await,
         }

@@ -1,10 +1,29 @@
-//! `recall`, `get` and `list`.
+//! `recall`, `similar`, `context`, `get` and `list`.
 
 use anyhow::{Context as _, Result};
-use memoryd_protocol::{Get, List, Mode, Recall, Weighting};
+use memoryd_protocol::{
+    self as protocol, ConfigureContext, ContextOptions, Cut, Get, List, Mode, Recall, Recalled, Selection,
+    Similar, Weighting,
+};
 
 use super::Context;
-use crate::{cli, output};
+use crate::{cli, jsonl, output};
+
+fn describe_hits(recalled: &Recalled) -> Result<String> {
+    if let Some(notice) = &recalled.notice {
+        output::note(notice);
+    } else if recalled.unembedded > 0 && recalled.mode != Mode::Keyword {
+        output::note(&format!(
+            "{} still being embedded, and found only by keyword so far",
+            output::memories(recalled.unembedded)
+        ));
+    }
+    if recalled.hits.is_empty() {
+        output::note("nothing matches");
+    }
+    let hits = recalled.hits.iter().map(|hit| output::summary(&format!("{:.2}  ", hit.score), &hit.memory));
+    Ok(hits.collect::<Result<Vec<_>>>()?.join("\n"))
+}
 
 impl Context {
     pub(super) async fn recall(&self, recall: cli::Recall) -> Result<()> {
@@ -19,25 +38,51 @@ impl Context {
                 half_life_ms,
             }),
             overfetch: recall.overfetch,
+            fields: cli::names(&recall.fields),
             exact: recall.exact.then_some(true),
             selection: recall.selection.selection()?,
             ..Recall::query(recall.query.join(" "))
         };
-        self.show(&self.client().await?.recall(&recall).await?, |recalled| {
-            if let Some(notice) = &recalled.notice {
-                output::note(notice);
-            } else if recalled.unembedded > 0 && recalled.mode != Mode::Keyword {
-                output::note(&format!(
-                    "{} still being embedded, and found only by keyword so far",
-                    output::memories(recalled.unembedded)
-                ));
-            }
-            if recalled.hits.is_empty() {
-                output::note("nothing matches");
-            }
-            let hits =
-                recalled.hits.iter().map(|hit| output::summary(&format!("{:.2}  ", hit.score), &hit.memory));
-            Ok(hits.collect::<Result<Vec<_>>>()?.join("\n"))
+        self.show(&self.client().await?.recall(&recall).await?, describe_hits)
+    }
+
+    pub(super) async fn similar(&self, id: String, limit: Option<u64>, selection: Selection) -> Result<()> {
+        let similar = Similar { id: id.into(), limit, min_score: None, fields: None, selection };
+        self.show(&self.client().await?.similar(&similar).await?, describe_hits)
+    }
+
+    pub(super) async fn context(&self, context: cli::Context) -> Result<()> {
+        let cli::Context {
+            max_tokens,
+            short_term,
+            long_term,
+            prioritise,
+            include_discoveries,
+            tokenizer,
+            ..
+        } = context;
+        let options =
+            ContextOptions { max_tokens, short_term, long_term, prioritise, include_discoveries, tokenizer };
+        if context.save {
+            let configure = ConfigureContext { options, reset: None, request_key: None };
+            return self.show(&self.client().await?.context_configure(&configure).await?, output::fields);
+        }
+        let request = protocol::Context {
+            query: Some(context.query.join(" ")),
+            session: context.session.map(Into::into),
+            collections: cli::names(&context.collection),
+            r#where: context.filter.map(|filter| jsonl::decode_field("--where", &filter)).transpose()?,
+            options,
+        };
+        self.show(&self.client().await?.context(&request).await?, |prompt| {
+            let cut = |reason| prompt.omitted.iter().filter(|omission| omission.reason == reason).count();
+            output::note(&format!(
+                "{} tokens; {} left out, {} shortened",
+                prompt.tokens,
+                cut(Cut::Dropped),
+                cut(Cut::Shortened)
+            ));
+            Ok(prompt.text.lines().map(output::harmless).collect::<Vec<_>>().join("\n"))
         })
     }
 
@@ -47,7 +92,7 @@ impl Context {
             .await?
             .get(&Get { address: address.address(), with_vector: Some(with_vector) })
             .await?;
-        self.show(&found, |found| output::details(found.memory.as_ref().context("there is no such memory")?))
+        self.show(&found, |found| output::fields(found.memory.as_ref().context("there is no such memory")?))
     }
 
     pub(super) async fn list(&self, list: cli::List) -> Result<()> {
@@ -56,6 +101,7 @@ impl Context {
             cursor: list.cursor.map(Into::into),
             newest_first: Some(list.newest_first),
             with_vector: None,
+            fields: cli::names(&list.fields),
             selection: list.selection.selection()?,
         };
         let page = self.client().await?.list(&list).await?;

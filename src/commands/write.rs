@@ -32,7 +32,12 @@ impl Context {
         let stored = self
             .client()
             .await?
-            .put(&Put { fields, if_version: remember.if_version, request_key: None })
+            .put(&Put {
+                fields,
+                if_version: remember.if_version,
+                supersedes: cli::names(&remember.supersedes),
+                request_key: None,
+            })
             .await?;
         self.show(&stored, |stored| {
             Ok(match (stored.duplicate, stored.version) {

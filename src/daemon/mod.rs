@@ -1,5 +1,6 @@
 //! `memoryd serve`: takes the locks, opens the stores, and serves until it is told to stop.
 
+mod allocator;
 mod key;
 
 use std::time::Duration;
@@ -23,6 +24,7 @@ const BLOCKING_THREADS: usize = 32;
 const SPARE_FILES: u64 = 512;
 
 pub fn serve(settings: &Settings) -> Result<()> {
+    allocator::tune();
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .with_target(false)
@@ -105,6 +107,7 @@ fn open_engine(settings: &Settings, master: MasterKey) -> Result<Engine> {
         stores,
         embedder: Box::new(LocalEmbedder::start()),
         clock: std::env::var_os("MEMORYD_TEST_CLOCK").map_or(Clock::System, |file| Clock::File(file.into())),
-        allow_volatile: settings.allow_volatile,
+        config: settings.engine.clone(),
+        release_memory: allocator::release,
     })?)
 }

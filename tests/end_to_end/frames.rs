@@ -26,6 +26,12 @@ fn a_wrong_type_or_unknown_argument_is_named() {
         let required = match *op {
             "batch" => json!({"ops": []}),
             "import" => json!({"memories": []}),
+            "session.info" | "session.end" => json!({"session": "s"}),
+            "session.prune" => json!({"session": "s", "keep_last": 0}),
+            "link" | "unlink" => json!({"from": "a", "to": "b", "type": "t"}),
+            "index.create" | "index.drop" => json!({"path": "meta.a"}),
+            "similar" => json!({"id": "a"}),
+            "unwatch" => json!({"watch": 1}),
             _ => json!({}),
         };
         wire.refused(op, with(&required, json!({"surprise": 1})), "invalid_request", "`surprise`");

@@ -15,7 +15,8 @@ fn every_field_comes_back_and_unset_ones_are_left_out() {
     });
     let set = |id: &Value| json!({"id": id, "agent": "tester", "created_at": START, "updated_at": START, "version": 1});
     let id = wire.put(&given);
-    assert_eq!(wire.get(json!({"id": id, "with_vector": true})), with(&given, set(&id)));
+    let stored = with(&with(&given, set(&id)), json!({"novelty": "novel"}));
+    assert_eq!(wire.get(json!({"id": id, "with_vector": true})), stored);
     assert_eq!(wire.get(json!({"id": id})).get("vector"), None);
 
     let id = wire.put(json!({"text": "bare", "author": null}));
@@ -252,7 +253,8 @@ fn a_retry_under_a_request_key_gets_the_first_reply_for_a_day() {
     home.connect("someone else").put(&other);
 
     home.set_clock(START + 2 * DAY);
-    eventually("old receipts are dropped", || wire.call("put", &other).get("ok").is_some());
+    wire.ok("maintain", json!({}));
+    wire.put(&other);
 }
 
 #[test]

@@ -16,15 +16,17 @@
 //! # }
 //! ```
 
+mod events;
 mod link;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use memoryd_protocol as protocol;
-use memoryd_protocol::{Hello, Operation, PROTOCOL_VERSION, UserId, frame};
+use memoryd_protocol::{Decode, Hello, Operation, PROTOCOL_VERSION, UserId, Watch, frame};
 use tokio::net::UnixStream;
 
+pub use crate::events::Events;
 use crate::link::Link;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -49,40 +51,64 @@ pub enum Error {
 #[derive(Clone)]
 pub struct Client {
     link: Arc<Link>,
+    /// What it takes to open another connection.
+    origin: Arc<(PathBuf, Hello)>,
     user: Option<UserId>,
+}
+
+async fn dial(socket: &Path) -> Result<UnixStream> {
+    let stream = UnixStream::connect(socket).await.map_err(Error::Connect)?;
+    match stream.peer_cred().map_err(Error::Connect)?.uid() {
+        owner if owner == rustix::process::geteuid().as_raw() => Ok(stream),
+        owner => Err(Error::ForeignDaemon(owner)),
+    }
+}
+
+fn read<T: Decode>(body: &[u8], key: &str) -> Result<T> {
+    Ok(frame::read_reply(body, key).map_err(|error| Error::Unreadable(error.message))??)
 }
 
 impl Client {
     /// Connects, makes sure that this OS user runs the daemon, and says `hello`.
     pub async fn connect(socket: &Path, hello: Hello) -> Result<Self> {
-        let stream = UnixStream::connect(socket).await.map_err(Error::Connect)?;
-        let owner = stream.peer_cred().map_err(Error::Connect)?.uid();
-        if owner != rustix::process::geteuid().as_raw() {
-            return Err(Error::ForeignDaemon(owner));
-        }
-        let client = Self { link: Arc::new(Link::start(stream)), user: None };
-        client.hello(&Hello { protocol: Some(PROTOCOL_VERSION), ..hello }).await?;
-        Ok(client)
+        let origin = Arc::new((socket.to_owned(), Hello { protocol: Some(PROTOCOL_VERSION), ..hello }));
+        let client = Self { link: Arc::new(Link::start(dial(socket).await?)), origin, user: None };
+        client.call(&client.origin.1).await.map(|_| client)
     }
 
     /// A client on the same connection, for another user's memories.
     pub fn for_user(&self, user: UserId) -> Self {
-        Self { link: Arc::clone(&self.link), user: Some(user) }
+        Self { user: Some(user), ..self.clone() }
     }
 
-    pub async fn call<O: Operation>(&self, arguments: &O) -> Result<O::Reply> {
-        let body = self.link.exchange(|id| frame::request(id, self.user.as_ref(), arguments)).await?;
-        Ok(frame::read_reply(&body).map_err(|error| Error::Unreadable(error.message))??)
+    /// Opens a stream of events. Dropping it ends the watch.
+    pub async fn watch(&self, watch: &Watch) -> Result<Events> {
+        let (socket, hello) = &*self.origin;
+        Events::open(dial(socket).await?, hello, self.user.as_ref(), watch).await
     }
+
+    async fn call<O: Operation>(&self, arguments: &O) -> Result<O::Reply> {
+        read(&self.link.exchange(|id| frame::request(id, self.user.as_ref(), arguments)).await?, "ok")
+    }
+}
+
+/// `connect` and `watch` above stand for the operations that belong to a connection.
+macro_rules! method {
+    ($(#[$doc:meta])* hello $($types:tt)*) => {};
+    ($(#[$doc:meta])* watch $($types:tt)*) => {};
+    ($(#[$doc:meta])* unwatch $($types:tt)*) => {};
+    ($(#[$doc:meta])* $method:ident $arguments:ident $reply:ident) => {
+        $(#[$doc])*
+        pub async fn $method(&self, arguments: &protocol::$arguments) -> Result<protocol::$reply> {
+            self.call(arguments).await
+        }
+    };
 }
 
 macro_rules! methods {
     ($($(#[$doc:meta])* $name:literal $method:ident($arguments:ident) -> $reply:ident;)*) => {
         impl Client {
-            $($(#[$doc])*
-            pub async fn $method(&self, arguments: &protocol::$arguments) -> Result<protocol::$reply> {
-                self.call(arguments).await
-            })*
+            $(method! { $(#[$doc])* $method $arguments $reply })*
         }
     };
 }

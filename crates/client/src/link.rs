@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use memoryd_protocol::frame;
 use parking_lot::Mutex;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{mpsc, oneshot};
@@ -76,7 +76,7 @@ async fn receive(mut reader: BufReader<OwnedReadHalf>, waiting: Waiting) {
     }
 }
 
-async fn read_frame(reader: &mut BufReader<OwnedReadHalf>) -> Option<Vec<u8>> {
+pub async fn read_frame(reader: &mut (impl AsyncRead + Unpin)) -> Option<Vec<u8>> {
     let mut header = [0; frame::HEADER_BYTES];
     reader.read_exact(&mut header).await.ok()?;
     let mut body = vec![0; frame::body_length(header).ok()?];

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use memoryd_embed::Embedder;
-use memoryd_protocol::{Code, Error, Id, Name, Result, Tier, UserId};
+use memoryd_protocol::{Code, Digest, Error, Id, Name, Result, Tier, UserId};
 use memoryd_seal::MasterKey;
 use memoryd_store::Backend;
 use parking_lot::Mutex;
@@ -12,10 +12,14 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::store::Store;
+use crate::background::{self, Tasks};
+use crate::cache::Cache;
+use crate::clock::WatchedClock;
+use crate::lifetime::GRACE_MS;
+use crate::store::{Ledger, Store};
 use crate::users::Users;
 use crate::writer::Writer;
-use crate::{Clock, background};
+use crate::{Clock, Config};
 
 pub struct StoreSetup {
     pub backend: Box<dyn Backend>,
@@ -28,8 +32,9 @@ pub struct Setup {
     pub stores: Vec<StoreSetup>,
     pub embedder: Box<dyn Embedder>,
     pub clock: Clock,
-    /// Whether a lasting tier on a volatile backend is meant.
-    pub allow_volatile: bool,
+    pub config: Config,
+    /// Has the allocator give freed RAM back to the system.
+    pub release_memory: fn(),
 }
 
 /// On whose behalf a request is made.
@@ -43,11 +48,20 @@ pub struct Caller {
 pub(crate) struct Core {
     pub stores: Vec<Store>,
     pub users: Users,
+    pub cache: Cache,
     pub embedder: Box<dyn Embedder>,
-    pub clock: Clock,
+    pub clock: WatchedClock,
+    pub config: Config,
+    /// Of those settings, for agendas to tell whether they have changed.
+    pub retention_digest: Digest,
+    pub compression_digest: Digest,
+    pub release_memory: fn(),
     pub last_id: Mutex<Id>,
-    /// Sent when a commit leaves texts to embed.
-    pub backlog_grew: watch::Sender<()>,
+    pub tasks: Tasks,
+    /// Sent when a commit leaves work for the model.
+    pub work_arrived: watch::Sender<()>,
+    /// Sent after every commit.
+    pub committed: watch::Sender<()>,
     pub stopping: CancellationToken,
     pub started: Instant,
 }
@@ -57,6 +71,23 @@ impl Core {
     pub fn store_of(&self, tier: Tier) -> usize {
         self.stores.iter().position(|store| store.tiers.contains(&tier)).unwrap_or(0)
     }
+
+    /// What belongs to a user and to no tier is kept with the longest-lived one.
+    pub fn store_of_preferences(&self) -> usize {
+        self.store_of(Tier::User)
+    }
+
+    pub fn home_store(&self) -> &Store {
+        &self.stores[self.store_of_preferences()]
+    }
+
+    /// Everyone who has written, in the order of their names.
+    pub fn all_users(&self) -> Vec<UserId> {
+        let mut users: Vec<_> = self.stores.iter().flat_map(|store| store.users_with(|_| true)).collect();
+        users.sort_by(|a, b| a.as_str().cmp(b.as_str()));
+        users.dedup();
+        users
+    }
 }
 
 #[derive(Clone)]
@@ -64,36 +95,48 @@ pub struct Engine {
     pub(crate) core: Arc<Core>,
     /// One for each store.
     pub(crate) writers: Arc<[Writer]>,
-    tasks: TaskTracker,
+    running: TaskTracker,
 }
 
 impl Engine {
     /// Blocks while it reads the stores, and must be called within a tokio runtime.
-    pub fn open(setup: Setup) -> Result<Self> {
-        if !setup.allow_volatile {
-            setup.stores.iter().try_for_each(check_durability)?;
+    pub fn open(Setup { stores, embedder, clock, config, release_memory }: Setup) -> Result<Self> {
+        if !config.allow_volatile {
+            stores.iter().try_for_each(check_durability)?;
         }
-        let (mut stores, mut starts) = (Vec::new(), Vec::new());
-        for store in setup.stores {
-            let (store, head, ledger) = Store::open(store)?;
-            stores.push(store);
-            starts.push((head, ledger));
+        let stores = stores.into_iter().map(|store| Store::open(store, config.compression));
+        let (stores, ledgers): (Vec<Store>, Vec<Ledger>) = stores.collect::<Result<_>>()?;
+
+        let retention_digest = Digest::of(&config.retention);
+        let sightings = ledgers.iter().map(|ledger| ledger.clock);
+        let mut sighting = sightings.max_by_key(|sighting| sighting.last_seen).unwrap_or_default();
+        if ledgers.iter().any(|ledger| ledger.retention.is_some_and(|old| old != retention_digest)) {
+            // A shorter retention hides old memories at once, and their hour of grace starts only now.
+            sighting.retention_held_until = sighting.retention_held_until.max(clock.now() + GRACE_MS);
         }
         let core = Arc::new(Core {
             stores,
             users: Users::default(),
-            embedder: setup.embedder,
-            clock: setup.clock,
-            last_id: Mutex::new(starts.iter().map(|(_, ledger)| ledger.last_id).max().unwrap_or_default()),
-            backlog_grew: watch::Sender::new(()),
+            cache: Cache::new(&config),
+            embedder,
+            clock: WatchedClock::new(clock, sighting),
+            retention_digest,
+            compression_digest: Digest::of(&config.compression),
+            config,
+            release_memory,
+            last_id: Mutex::new(ledgers.iter().map(|ledger| ledger.last_id).max().unwrap_or_default()),
+            tasks: Tasks::default(),
+            work_arrived: watch::Sender::new(()),
+            committed: watch::Sender::new(()),
             stopping: CancellationToken::new(),
             started: Instant::now(),
         });
-        let writers = starts.into_iter().enumerate();
-        let writers =
-            writers.map(|(store, (head, ledger))| Writer::start(Arc::clone(&core), store, head, ledger));
-        let engine = Self { writers: writers.collect(), core, tasks: TaskTracker::new() };
-        background::start(&engine, &engine.tasks);
+        let writers = ledgers
+            .into_iter()
+            .enumerate()
+            .map(|(store, ledger)| Writer::start(Arc::clone(&core), store, ledger));
+        let engine = Self { writers: writers.collect(), core, running: TaskTracker::new() };
+        background::start(&engine, &engine.running);
         Ok(engine)
     }
 
@@ -105,8 +148,11 @@ impl Engine {
     /// Waits for the background tasks and the writers. The stores close when the last clone is dropped.
     pub async fn stop(self) {
         self.begin_stopping();
-        self.tasks.close();
-        self.tasks.wait().await;
+        self.running.close();
+        self.running.wait().await;
+        if let Err(error) = self.save_loaded_users().await {
+            tracing::warn!(%error, "use counts and index snapshots could not be saved");
+        }
         for writer in self.writers.iter() {
             writer.stop().await;
         }

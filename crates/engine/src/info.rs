@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use memoryd_embed::{Embedder, State};
 use memoryd_protocol::{
-    DaemonInfo, ModelInfo, ModelState, PROTOCOL_VERSION, Result, Settle, Settled, Tier, TierInfo, UserId,
+    DaemonInfo, ModelInfo, ModelState, PROTOCOL_VERSION, RamInfo, Result, Settle, Settled, Tier, TierInfo,
+    UserId,
 };
 use tokio::time::{Instant, timeout_at};
 
 use crate::Engine;
 use crate::read::Reader;
+use crate::users::resident_mb;
 
 fn model_info(embedder: &dyn Embedder) -> ModelInfo {
     let (state, detail) = match embedder.state() {
@@ -48,21 +50,40 @@ fn describe(Reader { core, user }: &Reader<'_>) -> Result<DaemonInfo> {
         expired: index.table().stored() as u64 - visible.len(),
         model: model_info(&*core.embedder),
         tiers: Tier::ALL.iter().map(tier_info).collect(),
+        tasks: core.tasks.describe(),
+        ram: RamInfo {
+            resident_mb: resident_mb(),
+            limit_mb: core.config.memory_limit_mb,
+            cached_bytes: core.cache.bytes(),
+        },
     })
+}
+
+/// How many texts await embedding, and whether discoveries await being detected or judged.
+fn outstanding(Reader { core, user }: &Reader<'_>) -> Result<(u64, bool)> {
+    let index = user.index.read();
+    let is_detecting = core.embedder.state() == State::Ready && core.turns_to_detect(&user.id).is_some();
+    Ok((
+        index.unembedded(&index.table().visible(core.clock.now())).len(),
+        is_detecting || !index.table().unjudged().is_empty(),
+    ))
 }
 
 impl Engine {
     pub async fn info(&self, user: &UserId) -> Result<DaemonInfo> {
-        self.read(&self.core.user(user).await?, describe).await
+        self.read(&self.user(user).await?, describe).await
     }
 
     pub async fn settle(&self, user: &UserId, settle: Settle) -> Result<Settled> {
         let deadline = Instant::now() + Duration::from_millis(settle.timeout_ms());
-        let user = self.core.user(user).await?;
+        let user = self.user(user).await?;
         let mut commits = user.awaited.subscribe();
         loop {
-            let unembedded = self.read(&user, describe).await?.unembedded;
-            if unembedded == 0 || Instant::now() >= deadline || self.core.stopping.is_cancelled() {
+            let (unembedded, has_discoveries_to_come) = self.read(&user, outstanding).await?;
+            if (unembedded == 0 && !has_discoveries_to_come)
+                || Instant::now() >= deadline
+                || self.core.stopping.is_cancelled()
+            {
                 return Ok(Settled { unembedded });
             }
             self.core.stopping.run_until_cancelled(timeout_at(deadline, commits.changed())).await;

@@ -5,23 +5,31 @@
 //! then opens its records through a `vault`.
 
 mod agenda;
-mod awaited;
 mod background;
+mod cache;
 mod clock;
 mod commit;
+mod config;
+mod context;
+mod discovery;
 mod engine;
 mod failure;
 mod info;
 mod lifetime;
+mod policy;
 mod read;
 mod record;
 mod store;
 mod transaction;
 mod users;
 mod vault;
+mod verify;
+mod watch;
 mod write;
 mod writer;
 
 pub use clock::Clock;
+pub use config::{Config, Retention};
 pub use engine::{Caller, Engine, Setup, StoreSetup};
+pub use watch::Watcher;
 pub use write::{Prepared, Write};

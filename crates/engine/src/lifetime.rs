@@ -1,16 +1,15 @@
 //! When a memory is hidden, and when its space is freed.
 
-use memoryd_index::{Row, Table};
-use memoryd_protocol::{Fields, LATEST_TIME, Memory, Millis, Tier};
+use memoryd_index::{Ending, Row, Table, Timeline};
+use memoryd_protocol::{Fields, LATEST_TIME, Memory, Millis};
+
+use crate::policy::Policy;
 
 pub const HOUR_MS: Millis = 60 * 60 * 1000;
+pub const DAY_MS: Millis = 24 * HOUR_MS;
 
-/// What retention hides is kept a while longer, so that a wrong clock does not destroy it at once.
-const RETENTION_GRACE_MS: Millis = HOUR_MS;
-
-fn retention_ms(tier: Tier) -> Option<Millis> {
-    (tier == Tier::Working).then_some(HOUR_MS)
-}
+/// What retention hides is kept this much longer, so that a mistake in a setting can be undone.
+pub const GRACE_MS: Millis = HOUR_MS;
 
 /// The deadline that a write asks for, as an absolute time.
 pub fn requested_expiry(fields: &Fields, now: Millis) -> Option<Millis> {
@@ -18,21 +17,29 @@ pub fn requested_expiry(fields: &Fields, now: Millis) -> Option<Millis> {
     by_ttl.or(fields.content.expires_at)
 }
 
-/// A memory's own TTL overrides its tier's retention. A pin exempts it from retention only.
-pub fn hidden_at(memory: &Memory, written_at: Millis) -> Option<Millis> {
-    let by_retention = retention_ms(memory.tier).filter(|_| memory.content.pinned != Some(true));
-    memory.content.expires_at.or(by_retention.map(|retention_ms| written_at + retention_ms))
+/// A memory's own TTL overrides its tier's retention, and its collection's age bounds both.
+/// A pin exempts it from all but its TTL.
+pub fn deadline(memory: &Memory, written_at: Millis, policy: &Policy) -> Option<(Millis, Ending)> {
+    let by_ttl = memory.content.expires_at.map(|expires_at| (expires_at, Ending::Ttl));
+    if memory.content.pinned == Some(true) {
+        return by_ttl;
+    }
+    let after = |ms: u64| written_at.saturating_add_unsigned(ms).min(LATEST_TIME);
+    let by_retention = policy.retention.of(memory.tier).map(|ms| (after(ms as u64), Ending::Retention));
+    let by_age =
+        policy.collection(memory.tier, &memory.collection).max_age_ms.map(|ms| (after(ms), Ending::MaxAge));
+    by_ttl.or(by_retention).into_iter().chain(by_age).min_by_key(|(time, _)| *time)
 }
 
-pub fn freed_at(row: &Row) -> Option<Millis> {
-    row.expires_at().or(row.books.hidden_at.map(|hidden_at| hidden_at + RETENTION_GRACE_MS))
-}
-
-pub fn next_to_free(table: &Table) -> Option<Millis> {
-    [true, false].into_iter().filter_map(|by_ttl| freed_at(table.by_deadline(by_ttl).next()?)).min()
-}
-
-pub fn due_to_free(table: &Table, now: Millis) -> impl Iterator<Item = &Row> {
-    let is_due = move |row: &&Row| freed_at(row).is_some_and(|freed_at| freed_at <= now);
-    [true, false].into_iter().flat_map(move |by_ttl| table.by_deadline(by_ttl).take_while(is_due))
+/// The memories along a timeline, each with the time at which a background task should act on it.
+pub fn schedule<'a>(
+    table: &'a Table,
+    timeline: Timeline,
+    policy: &Policy,
+) -> impl Iterator<Item = (Millis, &'a Row)> + use<'a> {
+    let changed_at = policy.preferences.ages_changed_at;
+    let acts_at = move |time: Millis| {
+        if timeline == Timeline::Retention { time.max(changed_at) + GRACE_MS } else { time }
+    };
+    table.along(timeline).map(move |(time, row)| (acts_at(time), row))
 }

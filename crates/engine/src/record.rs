@@ -1,13 +1,18 @@
 //! What is stored of a memory, before sealing.
 
-use memoryd_index::{Bookkeeping, Codes, Pick, Row, Terms};
-use memoryd_protocol::{Content, Digest, Memory, Millis, Result, Tier, Vector, frame, reply};
+use std::borrow::Cow;
+
+use memoryd_index::{Bookkeeping, Codes, Entry, Pick, Row, Terms, Vectors, at_path};
+use memoryd_protocol::{
+    Content, Digest, Memory, Millis, Novelty, Raw, Result, Tier, Vector, frame, limits, reply,
+};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::lifetime;
+use crate::policy::Policy;
 
-/// A larger value has a record of its own, which loading an index does not read.
+/// A larger value has a record of its own, which is read only when it is wanted.
 const INLINE_VALUE_BYTES: usize = 4096;
 
 /// A longer text takes the model so long that no recall waits for it.
@@ -26,9 +31,16 @@ reply! {
         /// Of the import line that it came from.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub source: Option<Digest>,
+        pub bytes: u64,
         pub has_large_value: bool,
         /// The size of the caller's vector, or 0.
         pub dimensions: u64,
+        /// Present while its `novelty` is a first guess.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub unjudged: Option<bool>,
+        /// The `due_at` that a `due` event has been sent for.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub announced: Option<Millis>,
     }
 }
 
@@ -44,17 +56,34 @@ pub fn content_digest(tier: Tier, collection: &str, content: &Content) -> Option
     })
 }
 
+/// Every text within `raw`, however deep, but for the keys of maps.
+fn gather_texts<'a>(raw: Raw<'a>, texts: &mut Vec<&'a str>) {
+    texts.extend(raw.as_str());
+    let is_map = raw.entries().next().is_some();
+    raw.children()
+        .skip(usize::from(is_map))
+        .step_by(1 + usize::from(is_map))
+        .for_each(|child| gather_texts(child, texts));
+}
+
 impl Record {
-    /// `memory` is whole, with its value and vector.
-    pub fn new(memory: Memory, stamp: u64, written_at: Millis, source: Option<Digest>) -> Self {
+    /// `memory` is whole, with its value and vector. It takes the place of `old`, if there is one.
+    pub fn new(mut memory: Memory, stamp: u64, written_at: Millis, old: Option<&Row>) -> Self {
         let content = &memory.content;
+        let content_digest = content_digest(memory.tier, &memory.collection, content);
+        let same = old.filter(|old| old.books.content == content_digest);
+        let is_discovery = memory.tier == Tier::Discovery;
+        memory.novelty = is_discovery.then(|| same.and_then(|same| same.novelty).unwrap_or(Novelty::Novel));
         Self {
             stamp,
             written_at,
-            content_digest: content_digest(memory.tier, &memory.collection, content),
-            source,
+            content_digest,
+            source: old.and_then(|old| old.books.source),
+            bytes: content.size() as u64,
             has_large_value: content.value.as_ref().is_some_and(|value| value.size() > INLINE_VALUE_BYTES),
             dimensions: content.vector.as_ref().map_or(0, |vector| vector.components().len() as u64),
+            unjudged: (is_discovery && same.is_none_or(|same| same.books.is_unjudged)).then_some(true),
+            announced: old.filter(|old| old.books.is_announced).and_then(Row::due_at),
             memory,
         }
     }
@@ -63,33 +92,66 @@ impl Record {
         Pick { id: self.memory.id, tier: self.memory.tier, stamp: self.stamp }
     }
 
-    /// What the daemon embeds, if anything. Questions name people, so the author goes first.
-    pub fn text_to_embed(&self) -> Option<String> {
-        let content = &self.memory.content;
-        let text =
-            content.searchable_text().filter(|_| content.model.is_none() && content.embed != Some(false))?;
-        Some(content.author.as_ref().map_or_else(|| text.to_owned(), |author| format!("{author}: {text}")))
+    fn is_searchable(&self, policy: &Policy) -> bool {
+        policy.collection(self.memory.tier, &self.memory.collection).searchable
     }
 
-    pub fn row(&self) -> Row {
-        let to_embed = self.text_to_embed();
+    /// Its text, and that at the paths with a text index. This and what follows need its value, if
+    /// the policy indexes values.
+    pub fn searched_text(&self, policy: &Policy) -> Option<Cow<'_, str>> {
+        let mut texts = Vec::from_iter(self.memory.content.searchable_text());
+        policy
+            .text_paths
+            .iter()
+            .filter_map(|path| at_path(&self.memory, path))
+            .for_each(|raw| gather_texts(raw, &mut texts));
+        let mut text = match texts[..] {
+            [one] => Cow::Borrowed(one),
+            _ => Cow::Owned(texts.join("\n")),
+        };
+        if text.len() > limits::TEXT_BYTES {
+            text = Cow::Owned(text[..text.floor_char_boundary(limits::TEXT_BYTES)].to_owned());
+        }
+        Some(text).filter(|text| !text.trim().is_empty() && self.is_searchable(policy))
+    }
+
+    /// What the daemon embeds, if anything. Questions name people, so the author goes first.
+    pub fn text_to_embed(&self, policy: &Policy) -> Option<String> {
+        let content = &self.memory.content;
+        let text =
+            self.searched_text(policy).filter(|_| content.model.is_none() && content.embed != Some(false))?;
+        Some(content.author.as_ref().map_or_else(|| text.to_string(), |author| format!("{author}: {text}")))
+    }
+
+    pub fn row(&self, policy: &Policy) -> Row {
+        let to_embed = self.text_to_embed(policy);
+        let (hidden_at, ending) = lifetime::deadline(&self.memory, self.written_at, policy).unzip();
         let books = Bookkeeping {
             stamp: self.stamp,
-            hidden_at: lifetime::hidden_at(&self.memory, self.written_at),
+            written_at: self.written_at,
+            hidden_at,
+            ending: ending.unwrap_or_default(),
             content: self.content_digest,
             source: self.source,
             embeds: to_embed.as_ref().map(Digest::of),
             is_long: to_embed.is_some_and(|text| text.len() > LONG_TEXT_BYTES),
             dimensions: self.dimensions as u32,
+            bytes: self.bytes as u32,
+            is_unsearchable: !self.is_searchable(policy),
+            is_unjudged: self.unjudged.is_some(),
+            is_announced: self.announced.is_some() && self.announced == self.memory.content.due_at,
         };
-        Row::new(&self.memory, books)
+        Row::new(&self.memory, books, &policy.field_paths)
     }
 
-    pub fn terms(&self) -> Terms {
-        let content = &self.memory.content;
-        content
-            .searchable_text()
-            .map_or_else(Terms::default, |text| Terms::of_memory(content.author.as_deref(), text))
+    pub fn terms(&self, policy: &Policy) -> Terms {
+        let author = self.memory.content.author.as_deref();
+        self.searched_text(policy).map_or_else(Terms::default, |text| Terms::of_memory(author, &text))
+    }
+
+    /// Without its vectors.
+    pub fn entry(&self, policy: &Policy) -> Entry {
+        Entry { row: self.row(policy), terms: self.terms(policy), vectors: Vectors::None }
     }
 }
 
@@ -104,8 +166,8 @@ pub struct VectorRecord {
 enum Form {
     /// The MessagePack that the caller sent.
     Own(ByteBuf),
-    /// Little-endian 32-bit floats.
-    Pieces(Vec<ByteBuf>),
+    /// The digest of the text, and little-endian 32-bit floats.
+    Pieces(Digest, Vec<ByteBuf>),
 }
 
 impl VectorRecord {
@@ -113,20 +175,24 @@ impl VectorRecord {
         Self { model: model.into(), form: Form::Own(ByteBuf::from(frame::to_bytes(vector))) }
     }
 
-    pub fn embedded(model: &str, pieces: &[Vec<f32>]) -> Self {
+    pub fn embedded(model: &str, text: Digest, pieces: &[Vec<f32>]) -> Self {
         let bytes =
             |piece: &Vec<f32>| ByteBuf::from(piece.iter().flat_map(|x| x.to_le_bytes()).collect::<Vec<u8>>());
-        Self { model: model.into(), form: Form::Pieces(pieces.iter().map(bytes).collect()) }
+        Self { model: model.into(), form: Form::Pieces(text, pieces.iter().map(bytes).collect()) }
     }
 
-    pub fn is_own(&self) -> bool {
-        matches!(self.form, Form::Own(_))
+    /// Whether `row` is to be searched by these. The daemon's are good only for their own text and model.
+    pub fn suits(&self, row: &Row, our_model: &str) -> bool {
+        match self.form {
+            Form::Own(_) => !row.books.is_unsearchable,
+            Form::Pieces(text, _) => row.books.embeds == Some(text) && self.model == our_model,
+        }
     }
 
     pub fn own_vector(&self) -> Result<Option<Vector>> {
         match &self.form {
             Form::Own(bytes) => frame::from_bytes(bytes).map(Some),
-            Form::Pieces(_) => Ok(None),
+            Form::Pieces(..) => Ok(None),
         }
     }
 
@@ -135,7 +201,7 @@ impl VectorRecord {
             |bytes: &ByteBuf| bytes.as_chunks().0.iter().map(|x| f32::from_le_bytes(*x).into()).collect();
         match &self.form {
             Form::Own(_) => Ok(self.own_vector()?.iter().map(Vector::components).collect()),
-            Form::Pieces(pieces) => Ok(pieces.iter().map(floats).collect()),
+            Form::Pieces(_, pieces) => Ok(pieces.iter().map(floats).collect()),
         }
     }
 

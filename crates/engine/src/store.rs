@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use memoryd_protocol::{Code, Error, Id, Result, Tier, UserId, reply};
-use memoryd_seal::{Keyring, MasterKey};
+use memoryd_protocol::{Code, Digest, Error, Id, Result, Tier, UserId, reply};
+use memoryd_seal::{Compression, Keyring, MasterKey};
 use memoryd_store::{Backend, Batch, Bytes, Head, Outcome};
 use parking_lot::{Mutex, RwLock};
 
 use crate::StoreSetup;
 use crate::agenda::Agenda;
+use crate::clock::Sighting;
 use crate::failure::{corrupt, from_store};
 use crate::vault::{self, AGENDAS, Vault};
 
@@ -25,11 +26,19 @@ reply! {
         /// The change log is trimmed up to this revision once enough has been sealed since.
         pub trim_mark: u64,
         pub seals_at_trim_mark: u64,
+        pub clock: Sighting,
+        /// Of the retention settings at the last commit.
+        pub retention: Option<Digest>,
     }
 }
 
 pub struct Store {
     pub backend: Box<dyn Backend>,
+    /// Tells it from any other store, and from a volatile one's earlier lives.
+    pub id: u32,
+    /// The last commit that the indexes have.
+    pub head: Mutex<Head>,
+    compression: Compression,
     pub tiers: Vec<Tier>,
     pub master: MasterKey,
     pub keyring: RwLock<Arc<Keyring>>,
@@ -40,7 +49,7 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn open(setup: StoreSetup) -> Result<(Self, Head, Ledger)> {
+    pub fn open(setup: StoreSetup, compression: Compression) -> Result<(Self, Ledger)> {
         let StoreSetup { backend, tiers, master } = setup;
         let keyring = match backend.keyring().map_err(from_store)? {
             Some(wrapped) => Keyring::unwrap(&wrapped, &master)
@@ -66,8 +75,23 @@ impl Store {
                 ),
             ));
         }
+        let [a, b, c, d, ..] = keyring.store().hash(b"");
+        let (id, head) = (u32::from_be_bytes([a, b, c, d]), Mutex::new(head));
         let (keyring, agendas) = (RwLock::new(Arc::new(keyring)), Mutex::new(agendas));
-        Ok((Self { backend, tiers, master, keyring, agendas, in_step: RwLock::new(true) }, head, ledger))
+        Ok((
+            Self {
+                backend,
+                id,
+                head,
+                compression,
+                tiers,
+                master,
+                keyring,
+                agendas,
+                in_step: RwLock::new(true),
+            },
+            ledger,
+        ))
     }
 
     /// `None` until the user has written here.
@@ -77,7 +101,16 @@ impl Store {
 
     pub fn vault_under(&self, keyring: &Keyring, user: &UserId) -> Option<Vault<'_>> {
         let prefix = keyring.prefix(user.as_str());
-        Some(Vault { backend: &*self.backend, prefix, keys: Arc::clone(keyring.user(&prefix)?) })
+        Some(Vault {
+            backend: &*self.backend,
+            prefix,
+            keys: Arc::clone(keyring.user(&prefix)?),
+            compression: self.compression,
+        })
+    }
+
+    pub fn agenda(&self, user: &UserId) -> Option<Agenda> {
+        self.agendas.lock().get(user).cloned()
     }
 
     /// The users whose agendas pass `is_wanted`.

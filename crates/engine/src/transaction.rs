@@ -4,37 +4,42 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use memoryd_index::{Index, Row, Table};
-use memoryd_protocol::{Digest, FullKey, Id, Memory, Millis, Name, Result, Tier, text_enum};
-use memoryd_store::Bytes;
+use memoryd_protocol::{Digest, EventType, FullKey, Id, Millis, Name, Result};
 use parking_lot::RwLockReadGuard;
 
+use crate::agenda::Agenda;
 use crate::engine::Core;
 use crate::failure::corrupt;
+use crate::policy::Policy;
 use crate::record::{Record, VectorRecord};
 use crate::store::Store;
 use crate::users::User;
-use crate::vault::Parts;
+use crate::vault::{Parts, Shelf};
 use crate::write::Receipt;
 
-text_enum! {
-    pub enum Cause {
-        Put = "put",
-        Delete = "delete",
-        Expire = "expire",
-    }
+/// Why a memory is removed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Removal {
+    /// On purpose, which takes the findings detected in it too.
+    Delete,
+    /// By `session.prune` or `session.end`, or to make way for an import.
+    Clear,
+    Expire,
+    Evict,
 }
 
 pub struct Change {
-    pub cause: Cause,
     /// The new row, or the one that is removed.
     pub row: Row,
-    /// The whole new memory; `None` for a removal.
-    pub record: Option<Record>,
+    /// The whole new memory, or why there is none.
+    pub outcome: Result<Record, Removal>,
+    /// `None` for bookkeeping that no watcher needs.
+    pub event: Option<EventType>,
 }
 
 impl Change {
     pub fn size(&self) -> usize {
-        self.record.as_ref().map_or(0, |record| record.memory.content.size())
+        self.outcome.as_ref().map_or(0, |record| record.bytes as usize)
     }
 }
 
@@ -45,11 +50,14 @@ pub struct Embedded {
     pub vectors: VectorRecord,
 }
 
-pub struct ReceiptSweep {
-    /// The backend keys of the receipts to drop.
-    pub old: Vec<Bytes>,
-    pub oldest_kept: Option<Millis>,
+impl Embedded {
+    pub fn suits(&self, row: Option<&Row>) -> bool {
+        row.is_some_and(|row| row.books.embeds == Some(self.text))
+    }
 }
+
+/// Progress that a background task wants in the agenda.
+type Note = Box<dyn Fn(&mut Agenda)>;
 
 /// What one group of writes has done to one user.
 pub struct Staged {
@@ -62,7 +70,13 @@ pub struct Staged {
     pub embedded: Vec<Embedded>,
     /// New receipts, by request key.
     pub receipts: HashMap<Name, Receipt>,
-    pub receipt_sweep: Option<ReceiptSweep>,
+    /// Records that the index does not follow, in plain. `None` deletes.
+    pub records: HashMap<(Shelf, Id), Option<Vec<u8>>>,
+    /// Records sealed again with the same content.
+    pub resealed: Vec<(Shelf, Id, memoryd_store::Bytes)>,
+    /// Each with how many changes came before it.
+    pub ended_sessions: Vec<(usize, Name)>,
+    pub notes: Vec<Note>,
 }
 
 impl Staged {
@@ -74,13 +88,36 @@ impl Staged {
             rows: Table::default(),
             embedded: Vec::new(),
             receipts: HashMap::default(),
-            receipt_sweep: None,
+            records: HashMap::default(),
+            resealed: Vec::new(),
+            ended_sessions: Vec::new(),
+            notes: Vec::new(),
         }
+    }
+
+    /// Whether it has anything to commit, the agenda apart.
+    pub fn has_records(&self) -> bool {
+        let lengths = [
+            self.changes.len(),
+            self.embedded.len(),
+            self.receipts.len(),
+            self.records.len(),
+            self.resealed.len(),
+        ];
+        lengths != [0; 5] || !self.ended_sessions.is_empty()
+    }
+
+    /// Whether it adds nothing that a nearly full disk should refuse.
+    pub fn only_deletes(&self) -> bool {
+        self.changes.iter().all(|change| change.event != Some(EventType::Put))
+            && self.records.values().all(Option::is_none)
+            && self.embedded.is_empty()
+            && self.resealed.is_empty()
     }
 
     fn push(&mut self, change: Change) {
         self.rows.remove(change.row.id);
-        if change.record.is_some() {
+        if change.outcome.is_ok() {
             self.rows.push(change.row.clone());
         }
         self.latest.insert(change.row.id, self.changes.len());
@@ -93,10 +130,13 @@ pub struct Transaction<'a> {
     pub core: &'a Core,
     pub store: &'a Store,
     pub index: RwLockReadGuard<'a, Index>,
+    pub policy: Arc<Policy>,
     pub staged: &'a mut Staged,
     pub now: Millis,
     /// The revision that the commit will have.
     pub stamp: u64,
+    /// The changes before this position have had their consequences.
+    pub finished: usize,
 }
 
 impl Transaction<'_> {
@@ -106,6 +146,7 @@ impl Transaction<'_> {
 
     /// Undoes the changes to memories since `mark`. All else is staged by steps that cannot then fail.
     pub fn roll_back(&mut self, mark: usize) {
+        self.finished = self.finished.min(mark);
         if mark < self.mark() {
             let changes = std::mem::take(&mut self.staged.changes);
             (self.staged.latest, self.staged.rows) = Default::default();
@@ -113,12 +154,31 @@ impl Transaction<'_> {
         }
     }
 
-    fn rows<'t, I>(&'t self, find: impl Fn(&'t Table) -> I) -> impl Iterator<Item = &'t Row>
+    /// What the changes so far bring with them: evictions, and the end of links to what is gone.
+    pub fn finish(&mut self) -> Result<()> {
+        self.keep_bounds(self.finished)?;
+        while self.finished < self.mark() {
+            let change = &self.staged.changes[self.finished];
+            self.finished += 1;
+            if let (Err(removal), None) = (&change.outcome, self.staged.rows.slot(change.row.id)) {
+                self.cut_links_to(change.row.id, *removal == Removal::Delete)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What `find` finds in the memories as they now are.
+    pub fn rows<'t, I>(&'t self, find: impl Fn(&'t Table) -> I) -> impl Iterator<Item = &'t Row>
     where
         I: IntoIterator<Item = &'t Row>,
     {
         let unchanged = |row: &&Row| !self.staged.latest.contains_key(&row.id);
         find(&self.staged.rows).into_iter().chain(find(self.index.table()).into_iter().filter(unchanged))
+    }
+
+    /// Whether this transaction's store is the one that holds `row`.
+    pub fn is_here(&self, row: &Row) -> bool {
+        self.store.tiers.contains(&row.tier)
     }
 
     pub fn by_id(&self, id: Id) -> Option<Row> {
@@ -129,38 +189,24 @@ impl Transaction<'_> {
         self.rows(|table| table.by_key(key)).next().cloned()
     }
 
-    pub fn visible_by_content(&self, digest: &Digest) -> Option<Row> {
-        self.rows(|table| table.by_content(digest)).find(|row| row.is_visible(self.now)).cloned()
-    }
-
-    pub fn has_visible_from(&self, source: &Digest) -> bool {
-        self.rows(|table| table.by_source(source)).any(|row| row.is_visible(self.now))
-    }
-
-    /// A visible memory of the collection, other than `except`, that has a caller's vector.
-    pub fn any_with_own_vector(&self, tier: Tier, collection: &Name, except: Id) -> Option<&Row> {
-        let mut rows = self.rows(|table| table.with_own_vector(tier, collection));
-        rows.find(|row| row.id != except && row.is_visible(self.now))
-    }
-
     /// `row` if it is visible. A hidden one is removed now, to free its key and its id.
     pub fn visible(&mut self, row: Option<Row>) -> Option<Row> {
         let row = row?;
         if row.is_visible(self.now) {
             return Some(row);
         }
-        self.remove(row, Cause::Expire);
+        self.remove(row, Removal::Expire);
         None
     }
 
-    pub fn read(&self, id: Id, parts: Parts) -> Result<Memory> {
+    pub fn read(&self, id: Id, parts: Parts) -> Result<Record> {
         let record = match self.staged.latest.get(&id) {
-            Some(&position) => self.staged.changes[position].record.clone(),
+            Some(&position) => self.staged.changes[position].outcome.as_ref().ok().cloned(),
             None => {
                 self.store.vault(&self.staged.user.id).map_or(Ok(None), |vault| vault.record(id, parts))?
             }
         };
-        record.map(|record| record.memory).ok_or_else(|| corrupt(format_args!("memory {id} is missing")))
+        record.ok_or_else(|| corrupt(format_args!("memory {id} is missing")))
     }
 
     pub fn new_id(&self) -> Id {
@@ -169,11 +215,37 @@ impl Transaction<'_> {
         *last
     }
 
-    pub fn put(&mut self, record: Record) {
-        self.staged.push(Change { cause: Cause::Put, row: record.row(), record: Some(record) });
+    pub fn put(&mut self, record: Record, event: Option<EventType>) {
+        self.staged.push(Change { row: record.row(&self.policy), outcome: Ok(record), event });
     }
 
-    pub fn remove(&mut self, row: Row, cause: Cause) {
-        self.staged.push(Change { cause, row, record: None });
+    /// Changes what the daemon keeps of a memory. Its version, times and retention stay.
+    pub fn touch<T>(
+        &mut self,
+        id: Id,
+        event: Option<EventType>,
+        edit: impl FnOnce(&mut Record) -> T,
+    ) -> Result<T> {
+        let mut record = Record { stamp: self.stamp, ..self.read(id, Parts::ALL)? };
+        let edited = edit(&mut record);
+        self.put(record, event);
+        Ok(edited)
+    }
+
+    pub fn remove(&mut self, row: Row, removal: Removal) {
+        let event = match removal {
+            Removal::Delete | Removal::Clear => EventType::Delete,
+            Removal::Expire => EventType::Expire,
+            Removal::Evict => EventType::Evict,
+        };
+        self.staged.push(Change { row, outcome: Err(removal), event: Some(event) });
+    }
+
+    pub fn set_record(&mut self, shelf: Shelf, name: Id, plain: Option<Vec<u8>>) {
+        self.staged.records.insert((shelf, name), plain);
+    }
+
+    pub fn note(&mut self, note: impl Fn(&mut Agenda) + 'static) {
+        self.staged.notes.push(Box::new(note));
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use memoryd_protocol::{Decode, Id, Result, frame};
-use memoryd_seal::{Keys, Prefix};
+use memoryd_protocol::{Decode, Error, Id, Result, frame};
+use memoryd_seal::{Compression, Keys, Prefix};
 use memoryd_store::{Backend, Bytes};
 use serde::Serialize;
 
@@ -14,15 +14,28 @@ use crate::record::{Record, VectorRecord};
 pub const AGENDAS: &[u8] = b"u";
 const USER_DATA: &[u8] = b"d";
 
-const SCAN_PAGE: usize = 512;
+const SCAN_PAGE: usize = 256;
 
-#[derive(Clone, Copy)]
+/// A kind of record. On its shelf, each has a name of 16 bytes: most often a memory's id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(u8)]
 pub enum Shelf {
     Fields = b'm',
     LargeValue = b'l',
     Vectors = b'v',
     Receipts = b'r',
+    Preferences = b'p',
+    Usage = b'a',
+    Snapshot = b'i',
+}
+
+impl Shelf {
+    pub const OF_MEMORIES: [Self; 3] = [Self::Fields, Self::LargeValue, Self::Vectors];
+}
+
+/// The name of a record that is numbered, or alone on its shelf as number 0.
+pub fn numbered(number: u64) -> Id {
+    Id::from_bytes(u128::from(number).to_be_bytes())
 }
 
 /// What to read besides a memory's small fields.
@@ -35,8 +48,8 @@ pub struct Parts {
 impl Parts {
     pub const ALL: Self = Self { value: true, vector: true };
 
-    pub fn of_reply(with_vector: Option<bool>) -> Self {
-        Self { value: true, vector: with_vector == Some(true) }
+    pub fn value_if(value: bool) -> Self {
+        Self { value, vector: false }
     }
 }
 
@@ -57,7 +70,7 @@ pub fn scan(
 }
 
 pub fn seal(keys: &Keys, key: &[u8], value: &impl Serialize) -> Bytes {
-    Bytes::from(keys.seal(key, &frame::to_bytes(value)).into_bytes())
+    Bytes::from(keys.seal(key, &frame::to_bytes(value), Compression::default()).into_bytes())
 }
 
 fn unseal(keys: &Keys, key: &[u8], sealed: &[u8]) -> Result<Vec<u8>> {
@@ -65,7 +78,7 @@ fn unseal(keys: &Keys, key: &[u8], sealed: &[u8]) -> Result<Vec<u8>> {
 }
 
 /// A decoder's message could quote the record, and this error may be logged.
-fn unreadable<E>(_: E) -> memoryd_protocol::Error {
+pub fn unreadable<E>(_: E) -> Error {
     corrupt("a record is in no known form")
 }
 
@@ -73,10 +86,15 @@ pub fn open<T: Decode>(keys: &Keys, key: &[u8], sealed: &[u8]) -> Result<T> {
     frame::from_bytes(&unseal(keys, key, sealed)?).map_err(unreadable)
 }
 
+fn name_in(key: &[u8]) -> Id {
+    Id::from_bytes(key.last_chunk().copied().unwrap_or_default())
+}
+
 pub struct Vault<'a> {
     pub backend: &'a dyn Backend,
     pub prefix: Prefix,
     pub keys: Arc<Keys>,
+    pub compression: Compression,
 }
 
 impl Vault<'_> {
@@ -88,67 +106,100 @@ impl Vault<'_> {
         [USER_DATA, &self.prefix, &[shelf as u8]].concat()
     }
 
-    pub fn key(&self, shelf: Shelf, id: Id) -> Bytes {
-        Bytes::from([USER_DATA, &self.prefix, &[shelf as u8], &id.to_bytes()].concat())
+    pub fn key(&self, shelf: Shelf, name: Id) -> Bytes {
+        Bytes::from([USER_DATA, &self.prefix, &[shelf as u8], &name.to_bytes()].concat())
     }
 
-    pub fn receipt_key(&self, request_key: &str) -> Bytes {
-        Bytes::from([&self.shelf(Shelf::Receipts)[..], &self.keys.hash(request_key.as_bytes())].concat())
+    /// The memory that a backend key is a part of, if it is one of this user's.
+    pub fn memory_at(&self, key: &[u8]) -> Option<Id> {
+        let shelf = key.strip_prefix(USER_DATA)?.strip_prefix(&self.prefix)?.first()?;
+        Shelf::OF_MEMORIES.iter().any(|&ours| ours as u8 == *shelf).then(|| name_in(key))
     }
 
-    pub fn get<T: Decode>(&self, key: &Bytes) -> Result<Option<T>> {
-        let [sealed] = self.get_sealed(std::array::from_ref(key))?;
-        sealed.map(|sealed| open(&self.keys, key, &sealed)).transpose()
+    pub fn receipt_name(&self, request_key: &str) -> Id {
+        Id::from_bytes(self.keys.hash(request_key.as_bytes()))
     }
 
-    fn get_sealed<const N: usize>(&self, keys: &[Bytes; N]) -> Result<[Option<Bytes>; N]> {
-        let mut found = self.backend.get_many(keys).map_err(from_store)?.into_iter();
+    pub fn seal(&self, shelf: Shelf, name: Id, plain: &[u8]) -> Bytes {
+        Bytes::from(self.keys.seal(&self.key(shelf, name), plain, self.compression).into_bytes())
+    }
+
+    pub fn unseal(&self, shelf: Shelf, name: Id, sealed: &[u8]) -> Result<Vec<u8>> {
+        unseal(&self.keys, &self.key(shelf, name), sealed)
+    }
+
+    pub fn open<T: Decode>(&self, shelf: Shelf, name: Id, sealed: &[u8]) -> Result<T> {
+        open(&self.keys, &self.key(shelf, name), sealed)
+    }
+
+    pub fn open_vectors(&self, id: Id, sealed: &[u8]) -> Result<VectorRecord> {
+        rmp_serde::from_slice(&self.unseal(Shelf::Vectors, id, sealed)?).map_err(unreadable)
+    }
+
+    /// The records with one name on several shelves, all as of one commit.
+    pub fn sealed<const N: usize>(&self, shelves: [Shelf; N], name: Id) -> Result<[Option<Bytes>; N]> {
+        let mut found = self
+            .backend
+            .get_many(&shelves.map(|shelf| self.key(shelf, name)))
+            .map_err(from_store)?
+            .into_iter();
         Ok(std::array::from_fn(|_| found.next().flatten()))
     }
 
-    pub fn each<T: Decode>(&self, shelf: Shelf, mut visit: impl FnMut(&Bytes, T)) -> Result<()> {
-        scan(self.backend, &self.shelf(shelf), |key, sealed| {
-            open(&self.keys, key, sealed).map(|value| visit(key, value))
-        })
+    pub fn plain(&self, shelf: Shelf, name: Id) -> Result<Option<Vec<u8>>> {
+        let [sealed] = self.sealed([shelf], name)?;
+        sealed.map(|sealed| self.unseal(shelf, name, &sealed)).transpose()
+    }
+
+    pub fn get<T: Decode>(&self, shelf: Shelf, name: Id) -> Result<Option<T>> {
+        self.plain(shelf, name)?.map(|plain| frame::from_bytes(&plain).map_err(unreadable)).transpose()
+    }
+
+    /// A few sealed records of a shelf, from just past `after`. Only the last page is empty.
+    pub fn page(&self, shelf: Shelf, after: Option<Id>) -> Result<Vec<(Id, Bytes)>> {
+        let after = after.map(|after| self.key(shelf, after));
+        let page = self.backend.scan(&self.shelf(shelf), after.as_ref().map(|key| &key[..]), SCAN_PAGE);
+        Ok(page.map_err(from_store)?.into_iter().map(|(key, sealed)| (name_in(&key), sealed)).collect())
+    }
+
+    pub fn each_sealed(&self, shelf: Shelf, mut visit: impl FnMut(Id, &[u8]) -> Result<()>) -> Result<()> {
+        scan(self.backend, &self.shelf(shelf), |key, sealed| visit(name_in(key), sealed))
     }
 
     pub fn record(&self, id: Id, parts: Parts) -> Result<Option<Record>> {
+        self.get(Shelf::Fields, id)?.map_or(Ok(None), |small| self.complete(small, parts))
+    }
+
+    /// Adds `parts` to a record's small fields. If the memory has changed since, it gives the new one.
+    pub fn complete(&self, small: Record, parts: Parts) -> Result<Option<Record>> {
         let lacks_value = |record: &Record| parts.value && record.has_large_value;
         let lacks_vector = |record: &Record| parts.vector && record.dimensions > 0;
-        let small = self.get::<Record>(&self.key(Shelf::Fields, id))?;
-        if !small.as_ref().is_some_and(|record| lacks_value(record) || lacks_vector(record)) {
-            return Ok(small);
-        }
-
+        let id = small.memory.id;
         // The fields are read again with the other parts, so that all are of one commit.
-        let keys = [Shelf::Fields, Shelf::LargeValue, Shelf::Vectors].map(|shelf| self.key(shelf, id));
-        let [Some(fields), value, vectors] = self.get_sealed(&keys)? else { return Ok(None) };
-        let mut record: Record = open(&self.keys, &keys[0], &fields)?;
+        let [fields, value, vectors] = match (lacks_value(&small), lacks_vector(&small)) {
+            (false, false) => return Ok(Some(small)),
+            (false, true) if !parts.value => {
+                let [fields, vectors] = self.sealed([Shelf::Fields, Shelf::Vectors], id)?;
+                [fields, None, vectors]
+            }
+            _ => self.sealed(Shelf::OF_MEMORIES, id)?,
+        };
+        let Some(fields) = fields else { return Ok(None) };
+        let mut record: Record = self.open(Shelf::Fields, id, &fields)?;
         let missing = || corrupt(format_args!("a part of memory {id} is missing"));
         if lacks_value(&record) {
-            record.memory.content.value = Some(open(&self.keys, &keys[1], &value.ok_or_else(missing)?)?);
+            record.memory.content.value =
+                Some(self.open(Shelf::LargeValue, id, &value.ok_or_else(missing)?)?);
         }
         if lacks_vector(&record) {
             record.memory.content.vector =
-                self.open_vectors(&keys[2], &vectors.ok_or_else(missing)?)?.own_vector()?;
+                self.open_vectors(id, &vectors.ok_or_else(missing)?)?.own_vector()?;
         }
         Ok(Some(record))
     }
 
-    fn open_vectors(&self, key: &[u8], sealed: &[u8]) -> Result<VectorRecord> {
-        rmp_serde::from_slice(&unseal(&self.keys, key, sealed)?).map_err(unreadable)
-    }
-
     pub fn vectors(&self, id: Id) -> Result<Option<VectorRecord>> {
-        let keys = [self.key(Shelf::Vectors, id)];
-        let [sealed] = self.get_sealed(&keys)?;
-        sealed.map(|sealed| self.open_vectors(&keys[0], &sealed)).transpose()
-    }
-
-    pub fn each_vectors(&self, mut visit: impl FnMut(Id, VectorRecord) -> Result<()>) -> Result<()> {
-        scan(self.backend, &self.shelf(Shelf::Vectors), |key, sealed| {
-            let id = key.last_chunk().ok_or_else(|| unreadable(()))?;
-            visit(Id::from_bytes(*id), self.open_vectors(key, sealed)?)
-        })
+        let [sealed] = self.sealed([Shelf::Vectors], id)?;
+        sealed.map(|sealed| self.open_vectors(id, &sealed)).transpose()
     }
 }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use memoryd_protocol::{Error, Result, UserId};
-use memoryd_store::Head;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedRwLockReadGuard, mpsc, oneshot};
 
 use crate::commit::Committer;
 use crate::engine::Core;
@@ -39,12 +38,11 @@ fn stopping<E>(_: E) -> Error {
 }
 
 impl Writer {
-    pub fn start(core: Arc<Core>, store: usize, head: Head, ledger: Ledger) -> Self {
+    pub fn start(core: Arc<Core>, store: usize, ledger: Ledger) -> Self {
         let (sender, queue) = mpsc::channel(QUEUE);
         std::thread::spawn(move || {
             // After a panic part-way through a commit, only a restart can tell what the store holds.
-            let stopped =
-                catch_unwind(AssertUnwindSafe(|| run(Committer::new(&core, store, head, ledger), queue)));
+            let stopped = catch_unwind(AssertUnwindSafe(|| run(Committer::new(&core, store, ledger), queue)));
             let stopped = stopped.unwrap_or_else(|_| std::process::abort());
             drop(core);
             drop(stopped);
@@ -54,8 +52,14 @@ impl Writer {
 
     /// Returns once `work` has its place in the order. The inner future ends when it is durable and indexed.
     ///
-    /// If `work` fails, nothing that it did is kept.
-    pub async fn submit<T, F>(&self, user: Arc<User>, work: F) -> impl Future<Output = Result<T>> + use<T, F>
+    /// If `work` fails, nothing that it did is kept. `turn` is `None` only for a caller that holds the
+    /// user's `writing` lock alone.
+    pub async fn submit<T, F>(
+        &self,
+        user: Arc<User>,
+        turn: Option<OwnedRwLockReadGuard<()>>,
+        work: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F>
     where
         T: Send + 'static,
         F: FnOnce(&mut Transaction<'_>) -> Result<T> + Send + 'static,
@@ -63,25 +67,17 @@ impl Writer {
         let (answer, answered) = oneshot::channel();
         let work: Work = Box::new(move |transaction| {
             let mark = transaction.mark();
-            let outcome =
-                catch_unwind(AssertUnwindSafe(|| work(transaction))).unwrap_or_else(|_| Err(internal()));
+            let whole = || work(transaction).and_then(|done| transaction.finish().map(|()| done));
+            let outcome = catch_unwind(AssertUnwindSafe(whole)).unwrap_or_else(|_| Err(internal()));
             if outcome.is_err() {
                 transaction.roll_back(mark);
             }
             // Even a refusal waits for the commit, since it may rest on an earlier write of the group.
-            Box::new(move |committed| drop(answer.send(committed.and(outcome))))
+            Box::new(move |committed| drop((turn, answer.send(committed.and(outcome)))))
         });
         // If the writer is gone, so is `answer`.
         drop(self.0.send(Message::Write(user, work)).await);
         async { answered.await.map_err(stopping)? }
-    }
-
-    pub async fn run<T: Send + 'static>(
-        &self,
-        user: &Arc<User>,
-        work: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        self.submit(Arc::clone(user), work).await.await
     }
 
     pub async fn stop(&self) {

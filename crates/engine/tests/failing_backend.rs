@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use memoryd_backends::MemoryBackend;
 use memoryd_embed::{Embedder, Pieces, State};
-use memoryd_engine::{Caller, Clock, Engine, Setup, StoreSetup, Write};
+use memoryd_engine::{Caller, Clock, Config, Engine, Setup, StoreSetup, Write};
 use memoryd_protocol::{Code, Count, List, Packed, Put, Step, Tier, UserId};
 use memoryd_seal::MasterKey;
 use memoryd_store::{Backend, Batch, Bytes, Change, Error, Head, Info, Outcome, Result};
@@ -85,7 +85,8 @@ fn open(backend: &Failing, master: &MasterKey) -> Engine {
         stores: vec![store],
         embedder: Box::new(NoModel),
         clock: Clock::System,
-        allow_volatile: true,
+        config: Config { allow_volatile: true, ..Config::default() },
+        release_memory: || (),
     })
     .unwrap()
 }

@@ -1,6 +1,6 @@
 //! Keeps the table, the words and the vectors in step.
 
-use memoryd_protocol::Id;
+use memoryd_protocol::{Id, Name};
 use roaring::RoaringBitmap;
 
 use crate::vectors::Spaces;
@@ -21,7 +21,6 @@ pub enum Vectors {
     New(Codes),
 }
 
-#[derive(Default)]
 pub struct Index {
     pub(crate) table: Table,
     pub(crate) words: Words,
@@ -31,6 +30,12 @@ pub struct Index {
 }
 
 impl Index {
+    /// Every row that it is given must have been made with the same `indexed_paths`.
+    pub fn new(indexed_paths: Vec<Name>) -> Self {
+        let table = Table::new(indexed_paths);
+        Self { table, words: Words::default(), spaces: Spaces::default(), backlog: Default::default() }
+    }
+
     pub fn table(&self) -> &Table {
         &self.table
     }
@@ -38,7 +43,6 @@ impl Index {
     /// Adds a memory, in place of any with its id.
     pub fn put(&mut self, entry: Entry) {
         let old = self.vacate(entry.row.id);
-        let books = entry.row.books;
         let slot = self.table.push(entry.row);
         self.words.push(slot, entry.terms);
         match (entry.vectors, old) {
@@ -49,10 +53,24 @@ impl Index {
         if let Some(old) = old {
             self.spaces.remove(old);
         }
-        if books.embeds.is_some() && self.spaces.of(slot).is_none() {
+        self.join_backlog_if_due(slot);
+        self.compact_if_wasteful();
+    }
+
+    pub(crate) fn join_backlog_if_due(&mut self, slot: Slot) {
+        let books = self.table.row(slot).books;
+        if books.embeds.is_some() && !self.has_vectors(slot) {
             self.backlog[usize::from(books.is_long)].insert(slot);
         }
-        self.compact_if_wasteful();
+    }
+
+    pub fn has_vectors(&self, slot: Slot) -> bool {
+        self.spaces.of(slot).is_some()
+    }
+
+    /// Whether the memory is indexed under as many words as `terms` has.
+    pub fn has_length_of(&self, slot: Slot, terms: &Terms) -> bool {
+        self.words.has_length_of(slot, terms)
     }
 
     /// Gives a memory its vectors, in place of any that it has.
@@ -86,11 +104,19 @@ impl Index {
 
     /// Closes the gaps once they rival the live entries, so each write pays a constant share of it.
     fn compact_if_wasteful(&mut self) {
-        let (live, slots) = (self.table.stored(), self.table.slots());
-        if slots - live <= live.max(1024) && !self.words.is_wasteful() && !self.spaces.is_wasteful() {
-            return;
+        let has_many_gaps = self.dead_entries() > self.table.stored().max(1024);
+        if has_many_gaps || self.words.is_wasteful() || self.spaces.is_wasteful() {
+            self.compact();
         }
-        let rows = std::mem::take(&mut self.table).into_rows();
+    }
+
+    /// The slots of memories that were replaced or deleted.
+    pub fn dead_entries(&self) -> usize {
+        self.table.slots().len() - self.table.stored()
+    }
+
+    pub fn compact(&mut self) {
+        let rows = self.table.take_rows();
         let moved_to: Vec<Slot> =
             rows.into_iter().map(|row| row.map_or(DEAD, |row| self.table.push(row))).collect();
         self.words.compact(&moved_to);

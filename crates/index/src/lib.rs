@@ -5,18 +5,21 @@
 
 mod best;
 mod filter;
+mod groups;
 mod index;
 mod rank;
 mod row;
+mod snapshot;
 mod table;
 mod vectors;
 mod words;
 
-pub use filter::{Criteria, Filter};
+pub use filter::{Criteria, Filter, at_path};
 pub use index::{Entry, Index, Vectors};
 pub use rank::{Candidate, Fusion, Probe, cosine, score};
-pub use row::{Bookkeeping, Pick, Row};
-pub use table::{Position, Selected, Table};
+pub use row::{Bookkeeping, Ending, Pick, Row, Scope};
+pub use snapshot::SNAPSHOT_FORMAT;
+pub use table::{Position, Selected, Table, Timeline};
 pub use vectors::{Codes, SpaceId, unit};
 pub use words::Terms;
 

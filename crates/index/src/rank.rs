@@ -11,6 +11,9 @@ use crate::{Index, Pick, Slot, SpaceId, Terms};
 /// The cosine's part of a hybrid relevance. The words have the rest.
 const MEANING_SHARE: f64 = 0.5;
 
+/// How much of what the query's words leave open those of its background can add.
+const BACKGROUND_SHARE: f32 = 0.5;
+
 /// How the evidence of words and of meaning make one relevance.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fusion {
@@ -32,6 +35,8 @@ impl Fusion {
 /// What to look for.
 pub struct Probe {
     pub terms: Option<Terms>,
+    /// Words of what the query refers to, which count for less.
+    pub background: Option<Terms>,
     /// A vector of unit length, and the space to compare it in.
     pub vector: Option<(SpaceId, Vec<f64>)>,
     pub fusion: Fusion,
@@ -52,7 +57,12 @@ pub struct Candidate {
 impl Index {
     /// A list that holds the `wanted` most relevant memories of `within`, and as few others as it can.
     pub fn shortlist(&self, probe: &Probe, within: &RoaringBitmap, wanted: usize) -> Vec<Candidate> {
-        let evidence = probe.terms.as_ref().map(|terms| self.words.evidence(terms)).unwrap_or_default();
+        let mut evidence = probe.terms.as_ref().map(|terms| self.words.evidence(terms)).unwrap_or_default();
+        if let Some(background) = &probe.background {
+            for (own, borrowed) in evidence.iter_mut().zip(self.words.evidence(background)) {
+                *own += (1.0 - *own) * BACKGROUND_SHARE * borrowed;
+            }
+        }
         let words = |slot: Slot| evidence.get(slot as usize).copied().unwrap_or(0.0);
         let space = probe.vector.as_ref().and_then(|(id, vector)| Some((self.spaces.find(id)?, vector)));
         let embedded = space.map_or_else(RoaringBitmap::new, |(space, _)| within & space.members());

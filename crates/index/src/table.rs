@@ -2,14 +2,16 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::Hash;
 use std::ops::Bound::{Excluded, Unbounded};
 
 use foldhash::{HashMap, HashSet};
 use memoryd_protocol::{Digest, FullKey, Id, Millis, Name, Tier};
 use roaring::RoaringBitmap;
 
-use crate::{Criteria, Row, Slot};
+use crate::filter::posting;
+use crate::groups::{Groups, Sparse};
+use crate::row::Held;
+use crate::{Criteria, Ending, Row, Scope, Slot};
 
 /// Where a memory stands in time order.
 pub type Position = (Millis, Id);
@@ -22,57 +24,16 @@ pub struct Selected {
     pub undecided: RoaringBitmap,
 }
 
-/// The slots that share a name.
-struct Groups<K>(HashMap<K, RoaringBitmap>);
-
-impl<K> Default for Groups<K> {
-    fn default() -> Self {
-        Self(HashMap::default())
-    }
-}
-
-impl<K: Hash + Eq> Groups<K> {
-    fn set(&mut self, name: K, slot: Slot, is_member: bool) {
-        match self.0.entry(name) {
-            entry if is_member => drop(entry.or_default().insert(slot)),
-            Entry::Occupied(mut group) => {
-                group.get_mut().remove(slot);
-                if group.get().is_empty() {
-                    group.remove();
-                }
-            }
-            Entry::Vacant(_) => {}
-        }
-    }
-
-    fn any_of<'a>(&self, names: impl IntoIterator<Item = &'a K>) -> RoaringBitmap
-    where
-        K: 'a,
-    {
-        roaring::MultiOps::union(names.into_iter().filter_map(|name| self.0.get(name)))
-    }
-}
-
-/// The slots with a digest. Nearly always there is one, which then needs no set of its own.
-#[derive(Default)]
-struct Digests {
-    first: HashMap<Digest, Slot>,
-    others: Groups<Digest>,
-}
-
-impl Digests {
-    fn set(&mut self, digest: Option<Digest>, slot: Slot, is_member: bool) {
-        let Some(digest) = digest else { return };
-        match self.first.entry(digest) {
-            Entry::Vacant(first) if is_member => drop(first.insert(slot)),
-            Entry::Occupied(first) if !is_member && *first.get() == slot => drop(first.remove()),
-            _ => self.others.set(digest, slot, is_member),
-        }
-    }
-
-    fn get(&self, digest: &Digest) -> impl Iterator<Item = Slot> + use<'_> {
-        self.first.get(digest).copied().into_iter().chain(self.others.0.get(digest).into_iter().flatten())
-    }
+/// A time that some memories have, by which they can be walked.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Timeline {
+    /// When a TTL hides them.
+    Ttl,
+    /// When retention or their collection's `max_age_ms` hides them.
+    Retention,
+    Due,
+    /// When they are due, until a `due` event has told of it.
+    Unannounced,
 }
 
 #[derive(Default)]
@@ -80,23 +41,38 @@ pub struct Table {
     /// `None` where a memory was replaced or deleted. Slots are not reused until the index is compacted.
     rows: Vec<Option<Row>>,
     live: RoaringBitmap,
+    unsearchable: RoaringBitmap,
+    unjudged: RoaringBitmap,
+    pinned: RoaringBitmap,
     ids: HashMap<Id, Slot>,
     keys: HashMap<Digest, Slot>,
-    contents: Digests,
-    sources: Digests,
+    contents: Sparse<Digest>,
+    sources: Sparse<Digest>,
+    calls: Sparse<Digest>,
+    /// By a link's target, the memories that hold such a link.
+    linkers: Sparse<Id>,
+    /// The paths with a field index, and the memories by path and value.
+    indexed_paths: Vec<Name>,
+    postings: Sparse<Digest>,
     tiers: Groups<Tier>,
     collections: Groups<Name>,
     sessions: Groups<Name>,
+    scopes: Groups<Scope>,
+    scope_bytes: HashMap<Scope, u64>,
     /// The memories with a caller's vector, by collection.
     own_vectors: Groups<(Tier, Name)>,
     order: BTreeMap<Position, Slot>,
-    /// Those that retention sets, then those that a TTL sets.
-    deadlines: [BTreeSet<(Millis, Slot)>; 2],
+    timelines: [BTreeSet<(Millis, Slot)>; 4],
     /// One copy of each name that rows repeat.
     names: HashSet<Name>,
 }
 
 impl Table {
+    /// Every row that it is given must have been made with the same `indexed_paths`.
+    pub fn new(indexed_paths: Vec<Name>) -> Self {
+        Self { indexed_paths, ..Self::default() }
+    }
+
     /// No row with its id may be in the table.
     pub fn push(&mut self, mut row: Row) -> Slot {
         let optional = [&mut row.session, &mut row.author, &mut row.agent, &mut row.model];
@@ -107,12 +83,11 @@ impl Table {
             }
         }
         let slot = self.rows.len() as Slot;
-        self.live.insert(slot);
         self.ids.insert(row.id, slot);
         self.keys.extend(row.full_key().map(|key| (key.digest(), slot)));
-        self.order.insert((row.observed_at, row.id), slot);
-        self.deadlines_of(&row).extend(row.books.hidden_at.map(|deadline| (deadline, slot)));
-        self.set_groups(&row, slot, true);
+        self.order.insert(row.position(), slot);
+        *self.scope_bytes.entry(row.scope()).or_default() += u64::from(row.books.bytes);
+        self.set_membership(&row, slot, true);
         self.rows.push(Some(row));
         slot
     }
@@ -120,30 +95,48 @@ impl Table {
     pub fn remove(&mut self, id: Id) -> Option<Slot> {
         let slot = self.ids.remove(&id)?;
         let row = self.rows[slot as usize].take()?;
-        self.live.remove(slot);
         // Within one commit, another memory may have taken the key already.
         if let Some(Entry::Occupied(holder)) = row.full_key().map(|key| self.keys.entry(key.digest()))
             && *holder.get() == slot
         {
             holder.remove();
         }
-        self.order.remove(&(row.observed_at, row.id));
-        if let Some(deadline) = row.books.hidden_at {
-            self.deadlines_of(&row).remove(&(deadline, slot));
-        }
-        self.set_groups(&row, slot, false);
+        self.order.remove(&row.position());
+        self.scope_bytes.entry(row.scope()).and_modify(|bytes| *bytes -= u64::from(row.books.bytes));
+        self.set_membership(&row, slot, false);
         Some(slot)
     }
 
-    fn deadlines_of(&mut self, row: &Row) -> &mut BTreeSet<(Millis, Slot)> {
-        &mut self.deadlines[usize::from(row.expires_at().is_some())]
-    }
-
-    fn set_groups(&mut self, row: &Row, slot: Slot, is_member: bool) {
-        self.contents.set(row.books.content, slot, is_member);
-        self.sources.set(row.books.source, slot, is_member);
+    fn set_membership(&mut self, row: &Row, slot: Slot, is_member: bool) {
+        let books = &row.books;
+        for (set, applies) in [
+            (&mut self.live, true),
+            (&mut self.unsearchable, row.is_superseded || books.is_unsearchable),
+            (&mut self.unjudged, books.is_unjudged),
+            (&mut self.pinned, row.is_pinned()),
+        ] {
+            let _changed = applies && if is_member { set.insert(slot) } else { set.remove(slot) };
+        }
+        for (timeline, time) in [
+            (if books.ending == Ending::Ttl { Timeline::Ttl } else { Timeline::Retention }, books.hidden_at),
+            (Timeline::Due, row.due_at()),
+            (Timeline::Unannounced, row.due_at().filter(|_| !books.is_announced)),
+        ] {
+            let (set, Some(time)) = (&mut self.timelines[timeline as usize], time) else { continue };
+            let _changed = if is_member { set.insert((time, slot)) } else { set.remove(&(time, slot)) };
+        }
+        self.contents.set(books.content, slot, is_member);
+        self.sources.set(books.source, slot, is_member);
+        self.calls.set(row.call(), slot, is_member);
+        self.linkers.set(row.links().iter().map(|link| link.to), slot, is_member);
+        let postings = row.rare().indexed.iter().filter_map(|(path, held)| match held {
+            Held::Here(value) => posting(path, value.raw()),
+            _ => None,
+        });
+        self.postings.set(postings, slot, is_member);
         self.tiers.set(row.tier, slot, is_member);
         self.collections.set(row.collection.clone(), slot, is_member);
+        self.scopes.set(row.scope(), slot, is_member);
         if row.model.is_some() {
             self.own_vectors.set((row.tier, row.collection.clone()), slot, is_member);
         }
@@ -152,19 +145,24 @@ impl Table {
         }
     }
 
-    pub(crate) fn into_rows(self) -> Vec<Option<Row>> {
-        self.rows
+    /// Empties the table, and gives its rows by slot.
+    pub(crate) fn take_rows(&mut self) -> Vec<Option<Row>> {
+        std::mem::replace(self, Self::new(self.indexed_paths.clone())).rows
     }
 
-    pub(crate) fn slots(&self) -> usize {
-        self.rows.len()
+    pub(crate) fn slots(&self) -> &[Option<Row>] {
+        &self.rows
+    }
+
+    pub fn indexed_paths(&self) -> &[Name] {
+        &self.indexed_paths
     }
 
     pub fn slot(&self, id: Id) -> Option<Slot> {
         self.ids.get(&id).copied()
     }
 
-    /// Counts hidden memories too.
+    /// Counts hidden memories too, as do the finders below.
     pub fn stored(&self) -> usize {
         self.ids.len()
     }
@@ -172,6 +170,14 @@ impl Table {
     /// `slot` comes from this table, which has not changed since.
     pub fn row(&self, slot: Slot) -> &Row {
         self.rows[slot as usize].as_ref().expect("only live slots are handed out")
+    }
+
+    pub fn rows<I: IntoIterator<Item = Slot>>(&self, slots: I) -> impl Iterator<Item = &Row> + use<'_, I> {
+        slots.into_iter().map(|slot| self.row(slot))
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Row> {
+        self.rows.iter().flatten()
     }
 
     pub fn by_id(&self, id: Id) -> Option<&Row> {
@@ -183,32 +189,80 @@ impl Table {
     }
 
     pub fn by_content(&self, digest: &Digest) -> impl Iterator<Item = &Row> + use<'_> {
-        self.contents.get(digest).map(|slot| self.row(slot))
+        self.rows(self.contents.get(digest))
     }
 
     pub fn by_source(&self, digest: &Digest) -> impl Iterator<Item = &Row> + use<'_> {
-        self.sources.get(digest).map(|slot| self.row(slot))
+        self.rows(self.sources.get(digest))
     }
 
-    /// The memories whose deadline a TTL sets, or else retention, soonest first.
-    pub fn by_deadline(&self, by_ttl: bool) -> impl Iterator<Item = &Row> {
-        self.deadlines[usize::from(by_ttl)].iter().map(|&(_, slot)| self.row(slot))
+    /// A tool call and its results.
+    pub fn by_call(&self, call: &Digest) -> impl Iterator<Item = &Row> + use<'_> {
+        self.rows(self.calls.get(call))
+    }
+
+    pub fn linking_to(&self, id: Id) -> impl Iterator<Item = &Row> + use<'_> {
+        self.rows(self.linkers.get(&id))
+    }
+
+    /// Soonest first, each with its time.
+    pub fn along(&self, timeline: Timeline) -> impl Iterator<Item = (Millis, &Row)> {
+        self.timelines[timeline as usize].iter().map(|&(time, slot)| (time, self.row(slot)))
     }
 
     /// The collection's memories that have a caller's vector, last written first.
     pub fn with_own_vector(&self, tier: Tier, collection: &Name) -> impl Iterator<Item = &Row> + use<'_> {
-        let slots = self.own_vectors.0.get(&(tier, collection.clone()));
-        slots.into_iter().flat_map(|slots| slots.iter().rev()).map(|slot| self.row(slot))
+        let slots = self.own_vectors.get(&(tier, collection.clone()));
+        self.rows(slots.into_iter().flat_map(|slots| slots.iter().rev()))
     }
 
     pub fn in_tier(&self, tier: Tier) -> Option<&RoaringBitmap> {
-        self.tiers.0.get(&tier)
+        self.tiers.get(&tier)
+    }
+
+    pub fn in_session(&self, session: &Name) -> impl Iterator<Item = &Row> + use<'_> {
+        self.rows(self.sessions.get(session).into_iter().flatten())
+    }
+
+    pub fn sessions(&self) -> impl Iterator<Item = &Name> {
+        self.sessions.iter().map(|(session, _)| session)
+    }
+
+    pub fn in_scope(&self, scope: &Scope) -> impl Iterator<Item = &Row> + use<'_> {
+        self.rows(self.scopes.get(scope).into_iter().flatten())
+    }
+
+    pub fn scopes(&self) -> impl Iterator<Item = &Scope> {
+        self.scopes.iter().map(|(scope, _)| scope)
+    }
+
+    /// How many memories, and how many bytes.
+    pub fn size_of(&self, scope: &Scope) -> (u64, u64) {
+        (
+            self.scopes.get(scope).map_or(0, RoaringBitmap::len),
+            self.scope_bytes.get(scope).copied().unwrap_or(0),
+        )
+    }
+
+    /// Those that recall and context leave out.
+    pub fn unsearchable(&self) -> &RoaringBitmap {
+        &self.unsearchable
+    }
+
+    pub fn unjudged(&self) -> &RoaringBitmap {
+        &self.unjudged
+    }
+
+    pub fn pinned(&self) -> &RoaringBitmap {
+        &self.pinned
     }
 
     pub fn visible(&self, now: Millis) -> RoaringBitmap {
         let mut visible = self.live.clone();
-        for &(_, slot) in self.deadlines.iter().flat_map(|deadlines| deadlines.range(..=(now, Slot::MAX))) {
-            visible.remove(slot);
+        for timeline in [Timeline::Ttl, Timeline::Retention] {
+            for &(_, slot) in self.timelines[timeline as usize].range(..=(now, Slot::MAX)) {
+                visible.remove(slot);
+            }
         }
         visible
     }
@@ -222,14 +276,18 @@ impl Table {
             scope &= self.collections.any_of(collections);
         }
         if let Some(session) = &criteria.session {
-            scope &= self.sessions.any_of([session]);
+            scope &= self.sessions.any_of(std::slice::from_ref(session));
         }
         let Some(filter) = &criteria.filter else {
             return Selected { matches: scope, undecided: RoaringBitmap::new() };
         };
+        for alternatives in filter.required_postings(&self.indexed_paths) {
+            scope &=
+                alternatives.iter().flat_map(|posting| self.postings.get(posting)).collect::<RoaringBitmap>();
+        }
         let mut selected = Selected::default();
         for slot in scope {
-            match filter.decide(self.row(slot)) {
+            match filter.decide(self.row(slot), &self.indexed_paths) {
                 Some(true) => selected.matches.insert(slot),
                 Some(false) => continue,
                 None => selected.undecided.insert(slot),
@@ -249,8 +307,8 @@ impl Table {
         let range = if newest_first { (Unbounded, past) } else { (past, Unbounded) };
         let slots: Box<dyn DoubleEndedIterator<Item = Slot>> = if within.len() * 64 < self.live.len() {
             // Sorting a few beats walking past all the others.
-            let position = |slot| (self.row(slot).observed_at, self.row(slot).id);
-            let few: BTreeMap<Position, Slot> = within.iter().map(|slot| (position(slot), slot)).collect();
+            let few: BTreeMap<Position, Slot> =
+                within.iter().map(|slot| (self.row(slot).position(), slot)).collect();
             Box::new(few.range(range).map(|(_, &slot)| slot).collect::<Vec<_>>().into_iter())
         } else {
             Box::new(self.order.range(range).map(|(_, &slot)| slot).filter(|&slot| within.contains(slot)))

@@ -1,6 +1,6 @@
 //! The operations on a connection and on the daemon itself, and their replies.
 
-use crate::{Member, Name, Tier, UserId, arguments, reply, text_enum};
+use crate::{Id, Member, Millis, Name, Tier, UserId, arguments, reply, text_enum};
 
 arguments! {
     #[derive(Default)]
@@ -50,6 +50,8 @@ reply! {
         pub expired: u64,
         pub model: ModelInfo,
         pub tiers: Vec<TierInfo>,
+        pub tasks: Vec<TaskInfo>,
+        pub ram: RamInfo,
     }
 }
 
@@ -81,5 +83,87 @@ reply! {
         pub capabilities: Vec<String>,
         /// The user's memories in this tier.
         pub memories: u64,
+    }
+}
+
+reply! {
+    pub struct TaskInfo {
+        pub name: Name,
+        pub last_run: Option<Millis>,
+        /// What its last run did, or why it failed.
+        pub result: String,
+        pub failures: u64,
+    }
+}
+
+reply! {
+    pub struct RamInfo {
+        pub resident_mb: u64,
+        pub limit_mb: u64,
+        pub cached_bytes: u64,
+    }
+}
+
+arguments! {
+    #[derive(Default)]
+    pub struct Maintain {
+        /// Counts what would go, and changes nothing.
+        pub dry_run: Option<bool>,
+    }
+}
+
+reply! {
+    /// A memory that maintenance has freed, or would.
+    pub struct Going {
+        pub user: UserId,
+        pub id: Id,
+    }
+}
+
+reply! {
+    /// For all users.
+    #[derive(Default)]
+    pub struct Maintained {
+        pub expired: u64,
+        pub past_retention: u64,
+        /// The first of those two kinds.
+        pub memories: Vec<Going>,
+        pub recompressed: u64,
+        /// Below 0 if the settings ask for less compression.
+        pub bytes_saved: i64,
+        pub dead_entries: u64,
+        pub snapshots: u64,
+        pub receipts: u64,
+    }
+}
+
+arguments! {
+    #[derive(Default)]
+    pub struct Verify {
+        pub repair: Option<bool>,
+    }
+}
+
+reply! {
+    pub struct Damage {
+        pub user: UserId,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub id: Option<Id>,
+        pub problem: String,
+        pub repaired: bool,
+    }
+}
+
+reply! {
+    /// For all users.
+    #[derive(Default)]
+    pub struct Verified {
+        pub records: u64,
+        pub memories: u64,
+        /// Faults that are still there.
+        pub damaged: u64,
+        pub repaired: u64,
+        /// The first of both.
+        pub damage: Vec<Damage>,
     }
 }

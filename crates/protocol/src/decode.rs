@@ -226,7 +226,7 @@ macro_rules! text_enum {
         $visibility:vis enum $name:ident { $($(#[$variant_attribute:meta])* $variant:ident = $word:literal,)* }
     ) => {
         $(#[$attribute])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
         $visibility enum $name { $($(#[$variant_attribute])* #[serde(rename = $word)] $variant,)* }
 
         impl $name {

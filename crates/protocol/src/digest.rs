@@ -6,7 +6,7 @@ use crate::{Decode, Raw, Result, Token, frame};
 
 /// 128 bits of BLAKE3. Maps with the same entries in another order have the same digest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Digest([u8; 16]);
+pub struct Digest(pub(crate) [u8; 16]);
 
 impl Digest {
     pub fn of<T: Serialize + ?Sized>(value: &T) -> Self {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Decode, Entries, Error, Name, Operation, Raw, Request, Result, Token, UserId, limits};
+use crate::{Decode, Entries, Error, Event, Name, Operation, Raw, Request, Result, Token, UserId, limits};
 
 pub const HEADER_BYTES: usize = 4;
 
@@ -80,6 +80,15 @@ pub fn error(id: Option<u64>, error: &Error) -> Vec<u8> {
     framed(&Body { id, error }).expect("an error quotes only excerpts, so it fits a frame")
 }
 
+pub fn event(id: u64, event: &Event) -> Vec<u8> {
+    #[derive(Serialize)]
+    struct Body<'a> {
+        id: u64,
+        event: &'a Event,
+    }
+    framed(&Body { id, event }).expect("an event has one memory at most, so it fits a frame")
+}
+
 /// The `id` of a request or reply. It reads as far as it can, so that a damaged frame gets its answer.
 pub fn id_of(body: &[u8]) -> Option<u64> {
     u64::decode(Raw(body).get("id")?).ok()
@@ -110,11 +119,13 @@ pub fn read_request(body: &[u8]) -> Result<Call> {
     Ok(Call { id, user, request: Request::decode(&op, arguments)? })
 }
 
+/// Reads what is under `key`: `ok` in a reply, or `event`.
+///
 /// The outer error is a frame that cannot be read; the inner one is the daemon's answer.
-pub fn read_reply<T: Decode>(body: &[u8]) -> Result<Result<T>> {
+pub fn read_reply<T: Decode>(body: &[u8], key: &str) -> Result<Result<T>> {
     let mut entries = Entries::of(Raw::parse(body)?)?;
     match entries.take::<Option<Error>>("error")? {
         Some(error) => Ok(Err(error)),
-        None => entries.take("ok").map(Ok),
+        None => entries.take(key).map(Ok),
     }
 }

@@ -4,33 +4,44 @@
 //! every operation once; [`Decode`] is the strict reader behind every argument.
 
 mod admin;
+mod context;
 mod decode;
 mod digest;
 mod error;
 pub mod frame;
 mod id;
 pub mod limits;
+mod link;
 mod memory;
 mod name;
 mod operation;
 mod packed;
+mod preferences;
 mod raw;
 mod read;
+mod session;
+mod stored;
 mod vector;
+mod watch;
 mod write;
 
 pub use admin::*;
+pub use context::*;
 pub use decode::{Decode, Entries, Member};
 pub use digest::Digest;
 pub use error::{Code, Error, Result};
 pub use id::Id;
+pub use link::*;
 pub use memory::*;
 pub use name::{Name, UserId};
 pub use operation::{Operation, Request};
 pub use packed::{JSON_ESCAPE, Meta, Packed};
+pub use preferences::*;
 pub use raw::{Raw, Token};
 pub use read::*;
+pub use session::*;
 pub use vector::Vector;
+pub use watch::*;
 pub use write::*;
 
 /// The version that `hello` agrees on.

@@ -20,3 +20,17 @@ pub const RECALL_CANDIDATES: usize = 100_000;
 pub const FILTER_CONDITIONS: usize = 1024;
 pub const SETTLE_MS: u64 = 24 * 60 * 60 * 1000;
 pub const CONNECTIONS: usize = 1024;
+pub const CONTEXT_TOKENS: usize = 200_000;
+/// Memories that one section of a context can choose from.
+pub const CONTEXT_SECTION: usize = 1000;
+/// Links that start from one memory.
+pub const LINKS: usize = 1000;
+/// For each user.
+pub const INDEXES: usize = 32;
+/// A user's saved settings, all together.
+pub const PREFERENCES_BYTES: usize = MIB;
+/// Categories to detect, and examples of each.
+pub const CATEGORIES: usize = 32;
+pub const CATEGORY_EXAMPLES: usize = 32;
+/// Memories or faults that a report names.
+pub const REPORT_ITEMS: usize = 1000;

@@ -2,8 +2,8 @@
 
 use crate::decode::integer;
 use crate::{
-    Code, Decode, Digest, Error, Id, Member, Meta, Name, Packed, Raw, Result, Vector, arguments, limits,
-    reply, text_enum,
+    Code, Decode, Digest, Edge, Error, Id, Member, Meta, Name, Packed, Raw, Result, Vector, arguments,
+    limits, reply, text_enum,
 };
 
 /// Milliseconds since 1970, UTC.
@@ -17,7 +17,7 @@ pub const DEFAULT_COLLECTION: &str = "default";
 pub const DEFAULT_IMPORTANCE: f64 = 0.5;
 pub const DEFAULT_CONFIDENCE: f64 = 1.0;
 
-/// Times are the protocol's only signed numbers.
+/// Signed numbers are times, or sums far within the same range.
 impl Decode for Millis {
     fn decode(raw: Raw<'_>) -> Result<Self> {
         let time = integer(raw).ok_or_else(|| raw.wrong_type("integer milliseconds since 1970"))?;
@@ -66,6 +66,13 @@ text_enum! {
     pub enum Origin {
         Observation = "observation",
         Intention = "intention",
+    }
+}
+
+text_enum! {
+    pub enum Novelty {
+        Novel = "novel",
+        Known = "known",
     }
 }
 
@@ -234,6 +241,13 @@ reply! {
         pub created_at: Millis,
         pub updated_at: Millis,
         pub version: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub novelty: Option<Novelty>,
+        /// True if it is outdated, and so out of recall and context.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub superseded: Option<bool>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub links: Option<Vec<Edge>>,
         ..content: Content,
     }
 }
@@ -245,7 +259,20 @@ impl Memory {
         let names =
             [&self.key, &self.session, &self.agent, &content.author, &content.category, &content.model];
         let names: usize = names.into_iter().flatten().map(|name| name.len()).sum();
-        content.size() + names + self.collection.len() + 512
+        let links: usize = self.edges().iter().map(|edge| edge.r#type.len() + 48).sum();
+        content.size() + names + links + self.collection.len() + 512
+    }
+
+    pub fn edges(&self) -> &[Edge] {
+        self.links.as_deref().unwrap_or_default()
+    }
+
+    /// Keeps the links that pass `is_kept`, and says how many did not.
+    pub fn retain_edges(&mut self, is_kept: impl FnMut(&Edge) -> bool) -> usize {
+        let before = self.edges().len();
+        self.links = self.links.take().map(|links| links.into_iter().filter(is_kept).collect::<Vec<_>>());
+        self.links.take_if(|links| links.is_empty());
+        before - self.edges().len()
     }
 
     pub fn full_key(&self) -> Option<FullKey> {

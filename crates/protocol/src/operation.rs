@@ -33,6 +33,44 @@ macro_rules! for_each_operation {
             "recall" recall(Recall) -> Recalled;
             /// Waits until the user's texts are embedded.
             "settle" settle(Settle) -> Settled;
+            /// Builds the text for an agent's next prompt.
+            "context" context(Context) -> Prompt;
+            /// Saves the user's defaults for `context`.
+            "context.configure" context_configure(ConfigureContext) -> ContextDefaults;
+            /// Lists sessions, the latest active first.
+            "session.list" session_list(ListSessions) -> Sessions;
+            /// Describes one session.
+            "session.info" session_info(DescribeSession) -> SessionInfo;
+            /// Deletes all but a session's last turns.
+            "session.prune" session_prune(PruneSession) -> Deleted;
+            /// Clears a session's working memory, and keeps its history.
+            "session.end" session_end(EndSession) -> Cleared;
+            /// Bounds a collection, or keeps it out of searches.
+            "collection.configure" collection_configure(ConfigureCollection) -> CollectionSettings;
+            /// Sets the rules of the discovery tier.
+            "discovery.configure" discovery_configure(ConfigureDiscovery) -> DiscoveryRules;
+            /// Links one memory to another.
+            "link" link(Link) -> Linked;
+            /// Removes links from one memory to another.
+            "unlink" unlink(Unlink) -> Deleted;
+            /// Follows links from a memory.
+            "related" related(Related) -> Relatives;
+            /// Finds the memories nearest to a stored one.
+            "similar" similar(Similar) -> Recalled;
+            /// Opens a stream of events on this connection.
+            "watch" watch(Watch) -> Watching;
+            /// Closes such a stream.
+            "unwatch" unwatch(Unwatch) -> Unwatched;
+            /// Indexes a path of `meta` or `value`.
+            "index.create" index_create(CreateIndex) -> Indexes;
+            /// Lists the user's indexes.
+            "index.list" index_list(ListIndexes) -> Indexes;
+            /// Drops an index.
+            "index.drop" index_drop(DropIndex) -> Indexes;
+            /// Runs the background tasks now.
+            "maintain" maintain(Maintain) -> Maintained;
+            /// Opens every record, and checks indexes and links against them.
+            "verify" verify(Verify) -> Verified;
             /// Describes the daemon, its model and its backends.
             "info" info(Info) -> DaemonInfo;
             /// Asks the daemon to finish its requests and exit.

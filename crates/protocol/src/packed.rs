@@ -46,6 +46,11 @@ impl Packed {
         Raw(&self.0)
     }
 
+    /// The same for clones, and for no two values that are alive at once.
+    pub fn address(&self) -> usize {
+        self.0.as_ptr().addr()
+    }
+
     /// What the value counts for against the size limit.
     pub fn size(&self) -> usize {
         match self.raw().token() {

@@ -2,8 +2,8 @@
 
 use crate::memory::check_vector_has_model;
 use crate::{
-    Address, Error, Member, Memory, Name, Packed, Result, Tier, Token, Vector, arguments, limits, reply,
-    text_enum,
+    Address, Error, Member, Memory, Name, Packed, Result, Tier, Token, Unset, Vector, arguments, limits,
+    reply, text_enum,
 };
 
 arguments! {
@@ -32,13 +32,28 @@ impl Selection {
     }
 }
 
-fn check_count(name: &str, count: Option<u64>, most: usize) -> Result<()> {
+pub(crate) fn check_count(name: &str, count: Option<u64>, most: usize) -> Result<()> {
     match count {
         Some(0) => Err(Error::invalid("must be 1 or more").in_field(name)),
         Some(count) if count > most as u64 => {
             Err(Error::too_large(format!("is {count}; the limit is {most}")).in_field(name))
         }
         _ => Ok(()),
+    }
+}
+
+pub(crate) fn check_fields(fields: &Option<Vec<Name>>) -> Result<()> {
+    const READ_ONLY: [&str; 8] =
+        ["id", "tier", "agent", "created_at", "updated_at", "version", "novelty", "links"];
+    match fields
+        .iter()
+        .flatten()
+        .find(|name| !Unset::WORDS.contains(&&***name) && !READ_ONLY.contains(&&***name))
+    {
+        Some(name) => {
+            Err(Error::invalid(format!("`fields` has {:?}, which no memory has", Error::excerpt(name))))
+        }
+        None => Ok(()),
     }
 }
 
@@ -63,6 +78,8 @@ arguments! {
         pub cursor: Option<Name>,
         pub newest_first: Option<bool>,
         pub with_vector: Option<bool>,
+        /// Of the large fields, only these are read and returned.
+        pub fields: Option<Vec<Name>>,
         ..selection: Selection,
     }
 }
@@ -73,6 +90,7 @@ impl List {
     }
 
     fn check(&self) -> Result<()> {
+        check_fields(&self.fields)?;
         check_count("limit", self.limit, limits::PAGE_MEMORIES)
     }
 }
@@ -143,6 +161,8 @@ arguments! {
         /// Compares the query with every full vector, in place of the short codes.
         pub exact: Option<bool>,
         pub with_vector: Option<bool>,
+        /// Of the large fields, only these are read and returned.
+        pub fields: Option<Vec<Name>>,
         ..selection: Selection,
     }
 }
@@ -178,6 +198,7 @@ impl Recall {
             return Err(Error::invalid("`query` is required in keyword mode"));
         }
         check_vector_has_model(&self.vector, &self.model)?;
+        check_fields(&self.fields)?;
         check_count("limit", self.limit, limits::PAGE_MEMORIES)?;
         check_count("overfetch", self.overfetch, limits::RECALL_CANDIDATES / self.limit())
     }

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::{
-    Address, Content, Decode, Entries, Error, Id, Kind, Member, Millis, Name, Place, Raw, Result, Selection,
-    Token, arguments, reply, text_enum,
+    Address, Content, Decode, Edge, Entries, Error, Id, Kind, Member, Millis, Name, Novelty, Place, Raw,
+    Result, Selection, Token, arguments, limits, reply, text_enum,
 };
 
 arguments! {
@@ -40,6 +40,8 @@ arguments! {
     pub struct Put checked by Put::check {
         /// 0: the key must be free.
         pub if_version: Option<u64>,
+        /// The ids of memories that this one makes outdated.
+        pub supersedes: Option<Vec<Name>>,
         pub request_key: Option<Name>,
         ..fields: Fields,
     }
@@ -83,6 +85,7 @@ text_enum! {
         ExpiresAt = "expires_at",
         TtlMs = "ttl_ms",
         DueAt = "due_at",
+        Superseded = "superseded",
     }
 }
 
@@ -223,6 +226,9 @@ arguments! {
         pub created_at: Option<Millis>,
         pub updated_at: Option<Millis>,
         pub version: Option<u64>,
+        pub novelty: Option<Novelty>,
+        pub superseded: Option<bool>,
+        pub links: Option<Vec<Edge>>,
         /// How many identical memories came before this one in its source. They are each kept.
         pub repeat: Option<u64>,
         ..fields: Fields,
@@ -237,6 +243,9 @@ impl Incoming {
         if self.version.is_some_and(|version| !(1..1 << 53).contains(&version)) {
             return Err(Error::invalid("`version` must be 1 or more, and below 2^53"));
         }
+        if self.links.as_ref().is_some_and(|links| links.len() > limits::LINKS) {
+            return Err(Error::too_large(format!("`links` passes the limit of {}", limits::LINKS)));
+        }
         self.fields.check_whole()
     }
 }
@@ -247,6 +256,8 @@ arguments! {
         pub memories: Vec<Incoming>,
         /// Gives the reply or the error, and stores nothing.
         pub dry_run: Option<bool>,
+        /// Keeps links to missing memories, since later requests of the same import may bring those.
+        pub more: Option<bool>,
         pub request_key: Option<Name>,
     }
 }

@@ -14,10 +14,22 @@ use zeroize::{Zeroize, Zeroizing};
 
 use crate::{Error, Sealed};
 
-const COMPRESS_FROM_BYTES: usize = 1024;
-const ZSTD_LEVEL: i32 = 3;
 const PLAIN: u8 = 0;
 const ZSTD: u8 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Compression {
+    /// zstd's, from 1 to 19; 0 for none.
+    pub level: i32,
+    /// Smaller records are not compressed.
+    pub min_size: usize,
+}
+
+impl Default for Compression {
+    fn default() -> Self {
+        Self { level: 3, min_size: 1024 }
+    }
+}
 
 /// 256 random bits, wiped when dropped.
 #[derive(Clone, Serialize, Deserialize)]
@@ -35,21 +47,27 @@ impl Drop for Secret {
     }
 }
 
-fn compress(plain: &[u8]) -> io::Result<Vec<u8>> {
+fn compress(plain: &[u8], level: i32) -> io::Result<Vec<u8>> {
     // Setting up a context costs more than compressing a small record.
     thread_local!(static CONTEXT: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default());
     CONTEXT.with_borrow_mut(|context| {
-        context.set_compression_level(ZSTD_LEVEL)?;
+        context.set_compression_level(level)?;
         context.compress(plain)
     })
 }
 
 /// `context` is authenticated but not stored, so the message opens only where it was meant to be.
-pub(crate) fn seal(key: &Secret, header: &[u8], context: &[u8], plain: &[u8]) -> Sealed {
+pub(crate) fn seal(
+    key: &Secret,
+    header: &[u8],
+    context: &[u8],
+    plain: &[u8],
+    Compression { level, min_size }: Compression,
+) -> Sealed {
     // Vectors hardly shrink, and every read would pay for it.
     let pays = |compressed: &Vec<u8>| compressed.len() <= plain.len() - plain.len() / 8;
     let compressed =
-        (plain.len() >= COMPRESS_FROM_BYTES).then(|| compress(plain).ok()).flatten().filter(pays);
+        (level > 0 && plain.len() >= min_size).then(|| compress(plain, level).ok()).flatten().filter(pays);
     let body = Zeroizing::new(match &compressed {
         Some(compressed) => [&[ZSTD], compressed.as_slice()].concat(),
         None => [&[PLAIN], plain].concat(),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
 use crate::cipher::{self, Secret};
-use crate::{Error, KeyId, MasterKey, Sealed};
+use crate::{Compression, Error, KeyId, MasterKey, Sealed};
 
 const KEYRING_FORMAT: u8 = 1;
 const RECORD_FORMAT: u8 = 1;
@@ -65,10 +65,10 @@ impl Keys {
     }
 
     /// The result opens only in this store and under this `record_key`.
-    pub fn seal(&self, record_key: &[u8], plain: &[u8]) -> Sealed {
+    pub fn seal(&self, record_key: &[u8], plain: &[u8], compression: Compression) -> Sealed {
         let (number, key) = self.newest();
         let header = [&[RECORD_FORMAT][..], &number.to_be_bytes()].concat();
-        cipher::seal(&key.secret, &header, &self.context(record_key), plain)
+        cipher::seal(&key.secret, &header, &self.context(record_key), plain, compression)
     }
 
     pub fn open(&self, record_key: &[u8], sealed: &[u8]) -> Result<Vec<u8>, Error> {
@@ -114,7 +114,13 @@ impl Keyring {
 
     pub fn wrap(&self, master: &MasterKey) -> Sealed {
         let plain = Zeroizing::new(rmp_serde::to_vec_named(self).expect("keys always encode into a Vec"));
-        cipher::seal(&master.0, &[&[KEYRING_FORMAT][..], &master.id().0].concat(), b"keyring", &plain)
+        cipher::seal(
+            &master.0,
+            &[&[KEYRING_FORMAT][..], &master.id().0].concat(),
+            b"keyring",
+            &plain,
+            Compression::default(),
+        )
     }
 
     pub fn store(&self) -> &Arc<Keys> {

@@ -7,6 +7,7 @@ mod cipher;
 mod keyring;
 mod master;
 
+pub use cipher::Compression;
 pub use keyring::{Keyring, Keys, Prefix};
 pub use master::{KeyId, MasterKey};
 

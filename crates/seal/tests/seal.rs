@@ -1,6 +1,6 @@
 use std::os::unix::fs::PermissionsExt;
 
-use memoryd_seal::{Error, Keyring, MasterKey};
+use memoryd_seal::{Compression, Error, Keyring, MasterKey};
 
 fn keyring_of(users: &[&str]) -> Keyring {
     let keyring = Keyring::generate();
@@ -12,18 +12,18 @@ fn keyring_of(users: &[&str]) -> Keyring {
 fn a_record_opens_only_for_its_owner_under_its_own_key() {
     let keyring = keyring_of(&["a", "b"]);
     let [a, b] = ["a", "b"].map(|user| keyring.user(&keyring.prefix(user)).unwrap());
-    let sealed = a.seal(b"here", b"secret").into_bytes();
+    let sealed = a.seal(b"here", b"secret", Compression::default()).into_bytes();
     assert_eq!(a.open(b"here", &sealed).unwrap(), b"secret");
     assert!(a.open(b"there", &sealed).is_err());
     assert!(b.open(b"here", &sealed).is_err());
-    assert_ne!(a.seal(b"here", b"secret").into_bytes(), sealed);
+    assert_ne!(a.seal(b"here", b"secret", Compression::default()).into_bytes(), sealed);
     assert_ne!(a.hash(b"name"), b.hash(b"name"));
 }
 
 #[test]
 fn any_flipped_bit_or_cut_is_noticed() {
     let keyring = Keyring::generate();
-    let sealed = keyring.store().seal(b"key", b"secret").into_bytes();
+    let sealed = keyring.store().seal(b"key", b"secret", Compression::default()).into_bytes();
     for position in 0..sealed.len() {
         let mut flipped = sealed.clone();
         flipped[position] ^= 1;
@@ -37,7 +37,7 @@ fn compression_starts_at_one_kibibyte() {
     let keyring = Keyring::generate();
     for (size, shrinks) in [(1023, false), (1024, true)] {
         let plain = vec![b'a'; size];
-        let sealed = keyring.store().seal(b"key", &plain).into_bytes();
+        let sealed = keyring.store().seal(b"key", &plain, Compression::default()).into_bytes();
         assert_eq!(sealed.len() < size, shrinks);
         assert_eq!(keyring.store().open(b"key", &sealed).unwrap(), plain);
     }
@@ -50,8 +50,8 @@ fn a_worn_key_is_rolled_and_still_opens_its_records() {
     assert!(old.renewed_for(&[user], (1 << 30) - 1).is_none());
     let new = old.renewed_for(&[user], 1 << 30).unwrap();
     let [old, new] = [&old, &new].map(|keyring| keyring.user(&user).unwrap());
-    assert!(new.open(b"key", &old.seal(b"key", b"early").into_bytes()).is_ok());
-    assert!(old.open(b"key", &new.seal(b"key", b"late").into_bytes()).is_err());
+    assert!(new.open(b"key", &old.seal(b"key", b"early", Compression::default()).into_bytes()).is_ok());
+    assert!(old.open(b"key", &new.seal(b"key", b"late", Compression::default()).into_bytes()).is_err());
     assert_eq!(old.hash(b"name"), new.hash(b"name"));
 }
 

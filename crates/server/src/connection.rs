@@ -1,27 +1,31 @@
 //! One client: decode, authorise, hand to the engine, reply.
 //!
 //! A connection's requests take effect as if they ran one by one, in the order sent. Writes that follow
-//! one another are in flight together, so that they share commits. Only `settle` steps out of line.
+//! one another are in flight together, so that they share commits. Only `settle` and `watch` step out of line.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use memoryd_engine::{Caller, Write};
 use memoryd_protocol::frame::{self, Call};
 use memoryd_protocol::{
-    Code, Error, Hello, Memory, PROTOCOL_VERSION, Request, Result, Settle, Step, Stopping, Welcome,
+    Code, Error, Hello, PROTOCOL_VERSION, Request, Result, Settle, Unwatched, Watch, Watching, Welcome,
 };
 use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::Server;
 use crate::intake::{Broken, Frame, Intake, SMALL_FRAME_BYTES};
 use crate::outbox::Outbox;
+use crate::reply::{MemoriesOf, Reply};
 use crate::socket::Stream;
 
 /// A connection's writes in flight. Further requests wait in the socket.
 const WRITES: u32 = 1024;
 const SETTLES: usize = 64;
+const WATCHES: usize = 64;
 
 pub async fn run(server: &Server, stream: &Stream) {
     let (outbox, deliver) = Outbox::open(stream, &server.reply_budget);
@@ -33,6 +37,7 @@ pub async fn run(server: &Server, stream: &Stream) {
         store_in_use: 0,
         settles: Arc::new(Semaphore::new(SETTLES)),
         closed: CancellationToken::new(),
+        watches: HashMap::new(),
     };
     let reply_until_done = async {
         tokio::pin!(deliver);
@@ -54,8 +59,8 @@ async fn off_worker_if<T: Send + 'static>(
     if is_large { tokio::task::spawn_blocking(work).await.ok() } else { Some(work()) }
 }
 
-struct Connection<'a> {
-    server: &'a Server,
+pub struct Connection<'a> {
+    pub server: &'a Server,
     outbox: Outbox,
     /// Set by `hello`.
     caller: Option<Caller>,
@@ -64,6 +69,8 @@ struct Connection<'a> {
     store_in_use: usize,
     settles: Arc<Semaphore>,
     closed: CancellationToken,
+    /// By the `id` of the request that opened each.
+    watches: HashMap<u64, AbortOnDropHandle<()>>,
 }
 
 impl Connection<'_> {
@@ -98,32 +105,7 @@ impl Connection<'_> {
                 Caller { user: user.unwrap_or_else(|| caller.user.clone()), agent: caller.agent.clone() }
             }
         };
-        let (engine, user, one) = (&self.server.engine, &caller.user, |step| Write::One(Box::new(step)));
-        match request {
-            Request::Put(put) => self.start_write(id, caller, one(Step::Put(put)), budget).await,
-            Request::Update(update) => self.start_write(id, caller, one(Step::Update(update)), budget).await,
-            Request::Delete(delete) => self.start_write(id, caller, one(Step::Delete(delete)), budget).await,
-            Request::Batch(batch) => self.start_write(id, caller, Write::Batch(batch), budget).await,
-            Request::Import(import) => self.start_write(id, caller, Write::Import(import), budget).await,
-            Request::Forget(forget) => self.in_turn(id, engine.forget(user, forget), |_| 0).await,
-            Request::Get(get) => self.in_turn(id, engine.get(user, get), |found| size(&found.memory)).await,
-            Request::List(list) => {
-                self.in_turn(id, engine.list(user, list), |page| size(&page.memories)).await
-            }
-            Request::Count(count) => self.in_turn(id, engine.count(user, count), |_| 0).await,
-            Request::Recall(recall) => {
-                let recalled = engine.recall(user, recall);
-                self.in_turn(id, recalled, |recalled| size(recalled.hits.iter().map(|hit| &hit.memory)))
-                    .await;
-            }
-            Request::Info(_) => self.in_turn(id, engine.info(user), |_| 0).await,
-            Request::Settle(settle) => self.start_settle(id, caller, settle).await,
-            Request::Stop(_) => {
-                self.server.shutdown.cancel();
-                self.reply(id, Ok(Stopping { pid: std::process::id().into() })).await;
-            }
-            Request::Hello(_) => self.fail(id, Error::invalid("`hello` comes once on a connection")).await,
-        }
+        self.dispatch(id, caller, request, budget).await;
     }
 
     fn greet(&mut self, hello: Hello) -> Result<Welcome> {
@@ -142,7 +124,7 @@ impl Connection<'_> {
         drop(self.writes.acquire_many(WRITES).await);
     }
 
-    async fn start_write(
+    pub async fn start_write(
         &mut self,
         id: u64,
         caller: Caller,
@@ -167,23 +149,63 @@ impl Connection<'_> {
         });
     }
 
-    /// Runs `work` after the earlier writes and before the later ones. `size` estimates its reply.
-    async fn in_turn<T: Serialize + Send + 'static>(
+    /// Runs `work` after the earlier writes and before the later ones.
+    pub async fn in_turn<T: Serialize + Send + 'static>(
         &self,
         id: u64,
         work: impl Future<Output = Result<T>>,
-        size: fn(&T) -> usize,
+        memories: MemoriesOf<T>,
     ) {
         self.finish_writes().await;
-        let outcome = work.await;
-        let is_large = outcome.as_ref().map_or(0, size) > SMALL_FRAME_BYTES;
-        match off_worker_if(is_large, move || frame::reply(id, &outcome)).await {
+        let mut outcome = work.await;
+        let size: usize = outcome.iter_mut().flat_map(memories).map(|memory| memory.wire_size()).sum();
+        match off_worker_if(size > SMALL_FRAME_BYTES, move || Reply::new(id, outcome, memories)).await {
             Some(reply) => self.outbox.send(reply).await,
             None => self.fail(id, Error::unavailable("the reply could not be written")).await,
         }
     }
 
-    async fn start_settle(&self, id: u64, Caller { user, .. }: Caller, settle: Settle) {
+    pub async fn start_watch(&mut self, id: u64, caller: Caller, watch: Watch) {
+        self.finish_writes().await;
+        self.watches.retain(|_, task| !task.is_finished());
+        let opened = match (self.watches.contains_key(&id), self.watches.len()) {
+            (true, _) => Err(Error::invalid("a watch with this `id` is open on this connection")),
+            (_, WATCHES..) => Err(Error::unavailable(format!("this connection has {WATCHES} watches open"))),
+            _ => self.server.engine.watch(&caller.user, watch).await,
+        };
+        let mut watcher = match opened {
+            Ok(watcher) => watcher,
+            Err(error) => return self.fail(id, error).await,
+        };
+        self.reply(id, Ok(Watching { position: watcher.position.clone() })).await;
+        let outbox = self.outbox.clone();
+        let stream = tokio::spawn(async move {
+            loop {
+                match watcher.next().await {
+                    Ok(events) => {
+                        for event in events {
+                            outbox.send_patiently(frame::event(id, &event)).await;
+                        }
+                    }
+                    Err(error) => return outbox.send(frame::error(Some(id), &error)).await,
+                }
+            }
+        });
+        self.watches.insert(id, AbortOnDropHandle::new(stream));
+    }
+
+    /// No event of that watch follows the reply.
+    pub async fn end_watch(&mut self, id: u64, watch: u64) {
+        let stream = self.watches.remove(&watch);
+        let was_open = stream.is_some();
+        if let Some(stream) = stream {
+            stream.abort();
+            drop(stream.await);
+        }
+        self.reply(id, Ok(Unwatched { was_open })).await;
+    }
+
+    pub async fn start_settle(&self, id: u64, Caller { user, .. }: Caller, settle: Settle) {
         self.finish_writes().await;
         let Ok(waiting) = Arc::clone(&self.settles).try_acquire_owned() else {
             return self
@@ -202,15 +224,11 @@ impl Connection<'_> {
         });
     }
 
-    async fn reply<T: Serialize>(&self, id: u64, outcome: Result<T>) {
+    pub async fn reply<T: Serialize>(&self, id: u64, outcome: Result<T>) {
         self.outbox.send(frame::reply(id, &outcome)).await;
     }
 
-    async fn fail(&self, id: u64, error: Error) {
+    pub async fn fail(&self, id: u64, error: Error) {
         self.outbox.send(frame::error(Some(id), &error)).await;
     }
-}
-
-fn size<'a>(memories: impl IntoIterator<Item = &'a Memory>) -> usize {
-    memories.into_iter().map(Memory::wire_size).sum()
 }

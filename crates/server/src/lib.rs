@@ -4,8 +4,10 @@
 //! frame to its last reply.
 
 mod connection;
+mod dispatch;
 mod intake;
 mod outbox;
+mod reply;
 mod socket;
 
 use std::sync::Arc;
@@ -20,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::intake::Intake;
+use crate::outbox::ReplyBudget;
 pub use crate::socket::Socket;
 use crate::socket::Stream;
 
@@ -37,13 +40,14 @@ struct Server {
     engine: Engine,
     shutdown: CancellationToken,
     request_budget: Arc<Semaphore>,
-    reply_budget: Arc<Semaphore>,
+    reply_budget: Arc<ReplyBudget>,
 }
 
 /// Serves until `shutdown` is cancelled, by the caller or by `stop`, then finishes what is in flight.
 pub async fn serve(socket: Socket, engine: Engine, shutdown: CancellationToken) {
-    let budget = || Arc::new(Semaphore::new(BUDGET_BYTES));
-    let server = Arc::new(Server { engine, shutdown, request_budget: budget(), reply_budget: budget() });
+    let (request_budget, reply_budget) =
+        (Arc::new(Semaphore::new(BUDGET_BYTES)), Arc::new(ReplyBudget::new()));
+    let server = Arc::new(Server { engine, shutdown, request_budget, reply_budget });
     let (seats, refusals) =
         (Arc::new(Semaphore::new(limits::CONNECTIONS)), Arc::new(Semaphore::new(REFUSALS)));
     let connections = TaskTracker::new();

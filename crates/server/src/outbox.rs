@@ -1,14 +1,17 @@
 //! A connection's replies, from when they are made until the client has taken them.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
 
-use memoryd_protocol::{Error, frame};
-use tokio::io::AsyncWriteExt;
+use memoryd_protocol::{Error, Packed, frame};
+use parking_lot::Mutex;
+use tokio::io::{AsyncWriteExt, BufWriter};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::timeout;
 
-use crate::STALL;
+use crate::reply::Reply;
 use crate::socket::Stream;
+use crate::{BUDGET_BYTES, STALL};
 
 /// With this much unread, a connection's further requests wait.
 const UNREAD_BYTES: usize = 16 << 20;
@@ -17,61 +20,104 @@ const ALLOWANCE_BYTES: usize = 64 << 10;
 /// Above every write's reply, which must get through. A larger one is refused rather than kept waiting.
 const MUST_WAIT_BYTES: usize = 1 << 20;
 
-/// Bounded in bytes, by the permits.
-type Queued = (Vec<u8>, [Option<OwnedSemaphorePermit>; 2]);
+type Share = Arc<OwnedSemaphorePermit>;
+
+/// The RAM that all unread replies may hold.
+pub struct ReplyBudget {
+    bytes: Arc<Semaphore>,
+    /// By address, the shared values that replies hold. Each counts once.
+    values: Mutex<HashMap<usize, Weak<OwnedSemaphorePermit>>>,
+}
+
+fn try_take(from: &Arc<Semaphore>, bytes: usize) -> Option<Share> {
+    Arc::clone(from).try_acquire_many_owned(bytes as u32).ok().map(Arc::new)
+}
+
+async fn take(from: &Arc<Semaphore>, bytes: usize) -> Option<Share> {
+    Arc::clone(from).acquire_many_owned(bytes as u32).await.ok().map(Arc::new)
+}
+
+impl ReplyBudget {
+    pub fn new() -> Self {
+        Self { bytes: Arc::new(Semaphore::new(BUDGET_BYTES)), values: Mutex::default() }
+    }
+
+    fn try_hold(&self, value: &Packed) -> Option<Share> {
+        let mut values = self.values.lock();
+        values.retain(|_, share| share.strong_count() > 0);
+        let share = values
+            .get(&value.address())
+            .and_then(Weak::upgrade)
+            .or_else(|| try_take(&self.bytes, value.size()))?;
+        values.insert(value.address(), Arc::downgrade(&share));
+        Some(share)
+    }
+}
 
 #[derive(Clone)]
 pub struct Outbox {
-    queue: mpsc::UnboundedSender<Queued>,
+    /// Bounded in bytes, by the shares.
+    queue: mpsc::UnboundedSender<(Reply, Vec<Share>)>,
     room: Arc<Semaphore>,
     allowance: Arc<Semaphore>,
-    budget: Arc<Semaphore>,
+    budget: Arc<ReplyBudget>,
 }
 
 impl Outbox {
     /// The future writes the replies. It ends when every clone is dropped, or the client stops reading.
     pub fn open<'a>(
         stream: &'a Stream,
-        budget: &Arc<Semaphore>,
+        budget: &Arc<ReplyBudget>,
     ) -> (Self, impl Future<Output = ()> + use<'a>) {
         let (queue, queued) = mpsc::unbounded_channel();
         let [room, allowance] = [UNREAD_BYTES, ALLOWANCE_BYTES].map(|bytes| Arc::new(Semaphore::new(bytes)));
-        (Self { queue, room, allowance, budget: Arc::clone(budget) }, deliver(stream, queued))
+        (Self { queue, room, allowance, budget: Arc::clone(budget) }, async {
+            _ = deliver(stream, queued).await
+        })
     }
 
-    pub async fn send(&self, mut reply: Vec<u8>) {
-        let size = reply.len() as u32;
-        let room = Arc::clone(&self.room).acquire_many_owned(size.min(UNREAD_BYTES as u32)).await.ok();
-        let mut share = [&self.allowance, &self.budget]
-            .into_iter()
-            .find_map(|from| Arc::clone(from).try_acquire_many_owned(size).ok());
-        if share.is_none() && reply.len() <= MUST_WAIT_BYTES {
-            share = Arc::clone(&self.budget).acquire_many_owned(size).await.ok();
-        } else if share.is_none() {
+    pub async fn send(&self, reply: impl Into<Reply>) {
+        self.queue(reply.into(), MUST_WAIT_BYTES).await;
+    }
+
+    /// For an event, which must not be lost however large it is.
+    pub async fn send_patiently(&self, event: Vec<u8>) {
+        self.queue(event.into(), usize::MAX).await;
+    }
+
+    async fn queue(&self, mut reply: Reply, waits_up_to_bytes: usize) {
+        let room = take(&self.room, reply.parts().map(<[u8]>::len).sum::<usize>().min(UNREAD_BYTES)).await;
+        let own_bytes = reply.own.iter().map(Vec::len).sum();
+        let mut own =
+            try_take(&self.allowance, own_bytes).or_else(|| try_take(&self.budget.bytes, own_bytes));
+        if own.is_none() && own_bytes <= waits_up_to_bytes {
+            own = take(&self.budget.bytes, own_bytes).await;
+        }
+        let shares: Option<Vec<Share>> =
+            reply.shared.iter().map(|value| self.budget.try_hold(value)).chain([own]).collect();
+        if shares.is_none() {
             let is_busy = Error::unavailable("too many large replies are waiting to be read; try again");
-            reply = frame::error(frame::id_of(&reply[frame::HEADER_BYTES..]), &is_busy);
+            reply = frame::error(frame::id_of(&reply.own[0][frame::HEADER_BYTES..]), &is_busy).into();
         }
         // If the client is gone, nobody wants the reply.
-        drop(self.queue.send((reply, [room, share])));
+        drop(self.queue.send((reply, shares.into_iter().flatten().chain(room).collect())));
     }
 }
 
-async fn deliver(mut stream: &Stream, mut queued: mpsc::UnboundedReceiver<Queued>) {
-    while let Some((mut reply, _permits)) = queued.recv().await {
-        // A commit answers many writes at once, and one system call can carry them all.
-        let mut _more_permits = Vec::new();
-        while let Some((next, permits)) =
-            (reply.len() < ALLOWANCE_BYTES).then(|| queued.try_recv().ok()).flatten()
-        {
-            reply.extend(next);
-            _more_permits.push(permits);
-        }
-        let mut rest = reply.as_slice();
-        while !rest.is_empty() {
-            match timeout(STALL, stream.write(rest)).await {
-                Ok(Ok(written @ 1..)) => rest = &rest[written..],
-                _ => return,
+async fn deliver(stream: &Stream, mut queued: mpsc::UnboundedReceiver<(Reply, Vec<Share>)>) -> Option<()> {
+    // A commit answers many writes at once, and one system call can carry them all.
+    let mut stream = BufWriter::new(stream);
+    loop {
+        let (reply, _shares) = queued.recv().await?;
+        for mut rest in reply.parts() {
+            while !rest.is_empty() {
+                let written =
+                    timeout(STALL, stream.write(rest)).await.ok()?.ok().filter(|&written| written > 0)?;
+                rest = &rest[written..];
             }
+        }
+        if queued.is_empty() {
+            timeout(STALL, stream.flush()).await.ok()?.ok()?;
         }
     }
 }

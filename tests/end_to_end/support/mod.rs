@@ -32,3 +32,9 @@ pub fn with(base: &Value, more: Value) -> Value {
     merged.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     merged
 }
+
+/// A turn of session `s`. `call` is its `meta.call_id`.
+pub fn turn(key: &str, origin: &str, call: Option<&str>) -> Value {
+    let meta = call.map(|call| json!({"call_id": call}));
+    json!({"session": "s", "key": key, "text": format!("turn {key}"), "origin": origin, "meta": meta})
+}

@@ -30,14 +30,16 @@ pub async fn round(engine: Engine, long: bool) -> Result<bool> {
 }
 
 async fn step(engine: &Engine, store: usize, user: &UserId, long: bool) -> Result<bool> {
-    let user = engine.core.user(user).await?;
+    let user = engine.user(user).await?;
     let embedded = engine.read(&user, move |reader| embed_some(reader, store, long)).await?;
-    if embedded.is_empty() {
+    if embedded.is_empty() && long {
         return Ok(false);
     }
-    let stage = engine.writers[store].run(&user, |transaction| {
+    // Even with no vectors, this brings an agenda up to date that still tells of a backlog.
+    let stage = engine.transact(store, &user, |transaction| {
+        let found_work = !embedded.is_empty();
         transaction.staged.embedded.extend(embedded);
-        Ok(true)
+        Ok(found_work)
     });
     stage.await
 }
@@ -69,8 +71,9 @@ fn embed_some(reader: &Reader<'_>, store: usize, long: bool) -> Result<Vec<Embed
 
 /// `None` if the memory no longer wants it, or the daemon is stopping.
 fn embed(reader: &Reader<'_>, pick: Pick) -> Result<Option<Embedded>> {
-    let record = reader.vault(pick)?.record(pick.id, Parts::default())?;
-    let Some(text) = record.and_then(|record| record.text_to_embed()) else { return Ok(None) };
+    let policy = reader.user.policy();
+    let record = reader.vault(pick)?.record(pick.id, Parts::value_if(policy.indexes_values()))?;
+    let Some(text) = record.and_then(|record| record.text_to_embed(&policy)) else { return Ok(None) };
     let (embedder, digest) = (&reader.core.embedder, Digest::of(&text));
     let is_wanted = || {
         let index = reader.user.index.read();
@@ -88,6 +91,6 @@ fn embed(reader: &Reader<'_>, pick: Pick) -> Result<Option<Embedded>> {
     Ok(Some(Embedded {
         id: pick.id,
         text: digest,
-        vectors: VectorRecord::embedded(embedder.name(), &pieces),
+        vectors: VectorRecord::embedded(embedder.name(), digest, &pieces),
     }))
 }

@@ -1,38 +1,26 @@
 //! One user's part of a commit: their sealed records, and the same changes made ready for their index.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use memoryd_index::{Codes, Entry, Index, Row, Vectors};
-use memoryd_protocol::{Id, Result, Tier};
-use memoryd_seal::Keyring;
+use memoryd_index::{Codes, Entry, Row, Vectors};
+use memoryd_protocol::{Id, Result, frame};
 use memoryd_store::{Batch, Bytes};
 use serde::Serialize;
 
 use crate::agenda::Agenda;
 use crate::engine::Core;
-use crate::failure::internal;
-use crate::lifetime;
+use crate::policy::Policy;
 use crate::record::{Record, VectorRecord};
 use crate::store::Store;
-use crate::transaction::{Cause, Change, Staged};
+use crate::transaction::{Change, Removal, Staged};
 use crate::users::User;
 use crate::vault::{self, Shelf, Vault};
-
-/// Events have no backend key, so they are sealed under this in its place.
-const EVENTS_CONTEXT: &[u8] = b"events";
-
-#[derive(Serialize)]
-struct Event<'a>(Cause, Id, Tier, &'a str, Option<&'a str>);
-
-impl<'a> Event<'a> {
-    fn of(Change { cause, row, .. }: &'a Change) -> Self {
-        Self(*cause, row.id, row.tier, &row.collection, row.session.as_deref())
-    }
-}
+use crate::watch::Logged;
 
 enum Edit {
     Put(Box<Entry>),
-    Remove(Id),
+    Remove(Id, Removal),
     Embedded(Id, Codes),
 }
 
@@ -42,105 +30,92 @@ pub struct Draft {
     agenda: Agenda,
 }
 
-/// The agenda as it will be after the commit. It may name work that the commit itself does away with.
-fn next_agenda(store: &Store, staged: &Staged, index: &Index) -> Agenda {
-    let tables = [index.table(), &staged.rows];
-    let backlog = index.backlog(false).len() + index.backlog(true).len();
-    let embedded = staged.embedded.iter().filter(|embedded| {
-        index.table().by_id(embedded.id).is_some_and(|row| row.books.embeds == Some(embedded.text))
-    });
-    let oldest_kept = match &staged.receipt_sweep {
-        Some(sweep) => sweep.oldest_kept,
-        None => store.agendas.lock().get(&staged.user.id).and_then(|agenda| agenda.oldest_receipt),
-    };
-    let is_used = |tier: &Tier| tables.iter().any(|table| table.in_tier(*tier).is_some());
-    Agenda {
-        user: staged.user.id.clone(),
-        tiers: store.tiers.iter().copied().filter(is_used).collect(),
-        has_backlog: backlog > embedded.count() as u64
-            || staged
-                .changes
-                .iter()
-                .any(|change| change.record.is_some() && change.row.books.embeds.is_some()),
-        next_to_free: tables.into_iter().filter_map(lifetime::next_to_free).min(),
-        oldest_receipt: staged.receipts.values().map(|receipt| receipt.at).chain(oldest_kept).min(),
-    }
-}
-
 impl Draft {
-    pub fn is_needed(store: &Store, staged: &Staged) -> bool {
-        if !staged.changes.is_empty() || !staged.embedded.is_empty() || !staged.receipts.is_empty() {
-            return true;
-        }
-        let current = store.agendas.lock().get(&staged.user.id).cloned();
-        staged.receipt_sweep.is_some()
-            || current.is_some_and(|current| current != next_agenda(store, staged, &staged.user.index.read()))
-    }
-
-    /// Adds the user's records and events to `batch`. `keyring` has the user's keys.
-    pub fn seal(store: &Store, keyring: &Keyring, staged: Staged, batch: &mut Batch) -> Result<Self> {
+    /// Adds the user's records and events to `batch`.
+    pub fn seal(vault: &Vault<'_>, staged: Staged, agenda: Agenda, batch: &mut Batch) -> Result<Self> {
         let user = Arc::clone(&staged.user);
-        let vault = store.vault_under(keyring, &user.id).ok_or_else(internal)?;
-        let index = user.index.read();
-        let mut sealer = Sealer { vault: &vault, batch, edits: Vec::new() };
+        let (index, policy) = (user.index.read(), user.policy());
+        batch.events.extend(Logged::seal(vault, &staged));
+        batch
+            .records
+            .push((vault.agenda_key(), Some(vault::seal(&vault.keys, &vault.agenda_key(), &agenda))));
+        let mut sealer = Sealer { vault, batch, edits: Vec::new() };
 
-        let agenda = next_agenda(store, &staged, &index);
-        if store.agendas.lock().get(&user.id) != Some(&agenda) {
-            sealer.put(vault.agenda_key(), &agenda);
+        // What this commit writes anew of a memory wins over what was prepared from the old.
+        let is_rewritten = |shelf, id| {
+            Shelf::OF_MEMORIES.contains(&shelf)
+                && (staged.latest.contains_key(&id)
+                    || staged.embedded.iter().any(|embedded| embedded.id == id))
+        };
+        for (shelf, id, sealed) in
+            staged.resealed.into_iter().filter(|(shelf, id, _)| !is_rewritten(*shelf, *id))
+        {
+            sealer.batch.records.push((vault.key(shelf, id), Some(sealed)));
         }
-        if !staged.changes.is_empty() {
-            let events: Vec<_> = staged.changes.iter().map(Event::of).collect();
-            let sealed = vault::seal(&vault.keys, EVENTS_CONTEXT, &events);
-            sealer.batch.events.push(Bytes::from([&vault.prefix[..], &sealed].concat()));
+        for ((shelf, name), plain) in
+            staged.records.into_iter().filter(|((shelf, id), _)| !is_rewritten(*shelf, *id))
+        {
+            sealer
+                .batch
+                .records
+                .push((vault.key(shelf, name), plain.map(|plain| vault.seal(shelf, name, &plain))));
         }
-        for (position, Change { row, record, .. }) in staged.changes.into_iter().enumerate() {
+        for (request_key, receipt) in &staged.receipts {
+            sealer.put(Shelf::Receipts, vault.receipt_name(request_key), receipt);
+        }
+        for (position, Change { row, outcome, .. }) in staged.changes.into_iter().enumerate() {
             let old = index.table().by_id(row.id);
-            match record {
+            match outcome {
                 _ if staged.latest[&row.id] != position => {}
-                Some(record) => sealer.memory(record, row, old)?,
-                None => sealer.removal(row.id),
+                Ok(record) => sealer.memory(record, row, old, &policy)?,
+                Err(removal) => sealer.removal(row.id, removal),
             }
         }
         for embedded in staged.embedded {
             // A memory that was changed or deleted while the model worked gets nothing from it.
-            let is_same_text =
-                |row: Option<&Row>| row.is_some_and(|row| row.books.embeds == Some(embedded.text));
             let is_unchanged = !staged.latest.contains_key(&embedded.id);
-            if is_same_text(index.table().by_id(embedded.id))
-                && (is_unchanged || is_same_text(staged.rows.by_id(embedded.id)))
+            if embedded.suits(index.table().by_id(embedded.id))
+                && (is_unchanged || embedded.suits(staged.rows.by_id(embedded.id)))
             {
-                sealer.put(vault.key(Shelf::Vectors, embedded.id), &embedded.vectors);
+                sealer.put(Shelf::Vectors, embedded.id, &embedded.vectors);
                 sealer.edits.push(Edit::Embedded(embedded.id, embedded.vectors.codes()?));
             }
         }
-        for (request_key, receipt) in &staged.receipts {
-            sealer.put(vault.receipt_key(request_key), receipt);
-        }
-        let old_receipts = staged.receipt_sweep.into_iter().flat_map(|sweep| sweep.old);
-        sealer.batch.records.extend(old_receipts.map(|key| (key, None)));
-
         drop(index);
         Ok(Self { user, edits: sealer.edits, agenda })
     }
 
     pub fn apply(self, core: &Core, store: &Store) {
-        let (mut index, mut written) = (self.user.index.write(), Vec::new());
-        for edit in self.edits {
+        let Self { user, edits, agenda } = self;
+        let (mut written, mut removed, mut outdated) = (Vec::new(), Vec::new(), Vec::new());
+        let mut index = user.index.write();
+        user.unsaved.fetch_add(edits.len() as u64, Ordering::Relaxed);
+        for edit in edits {
             match edit {
                 Edit::Put(entry) => {
                     written.push(entry.row.id);
+                    outdated.extend(index.table().by_id(entry.row.id).map(Row::pick));
                     index.put(*entry);
                 }
-                Edit::Remove(id) => index.remove(id),
+                Edit::Remove(id, removal) => {
+                    removed.push((id, removal == Removal::Delete));
+                    outdated.extend(index.table().by_id(id).map(Row::pick));
+                    index.remove(id);
+                }
                 Edit::Embedded(id, codes) => index.set_vectors(id, codes),
             }
         }
-        self.user.awaited.update(&index, &written);
+        removed.iter().for_each(|(id, _)| user.usage.forget(*id));
+        removed.retain(|(id, _)| index.table().linking_to(*id).next().is_some());
+        user.cut_elsewhere.lock().extend(removed);
+
+        let has_work = agenda.has_backlog || agenda.has_unjudged || agenda.last_turn > agenda.detected_up_to;
+        store.agendas.lock().insert(user.id.clone(), agenda);
+        user.awaited.update(&index, &written);
         drop(index);
-        let has_backlog = self.agenda.has_backlog;
-        store.agendas.lock().insert(self.user.id.clone(), self.agenda);
-        if has_backlog {
-            core.backlog_grew.send_replace(());
+        outdated.into_iter().for_each(|pick| core.cache.remove(&user.id, pick));
+        if has_work {
+            core.work_arrived.send_replace(());
         }
     }
 }
@@ -152,27 +127,27 @@ struct Sealer<'a> {
 }
 
 impl Sealer<'_> {
-    fn put(&mut self, key: Bytes, value: &impl Serialize) {
-        let sealed = vault::seal(&self.vault.keys, &key, value);
-        self.batch.records.push((key, Some(sealed)));
+    fn put(&mut self, shelf: Shelf, name: Id, value: &impl Serialize) {
+        let sealed: Bytes = self.vault.seal(shelf, name, &frame::to_bytes(value));
+        self.batch.records.push((self.vault.key(shelf, name), Some(sealed)));
     }
 
     fn delete(&mut self, shelf: Shelf, id: Id) {
         self.batch.records.push((self.vault.key(shelf, id), None));
     }
 
-    fn memory(&mut self, mut record: Record, row: Row, old: Option<&Row>) -> Result<()> {
-        let (id, terms, content) = (row.id, record.terms(), &mut record.memory.content);
+    fn memory(&mut self, mut record: Record, row: Row, old: Option<&Row>, policy: &Policy) -> Result<()> {
+        let (id, terms, content) = (row.id, record.terms(policy), &mut record.memory.content);
         match content.value.take_if(|_| record.has_large_value) {
-            Some(value) => self.put(self.vault.key(Shelf::LargeValue, id), &value),
+            Some(value) => self.put(Shelf::LargeValue, id, &value),
             None if old.is_some() => self.delete(Shelf::LargeValue, id),
             None => {}
         }
         let vectors = match (content.model.as_ref().zip(content.vector.take()), old) {
             (Some((model, vector)), _) => {
                 let vectors = VectorRecord::own(model, &vector);
-                self.put(self.vault.key(Shelf::Vectors, id), &vectors);
-                Vectors::New(vectors.codes()?)
+                self.put(Shelf::Vectors, id, &vectors);
+                if row.books.is_unsearchable { Vectors::None } else { Vectors::New(vectors.codes()?) }
             }
             (None, Some(old)) if row.books.embeds.is_some() && old.books.embeds == row.books.embeds => {
                 Vectors::Unchanged
@@ -183,15 +158,13 @@ impl Sealer<'_> {
             }
             (None, None) => Vectors::None,
         };
-        self.put(self.vault.key(Shelf::Fields, id), &record);
+        self.put(Shelf::Fields, id, &record);
         self.edits.push(Edit::Put(Box::new(Entry { row, terms, vectors })));
         Ok(())
     }
 
-    fn removal(&mut self, id: Id) {
-        [Shelf::Fields, Shelf::LargeValue, Shelf::Vectors]
-            .into_iter()
-            .for_each(|shelf| self.delete(shelf, id));
-        self.edits.push(Edit::Remove(id));
+    fn removal(&mut self, id: Id, removal: Removal) {
+        Shelf::OF_MEMORIES.into_iter().for_each(|shelf| self.delete(shelf, id));
+        self.edits.push(Edit::Remove(id, removal));
     }
 }

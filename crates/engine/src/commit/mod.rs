@@ -9,8 +9,9 @@ use memoryd_seal::Keyring;
 use memoryd_store::{Batch, Bytes, Head, Outcome};
 
 use self::draft::Draft;
+use crate::agenda::Agenda;
 use crate::engine::Core;
-use crate::failure::from_store;
+use crate::failure::{from_store, internal};
 use crate::store::{LEDGER_KEY, Ledger, Store};
 use crate::transaction::{Staged, Transaction};
 use crate::users::User;
@@ -38,8 +39,9 @@ pub struct Committer<'a> {
 }
 
 impl<'a> Committer<'a> {
-    pub fn new(core: &'a Core, store: usize, head: Head, ledger: Ledger) -> Self {
-        Self { core, store: &core.stores[store], head, ledger, in_doubt: None, trim_due: None }
+    pub fn new(core: &'a Core, store: usize, ledger: Ledger) -> Self {
+        let store = &core.stores[store];
+        Self { core, store, head: *store.head.lock(), ledger, in_doubt: None, trim_due: None }
     }
 
     pub fn transaction<'t>(&'t self, user: &'t User, staged: &'t mut Staged) -> Transaction<'t> {
@@ -48,6 +50,8 @@ impl<'a> Committer<'a> {
             core,
             store,
             index: user.index.read(),
+            policy: user.policy(),
+            finished: staged.changes.len(),
             staged,
             now: core.clock.now(),
             stamp: self.head.revision + 1,
@@ -82,7 +86,7 @@ impl<'a> Committer<'a> {
         let happened = self.fate_of(&commit.batch, &fence)?;
         match self.in_doubt.take() {
             Some(commit) if happened => self.apply(commit),
-            _ => self.head = self.head.after(&fence),
+            _ => self.advance(&fence),
         }
         *in_step = true;
         Ok(())
@@ -107,28 +111,49 @@ impl<'a> Committer<'a> {
     }
 
     /// `None` if the group changes nothing.
-    fn seal(&self, mut group: Vec<Staged>) -> Result<Option<Commit>> {
-        group.retain(|staged| Draft::is_needed(self.store, staged));
+    fn seal(&self, group: Vec<Staged>) -> Result<Option<Commit>> {
+        let with_agenda = |staged: Staged| {
+            let agenda = Agenda::after(
+                self.core,
+                self.store,
+                &staged,
+                &staged.user.index.read(),
+                self.head.revision + 1,
+            );
+            let is_new =
+                self.store.agenda(&agenda.user).map_or(!staged.notes.is_empty(), |old| old != agenda);
+            (staged.has_records() || is_new).then_some((staged, agenda))
+        };
+        let group: Vec<_> = group.into_iter().filter_map(with_agenda).collect();
         if group.is_empty() {
             return Ok(None);
         }
         let current = Arc::clone(&self.store.keyring.read());
-        let users: Vec<_> = group.iter().map(|staged| current.prefix(staged.user.id.as_str())).collect();
+        let users: Vec<_> = group.iter().map(|(staged, _)| current.prefix(staged.user.id.as_str())).collect();
         let renewed = current.renewed_for(&users, self.ledger.seals);
         let mut batch = Batch {
             id: rand::random(),
             keyring: renewed
                 .as_ref()
                 .map(|keyring| Bytes::from(keyring.wrap(&self.store.master).into_bytes())),
-            only_deletes: group.iter().all(|staged| staged.rows.stored() == 0 && staged.embedded.is_empty()),
+            only_deletes: group.iter().all(|(staged, _)| staged.only_deletes()),
             ..Batch::default()
         };
         let keyring = renewed.map_or(current, Arc::new);
-        let drafts = group.into_iter().map(|staged| Draft::seal(self.store, &keyring, staged, &mut batch));
+        let drafts = group.into_iter().map(|(staged, agenda)| {
+            let vault = self.store.vault_under(&keyring, &agenda.user).ok_or_else(internal)?;
+            Draft::seal(&vault, staged, agenda, &mut batch)
+        });
         let drafts = drafts.collect::<Result<_>>()?;
 
         let seals = self.ledger.seals + (batch.records.len() + batch.events.len() + 1) as u64;
-        let mut ledger = Ledger { last_id: *self.core.last_id.lock(), seals, ..self.ledger };
+        let mut ledger = Ledger {
+            last_id: *self.core.last_id.lock(),
+            seals,
+            clock: self.core.clock.sight(),
+            retention: Some(self.core.retention_digest),
+            ..self.ledger
+        };
         if seals - ledger.seals_at_trim_mark >= LOG_SEALS {
             (ledger.trim_mark, ledger.seals_at_trim_mark) = (self.head.revision, seals);
         }
@@ -143,9 +168,16 @@ impl<'a> Committer<'a> {
         if commit.ledger.trim_mark != self.ledger.trim_mark {
             self.trim_due = Some(self.ledger.trim_mark);
         }
-        (self.head, self.ledger) = (self.head.after(&commit.batch), commit.ledger);
+        self.ledger = commit.ledger;
         *self.store.keyring.write() = commit.keyring;
         commit.drafts.into_iter().for_each(|draft| draft.apply(self.core, self.store));
+        self.advance(&commit.batch);
+    }
+
+    fn advance(&mut self, batch: &Batch) {
+        self.head = self.head.after(batch);
+        *self.store.head.lock() = self.head;
+        self.core.committed.send_replace(());
     }
 
     pub fn trim_log(&mut self) {

@@ -3,7 +3,7 @@
 use memoryd_index::{Criteria, Pick, Position, Selected};
 use memoryd_protocol::{Error, List, Memory, Name, Page, Result, UserId};
 
-use super::{Attempt, REPLY_BYTES, Reader};
+use super::{Attempt, REPLY_BYTES, Reader, Shape};
 use crate::Engine;
 use crate::vault::Parts;
 
@@ -19,7 +19,7 @@ fn read_cursor(cursor: &str) -> Result<Position> {
 
 impl Engine {
     pub async fn list(&self, user: &UserId, list: List) -> Result<Page> {
-        self.read(&self.core.user(user).await?, move |reader| {
+        self.read(&self.user(user).await?, move |reader| {
             let criteria = Criteria::new(&list.selection)?;
             let cursor = list.cursor.as_deref().map(read_cursor).transpose()?;
             reader.consistently(|| page(reader, &list, &criteria, &line_up(reader, &list, &criteria, cursor)))
@@ -50,16 +50,17 @@ fn line_up(
 
 fn page(reader: &Reader<'_>, list: &List, criteria: &Criteria, line: &[(Pick, bool)]) -> Attempt<Page> {
     let (mut memories, mut bytes) = (Vec::new(), 0);
-    let to_decide = Parts { value: criteria.reads_value(), vector: false };
+    let to_decide = Parts::value_if(criteria.reads_value());
     for &(pick, is_sure) in line {
         if !is_sure && !criteria.holds(&reader.fetch(pick, to_decide)?.memory) {
             continue;
         }
         let has_room = memories.len() < list.limit();
-        let next = has_room.then(|| reader.fetch(pick, Parts::of_reply(list.with_vector))).transpose()?;
-        bytes += next.as_ref().map_or(0, |record| record.memory.wire_size());
+        let next =
+            has_room.then(|| reader.open(pick, Shape::new(&list.fields, list.with_vector))).transpose()?;
+        bytes += next.as_ref().map_or(0, Memory::wire_size);
         match next {
-            Some(record) if bytes <= REPLY_BYTES => memories.push(record.memory),
+            Some(memory) if bytes <= REPLY_BYTES => memories.push(memory),
             _ => return Ok(Page { cursor: memories.last().map(write_cursor), memories }),
         }
     }

@@ -5,15 +5,20 @@
 
 mod list;
 mod recall;
+mod related;
+mod search;
 mod select;
+mod sessions;
 
 use std::sync::Arc;
 
 use memoryd_index::Pick;
-use memoryd_protocol::{Count, Counted, Error, Found, Get, Result, UserId, limits};
+use memoryd_protocol::{Count, Counted, Error, Found, Get, Memory, Name, Result, UserId, limits};
 
+pub(crate) use self::search::Ranked;
 pub(crate) use self::select::Selector;
 use crate::Engine;
+use crate::cache::Opened;
 use crate::engine::Core;
 use crate::failure::{blocking, corrupt};
 use crate::record::Record;
@@ -24,6 +29,7 @@ use crate::vault::{Parts, Vault};
 const REPLY_BYTES: usize = limits::FRAME_BYTES - 4096;
 
 /// Why an attempt at a read ended early.
+#[derive(Clone)]
 pub(crate) enum Halt {
     /// A record is not the one that the index chose.
     Stale,
@@ -37,6 +43,28 @@ impl From<Error> for Halt {
 }
 
 pub(crate) type Attempt<T> = Result<T, Halt>;
+
+/// Which of a memory's large fields a reply has.
+#[derive(Clone, Copy)]
+pub(crate) struct Shape {
+    pub text: bool,
+    pub meta: bool,
+    pub value: bool,
+    /// Whether it has the value even when that takes a read of its own.
+    pub large_value: bool,
+    pub vector: bool,
+}
+
+impl Shape {
+    pub const LIGHT: Self = Self { text: true, meta: true, value: true, large_value: false, vector: false };
+
+    pub fn new(fields: &Option<Vec<Name>>, with_vector: Option<bool>) -> Self {
+        let names = |field: &str| fields.as_ref().map(|fields| fields.iter().any(|name| &**name == field));
+        let has = |field| names(field).unwrap_or(true);
+        let vector = with_vector == Some(true) || names("vector") == Some(true);
+        Self { text: has("text"), meta: has("meta"), value: has("value"), large_value: has("value"), vector }
+    }
+}
 
 pub(crate) struct Reader<'a> {
     pub core: &'a Core,
@@ -66,8 +94,48 @@ impl Reader<'_> {
         store.vault(&self.user.id).ok_or_else(|| corrupt("its keyring lacks a user's keys"))
     }
 
+    /// Straight from the store, for reads that would only flush the cache.
     pub fn fetch(&self, pick: Pick, parts: Parts) -> Attempt<Record> {
         self.vault(pick)?.record(pick.id, parts)?.filter(|record| record.pick() == pick).ok_or(Halt::Stale)
+    }
+
+    /// A memory as a reply has it. The caller must not hold the index.
+    pub fn open(&self, pick: Pick, shape: Shape) -> Attempt<Memory> {
+        let cached = |large_value, open: &dyn Fn() -> Attempt<Opened>| {
+            self.core.cache.get(&self.user.id, pick, large_value, open)
+        };
+        let Opened::Fields(record) =
+            cached(false, &|| Ok(Opened::Fields(self.fetch(pick, Parts::default())?.into())))?
+        else {
+            return Err(Halt::Stale);
+        };
+        let mut memory = record.memory.clone();
+        let content = &mut memory.content;
+        if record.has_large_value && shape.large_value {
+            let read = || {
+                self.fetch(pick, Parts::value_if(true))?
+                    .memory
+                    .content
+                    .value
+                    .map(Opened::LargeValue)
+                    .ok_or(Halt::Stale)
+            };
+            if let Opened::LargeValue(value) = cached(true, &read)? {
+                content.value = Some(value);
+            }
+        }
+        if record.dimensions > 0 && shape.vector {
+            content.vector = self.fetch(pick, Parts { value: false, vector: true })?.memory.content.vector;
+        }
+        content.text.take_if(|_| !shape.text);
+        content.meta.take_if(|_| !shape.meta);
+        content.value.take_if(|_| !shape.value);
+        if memory.links.is_some() {
+            // A link to an expired memory is gone with it, though it stays in the record until the sweep.
+            let (index, now) = (self.user.index.read(), self.core.clock.now());
+            memory.retain_edges(|edge| index.table().by_id(edge.to).is_some_and(|row| row.is_visible(now)));
+        }
+        Ok(memory)
     }
 }
 
@@ -82,25 +150,19 @@ impl Engine {
     }
 
     pub async fn get(&self, user: &UserId, get: Get) -> Result<Found> {
-        let find = move |reader: &Reader<'_>| {
-            let index = reader.user.index.read();
-            let row = match &get.address.id {
-                Some(id) => index.table().by_id(id.parse().ok()?),
-                None => index.table().by_key(&get.address.place.full_key()?),
-            };
-            row.filter(|row| row.is_visible(reader.core.clock.now())).map(|row| row.pick())
-        };
-        let parts = Parts::of_reply(get.with_vector);
-        self.read(&self.core.user(user).await?, move |reader| {
-            let record =
-                reader.consistently(|| find(reader).map(|pick| reader.fetch(pick, parts)).transpose())?;
-            Ok(Found { memory: record.map(|record| record.memory) })
+        let shape = Shape::new(&None, get.with_vector);
+        self.read(&self.user(user).await?, move |reader| {
+            let now = reader.core.clock.now();
+            let find = || search::find(&reader.user.index.read(), &get.address, now).map(|row| row.pick());
+            let memory = reader.consistently(|| find().map(|pick| reader.open(pick, shape)).transpose())?;
+            reader.user.usage.note(memory.as_ref().map(|memory| memory.id), now);
+            Ok(Found { memory })
         })
         .await
     }
 
     pub async fn count(&self, user: &UserId, count: Count) -> Result<Counted> {
-        self.read(&self.core.user(user).await?, move |reader| {
+        self.read(&self.user(user).await?, move |reader| {
             let mut selector = Selector::new(&count.selection)?;
             reader.consistently(|| {
                 selector

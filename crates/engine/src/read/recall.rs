@@ -1,26 +1,45 @@
-//! `recall`: the memories of a selection that best match a query.
+//! `recall` and `similar`: the memories of a selection that best match a query, or a stored memory.
 
 use memoryd_embed::State;
-use memoryd_index::{Candidate, Fusion, Index, Probe, SpaceId, Terms, cosine, score, unit};
-use memoryd_protocol::{Code, Error, Hit, Millis, Mode, Recall, Recalled, Result, UserId, Vector};
+use memoryd_index::{Fusion, Index, Probe, SpaceId, Terms, score, unit};
+use memoryd_protocol::{Address, Code, Error, Hit, Id, Mode, Recall, Recalled, Result, Similar, UserId};
 use roaring::RoaringBitmap;
 
-use super::{Attempt, Halt, REPLY_BYTES, Reader, Selector};
+use super::{Attempt, REPLY_BYTES, Ranked, Reader, Selector, Shape, search};
 use crate::Engine;
+use crate::users::User;
 use crate::vault::Parts;
 
 impl Engine {
-    pub async fn recall(&self, user: &UserId, recall: Recall) -> Result<Recalled> {
-        let user = self.core.user(user).await?;
-        let embedder = &self.core.embedder;
-        let uses_our_model = recall.model.as_deref().is_none_or(|model| model == embedder.name());
-        if recall.mode() != Mode::Keyword && uses_our_model && embedder.state() == State::Ready {
+    /// Waits a moment for the latest texts to be embedded.
+    pub(crate) async fn catch_up(&self, user: &User) {
+        if self.core.embedder.state() == State::Ready {
             self.core.stopping.run_until_cancelled(user.awaited.wait()).await;
+        }
+    }
+
+    pub async fn recall(&self, user: &UserId, recall: Recall) -> Result<Recalled> {
+        let user = self.user(user).await?;
+        let uses_our_model = recall.model.as_deref().is_none_or(|model| model == self.core.embedder.name());
+        if recall.mode() != Mode::Keyword && uses_our_model {
+            self.catch_up(&user).await;
         }
         self.read(&user, move |reader| {
             let mut selector = Selector::new(&recall.selection)?;
-            let plan = Plan::new(reader, &recall, uses_our_model);
+            let plan = Plan::for_query(reader, &recall, uses_our_model);
             reader.consistently(|| plan.run(reader, &mut selector))
+        })
+        .await
+    }
+
+    pub async fn similar(&self, user: &UserId, similar: Similar) -> Result<Recalled> {
+        let user = self.user(user).await?;
+        self.catch_up(&user).await;
+        self.read(&user, move |reader| {
+            let Similar { id, limit, min_score, fields, selection } = similar;
+            let (mut selector, address) = (Selector::new(&selection)?, Address::id(id));
+            let recall = Recall { limit, min_score, fields, ..Recall::default() };
+            reader.consistently(|| Plan::for_memory(reader, &recall, &address)?.run(reader, &mut selector))
         })
         .await
     }
@@ -29,54 +48,51 @@ impl Engine {
 struct Plan<'a> {
     recall: &'a Recall,
     probe: Probe,
+    /// The memory that is the query, and so no answer.
+    itself: Option<Id>,
     /// Why it answers by keyword though it was asked for more.
     notice: Option<String>,
 }
 
-struct Ranked {
-    candidate: Candidate,
-    similarity: Option<f64>,
-    score: f64,
-}
-
-/// `None` if the user has no vector to compare it with, which spares loading the model.
-fn embed_query(reader: &Reader<'_>, query: &str) -> Result<Option<Vec<f64>>, String> {
-    let embedder = &reader.core.embedder;
-    match embedder.state() {
-        State::Downloading { .. } => return Err("the embedding model is still downloading".into()),
-        State::Unavailable(reason) => return Err(format!("the embedding model is unavailable: {reason}")),
-        State::Ready => {}
-    }
-    if !reader.user.index.read().spaces().any(|(space, _)| &*space.model == embedder.name()) {
-        return Ok(None);
-    }
-    let vector = embedder
-        .embed_query(query)
-        .map_err(|error| format!("the embedding model is unavailable: {error}"))?;
-    Ok(Some(vector.into_iter().map(f64::from).collect()))
-}
-
 impl<'a> Plan<'a> {
-    fn new(reader: &Reader<'_>, recall: &'a Recall, uses_our_model: bool) -> Self {
-        let vector = match (recall.mode(), &recall.vector) {
+    fn for_query(reader: &Reader<'_>, recall: &'a Recall, uses_our_model: bool) -> Self {
+        let vector = match (recall.mode(), recall.vector.as_ref().zip(recall.model.clone())) {
             (Mode::Keyword, _) => Ok(None),
-            (_, Some(vector)) => Ok(Some(Vector::components(vector))),
-            (_, None) => embed_query(reader, recall.text().unwrap_or_default()),
+            (_, Some((vector, model))) => {
+                let vector = unit(&vector.components());
+                Ok(Some((SpaceId { model, dimensions: vector.len() }, vector)))
+            }
+            (_, None) => reader.embed_query(recall.text().unwrap_or_default()),
         };
         let notice =
             vector.as_ref().err().map(|reason| format!("answered by keyword only, because {reason}"));
         let is_semantic = recall.mode() == Mode::Semantic && notice.is_none();
-        let model = recall.model.clone().unwrap_or_else(|| reader.core.embedder.name().into());
         let probe = Probe {
             terms: recall.text().filter(|_| uses_our_model || !is_semantic).map(Terms::of_query),
-            vector: vector
-                .ok()
-                .flatten()
-                .map(|vector| (SpaceId { model, dimensions: vector.len() }, unit(&vector))),
+            background: None,
+            vector: vector.ok().flatten(),
             fusion: if is_semantic { Fusion::Semantic } else { Fusion::Hybrid },
             exact: recall.exact == Some(true),
         };
-        Self { recall, probe, notice }
+        Self { recall, probe, itself: None, notice }
+    }
+
+    fn for_memory(reader: &Reader<'_>, recall: &'a Recall, address: &Address) -> Attempt<Self> {
+        let row = search::find(&reader.user.index.read(), address, reader.core.clock.now()).cloned();
+        let row = row.ok_or_else(|| Error::new(Code::NotFound, "`id` names no memory"))?;
+        let (vector, policy) = (reader.vector_of(&row)?, reader.user.policy());
+        let record = reader.fetch(row.pick(), Parts::value_if(policy.indexes_values()))?;
+        let terms =
+            record.searched_text(&policy).filter(|_| vector.is_none()).map(|text| Terms::of_query(&text));
+        let notice =
+            vector.is_none().then(|| "answered by keyword only, because the memory has no vector".into());
+        let fusion = if vector.is_some() { Fusion::Semantic } else { Fusion::Hybrid };
+        Ok(Self {
+            recall,
+            probe: Probe { terms, background: None, vector, fusion, exact: false },
+            itself: Some(row.id),
+            notice,
+        })
     }
 
     fn run(&self, reader: &Reader<'_>, selector: &mut Selector) -> Attempt<Recalled> {
@@ -84,21 +100,38 @@ impl<'a> Plan<'a> {
         // Without recency, the order by relevance is final, and the extra candidates could not win.
         let has_recency = recall.weighting.as_ref().is_some_and(|weighting| weighting.recency() > 0.0);
         let wanted = if has_recency { recall.candidates() } else { recall.limit() };
-        let (shortlist, unembedded) = selector.select(reader, now, |index, slots| {
+        let (shortlist, unembedded) = selector.select(reader, now, |index, mut slots| {
+            slots -= index.table().unsearchable();
             let unembedded = index.unembedded(&slots).len();
-            self.check_spaces(index, &slots, reader.core.embedder.name(), unembedded)?;
+            match self.itself.and_then(|id| index.table().slot(id)) {
+                Some(slot) => drop(slots.remove(slot)),
+                None => self.check_spaces(index, &slots, reader.core.embedder.name(), unembedded)?,
+            }
             Ok((index.shortlist(&self.probe, &slots, wanted), unembedded))
         })?;
 
-        let (mut hits, mut bytes) = (Vec::new(), 0);
-        for Ranked { candidate, similarity, score } in self.rank(reader, shortlist, wanted, now)? {
-            let memory = reader.fetch(candidate.pick, Parts::of_reply(recall.with_vector))?.memory;
+        let mut ranked = reader.rescore(&self.probe, shortlist, wanted)?;
+        if let Some(weighting) = &recall.weighting {
+            ranked
+                .iter_mut()
+                .for_each(|hit| hit.score = score(weighting, hit.score, now - hit.candidate.observed_at));
+        }
+        ranked.retain(|hit| recall.min_score.is_none_or(|least| hit.score >= least));
+        Ranked::keep_best(&mut ranked, recall.limit());
+
+        let (mut hits, mut bytes, shape) = (Vec::new(), 0, Shape::new(&recall.fields, recall.with_vector));
+        for Ranked { candidate, similarity, score } in ranked {
+            let memory = reader.open(candidate.pick, shape)?;
             bytes += memory.wire_size();
             if bytes > REPLY_BYTES {
-                return Err(Error::too_large("the hits together pass the frame limit; lower `limit`").into());
+                return Err(Error::too_large(
+                    "the hits together pass the frame limit; lower `limit`, or give `fields`",
+                )
+                .into());
             }
             hits.push(Hit { memory, score, similarity });
         }
+        reader.user.usage.note(hits.iter().map(|hit| hit.memory.id), now);
         let mode = if self.notice.is_some() { Mode::Keyword } else { recall.mode() };
         Ok(Recalled { hits, unembedded, mode, notice: self.notice.clone() })
     }
@@ -132,50 +165,5 @@ impl<'a> Plan<'a> {
             )),
             _ => Ok(()),
         }
-    }
-
-    /// Rescores with the full vectors, keeps the `wanted` most relevant, and weighs those.
-    fn rank(
-        &self,
-        reader: &Reader<'_>,
-        shortlist: Vec<Candidate>,
-        wanted: usize,
-        now: Millis,
-    ) -> Attempt<Vec<Ranked>> {
-        let sort = |ranked: &mut Vec<Ranked>, count| {
-            let key = |hit: &Ranked| (hit.score, hit.similarity, hit.candidate.pick.id);
-            ranked.sort_unstable_by(|a, b| key(b).partial_cmp(&key(a)).unwrap_or(std::cmp::Ordering::Equal));
-            ranked.truncate(count);
-        };
-        let mut ranked = Vec::with_capacity(shortlist.len());
-        for candidate in shortlist {
-            let similarity = self.similarity(reader, &candidate)?;
-            ranked.push(Ranked {
-                candidate,
-                similarity,
-                score: self.probe.fusion.relevance(candidate.words, similarity),
-            });
-        }
-        sort(&mut ranked, wanted);
-
-        if let Some(weighting) = &self.recall.weighting {
-            ranked
-                .iter_mut()
-                .for_each(|hit| hit.score = score(weighting, hit.score, now - hit.candidate.observed_at));
-        }
-        ranked.retain(|hit| self.recall.min_score.is_none_or(|least| hit.score >= least));
-        sort(&mut ranked, self.recall.limit());
-        Ok(ranked)
-    }
-
-    /// The exact cosine of the candidate's best piece.
-    fn similarity(&self, reader: &Reader<'_>, candidate: &Candidate) -> Attempt<Option<f64>> {
-        let Some((space, query)) = self.probe.vector.as_ref().filter(|_| candidate.has_vectors) else {
-            return Ok(None);
-        };
-        let record = reader.vault(candidate.pick)?.vectors(candidate.pick.id)?;
-        let vectors = record.filter(|record| record.model == *space.model).ok_or(Halt::Stale)?.vectors()?;
-        let comparable = vectors.iter().filter(|vector| vector.len() == query.len());
-        comparable.map(|vector| cosine(query, vector)).reduce(f64::max).map(Some).ok_or(Halt::Stale)
     }
 }

@@ -26,7 +26,7 @@ impl Selector {
         now: Millis,
         then: impl FnOnce(&Index, RoaringBitmap) -> Result<T>,
     ) -> Attempt<T> {
-        let parts = Parts { value: self.criteria.reads_value(), vector: false };
+        let parts = Parts::value_if(self.criteria.reads_value());
         let mut index = reader.user.index.read();
         let mut selected = index.table().select(&self.criteria, now);
 

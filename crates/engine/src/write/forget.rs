@@ -7,16 +7,16 @@ use memoryd_protocol::{Deleted, Digest, Error, Forget, Millis, Packed, Result, U
 
 use crate::Engine;
 use crate::read::Selector;
-use crate::transaction::{Cause, Transaction};
+use crate::transaction::{Removal, Transaction};
 use crate::vault::Parts;
 
 impl Engine {
     pub async fn forget(&self, user: &UserId, forget: Forget) -> Result<Packed> {
-        let user = self.core.user(user).await?;
+        let user = self.user(user).await?;
         let claim = forget.request_key.clone().map(|key| (key, Digest::of(&("forget", &forget))));
         if let Some(claim) = claim.clone()
             && let Some(reply) =
-                self.writers[0].run(&user, move |transaction| transaction.earlier_reply(&claim)).await?
+                self.transact(0, &user, move |transaction| transaction.earlier_reply(&claim)).await?
         {
             return Ok(reply);
         }
@@ -48,14 +48,13 @@ impl Engine {
         let mut deleted = 0;
         for (store, picks) in steps {
             let criteria = Arc::clone(&criteria);
-            deleted += self.writers[store]
-                .run(&user, move |transaction| transaction.forget(&picks, &criteria))
-                .await?;
+            deleted +=
+                self.transact(store, &user, move |transaction| transaction.forget(&picks, &criteria)).await?;
         }
         let finish = move |transaction: &mut Transaction<'_>| {
             Packed::new(&Deleted { deleted: deleted + transaction.forget(&last_picks, &criteria)? })
         };
-        self.writers[last_store].run(&user, move |transaction| transaction.once(claim, finish)).await
+        self.transact(last_store, &user, move |transaction| transaction.once(claim, finish)).await
     }
 }
 
@@ -66,10 +65,8 @@ impl Transaction<'_> {
         for pick in picks {
             let Some(row) = self.visible(self.by_id(pick.id)) else { continue };
             // One that was written since it was picked may have left the selection.
-            if row.pick() == *pick
-                || criteria.holds(&self.read(pick.id, Parts { value: true, vector: false })?)
-            {
-                self.remove(row, Cause::Delete);
+            if row.pick() == *pick || criteria.holds(&self.read(pick.id, Parts::value_if(true))?.memory) {
+                self.remove(row, Removal::Delete);
                 deleted += 1;
             }
         }

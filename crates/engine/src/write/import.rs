@@ -1,8 +1,12 @@
 //! `import`: memories from elsewhere keep their ids, versions and times, and are stored only once.
 
-use memoryd_protocol::{Digest, Import, Imported, Incoming, Memory, Name, Result};
+use std::collections::BTreeSet;
 
-use crate::transaction::{Cause, Transaction};
+use memoryd_index::{Row, Table};
+use memoryd_protocol::{Digest, Id, Import, Imported, Incoming, Memory, Name, Result, Tier};
+
+use crate::record::Record;
+use crate::transaction::{Removal, Transaction};
 
 impl Transaction<'_> {
     pub(super) fn import(&mut self, import: Import, agent: &Option<Name>) -> Result<Imported> {
@@ -17,6 +21,13 @@ impl Transaction<'_> {
                 counts.skipped += 1;
             }
         }
+        if import.more != Some(true) {
+            let targets = self.rows(Table::all).flat_map(Row::links).map(|edge| edge.to);
+            for missing in targets.filter(|&id| self.by_id(id).is_none()).collect::<BTreeSet<Id>>() {
+                self.cut_links_to(missing, false)?;
+            }
+        }
+        self.finish()?;
         if import.dry_run == Some(true) {
             self.roll_back(mark);
         } else {
@@ -32,16 +43,21 @@ impl Transaction<'_> {
         // A line with no id is known again by its digest, which its memory keeps through later changes.
         let source = incoming.id.is_none().then(|| Digest::of(&incoming));
         let is_known = match (incoming.id, &source) {
-            (Some(id), _) => self
-                .by_id(id)
-                .is_some_and(|row| row.is_visible(self.now) || !self.store.tiers.contains(&row.tier)),
+            (Some(id), _) => {
+                self.by_id(id).is_some_and(|row| row.is_visible(self.now) || !self.is_here(&row))
+            }
             (None, source) => {
-                source.is_some_and(|source| self.has_visible_from(&source))
-                    || self.twin_of(&incoming.fields).is_some()
+                source.is_some_and(|source| {
+                    self.rows(|table| table.by_source(&source)).any(|row| row.is_visible(self.now))
+                }) || self.twin_of(&incoming.fields).is_some()
             }
         };
         if is_known {
             return Ok(false);
+        }
+        // An export has passed the rules of the store that it came from.
+        if incoming.id.is_none() {
+            self.policy.rules.vet(incoming.fields.place.tier(), &incoming.fields.content)?;
         }
         let mut old = self.holder_of_key(&incoming.fields);
         if old.as_ref().zip(incoming.updated_at).is_some_and(|(old, updated_at)| old.updated_at >= updated_at)
@@ -49,7 +65,7 @@ impl Transaction<'_> {
             return Ok(false);
         }
         if let Some(displaced) = old.take_if(|_| incoming.id.is_some()) {
-            self.remove(displaced, Cause::Delete);
+            self.remove(displaced, Removal::Clear);
         }
 
         // A line with an id is an export, where a missing agent means that there was none.
@@ -64,8 +80,14 @@ impl Transaction<'_> {
             created_at,
             updated_at: incoming.updated_at.unwrap_or(memory.updated_at),
             observed_at: observed_at.unwrap_or(created_at),
+            superseded: incoming.superseded.filter(|&is_superseded| is_superseded),
+            links: incoming.links.filter(|links| !links.is_empty()).or(memory.links),
             ..memory
         };
-        self.write(memory, source).map(|()| true)
+        let mut record = Record { source, ..Record::new(memory, self.stamp, self.now, old.as_ref()) };
+        if incoming.novelty.is_some() && record.memory.tier == Tier::Discovery {
+            (record.memory.novelty, record.unjudged) = (incoming.novelty, None);
+        }
+        self.write(record).map(|()| true)
     }
 }

@@ -1,25 +1,31 @@
 //! The operations that change memories: which store each goes to, and the rules that they share.
 
+mod bounds;
+mod configure;
 mod forget;
 mod import;
+mod links;
 mod put;
 mod receipt;
+mod sessions;
 mod update;
 
 use std::sync::Arc;
 
+use memoryd_embed::State;
 use memoryd_index::Row;
 use memoryd_protocol::{
-    Address, Batch, BatchResults, Code, Delete, Deleted, Digest, Error, Import, Memory, Name, Packed, Result,
-    Step, StepResult,
+    Address, Batch, BatchResults, Code, Delete, Deleted, Digest, EndSession, Error, EventType, Import, Link,
+    Memory, Name, Packed, PruneSession, Result, Step, StepResult, Tier, Unlink,
 };
 use serde::Serialize;
 
+pub(crate) use self::links::add_edge;
 pub(crate) use self::receipt::Receipt;
 use crate::engine::Core;
 use crate::failure::blocking;
 use crate::record::Record;
-use crate::transaction::{Cause, Transaction};
+use crate::transaction::{Removal, Transaction};
 use crate::users::User;
 use crate::{Caller, Engine};
 
@@ -29,6 +35,24 @@ pub enum Write {
     One(Box<Step>),
     Batch(Batch),
     Import(Import),
+    Link(Link),
+    Unlink(Unlink),
+    PruneSession(PruneSession),
+    EndSession(EndSession),
+}
+
+impl Write {
+    fn request_key(&self) -> Option<&Name> {
+        match self {
+            Self::One(step) => step.request_key(),
+            Self::Batch(Batch { request_key, .. })
+            | Self::Import(Import { request_key, .. })
+            | Self::Link(Link { request_key, .. })
+            | Self::Unlink(Unlink { request_key, .. })
+            | Self::PruneSession(PruneSession { request_key, .. })
+            | Self::EndSession(EndSession { request_key, .. }) => request_key.as_ref(),
+        }
+    }
 }
 
 /// A write whose store is known.
@@ -48,7 +72,7 @@ impl Prepared {
 
 impl Engine {
     pub async fn prepare(&self, caller: Caller, write: Write) -> Result<Prepared> {
-        let user = self.core.user(&caller.user).await?;
+        let user = self.user(&caller.user).await?;
         let prepared = Prepared { write, user, agent: caller.agent, store: 0 };
         if self.core.stores.len() == 1 {
             return Ok(prepared);
@@ -61,28 +85,66 @@ impl Engine {
     pub async fn submit(&self, prepared: Prepared) -> impl Future<Output = Result<Packed>> + use<> {
         let Prepared { write, user, agent, store } = prepared;
         let work = move |transaction: &mut Transaction<'_>| {
-            let request_key = match &write {
-                Write::One(step) => step.request_key(),
-                Write::Batch(batch) => batch.request_key.as_ref(),
-                Write::Import(import) => import.request_key.as_ref(),
-            };
-            let claim = request_key.map(|key| (key.clone(), Digest::of(&write)));
-            transaction.once(claim, |transaction| match write {
-                Write::One(step) => Packed::new(&transaction.step(*step, &agent)?),
-                Write::Batch(batch) => Packed::new(&transaction.batch(batch, &agent)?),
-                Write::Import(import) => Packed::new(&transaction.import(import, &agent)?),
-            })
+            let (mark, claim) =
+                (transaction.mark(), write.request_key().map(|key| (key.clone(), Digest::of(&write))));
+            let reply = transaction.once(claim, |transaction| transaction.run(write, &agent))?;
+            Ok((reply, transaction.staged.changes[mark..].iter().any(|change| change.row.books.is_unjudged)))
         };
-        self.writers[store].submit(user, work).await
+        let turn = Arc::clone(&user.writing).read_owned().await;
+        let (written, engine) =
+            (self.writers[store].submit(Arc::clone(&user), Some(turn), work).await, self.clone());
+        async move {
+            let (reply, has_discoveries) = written.await?;
+            engine.cut_links_elsewhere(&user).await;
+            if has_discoveries && !matches!(engine.core.embedder.state(), State::Downloading { .. }) {
+                // So that the next read sees their novelty.
+                engine.core.stopping.run_until_cancelled(user.awaited.wait_for_judgement()).await;
+            }
+            Ok(reply)
+        }
     }
+
+    /// Runs `work` on a store's writer, and waits until it is durable.
+    pub(crate) async fn transact<T: Send + 'static>(
+        &self,
+        store: usize,
+        user: &Arc<User>,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let turn = Arc::clone(&user.writing).read_owned().await;
+        let done = self.writers[store].submit(Arc::clone(user), Some(turn), work).await.await;
+        self.cut_links_elsewhere(user).await;
+        done
+    }
+
+    /// A commit removes links in its own store only. Those that a crash leaves in another are never shown.
+    async fn cut_links_elsewhere(&self, user: &Arc<User>) {
+        loop {
+            let gone = std::mem::take(&mut *user.cut_elsewhere.lock());
+            if gone.is_empty() {
+                return;
+            }
+            for writer in self.writers.iter() {
+                let (gone, turn) = (gone.clone(), Arc::clone(&user.writing).read_owned().await);
+                let cut = move |transaction: &mut Transaction<'_>| {
+                    gone.into_iter().try_for_each(|(id, on_purpose)| transaction.cut_links_to(id, on_purpose))
+                };
+                if let Err(error) = writer.submit(Arc::clone(user), Some(turn), cut).await.await {
+                    tracing::warn!(%error, "links to deleted memories remain; `memoryd verify --repair` removes them");
+                }
+            }
+        }
+    }
+}
+
+fn spans_backends() -> Error {
+    Error::new(Code::Unsupported, "this write spans tiers on different backends, so it cannot be atomic")
 }
 
 fn route(core: &Core, Prepared { write, user, .. }: &Prepared) -> Result<usize> {
     let index = user.index.read();
-    let tier_at = |address: &Address| match &address.id {
-        Some(id) => Some(index.table().by_id(id.parse().ok()?)?.tier),
-        None => Some(address.place.tier()),
-    };
+    let tier_of = |id: &Name| Some(index.table().by_id(id.parse().ok()?)?.tier);
+    let tier_at = |address: &Address| address.id.as_ref().map_or(Some(address.place.tier()), tier_of);
     let tiers_of = |step: &Step| match step {
         Step::Put(put) => [Some(put.fields.place.tier()), None],
         Step::Update(update) => {
@@ -96,16 +158,13 @@ fn route(core: &Core, Prepared { write, user, .. }: &Prepared) -> Result<usize> 
         Write::Import(import) => {
             import.memories.iter().map(|memory| Some(memory.fields.place.tier())).collect()
         }
+        Write::Link(Link { from, .. }) | Write::Unlink(Unlink { from, .. }) => vec![tier_of(from)],
+        Write::PruneSession(_) => vec![Some(Tier::Session)],
+        Write::EndSession(_) => vec![Some(Tier::Working)],
     };
     let mut stores = tiers.into_iter().flatten().map(|tier| core.store_of(tier));
     let first = stores.next().unwrap_or(0);
-    if stores.any(|store| store != first) {
-        return Err(Error::new(
-            Code::Unsupported,
-            "this write spans tiers on different backends, so it cannot be atomic",
-        ));
-    }
-    Ok(first)
+    if stores.any(|store| store != first) { Err(spans_backends()) } else { Ok(first) }
 }
 
 fn check_version(expected: Option<u64>, row: Option<&Row>) -> Result<()> {
@@ -121,6 +180,18 @@ fn check_version(expected: Option<u64>, row: Option<&Row>) -> Result<()> {
 }
 
 impl Transaction<'_> {
+    fn run(&mut self, write: Write, agent: &Option<Name>) -> Result<Packed> {
+        match write {
+            Write::One(step) => Packed::new(&self.step(*step, agent)?),
+            Write::Batch(batch) => Packed::new(&self.batch(batch, agent)?),
+            Write::Import(import) => Packed::new(&self.import(import, agent)?),
+            Write::Link(link) => Packed::new(&self.link(link)?),
+            Write::Unlink(unlink) => Packed::new(&self.unlink(&unlink)?),
+            Write::PruneSession(prune) => Packed::new(&self.prune_session(&prune)),
+            Write::EndSession(end) => Packed::new(&self.end_session(end.session)?),
+        }
+    }
+
     fn step(&mut self, step: Step, agent: &Option<Name>) -> Result<StepResult> {
         match step {
             Step::Put(put) => self.put_fields(put, agent).map(StepResult::Stored),
@@ -140,7 +211,7 @@ impl Transaction<'_> {
         let row = self.find(&delete.address);
         check_version(delete.if_version, row.as_ref())?;
         let deleted = row.is_some().into();
-        row.into_iter().for_each(|row| self.remove(row, Cause::Delete));
+        row.into_iter().for_each(|row| self.remove(row, Removal::Delete));
         Ok(Deleted { deleted })
     }
 
@@ -150,14 +221,13 @@ impl Transaction<'_> {
             Some(id) => self.by_id(id.parse().ok()?),
             None => self.by_key(&address.place.full_key()?),
         };
-        self.visible(row.filter(|row| self.store.tiers.contains(&row.tier)))
+        self.visible(row.filter(|row| self.is_here(row)))
     }
 
     /// Stages a whole memory, if its vector suits its collection.
-    fn write(&mut self, memory: Memory, source: Option<Digest>) -> Result<()> {
-        let record = Record::new(memory, self.stamp, self.now, source);
+    pub(crate) fn write(&mut self, record: Record) -> Result<()> {
         self.check_space(&record)?;
-        self.put(record);
+        self.put(record, Some(EventType::Put));
         Ok(())
     }
 
@@ -165,7 +235,10 @@ impl Transaction<'_> {
         let Memory { id, tier, collection, content, .. } = &record.memory;
         let Some(model) = &content.model else { return Ok(()) };
         // They all share one space, so any one of them tells which.
-        let Some(space) = self.any_with_own_vector(*tier, collection, *id).and_then(Row::own_space) else {
+        let mut others = self.rows(|table| table.with_own_vector(*tier, collection));
+        let Some(space) =
+            others.find(|row| row.id != *id && row.is_visible(self.now)).and_then(Row::own_space)
+        else {
             return Ok(());
         };
         let (code, held, given) = if space.model != *model {

@@ -3,6 +3,7 @@
 use memoryd_protocol::{Code, Digest, Error, Millis, Name, Packed, Result, reply};
 
 use crate::transaction::Transaction;
+use crate::vault::Shelf;
 
 reply! {
     pub struct Receipt {
@@ -23,7 +24,7 @@ impl Transaction<'_> {
         // A key is unique within its user, whichever store the write went to.
         for vault in self.core.stores.iter().filter_map(|store| store.vault(&self.staged.user.id)) {
             if receipt.is_none() {
-                receipt = vault.get(&vault.receipt_key(key))?;
+                receipt = vault.get(Shelf::Receipts, vault.receipt_name(key))?;
             }
         }
         match receipt {
@@ -45,6 +46,7 @@ impl Transaction<'_> {
             return Ok(reply);
         }
         let reply = write(self)?;
+        self.finish()?;
         self.staged
             .receipts
             .insert(claim.0, Receipt { request: claim.1, reply: reply.clone(), at: self.now });

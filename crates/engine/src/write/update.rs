@@ -6,6 +6,7 @@ use memoryd_protocol::{
 
 use super::check_version;
 use crate::lifetime;
+use crate::record::Record;
 use crate::transaction::Transaction;
 use crate::vault::Parts;
 
@@ -15,11 +16,16 @@ impl Transaction<'_> {
         let row = self.find(&update.address).ok_or_else(not_found)?;
         check_version(update.if_version, Some(&row))?;
 
-        let mut memory = self.read(row.id, Parts::ALL)?;
+        let mut memory = self.read(row.id, Parts::ALL)?.memory;
+        let before = vetted_part(&memory);
         update.unset.into_iter().flatten().for_each(|field| unset(&mut memory, field));
         let memory = set(memory, update.set.unwrap_or_default().0, self.now);
         Place { tier: Some(memory.tier), session: memory.session.clone(), ..Place::default() }.check()?;
         memory.content.check()?;
+        // Rules that were tightened since do not stand in the way of, say, a pin.
+        if vetted_part(&memory) != before {
+            self.policy.rules.vet(memory.tier, &memory.content)?;
+        }
 
         let holder = memory.full_key().and_then(|key| self.by_key(&key)).filter(|holder| holder.id != row.id);
         if let Some(holder) = self.visible(holder) {
@@ -29,8 +35,12 @@ impl Transaction<'_> {
             ));
         }
         let updated = Updated { id: memory.id, version: memory.version };
-        self.write(memory, row.books.source).map(|()| updated)
+        self.write(Record::new(memory, self.stamp, self.now, Some(&row))).map(|()| updated)
     }
+}
+
+fn vetted_part(memory: &Memory) -> impl PartialEq + use<> {
+    (memory.tier, memory.content.confidence, memory.content.category.clone(), memory.content.value.clone())
 }
 
 fn unset(memory: &mut Memory, field: Unset) {
@@ -55,6 +65,7 @@ fn unset(memory: &mut Memory, field: Unset) {
         Unset::Pinned => content.pinned = None,
         Unset::ExpiresAt | Unset::TtlMs => content.expires_at = None,
         Unset::DueAt => content.due_at = None,
+        Unset::Superseded => memory.superseded = None,
     }
 }
 

@@ -1,11 +1,12 @@
 //! The fields that a filter can name, and how to find them in a row or a memory.
 
 use memoryd_protocol::{
-    DEFAULT_CONFIDENCE, DEFAULT_IMPORTANCE, Id, Memory, Millis, Name, Packed, Raw, Result, Token, text_enum,
+    DEFAULT_CONFIDENCE, DEFAULT_IMPORTANCE, Id, Memory, Millis, Name, Raw, Result, Token, text_enum,
 };
 
 use super::value::Value;
 use super::{invalid, wrong_type};
+use crate::row::Held;
 use crate::{Bookkeeping, Row};
 
 text_enum! {
@@ -22,6 +23,7 @@ text_enum! {
         Text = "text",
         Category = "category",
         Novelty = "novelty",
+        Superseded = "superseded",
         Model = "model",
         Importance = "importance",
         Confidence = "confidence",
@@ -38,18 +40,14 @@ text_enum! {
 #[derive(Clone, Debug)]
 pub enum Field {
     Column(Column),
-    /// With a dotted path into it, or `None` for the whole.
-    Meta(Option<Name>),
-    Value(Option<Name>),
+    /// `meta` or `value`, or a dotted path into one.
+    Path(Name),
 }
 
 impl Field {
     pub fn parse(name: &str) -> Result<Self> {
-        let (head, path) =
-            name.split_once('.').map_or((name, None), |(head, path)| (head, Some(path.into())));
-        match head {
-            "meta" => Ok(Self::Meta(path)),
-            "value" => Ok(Self::Value(path)),
+        match name.split('.').next() {
+            Some("meta" | "value") => Ok(Self::Path(name.into())),
             _ => name.parse().map(Self::Column).map_err(|_| {
                 let columns = Column::WORDS.join(", ");
                 invalid(format!(
@@ -68,8 +66,8 @@ impl Field {
             return Err(invalid("cannot be NaN"));
         }
         let (fits, wanted) = match self {
-            Self::Meta(_) | Self::Value(_) => return Ok(()),
-            Self::Column(Pinned) => (matches!(token, Token::Bool(_)), "true or false"),
+            Self::Path(_) => return Ok(()),
+            Self::Column(Pinned | Superseded) => (matches!(token, Token::Bool(_)), "true or false"),
             Self::Column(Importance | Confidence | Version) => (token.as_f64().is_some(), "a number"),
             Self::Column(ObservedAt | CreatedAt | UpdatedAt | ExpiresAt | DueAt) => {
                 (token.as_f64().is_some(), "milliseconds since 1970")
@@ -118,8 +116,21 @@ fn or_implied<T>(given: Option<T>, default: T, token: fn(T) -> Token<'static>) -
     }
 }
 
-fn inside<'a>(whole: Option<&'a Packed>, path: Option<&str>) -> Found<'a> {
-    let part = whole.and_then(|whole| path.map_or(Some(whole.raw()), |path| descend(whole.raw(), path)));
+/// `whole` is the meta or value that `path` starts with.
+fn inside<'a>(whole: Raw<'a>, path: &str) -> Option<Raw<'a>> {
+    path.split_once('.').map_or(Some(whole), |(_, rest)| descend(whole, rest))
+}
+
+/// What a memory has at a path that starts with `meta` or `value`.
+pub fn at_path<'a>(memory: &'a Memory, path: &str) -> Option<Raw<'a>> {
+    let content = &memory.content;
+    inside(
+        if path.starts_with("meta") { content.meta.as_deref() } else { content.value.as_ref() }?.raw(),
+        path,
+    )
+}
+
+fn given(part: Option<Raw<'_>>) -> Found<'_> {
     part.map_or(Found::Missing, |part| Found::Given(Value::of(part)))
 }
 
@@ -133,18 +144,39 @@ fn descend<'a>(raw: Raw<'a>, path: &str) -> Option<Raw<'a>> {
         let (index, rest) = path.split_at(path.find('.').unwrap_or(path.len()));
         return onwards(raw.children().nth(index.parse().ok()?)?, rest);
     }
-    raw.entries().find_map(|(key, child)| onwards(child, path.strip_prefix(key.as_str()?)?))
+    raw.entries().find_map(|(key, child)| match key.token() {
+        Token::Text(key) if path.as_bytes().starts_with(key) => onwards(child, path.get(key.len()..)?),
+        _ => None,
+    })
 }
 
-impl Source for Row {
+/// A row, and the paths with a field index.
+pub struct InRam<'a>(pub &'a Row, pub &'a [Name]);
+
+impl Source for InRam<'_> {
     fn find(&self, field: &Field) -> Found<'_> {
-        let column = match field {
-            Field::Column(column) => column,
-            Field::Meta(path) if !self.has_large_meta => {
-                return inside(self.meta.as_deref(), path.as_deref());
-            }
-            Field::Meta(_) | Field::Value(_) => return Found::Unknown,
+        let InRam(row, indexed_paths) = self;
+        let path = match field {
+            Field::Column(column) => return row.column(*column),
+            Field::Path(path) => path,
         };
+        if indexed_paths.contains(path) {
+            return match row.rare().indexed.iter().find(|(indexed, _)| indexed == path) {
+                Some((_, Held::Here(value))) => given(Some(value.raw())),
+                Some((_, Held::InRecord)) => Found::Unknown,
+                _ => Found::Missing,
+            };
+        }
+        match (path.starts_with("meta"), &row.meta) {
+            (true, Held::Here(meta)) => given(inside(meta.raw(), path)),
+            (true, Held::Missing) => Found::Missing,
+            _ => Found::Unknown,
+        }
+    }
+}
+
+impl Row {
+    fn column(&self, column: Column) -> Found<'_> {
         match column {
             Column::Id => Found::Id(self.id),
             Column::Key => text(self.key.as_deref()),
@@ -157,7 +189,8 @@ impl Source for Row {
             Column::Agent => text(self.agent.as_deref()),
             Column::Text => Found::Unknown,
             Column::Category => text(self.rare().category.as_deref()),
-            Column::Novelty => Found::Missing,
+            Column::Novelty => text(self.novelty.map(|novelty| novelty.as_str())),
+            Column::Superseded => or_implied(self.is_superseded.then_some(true), false, Token::Bool),
             Column::Model => text(self.model.as_deref()),
             Column::Importance => or_implied(self.rare().importance, DEFAULT_IMPORTANCE, Token::F64),
             Column::Confidence => or_implied(self.rare().confidence, DEFAULT_CONFIDENCE, Token::F64),
@@ -177,7 +210,7 @@ pub struct Whole<'a>(Row, &'a Memory);
 
 impl<'a> Whole<'a> {
     pub fn new(memory: &'a Memory) -> Self {
-        Self(Row::new(memory, Bookkeeping::default()), memory)
+        Self(Row::new(memory, Bookkeeping::default(), &[]), memory)
     }
 }
 
@@ -186,9 +219,8 @@ impl Source for Whole<'_> {
         let content = &self.1.content;
         match field {
             Field::Column(Column::Text) => text(content.text.as_deref()),
-            Field::Meta(path) => inside(content.meta.as_deref(), path.as_deref()),
-            Field::Value(path) => inside(content.value.as_ref(), path.as_deref()),
-            Field::Column(_) => self.0.find(field),
+            Field::Column(column) => self.0.column(*column),
+            Field::Path(path) => given(at_path(self.1, path)),
         }
     }
 }

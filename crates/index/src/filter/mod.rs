@@ -3,9 +3,11 @@
 mod field;
 mod value;
 
-use memoryd_protocol::{Code, Error, Memory, Name, Raw, Result, Selection, Tier, Token, limits};
+use memoryd_protocol::{Code, Digest, Error, Memory, Name, Raw, Result, Selection, Tier, Token, limits};
 
-use self::field::{Field, Found, Source, Unseen, Whole};
+pub use self::field::at_path;
+use self::field::{Field, Found, InRam, Source, Unseen, Whole};
+pub(crate) use self::value::posting;
 use self::value::{Operand, Set, Value};
 use crate::Row;
 
@@ -69,8 +71,27 @@ impl Filter {
     }
 
     /// `None` if the answer depends on a field that rows do not hold.
-    pub(crate) fn decide(&self, row: &Row) -> Option<bool> {
-        self.root.evaluate(row)
+    pub(crate) fn decide(&self, row: &Row, indexed_paths: &[Name]) -> Option<bool> {
+        self.root.evaluate(&InRam(row, indexed_paths))
+    }
+
+    /// Lists of postings, of each of which a match must have one. They only spare looking at the others.
+    pub(crate) fn required_postings(&self, indexed_paths: &[Name]) -> Vec<Vec<Digest>> {
+        let (mut required, mut open) = (Vec::new(), vec![&self.root]);
+        while let Some(node) = open.pop() {
+            match node {
+                Node::All(nodes) => open.extend(nodes),
+                Node::Test(Field::Path(path), test) if indexed_paths.contains(path) => {
+                    required.extend(match test {
+                        Test::Equals(operand) => posting(path, operand.raw()).map(|one| vec![one]),
+                        Test::In(set) => set.operands().map(|operand| posting(path, operand.raw())).collect(),
+                        _ => None,
+                    })
+                }
+                _ => {}
+            }
+        }
+        required
     }
 }
 
@@ -191,7 +212,7 @@ impl Parser {
             ("$not", _) => parser.filter(operand).map(Node::negated),
             _ => {
                 let field = Field::parse(name)?;
-                parser.reads_value |= matches!(field, Field::Value(_));
+                parser.reads_value |= matches!(&field, Field::Path(path) if path.starts_with("value"));
                 parser.condition(&field, operand)
             }
         })

@@ -2,7 +2,9 @@
 
 use std::cmp::Ordering;
 
-use memoryd_protocol::{Decode, Packed, Raw, Result, Token};
+use memoryd_protocol::{Decode, Digest, Packed, Raw, Result, Token};
+
+use crate::row::HELD_BYTES;
 
 #[derive(Clone, Copy)]
 pub enum Value<'a> {
@@ -83,12 +85,26 @@ fn compare_exactly(integer: i128, float: f64) -> Option<Ordering> {
     Some((integer as f64).partial_cmp(&float)?.then_with(|| integer.cmp(&(float as i128))))
 }
 
+/// The same for equal values at one path. Only texts, numbers and booleans that rows surely hold have one.
+pub fn posting(path: &str, value: Raw<'_>) -> Option<Digest> {
+    match value.token() {
+        Token::Text(text) if text.len() <= HELD_BYTES / 2 => Some(Digest::of(&(path, value.as_str()))),
+        Token::Bool(truth) => Some(Digest::of(&(path, truth))),
+        // Adding zero makes one number of 0 and -0.
+        other => other.as_f64().map(|number| Digest::of(&(path, number + 0.0))),
+    }
+}
+
 #[derive(Debug)]
 pub struct Operand(Packed);
 
 impl Operand {
     pub fn new(raw: Raw<'_>) -> Result<Self> {
         Packed::decode(raw).map(Self)
+    }
+
+    pub fn raw(&self) -> Raw<'_> {
+        self.0.raw()
     }
 
     pub fn value(&self) -> Value<'_> {
@@ -122,6 +138,10 @@ impl FromIterator<Operand> for Set {
 }
 
 impl Set {
+    pub fn operands(&self) -> impl Iterator<Item = &Operand> {
+        self.texts.iter().chain(&self.numbers).chain(&self.others)
+    }
+
     pub fn contains(&self, value: Value<'_>) -> bool {
         let sorted = match value {
             Value::Scalar(Token::Text(_)) => &self.texts,

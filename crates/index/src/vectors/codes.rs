@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use memoryd_protocol::Name;
+use serde::{Deserialize, Serialize};
 
 use super::{SpaceId, kernels};
 
@@ -80,11 +81,25 @@ impl Codes {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct FineCodes {
     width: usize,
+    #[serde(with = "signed_bytes")]
     components: Vec<i8>,
     /// What 1 in each code stands for.
     steps: Vec<f32>,
+}
+
+mod signed_bytes {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(components: &[i8], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(bytemuck::cast_slice(components))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<i8>, D::Error> {
+        <&[u8]>::deserialize(deserializer).map(|bytes| bytemuck::cast_slice(bytes).to_vec())
+    }
 }
 
 impl FineCodes {

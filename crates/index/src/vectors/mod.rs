@@ -9,12 +9,13 @@ mod signs;
 
 use memoryd_protocol::Name;
 use roaring::RoaringBitmap;
+use serde::{Deserialize, Serialize};
 
 pub use self::codes::{Codes, unit};
 use self::codes::{FineCodes, rotated};
 use self::signs::SignCodes;
+use crate::Slot;
 use crate::best::best;
-use crate::{DEAD, Slot};
 
 /// Up to this many memories, comparing every fine code beats scanning the signs first.
 const FEW: usize = 1024;
@@ -22,7 +23,7 @@ const FEW: usize = 1024;
 const MOST_NEAR_TIES: usize = 1024;
 
 /// Vectors that can be compared with one another.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SpaceId {
     pub model: Name,
     pub dimensions: usize,
@@ -36,6 +37,13 @@ pub struct Space {
 }
 
 impl Space {
+    /// A small space is never scanned by its signs, and has none.
+    fn update_signs(&mut self) {
+        if self.fine.len() >= FEW {
+            self.signs.catch_up(&self.fine);
+        }
+    }
+
     pub fn members(&self) -> &RoaringBitmap {
         &self.members
     }
@@ -65,7 +73,41 @@ pub struct Spaces {
     dead_pieces: usize,
 }
 
+/// A space's codes, and for each run of them in turn, its slot and length.
+#[derive(Serialize, Deserialize)]
+pub struct SavedSpace(SpaceId, FineCodes, Vec<(Slot, u32)>);
+
 impl Spaces {
+    /// The live codes only, under the slots that their memories are moving to.
+    pub fn save(&self, moved_to: &[Slot]) -> Vec<SavedSpace> {
+        let save = |space: &Space| {
+            let (mut fine, mut runs) = (FineCodes::new(space.id.dimensions), Vec::new());
+            for (slot, run) in space.members.iter().filter_map(|slot| Some((slot, self.of(slot)?))) {
+                fine.extend(&space.fine, run.pieces());
+                runs.push((moved_to[slot as usize], run.end - run.start));
+            }
+            SavedSpace(space.id.clone(), fine, runs)
+        };
+        self.spaces.iter().filter(|space| !space.members.is_empty()).map(save).collect()
+    }
+
+    pub fn restore(saved: Vec<SavedSpace>) -> Self {
+        let mut spaces = Self::default();
+        for (number, SavedSpace(id, fine, runs)) in (0..).zip(saved) {
+            spaces.live_pieces += fine.len();
+            spaces.numbers.insert(id.clone(), number);
+            let mut space = Space { id, members: RoaringBitmap::new(), fine, signs: SignCodes::default() };
+            space.update_signs();
+            spaces.spaces.push(space);
+            let mut start = 0;
+            for (slot, length) in runs {
+                spaces.place(slot, Run { space: number, start, end: start + length });
+                start += length;
+            }
+        }
+        spaces
+    }
+
     pub fn all(&self) -> impl Iterator<Item = (&SpaceId, &RoaringBitmap)> {
         self.spaces.iter().map(|space| (&space.id, &space.members))
     }
@@ -101,9 +143,7 @@ impl Spaces {
         let space = &mut self.spaces[number as usize];
         let start = space.fine.len() as u32;
         space.fine.extend(&codes.pieces, 0..codes.pieces.len());
-        if space.fine.len() >= FEW {
-            space.signs.catch_up(&space.fine);
-        }
+        space.update_signs();
         let run = Run { space: number, start, end: space.fine.len() as u32 };
         self.live_pieces += run.pieces().len();
         self.place(slot, run);
@@ -126,14 +166,7 @@ impl Spaces {
     }
 
     pub fn compact(&mut self, moved_to: &[Slot]) {
-        let old = std::mem::take(self);
-        for (run, &slot) in old.runs.iter().zip(moved_to).filter(|(_, slot)| **slot != DEAD) {
-            let Some(run) = run else { continue };
-            let space = &old.spaces[run.space as usize];
-            let mut pieces = FineCodes::new(space.id.dimensions);
-            pieces.extend(&space.fine, run.pieces());
-            self.insert(slot, Codes { space: space.id.clone(), pieces });
-        }
+        *self = Self::restore(self.save(moved_to));
     }
 
     /// The memories of `within` that could be among the `wanted` most relevant, by their best piece.

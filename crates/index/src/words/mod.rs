@@ -4,6 +4,8 @@ mod terms;
 
 use compact_str::CompactString;
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 pub use self::terms::Terms;
 use crate::{DEAD, Slot};
@@ -31,7 +33,41 @@ pub struct Words {
     dead_length: usize,
 }
 
+/// The lengths by slot, and each term's postings as little-endian pairs.
+#[derive(Serialize, Deserialize)]
+pub struct SavedWords(Vec<u32>, Vec<(String, ByteBuf)>);
+
 impl Words {
+    pub fn save(&self, moved_to: &[Slot]) -> SavedWords {
+        let terms = self.postings.iter().map(|(term, postings)| {
+            let moved = postings.iter().map(|posting| [moved_to[posting.slot as usize], posting.count]);
+            let bytes: Vec<u8> =
+                moved.filter(|[slot, _]| *slot != DEAD).flatten().flat_map(u32::to_le_bytes).collect();
+            (term.to_string(), ByteBuf::from(bytes))
+        });
+        let lengths = self.lengths.iter().copied().filter(|&length| length != DEAD);
+        SavedWords(lengths.collect(), terms.filter(|(_, bytes)| !bytes.is_empty()).collect())
+    }
+
+    pub fn restore(SavedWords(lengths, terms): SavedWords) -> Self {
+        let posting = |[slot, count]: &[[u8; 4]; 2]| Posting {
+            slot: u32::from_le_bytes(*slot),
+            count: u32::from_le_bytes(*count),
+        };
+        let postings = |bytes: ByteBuf| bytes.as_chunks().0.as_chunks().0.iter().map(posting).collect();
+        Self {
+            postings: terms.into_iter().map(|(term, bytes)| (term.into(), postings(bytes))).collect(),
+            texts: lengths.iter().filter(|&&length| length > 0).count(),
+            live_length: lengths.iter().map(|&length| length as usize).sum(),
+            dead_length: 0,
+            lengths,
+        }
+    }
+
+    pub fn has_length_of(&self, slot: Slot, terms: &Terms) -> bool {
+        self.lengths[slot as usize] == terms.length
+    }
+
     /// Slots come in order, with no gap.
     pub fn push(&mut self, slot: Slot, terms: Terms) {
         self.lengths.push(terms.length);

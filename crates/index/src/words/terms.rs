@@ -35,6 +35,13 @@ impl Terms {
         Self { length: length.max(u32::from(!terms.is_empty())), counts: count(terms) }
     }
 
+    /// From 0 to 1: the share of their terms that both have.
+    pub fn overlap(&self, other: &Self) -> f64 {
+        let is_in_other = |term| other.counts.binary_search_by(|(theirs, _)| theirs.cmp(term)).is_ok();
+        let shared = self.counts.iter().filter(|(term, _)| is_in_other(term)).count();
+        shared as f64 / (self.counts.len() + other.counts.len() - shared).max(1) as f64
+    }
+
     /// Common words count only in a query that has no others.
     pub fn of_query(query: &str) -> Self {
         let (mut telling, mut common) = (Vec::new(), Vec::new());

@@ -1,4 +1,5 @@
-//! The texts that a recall waits a moment for, so that "remember, then recall" finds by meaning.
+//! The background work that a request waits a moment for, so that "remember, then recall" finds by
+//! meaning, and a discovery has its novelty once it is stored.
 
 use std::time::Duration;
 
@@ -13,13 +14,17 @@ const LAST_FEW: usize = 8;
 const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub struct Awaited(watch::Sender<Vec<Id>>);
+pub struct Awaited {
+    texts: watch::Sender<Vec<Id>>,
+    unjudged: watch::Sender<u64>,
+}
 
 impl Awaited {
     /// Called after each commit, with the memories that it wrote.
     pub fn update(&self, index: &Index, written: &[Id]) {
         let (backlog, table) = (index.backlog(false), index.table());
-        self.0.send_modify(|awaited| {
+        self.unjudged.send_replace(table.unjudged().len());
+        self.texts.send_modify(|awaited| {
             if backlog.len() <= SMALL_BACKLOG {
                 *awaited = backlog.iter().map(|slot| table.row(slot).id).collect();
                 return;
@@ -34,12 +39,19 @@ impl Awaited {
     }
 
     pub fn ids(&self) -> Vec<Id> {
-        self.0.borrow().clone()
+        self.texts.borrow().clone()
     }
 
     /// Changes with every commit of the user.
     pub fn subscribe(&self) -> watch::Receiver<Vec<Id>> {
-        self.0.subscribe()
+        self.texts.subscribe()
+    }
+
+    /// Many discoveries at once are not waited for.
+    pub async fn wait_for_judgement(&self) {
+        let mut unjudged = self.unjudged.subscribe();
+        let done = async { drop(unjudged.wait_for(|&count| count == 0 || count > SMALL_BACKLOG).await) };
+        tokio::time::timeout(PATIENCE, done).await.ok();
     }
 
     /// Waits for those awaited now, and not for later ones.

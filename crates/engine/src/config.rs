@@ -1,0 +1,49 @@
+//! The daemon's settings that the engine follows.
+
+use std::time::Duration;
+
+use memoryd_protocol::{Millis, Tier};
+use memoryd_seal::Compression;
+
+use crate::lifetime::HOUR_MS;
+
+/// How long each tier keeps a memory after its last write; `None` for ever.
+#[derive(Clone, Copy, Debug, serde::Serialize)]
+pub struct Retention([Option<Millis>; 4]);
+
+impl Retention {
+    pub fn of(&self, tier: Tier) -> Option<Millis> {
+        self.0[tier as usize]
+    }
+
+    pub fn set(&mut self, tier: Tier, retention_ms: Option<Millis>) {
+        self.0[tier as usize] = retention_ms;
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub retention: Retention,
+    pub compression: Compression,
+    pub cache_mb: u64,
+    pub cache_ttl: Duration,
+    pub memory_limit_mb: u64,
+    /// The share of the limit past which caches and idle indexes are shed.
+    pub gc_threshold: f64,
+    /// Whether a lasting tier on a volatile backend is meant.
+    pub allow_volatile: bool,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            retention: Retention([Some(HOUR_MS), None, None, None]),
+            compression: Compression::default(),
+            cache_mb: 32,
+            cache_ttl: Duration::from_secs(300),
+            memory_limit_mb: 512,
+            gc_threshold: 0.8,
+            allow_volatile: false,
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! What the wording of an English sentence says about whether it reports a finding, in any field.
+
+/// Each is true if the sentence has that mark.
+pub struct Cues {
+    pub asks: bool,
+    pub plans: bool,
+    pub doubts: bool,
+    /// Says that something was found, or does something to something else.
+    pub reports: bool,
+    pub measures: bool,
+    /// Is about the people talking.
+    pub is_personal: bool,
+    pub is_brief: bool,
+}
+
+const QUESTION_STARTS: &str =
+    "what,why,how,which,who,where,does,do,did,is,are,was,were,can,could,would,should,will,has,have";
+const ORDERS: &str = "please,let,lets,try,check,run,rerun,send,make,remember,remind,add,schedule,book,order,look,measure,test,find,see,tell,ask,prepare,compare,start,keep,put,write,set up";
+const PLANS: &str = "will,ll,going to,plan,plans,planning,let s,lets,should,need to,needs to,want to,wants to,have to,tomorrow,next week,next step,next month,to do,todo,intend,hope,hoping,aim,goal,scheduled,like to,propose,whether";
+const DOUBTS: &str = "maybe,perhaps,might,wonder,wondering,not sure,unsure,no idea,guess,suspect,hypothesis,if,curious,could,yet,unclear,don t know,would";
+const REPORTS: &str = "found,shows,showed,shown,confirms,confirmed,turns out,turned out,observed,measured,revealed,reveals,indicates,indicate,proved,discovered,traced,because,caused,causes,cause,due to,comes from,came from,leads to,led to,results in,resulted,than,increases,increased,reduces,reduced,improves,improved,raises,raised,lowers,lowered,drops,dropped,fell,rose,cut,cuts,doubles,doubled,halved,prevents,correlates,associated,fixed,explains";
+const PERSONAL: &str = "i,me,my,you,your,thanks,thank,hi,hello,hey,sorry,okay,ok,morning";
+
+impl Cues {
+    pub fn of(sentence: &str) -> Self {
+        let lower = sentence.to_lowercase();
+        let words: Vec<&str> =
+            lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        let spaced = format!(" {} ", words.join(" "));
+        let has = |phrases: &str| phrases.split(',').any(|phrase| spaced.contains(&format!(" {phrase} ")));
+        let starts =
+            |phrases: &str| phrases.split(',').any(|phrase| spaced.starts_with(&format!(" {phrase} ")));
+        Self {
+            asks: sentence.contains(['?', '？']) || starts(QUESTION_STARTS),
+            plans: has(PLANS) || starts(ORDERS),
+            doubts: has(DOUBTS),
+            reports: has(REPORTS),
+            measures: words.iter().any(|word| word.starts_with(|c: char| c.is_ascii_digit())),
+            is_personal: has(PERSONAL),
+            is_brief: words.len() < 5,
+        }
+    }
+}

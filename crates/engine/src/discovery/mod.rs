@@ -1,0 +1,34 @@
+//! The discovery tier: the rules that a finding must pass, whether it is new, and finding it in a turn.
+
+mod cues;
+mod detect;
+mod detector;
+mod novelty;
+mod rules;
+mod sameness;
+
+use memoryd_embed::State;
+use memoryd_protocol::{Result, Tier};
+
+pub use self::detector::Detector;
+pub use self::rules::Rules;
+use crate::Engine;
+use crate::background::combine;
+
+/// One step for each user who has discoveries to judge or turns to look through.
+pub async fn round(engine: Engine) -> Result<bool> {
+    let (core, mut outcome) = (&engine.core, Ok(false));
+    let state = core.embedder.state();
+    if !matches!(state, State::Downloading { .. }) {
+        for user in core.stores[core.store_of(Tier::Discovery)].users_with(|agenda| agenda.has_unjudged) {
+            outcome = combine(outcome, novelty::step(&engine, &user).await);
+        }
+    }
+    if state == State::Ready {
+        for user in core.stores[core.store_of(Tier::Session)].users_with(|agenda| agenda.last_turn.is_some())
+        {
+            outcome = combine(outcome, detect::step(&engine, &user).await);
+        }
+    }
+    outcome
+}

@@ -1,0 +1,93 @@
+//! What every search shares: the query's vector, and exact scores for a short list.
+
+use memoryd_embed::State;
+use memoryd_index::{Candidate, Index, Pick, Probe, Row, SpaceId, cosine, unit};
+use memoryd_protocol::{Address, Millis, Result};
+
+use super::{Attempt, Halt, Reader};
+
+#[derive(Clone, Copy)]
+pub struct Ranked {
+    pub candidate: Candidate,
+    pub similarity: Option<f64>,
+    pub score: f64,
+}
+
+impl Ranked {
+    /// Best first; of equals, the newer.
+    pub fn keep_best(ranked: &mut Vec<Self>, count: usize) {
+        let key = |hit: &Self| (hit.score, hit.similarity, hit.candidate.pick.id);
+        ranked.sort_unstable_by(|a, b| key(b).partial_cmp(&key(a)).unwrap_or(std::cmp::Ordering::Equal));
+        ranked.truncate(count);
+    }
+}
+
+/// The visible memory at an address.
+pub fn find<'a>(index: &'a Index, address: &Address, now: Millis) -> Option<&'a Row> {
+    let row = match &address.id {
+        Some(id) => index.table().by_id(id.parse().ok()?),
+        None => index.table().by_key(&address.place.full_key()?),
+    };
+    row.filter(|row| row.is_visible(now))
+}
+
+impl Reader<'_> {
+    /// `None` if the user has no vector to compare it with, which spares loading the model.
+    /// The error says why there is no model.
+    pub fn embed_query(&self, query: &str) -> Result<Option<(SpaceId, Vec<f64>)>, String> {
+        let embedder = &self.core.embedder;
+        match embedder.state() {
+            State::Downloading { .. } => return Err("the embedding model is still downloading".into()),
+            State::Unavailable(reason) => {
+                return Err(format!("the embedding model is unavailable: {reason}"));
+            }
+            State::Ready => {}
+        }
+        if !self.user.index.read().spaces().any(|(space, _)| &*space.model == embedder.name()) {
+            return Ok(None);
+        }
+        let vector = embedder
+            .embed_query(query)
+            .map_err(|error| format!("the embedding model is unavailable: {error}"))?;
+        let vector: Vec<f64> = vector.into_iter().map(f64::from).collect();
+        Ok(Some((SpaceId { model: embedder.name().into(), dimensions: vector.len() }, unit(&vector))))
+    }
+
+    /// A stored memory's own vector as a query: the mean of its pieces. `None` if it has none yet.
+    pub fn vector_of(&self, row: &Row) -> Result<Option<(SpaceId, Vec<f64>)>> {
+        let record = self.vault(row.pick())?.vectors(row.id)?;
+        let Some(record) = record.filter(|record| record.suits(row, self.core.embedder.name())) else {
+            return Ok(None);
+        };
+        let sum = record
+            .vectors()?
+            .into_iter()
+            .reduce(|sum, piece| sum.iter().zip(piece).map(|(a, b)| a + b).collect());
+        Ok(sum.map(|sum| (SpaceId { model: record.model.into(), dimensions: sum.len() }, unit(&sum))))
+    }
+
+    /// The `wanted` most relevant of a short list, by their full vectors.
+    pub fn rescore(&self, probe: &Probe, shortlist: Vec<Candidate>, wanted: usize) -> Attempt<Vec<Ranked>> {
+        let mut ranked = Vec::with_capacity(shortlist.len());
+        for candidate in shortlist {
+            let query = probe.vector.as_ref().filter(|_| candidate.has_vectors);
+            let similarity =
+                query.map(|(space, query)| self.similarity(candidate.pick, space, query)).transpose()?;
+            ranked.push(Ranked {
+                candidate,
+                similarity,
+                score: probe.fusion.relevance(candidate.words, similarity),
+            });
+        }
+        Ranked::keep_best(&mut ranked, wanted);
+        Ok(ranked)
+    }
+
+    /// The exact cosine of the memory's best piece.
+    fn similarity(&self, pick: Pick, space: &SpaceId, query: &[f64]) -> Attempt<f64> {
+        let record = self.vault(pick)?.vectors(pick.id)?;
+        let vectors = record.filter(|record| record.model == *space.model).ok_or(Halt::Stale)?.vectors()?;
+        let comparable = vectors.iter().filter(|vector| vector.len() == query.len());
+        comparable.map(|vector| cosine(query, vector)).reduce(f64::max).ok_or(Halt::Stale)
+    }
+}

@@ -1,0 +1,333 @@
+//! `watch`: events, read from the change log.
+//!
+//! Each watcher follows the log at its own pace, so a slow one holds up no writer and needs no queue,
+//! and one that reconnects goes on in just the same way.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use memoryd_index::Criteria;
+use memoryd_protocol::{Error, Event, EventType, Id, Memory, Name, Result, Tier, UserId, Watch};
+use memoryd_seal::Prefix;
+use memoryd_store::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::Engine;
+use crate::engine::Core;
+use crate::failure::{blocking, from_store};
+use crate::lifetime;
+use crate::read::Selector;
+use crate::store::Store;
+use crate::transaction::{Change, Staged};
+use crate::vault::{Parts, Vault, unreadable};
+
+/// Events have no backend key, so they are sealed under this in its place.
+const CONTEXT: &[u8] = b"events";
+/// One step reads this many commits, or stops at this many events or bytes.
+const STEP_COMMITS: usize = 16;
+const STEP_EVENTS: usize = 1024;
+const STEP_BYTES: usize = 4 << 20;
+
+/// What the log keeps of an event: never a memory's content, which must go when the memory does.
+#[derive(Serialize, Deserialize)]
+struct Happening {
+    r#type: EventType,
+    id: Option<Id>,
+    tier: Option<Tier>,
+    collection: Option<Name>,
+    session: Option<Name>,
+}
+
+/// One user's events of one commit.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Logged {
+    user: String,
+    happenings: Vec<Happening>,
+}
+
+impl Logged {
+    pub fn seal(vault: &Vault<'_>, staged: &Staged) -> Option<Bytes> {
+        let of_change = |Change { row, event, .. }: &Change| {
+            let (id, tier, collection) = (Some(row.id), Some(row.tier), Some(row.collection.clone()));
+            Some(Happening { r#type: (*event)?, id, tier, collection, session: row.session.clone() })
+        };
+        let mut ends = staged.ended_sessions.iter().peekable();
+        let mut happenings = Vec::new();
+        for position in 0..=staged.changes.len() {
+            while let Some((_, session)) = ends.next_if(|(after, _)| *after == position) {
+                let session = Some(session.clone());
+                happenings.push(Happening {
+                    r#type: EventType::SessionEnd,
+                    id: None,
+                    tier: None,
+                    collection: None,
+                    session,
+                });
+            }
+            happenings.extend(staged.changes.get(position).and_then(of_change));
+        }
+        let logged = Some(Self { user: staged.user.id.as_str().into(), happenings })
+            .filter(|it| !it.happenings.is_empty())?;
+        // Without field names, which would be most of its size.
+        let plain = rmp_serde::to_vec(&logged).ok()?;
+        let sealed = vault.keys.seal(CONTEXT, &plain, vault.compression).into_bytes();
+        Some(Bytes::from([&vault.prefix[..], &sealed].concat()))
+    }
+
+    /// `None` if it is not that of `only`.
+    fn open(store: &Store, entry: &[u8], only: Option<&Prefix>) -> Result<Option<Self>> {
+        let (prefix, sealed) = entry.split_first_chunk().ok_or_else(|| unreadable(()))?;
+        let keys =
+            store.keyring.read().user(prefix).filter(|_| only.is_none_or(|only| only == prefix)).cloned();
+        let Some(keys) = keys else { return Ok(None) };
+        rmp_serde::from_slice(&keys.open(CONTEXT, sealed).map_err(unreadable)?).map(Some).map_err(unreadable)
+    }
+}
+
+/// The next event to read in one store: a commit, a user's entry in it, and an event in that.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+struct Cursor {
+    revision: u64,
+    entry: usize,
+    event: usize,
+}
+
+impl Cursor {
+    fn after(revision: u64) -> Self {
+        Self { revision: revision + 1, ..Self::default() }
+    }
+}
+
+/// `None` if it is a position of other stores.
+fn read_position(core: &Core, position: &str) -> Result<Option<Vec<Cursor>>> {
+    let read = |part: &str| match part
+        .split('.')
+        .map(|number| number.parse().ok())
+        .collect::<Option<Vec<u64>>>()?[..]
+    {
+        [store, revision @ (1..), entry, event] => {
+            Some((store, Cursor { revision, entry: entry as usize, event: event as usize }))
+        }
+        _ => None,
+    };
+    let parts: Option<Vec<_>> = position.split('_').map(read).collect();
+    let parts = parts.ok_or_else(|| Error::invalid("`position` is not one that `watch` gave"))?;
+    let is_ours = |((id, cursor), store): (&(u64, Cursor), &Store)| {
+        *id == u64::from(store.id) && cursor.revision <= store.head.lock().revision + 1
+    };
+    let are_ours = parts.len() == core.stores.len() && parts.iter().zip(&core.stores).all(is_ours);
+    Ok(are_ours.then(|| parts.into_iter().map(|(_, cursor)| cursor).collect()))
+}
+
+struct Follower {
+    core: Arc<Core>,
+    /// `None` for all users.
+    user: Option<UserId>,
+    criteria: Criteria,
+    types: Option<Vec<EventType>>,
+    cursors: Vec<Cursor>,
+    has_missed: bool,
+    /// The memories that pass `where`, since that cannot be asked of one that is gone.
+    members: HashSet<Id>,
+    /// For each store, the revision from which `members` is known to be whole.
+    members_from: Vec<u64>,
+}
+
+impl Follower {
+    fn position(&self) -> Name {
+        let part = |(store, at): (&Store, &Cursor)| {
+            format!("{}.{}.{}.{}", store.id, at.revision, at.entry, at.event)
+        };
+        self.core.stores.iter().zip(&self.cursors).map(part).collect::<Vec<_>>().join("_").into()
+    }
+
+    fn is_behind(&self) -> bool {
+        self.has_missed
+            || self
+                .core
+                .stores
+                .iter()
+                .zip(&self.cursors)
+                .any(|(store, at)| at.revision <= store.head.lock().revision)
+    }
+
+    fn step(&mut self) -> Result<Vec<Event>> {
+        let (core, mut events) = (Arc::clone(&self.core), Vec::new());
+        for (number, store) in core.stores.iter().enumerate() {
+            let (applied, from) = (store.head.lock().revision, self.cursors[number].revision - 1);
+            let count = STEP_COMMITS.min((applied - from) as usize);
+            match store.backend.changes(from, count).map_err(from_store)? {
+                Some(commits) => self.read_commits(number, &commits, &mut events)?,
+                None => {
+                    (self.cursors[number], self.has_missed, self.members_from[number]) =
+                        (Cursor::after(applied), true, u64::MAX)
+                }
+            }
+        }
+        if std::mem::take(&mut self.has_missed) {
+            let gap =
+                Happening { r#type: EventType::Gap, id: None, tier: None, collection: None, session: None };
+            events.push(self.event(gap, None, None));
+        }
+        Ok(events)
+    }
+
+    fn read_commits(
+        &mut self,
+        number: usize,
+        commits: &[memoryd_store::Change],
+        events: &mut Vec<Event>,
+    ) -> Result<()> {
+        let core = Arc::clone(&self.core);
+        let (store, mut bytes) = (&core.stores[number], 0);
+        let only = self.user.as_ref().map(|user| store.keyring.read().prefix(user.as_str()));
+        for commit in commits {
+            let revision = commit.head.revision;
+            for (entry, sealed) in commit.events.iter().enumerate() {
+                let Some(Logged { user, happenings }) = Logged::open(store, sealed, only.as_ref())? else {
+                    continue;
+                };
+                let user: UserId = user.parse()?;
+                for (event, happening) in happenings.into_iter().enumerate() {
+                    if (Cursor { revision, entry, event }) < self.cursors[number] {
+                        continue;
+                    }
+                    self.cursors[number] = Cursor { revision, entry, event: event + 1 };
+                    if let Some(memory) =
+                        self.admit(store, &user, &happening, revision > self.members_from[number])?
+                    {
+                        bytes += memory.as_ref().map_or(0, Memory::wire_size);
+                        events.push(self.event(happening, Some(user.clone()), memory));
+                    }
+                    if events.len() >= STEP_EVENTS || bytes >= STEP_BYTES {
+                        return Ok(());
+                    }
+                }
+            }
+            self.cursors[number] = Cursor::after(revision);
+        }
+        Ok(())
+    }
+
+    /// `None` if the watcher does not want it; else with its memory, if that is still there.
+    ///
+    /// Where it cannot be known whether a memory passed `where`, the event is sent.
+    fn admit(
+        &mut self,
+        store: &Store,
+        user: &UserId,
+        it: &Happening,
+        knows_members: bool,
+    ) -> Result<Option<Option<Memory>>> {
+        let Criteria { tiers, collections, session, filter } = &self.criteria;
+        let is_among = |names: &Vec<Name>| it.collection.as_ref().is_none_or(|name| names.contains(name));
+        let is_in_scope = tiers.as_ref().is_none_or(|tiers| it.tier.is_none_or(|tier| tiers.contains(&tier)))
+            && collections.as_ref().is_none_or(is_among)
+            && (session.is_none() || *session == it.session);
+        let is_wanted = self.types.as_ref().is_none_or(|types| types.contains(&it.r#type));
+        let (Some(id), true) = (it.id, is_in_scope) else {
+            return Ok((is_in_scope && is_wanted).then_some(None));
+        };
+        if matches!(it.r#type, EventType::Delete | EventType::Expire | EventType::Evict) {
+            let may_have_passed = filter.is_none() || self.members.remove(&id) || !knows_members;
+            return Ok((may_have_passed && is_wanted).then_some(None));
+        }
+        if filter.is_none() && !is_wanted {
+            return Ok(None);
+        }
+
+        let parts = Parts::value_if(self.criteria.reads_value());
+        let record = store.vault(user).map_or(Ok(None), |vault| vault.record(id, parts))?;
+        let passes =
+            filter.is_none() || record.as_ref().is_none_or(|record| self.criteria.holds(&record.memory));
+        if filter.is_some() && self.user.is_some() {
+            let _changed = if passes { self.members.insert(id) } else { self.members.remove(&id) };
+        }
+        let policy = self.core.users.peek(user).map(|user| user.policy());
+        let policy = policy.map_or_else(|| self.core.read_policy(user).map(Arc::new), Ok)?;
+        let is_hidden = |(hidden_at, _)| hidden_at <= self.core.clock.now();
+        let visible = record.filter(|record| {
+            !lifetime::deadline(&record.memory, record.written_at, &policy).is_some_and(is_hidden)
+        });
+        let memory = visible.map(|mut record| {
+            record.memory.content.value.take_if(|_| record.has_large_value);
+            // Which of its links still hold takes the user's index to tell.
+            Memory { links: None, ..record.memory }
+        });
+        Ok((passes && is_wanted).then_some(memory))
+    }
+
+    fn event(
+        &self,
+        Happening { r#type, id, tier, collection, session }: Happening,
+        user: Option<UserId>,
+        memory: Option<Memory>,
+    ) -> Event {
+        Event { r#type, position: self.position(), user, id, tier, collection, session, memory }
+    }
+}
+
+pub struct Watcher {
+    follower: Option<Follower>,
+    /// Where it starts.
+    pub position: Name,
+    committed: tokio::sync::watch::Receiver<()>,
+}
+
+impl Watcher {
+    /// The next events, once there are any. Dropping the future ends the watcher.
+    pub async fn next(&mut self) -> Result<Vec<Event>> {
+        loop {
+            let mut follower =
+                self.follower.take().ok_or_else(|| Error::unavailable("the watch has ended"))?;
+            while !follower.is_behind() {
+                drop(self.committed.changed().await);
+            }
+            let (follower, events) =
+                blocking(move || follower.step().map(|events| (follower, events))).await?;
+            self.follower = Some(follower);
+            if !events.is_empty() {
+                return Ok(events);
+            }
+        }
+    }
+}
+
+impl Engine {
+    pub async fn watch(&self, user: &UserId, watch: Watch) -> Result<Watcher> {
+        let (core, committed) = (Arc::clone(&self.core), self.core.committed.subscribe());
+        let user = self.user(user).await?;
+        let start = self.read(&user, move |reader| {
+            let heads = || core.stores.iter().map(|store| store.head.lock().revision).collect::<Vec<_>>();
+            let resumed =
+                watch.position.as_deref().map(|position| read_position(&core, position)).transpose()?;
+            let (has_missed, is_for_all) = (resumed == Some(None), watch.all_users == Some(true));
+            let cursors =
+                resumed.flatten().unwrap_or_else(|| heads().into_iter().map(Cursor::after).collect());
+
+            let (mut selector, mut members) = (Selector::new(&watch.selection)?, HashSet::default());
+            if selector.criteria.filter.is_some() && !is_for_all {
+                members = reader.consistently(|| {
+                    selector.select(reader, i64::MIN, |index, slots| {
+                        Ok(index.table().rows(slots).map(|row| row.id).collect())
+                    })
+                })?;
+            }
+            let members_from =
+                heads().into_iter().map(|head| if is_for_all { u64::MAX } else { head }).collect();
+            let user = (!is_for_all).then(|| reader.user.id.clone());
+            Ok(Follower {
+                core,
+                user,
+                criteria: selector.criteria,
+                types: watch.events,
+                cursors,
+                has_missed,
+                members,
+                members_from,
+            })
+        });
+        let follower = start.await?;
+        Ok(Watcher { position: follower.position(), follower: Some(follower), committed })
+    }
+}

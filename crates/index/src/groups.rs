@@ -1,0 +1,74 @@
+//! Sets of slots, by what they share.
+
+use std::collections::hash_map::Entry;
+use std::hash::Hash;
+
+use foldhash::HashMap;
+use roaring::{MultiOps, RoaringBitmap};
+
+use crate::Slot;
+
+/// For names that many memories share.
+pub struct Groups<K>(HashMap<K, RoaringBitmap>);
+
+impl<K> Default for Groups<K> {
+    fn default() -> Self {
+        Self(HashMap::default())
+    }
+}
+
+impl<K: Hash + Eq> Groups<K> {
+    pub fn set(&mut self, name: K, slot: Slot, is_member: bool) {
+        match self.0.entry(name) {
+            entry if is_member => drop(entry.or_default().insert(slot)),
+            Entry::Occupied(mut group) => {
+                group.get_mut().remove(slot);
+                if group.get().is_empty() {
+                    group.remove();
+                }
+            }
+            Entry::Vacant(_) => {}
+        }
+    }
+
+    pub fn get(&self, name: &K) -> Option<&RoaringBitmap> {
+        self.0.get(name)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&K, &RoaringBitmap)> {
+        self.0.iter()
+    }
+
+    pub fn any_of(&self, names: &[K]) -> RoaringBitmap {
+        names.iter().filter_map(|name| self.0.get(name)).union()
+    }
+}
+
+/// For keys that mostly have one memory, which then needs no set of its own.
+pub struct Sparse<K> {
+    first: HashMap<K, Slot>,
+    others: Groups<K>,
+}
+
+impl<K> Default for Sparse<K> {
+    fn default() -> Self {
+        Self { first: HashMap::default(), others: Groups::default() }
+    }
+}
+
+impl<K: Hash + Eq + Copy> Sparse<K> {
+    pub fn set(&mut self, keys: impl IntoIterator<Item = K>, slot: Slot, is_member: bool) {
+        for key in keys {
+            match self.first.entry(key) {
+                Entry::Vacant(first) if is_member => drop(first.insert(slot)),
+                Entry::Occupied(first) if *first.get() == slot && is_member => {}
+                Entry::Occupied(first) if *first.get() == slot => drop(first.remove()),
+                _ => self.others.set(key, slot, is_member),
+            }
+        }
+    }
+
+    pub fn get(&self, key: &K) -> impl Iterator<Item = Slot> + use<'_, K> {
+        self.first.get(key).copied().into_iter().chain(self.others.get(key).into_iter().flatten())
+    }
+}

@@ -1,0 +1,173 @@
+//! `context`: the text for an agent's next prompt.
+
+use crate::read::check_count;
+use crate::{Id, Member, Memory, Name, Packed, Result, arguments, limits, reply, text_enum};
+
+text_enum! {
+    /// What stays when not everything fits.
+    pub enum Prioritise {
+        Relevance = "relevance",
+        Recency = "recency",
+    }
+}
+
+text_enum! {
+    pub enum Tokenizer {
+        O200k = "o200k_base",
+        Cl100k = "cl100k_base",
+    }
+}
+
+arguments! {
+    /// The arguments that a user can save as their defaults.
+    #[derive(Default)]
+    pub struct ContextOptions {
+        pub max_tokens: Option<u64>,
+        /// Sets of turns.
+        pub short_term: Option<u64>,
+        /// Turns.
+        pub long_term: Option<u64>,
+        pub prioritise: Option<Prioritise>,
+        pub include_discoveries: Option<bool>,
+        pub tokenizer: Option<Tokenizer>,
+    }
+}
+
+impl ContextOptions {
+    pub const BUILT_IN: Self = Self {
+        max_tokens: Some(4000),
+        short_term: Some(10),
+        long_term: Some(10),
+        prioritise: Some(Prioritise::Relevance),
+        include_discoveries: Some(true),
+        tokenizer: Some(Tokenizer::O200k),
+    };
+
+    pub fn or(&self, other: &Self) -> Self {
+        Self {
+            max_tokens: self.max_tokens.or(other.max_tokens),
+            short_term: self.short_term.or(other.short_term),
+            long_term: self.long_term.or(other.long_term),
+            prioritise: self.prioritise.or(other.prioritise),
+            include_discoveries: self.include_discoveries.or(other.include_discoveries),
+            tokenizer: self.tokenizer.or(other.tokenizer),
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        let counts = [
+            ("max_tokens", self.max_tokens, limits::CONTEXT_TOKENS),
+            ("short_term", self.short_term, limits::CONTEXT_SECTION),
+            ("long_term", self.long_term, limits::CONTEXT_SECTION),
+        ];
+        counts
+            .into_iter()
+            .try_for_each(|(name, count, most)| check_count(name, count.filter(|&n| n > 0), most))
+    }
+}
+
+arguments! {
+    #[derive(Default)]
+    pub struct Context checked by Context::check {
+        pub query: Option<String>,
+        pub session: Option<Name>,
+        pub collections: Option<Vec<Name>>,
+        /// Narrows what is searched for, and not the session's own working memory and last turns.
+        pub r#where: Option<Packed>,
+        ..options: ContextOptions,
+    }
+}
+
+impl Context {
+    fn check(&self) -> Result<()> {
+        self.options.check()
+    }
+}
+
+arguments! {
+    #[derive(Default)]
+    pub struct ConfigureContext checked by ConfigureContext::check {
+        /// Returns what is not given to its default, in place of leaving it as it is.
+        pub reset: Option<bool>,
+        pub request_key: Option<Name>,
+        ..options: ContextOptions,
+    }
+}
+
+impl ConfigureContext {
+    fn check(&self) -> Result<()> {
+        self.options.check()
+    }
+}
+
+reply! {
+    pub struct ContextDefaults {
+        ..options: ContextOptions,
+    }
+}
+
+text_enum! {
+    /// In the order in which they are written.
+    pub enum Section {
+        Working = "working",
+        User = "user",
+        Discoveries = "discoveries",
+        LongTerm = "long_term",
+        ShortTerm = "short_term",
+    }
+}
+
+reply! {
+    #[derive(Default)]
+    pub struct Sections {
+        pub working: Vec<Memory>,
+        pub user: Vec<Memory>,
+        pub discoveries: Vec<Memory>,
+        pub long_term: Vec<Memory>,
+        pub short_term: Vec<Memory>,
+    }
+}
+
+impl Sections {
+    pub fn of(&mut self, section: Section) -> &mut Vec<Memory> {
+        match section {
+            Section::Working => &mut self.working,
+            Section::User => &mut self.user,
+            Section::Discoveries => &mut self.discoveries,
+            Section::LongTerm => &mut self.long_term,
+            Section::ShortTerm => &mut self.short_term,
+        }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Memory> {
+        [&self.working, &self.user, &self.discoveries, &self.long_term, &self.short_term]
+            .into_iter()
+            .flatten()
+    }
+}
+
+text_enum! {
+    pub enum Cut {
+        Dropped = "dropped",
+        Shortened = "shortened",
+    }
+}
+
+reply! {
+    pub struct Omission {
+        pub id: Id,
+        pub section: Section,
+        pub reason: Cut,
+    }
+}
+
+reply! {
+    pub struct Prompt {
+        /// At most [`limits::TEXT_BYTES`] long.
+        pub text: String,
+        pub tokens: u64,
+        pub sections: Sections,
+        /// What gave way to `max_tokens`.
+        pub omitted: Vec<Omission>,
+    }
+}

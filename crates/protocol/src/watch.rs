@@ -1,0 +1,69 @@
+//! `watch`: a stream of what happens to a selection.
+
+use crate::{Id, Member, Memory, Name, Selection, Tier, UserId, arguments, reply, text_enum};
+
+text_enum! {
+    pub enum EventType {
+        Put = "put",
+        Delete = "delete",
+        Expire = "expire",
+        Evict = "evict",
+        /// A discovery has been marked novel or known.
+        Discovery = "discovery",
+        Due = "due",
+        SessionEnd = "session_end",
+        /// Events were missed, and are no longer kept.
+        Gap = "gap",
+    }
+}
+
+arguments! {
+    #[derive(Default)]
+    pub struct Watch {
+        /// Starts just after the event with this position, in place of now.
+        pub position: Option<Name>,
+        /// Only these types. A `gap` always comes.
+        pub events: Option<Vec<EventType>>,
+        pub all_users: Option<bool>,
+        ..selection: Selection,
+    }
+}
+
+reply! {
+    pub struct Watching {
+        pub position: Name,
+    }
+}
+
+arguments! {
+    pub struct Unwatch {
+        /// The `id` of the request that opened it.
+        pub watch: u64,
+    }
+}
+
+reply! {
+    pub struct Unwatched {
+        pub was_open: bool,
+    }
+}
+
+reply! {
+    pub struct Event {
+        pub r#type: EventType,
+        pub position: Name,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub user: Option<UserId>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub id: Option<Id>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub tier: Option<Tier>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub collection: Option<Name>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub session: Option<Name>,
+        /// As it is now, if it still exists, and less a large value.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub memory: Option<Memory>,
+    }
+}

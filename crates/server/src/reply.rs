@@ -1,0 +1,54 @@
+//! A reply's frame, in parts, so that a large value goes out from the cache's own copy.
+
+use memoryd_protocol::{Memory, Packed, Result, frame};
+use serde::Serialize;
+
+use crate::intake::SMALL_FRAME_BYTES;
+
+/// Bytes of its own, then a shared value, and so on in turn. It ends with bytes.
+pub struct Reply {
+    pub own: Vec<Vec<u8>>,
+    pub shared: Vec<Packed>,
+}
+
+impl From<Vec<u8>> for Reply {
+    fn from(frame: Vec<u8>) -> Self {
+        Self { own: vec![frame], shared: Vec::new() }
+    }
+}
+
+/// The memories of a reply, in the order in which they are written.
+pub type MemoriesOf<T> = fn(&mut T) -> Vec<&mut Memory>;
+
+impl Reply {
+    /// Encodes with a random marker in place of each large value, and cuts the frame at the markers.
+    pub fn new<T: Serialize>(id: u64, mut outcome: Result<T>, memories: MemoriesOf<T>) -> Self {
+        let values = outcome.iter_mut().flat_map(memories).filter_map(|memory| memory.content.value.as_mut());
+        let large: Vec<&mut Packed> = values.filter(|value| value.size() > SMALL_FRAME_BYTES).collect();
+        let marker = (!large.is_empty()).then(|| Packed::new(&rand::random::<u128>()).ok()).flatten();
+        let Some(marker) = marker else { return frame::reply(id, &outcome).into() };
+        let shared: Vec<Packed> =
+            large.into_iter().map(|value| std::mem::replace(value, marker.clone())).collect();
+
+        let (whole, marker) = (frame::reply(id, &outcome), marker.raw().bytes());
+        let (mut own, mut rest) = (Vec::new(), whole.as_slice());
+        while let Some(at) = rest.windows(marker.len()).position(|window| window == marker) {
+            own.push(rest[..at].to_vec());
+            rest = &rest[at + marker.len()..];
+        }
+        if own.len() != shared.len() {
+            // It has become a `too_large` error.
+            return whole.into();
+        }
+        own.push(rest.to_vec());
+        let mut reply = Self { own, shared };
+        let length = (reply.parts().map(<[u8]>::len).sum::<usize>() - frame::HEADER_BYTES) as u32;
+        reply.own[0][..frame::HEADER_BYTES].copy_from_slice(&length.to_be_bytes());
+        reply
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = &[u8]> {
+        let shared = self.shared.iter().map(|value| value.raw().bytes()).chain([&[][..]]);
+        self.own.iter().zip(shared).flat_map(|(own, shared)| [own.as_slice(), shared])
+    }
+}

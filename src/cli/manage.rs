@@ -1,0 +1,172 @@
+//! The grammar of the commands for context, sessions, collections, discoveries, links and indexes.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use memoryd_protocol::{Direction, EventType, Evict, Prioritise, Tier, Tokenizer};
+use serde_json::Value;
+
+use super::flags::{AddressFlags, SelectionFlags, one_of, parse_json};
+use crate::time;
+
+#[derive(Args)]
+pub struct Context {
+    /// What the agent is about to answer
+    pub query: Vec<String>,
+    /// The conversation that it is in
+    #[arg(long)]
+    pub session: Option<String>,
+    /// Only this collection; may be repeated
+    #[arg(long)]
+    pub collection: Vec<String>,
+    /// Search only among the memories that pass this filter
+    #[arg(long = "where", value_name = "JSON", value_parser = parse_json)]
+    pub filter: Option<Value>,
+    /// The most tokens [default: 4000]
+    #[arg(long, value_name = "N")]
+    pub max_tokens: Option<u64>,
+    /// How many of the last sets of turns [default: 10]
+    #[arg(long, value_name = "N")]
+    pub short_term: Option<u64>,
+    /// How many relevant older turns [default: 10]
+    #[arg(long, value_name = "N")]
+    pub long_term: Option<u64>,
+    /// What stays when not everything fits [default: relevance]
+    #[arg(long, alias = "prioritize", value_parser = one_of::<Prioritise>(Prioritise::WORDS), ignore_case = true)]
+    pub prioritise: Option<Prioritise>,
+    /// Whether discoveries go in [default: true]
+    #[arg(long, value_name = "BOOL")]
+    pub include_discoveries: Option<bool>,
+    /// What counts the tokens [default: o200k_base]
+    #[arg(long, value_parser = one_of::<Tokenizer>(Tokenizer::WORDS), ignore_case = true)]
+    pub tokenizer: Option<Tokenizer>,
+    /// Save the options that are given as this user's defaults, and show them all
+    #[arg(long, conflicts_with_all = ["query", "session", "collection", "filter"])]
+    pub save: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Session {
+    /// List sessions, the latest active first
+    List {
+        /// The most sessions to show [default: 100]
+        #[arg(long, short = 'n', value_name = "N")]
+        limit: Option<u64>,
+    },
+    /// Show a session's counts, agents and times
+    Info { session: String },
+    /// Delete all but a session's last turns
+    Prune {
+        session: String,
+        /// How many turns stay
+        #[arg(long, value_name = "N")]
+        keep_last: u64,
+    },
+    /// Clear a session's working memory, and keep its history
+    End { session: String },
+}
+
+#[derive(Subcommand)]
+pub enum Collection {
+    /// Change a collection's settings, and show them. A bound that is passed evicts at once
+    Configure {
+        collection: String,
+        /// Its tier [default: user]
+        #[arg(long, value_parser = one_of::<Tier>(Tier::WORDS), ignore_case = true)]
+        tier: Option<Tier>,
+        /// The most memories; 0 for any number
+        #[arg(long, value_name = "N")]
+        max_items: Option<u64>,
+        /// The most bytes; 0 for any number
+        #[arg(long, value_name = "N")]
+        max_bytes: Option<u64>,
+        /// How long a memory stays after its last write, such as 30d; 0 for ever
+        #[arg(long, value_name = "DURATION", value_parser = |text: &str| if text == "0" { Ok(0) } else { time::parse_duration(text) })]
+        max_age: Option<u64>,
+        /// Which memories make room
+        #[arg(long, value_parser = one_of::<Evict>(Evict::WORDS), ignore_case = true)]
+        evict: Option<Evict>,
+        /// False keeps it out of embedding, recall and context
+        #[arg(long, value_name = "BOOL")]
+        searchable: Option<bool>,
+        /// Return what is not given to its default
+        #[arg(long)]
+        reset: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Discovery {
+    /// Change the rules of the discovery tier, and show them
+    Configure {
+        /// The least confidence that is accepted [default: 0.7]
+        #[arg(long, value_name = "SHARE")]
+        min_confidence: Option<f64>,
+        /// A category that is allowed; may be repeated
+        #[arg(long)]
+        category: Vec<String>,
+        /// A JSON file that maps categories to JSON Schemas for their values
+        #[arg(long, value_name = "FILE")]
+        schemas: Option<PathBuf>,
+        /// A collection whose memories count as known
+        #[arg(long, value_name = "COLLECTION")]
+        reference_collection: Option<String>,
+        /// A JSON file that lists the categories to detect, each with a name, description and examples
+        #[arg(long, value_name = "FILE")]
+        detect: Option<PathBuf>,
+        /// Turn detection off
+        #[arg(long, conflicts_with = "detect")]
+        no_detect: bool,
+        /// Return what is not given to its default
+        #[arg(long)]
+        reset: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Index {
+    /// Index a path, such as meta.topic or value.title, for filters
+    Create {
+        path: String,
+        /// Make the text at that path searchable instead
+        #[arg(long)]
+        text: bool,
+    },
+    /// List the indexes
+    List,
+    /// Drop the indexes on a path
+    Drop { path: String },
+}
+
+#[derive(Args)]
+pub struct Related {
+    #[command(flatten)]
+    pub address: AddressFlags,
+    /// Follow only links of this type
+    #[arg(long)]
+    pub r#type: Option<String>,
+    /// Follow links from it, to it, or both [default: both]
+    #[arg(long, value_parser = one_of::<Direction>(Direction::WORDS), ignore_case = true)]
+    pub direction: Option<Direction>,
+    /// How many links deep [default: 1]
+    #[arg(long, value_name = "N")]
+    pub depth: Option<u64>,
+    /// The most memories to show [default: 100]
+    #[arg(long, short = 'n', value_name = "N")]
+    pub limit: Option<u64>,
+}
+
+#[derive(Args)]
+pub struct Watch {
+    /// Only events of this type; may be repeated
+    #[arg(long, value_parser = one_of::<EventType>(EventType::WORDS), ignore_case = true)]
+    pub event: Vec<EventType>,
+    /// Go on after the event with this position
+    #[arg(long)]
+    pub position: Option<String>,
+    /// Every user's events
+    #[arg(long)]
+    pub all_users: bool,
+    #[command(flatten)]
+    pub selection: SelectionFlags,
+}

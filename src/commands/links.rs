@@ -1,0 +1,87 @@
+//! `link`, `unlink`, `related` and `watch`.
+
+use anyhow::{Context as _, Result, ensure};
+use memoryd_protocol::{Direction, Event, Link, Related, Relative, Unlink, Watch};
+
+use super::Context;
+use crate::{cli, output};
+
+fn describe(event: &Event) -> Result<String> {
+    let id = event.id.map(|id| id.to_string());
+    let names = [event.user.as_ref().map(|user| user.as_str()), event.session.as_deref(), id.as_deref()];
+    let line = format!(
+        "{:<11} {}",
+        event.r#type,
+        output::harmless(&names.into_iter().flatten().collect::<Vec<_>>().join(" · "))
+    );
+    Ok(event
+        .memory
+        .as_ref()
+        .map(output::gist)
+        .transpose()?
+        .map_or(line.clone(), |gist| format!("{line}  {gist}")))
+}
+
+impl Context {
+    pub(super) async fn link(&self, from: String, r#type: String, to: String) -> Result<()> {
+        let link = Link { from: from.into(), to: to.into(), r#type: r#type.into(), request_key: None };
+        self.show(&self.client().await?.link(&link).await?, |linked| {
+            Ok(if linked.created { "Linked" } else { "Already linked" }.into())
+        })
+    }
+
+    pub(super) async fn unlink(&self, from: String, to: String, r#type: Option<String>) -> Result<()> {
+        let unlink =
+            Unlink { from: from.into(), to: to.into(), r#type: r#type.map(Into::into), request_key: None };
+        self.show(&self.client().await?.unlink(&unlink).await?, |unlinked| {
+            ensure!(unlinked.deleted > 0, "there is no such link");
+            Ok("Unlinked".into())
+        })
+    }
+
+    pub(super) async fn related(
+        &self,
+        cli::Related { address, r#type, direction, depth, limit }: cli::Related,
+    ) -> Result<()> {
+        let related = Related {
+            address: address.address(),
+            r#type: r#type.map(Into::into),
+            direction,
+            depth,
+            limit,
+            fields: None,
+        };
+        self.show(&self.client().await?.related(&related).await?, |found| {
+            if found.truncated {
+                output::note("there are more; raise --limit");
+            }
+            let show = |it: &Relative| {
+                let arrow = if it.direction == Direction::In { "<-" } else { "->" };
+                output::summary(
+                    &format!("{} {arrow} {}  ", it.depth, output::harmless(&it.r#type)),
+                    &it.memory,
+                )
+            };
+            Ok(found.related.iter().map(show).collect::<Result<Vec<_>>>()?.join("\n"))
+        })
+    }
+
+    pub(super) async fn watch(&self, watch: cli::Watch) -> Result<()> {
+        let watch = Watch {
+            position: watch.position.map(Into::into),
+            events: Some(watch.event).filter(|events| !events.is_empty()),
+            all_users: Some(watch.all_users),
+            selection: watch.selection.selection()?,
+        };
+        let mut events = self.client().await?.watch(&watch).await?;
+        output::note(&format!("watching from position {}", events.position));
+        loop {
+            let event = events.next().await;
+            self.show(
+                &event
+                    .with_context(|| format!("the watch ended; go on with --position {}", events.position))?,
+                describe,
+            )?;
+        }
+    }
+}

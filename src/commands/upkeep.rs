@@ -1,0 +1,74 @@
+//! `maintain`, `verify` and `config`.
+
+use anyhow::{Result, ensure};
+use memoryd_protocol::{Damage, Maintain, Verify};
+
+use super::Context;
+use crate::output;
+use crate::settings::TEMPLATE;
+
+impl Context {
+    pub(super) async fn maintain(&self, dry_run: bool) -> Result<()> {
+        self.show(&self.client().await?.maintain(&Maintain { dry_run: Some(dry_run) }).await?, |done| {
+            let mut rows = vec![
+                ("expired", output::memories(done.expired)),
+                ("past retention", output::memories(done.past_retention)),
+                ("recompressed", format!("{} records, saving {} bytes", done.recompressed, done.bytes_saved)),
+                ("dead index entries", done.dead_entries.to_string()),
+                ("old receipts", done.receipts.to_string()),
+            ];
+            if !dry_run {
+                rows.push(("snapshots saved", done.snapshots.to_string()));
+                return Ok(output::table(rows));
+            }
+            rows.extend(
+                done.memories
+                    .iter()
+                    .map(|going| ("would go", format!("{} of user {}", going.id, going.user.as_str()))),
+            );
+            Ok(format!("A dry run: nothing was changed.\n{}", output::table(rows)))
+        })
+    }
+
+    pub(super) async fn verify(&self, repair: bool) -> Result<()> {
+        let verified = self.client().await?.verify(&Verify { repair: Some(repair) }).await?;
+        self.show(&verified, |verified| {
+            let line = |Damage { user, id, problem, repaired }: &Damage| {
+                let memory = id.map(|id| format!(", memory {id}")).unwrap_or_default();
+                output::harmless(&format!(
+                    "{}: user {}{memory}: {problem}",
+                    if *repaired { "Repaired" } else { "Damaged" },
+                    user.as_str()
+                ))
+            };
+            let total =
+                format!("Opened {} records of {}", verified.records, output::memories(verified.memories));
+            let total = if verified.damage.is_empty() { total + ", and found no damage" } else { total };
+            Ok(verified.damage.iter().map(line).chain([total]).collect::<Vec<_>>().join("\n"))
+        })?;
+        let places =
+            if verified.damaged == 1 { "1 place".into() } else { format!("{} places", verified.damaged) };
+        let advice = if repair {
+            "restore the data folder from a copy"
+        } else {
+            "--repair rebuilds what can be rebuilt"
+        };
+        ensure!(verified.damaged == 0, "the store is damaged in {places}; {advice}");
+        Ok(())
+    }
+
+    /// The whole is a valid `config.toml`.
+    pub(super) fn config(&self) -> Result<()> {
+        let (file, in_force) = (self.settings.file.display().to_string(), &self.settings.in_force);
+        self.show(&serde_json::json!({"file": file, "settings": in_force, "template": TEMPLATE}), |_| {
+            let lines = in_force
+                .iter()
+                .map(|it| output::harmless(&format!("#   {:<21} {}  ({})", it.name, it.value, it.source)));
+            let lines = lines.collect::<Vec<_>>().join("\n");
+            Ok(format!(
+                "{TEMPLATE}\n# In force for a daemon started now, with the file {}:\n{lines}",
+                output::harmless(&file)
+            ))
+        })
+    }
+}

@@ -1,0 +1,23 @@
+//! Has freed RAM really go back to the system, which glibc does not do by itself.
+
+#![allow(unsafe_code)]
+
+/// Call before any thread starts.
+pub fn tune() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: these only set limits of the allocator.
+    unsafe {
+        // By default each thread gets a heap, and none can use what another has freed.
+        libc::mallopt(libc::M_ARENA_MAX, 2);
+        // Setting it stops it from creeping up, after which large buffers would stay in the heap.
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+    }
+}
+
+pub fn release() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it touches only memory that is free, and takes the allocator's own locks.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

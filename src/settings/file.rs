@@ -1,0 +1,66 @@
+//! `config.toml`, as it is written.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{ErrorKind, Read};
+use std::path::Path;
+
+use anyhow::{Result, anyhow, ensure};
+use toml::de::{DeTable, DeValue};
+
+use crate::jsonl;
+
+const FILE_BYTES: u64 = 1 << 20;
+
+/// Each setting's value as text, with its line, under its dotted name in lower case.
+#[derive(Default)]
+pub struct File(BTreeMap<String, (String, usize)>);
+
+impl File {
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut text = String::new();
+        match fs::File::open(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
+            file => jsonl::decoded(file?).take(FILE_BYTES + 1).read_to_string(&mut text)?,
+        };
+        ensure!(text.len() as u64 <= FILE_BYTES, "it is larger than the limit of {FILE_BYTES} bytes");
+        let line_at = |offset: usize| text.get(..offset).unwrap_or_default().matches('\n').count() + 1;
+        let table = DeTable::parse(&text).map_err(|error| {
+            anyhow!("line {}: {}", line_at(error.span().map_or(0, |span| span.start)), error.message())
+        })?;
+
+        let (mut file, mut open) = (Self::default(), vec![(String::new(), table.get_ref())]);
+        while let Some((prefix, table)) = open.pop() {
+            for (key, value) in table {
+                let (name, line) =
+                    (prefix.clone() + &key.get_ref().to_lowercase(), line_at(key.span().start));
+                let value = match value.get_ref() {
+                    DeValue::Table(inner) => {
+                        open.push((name + ".", inner));
+                        continue;
+                    }
+                    DeValue::String(text) => text.to_string(),
+                    _ => text[value.span()].replace('_', ""),
+                };
+                ensure!(
+                    file.0.insert(name.clone(), (value, line)).is_none(),
+                    "line {line}: `{name}` is set twice"
+                );
+            }
+        }
+        Ok(file)
+    }
+
+    pub fn take(&mut self, name: &str) -> Option<(String, usize)> {
+        self.0.remove(name)
+    }
+
+    pub fn refuse_unknown(&self) -> Result<()> {
+        match self.0.iter().next() {
+            Some((name, (_, line))) => {
+                Err(anyhow!("line {line}: there is no setting `{name}`; `memoryd config` lists them"))
+            }
+            None => Ok(()),
+        }
+    }
+}

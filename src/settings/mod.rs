@@ -1,0 +1,271 @@
+//! Where things are and how they are set. A flag beats a variable, which beats the file.
+
+mod file;
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+use std::{env, fs};
+
+use anyhow::{Context, Result, anyhow};
+use etcetera::BaseStrategy;
+use memoryd_backends::Choice;
+use memoryd_engine::Config;
+use memoryd_protocol::{Tier, UserId};
+
+use self::file::File;
+use crate::cli::Global;
+use crate::time;
+
+pub const TEMPLATE: &str = include_str!("template.toml");
+
+/// The default places.
+struct Folders {
+    config: PathBuf,
+    /// Holds `data/` and the log.
+    state: PathBuf,
+    run: PathBuf,
+}
+
+impl Folders {
+    fn find() -> Result<Self> {
+        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        if let Some(home) = variable("MEMORYD_HOME") {
+            let home = std::path::absolute(home)?;
+            return Ok(Self { config: home.clone(), state: home.clone(), run: home });
+        }
+        let base = etcetera::base_strategy::choose_native_strategy()
+            .context("there is no home folder; set MEMORYD_HOME")?;
+        let state = base.data_dir().join("memoryd");
+        let run = base.runtime_dir().map_or_else(|| state.clone(), |run| run.join("memoryd"));
+        Ok(Self { config: base.config_dir().join("memoryd"), state, run })
+    }
+}
+
+/// One setting as it is in force.
+#[derive(serde::Serialize)]
+pub struct InForce {
+    pub name: String,
+    pub value: String,
+    /// `flag`, `variable`, `file` or `default`.
+    pub source: &'static str,
+}
+
+/// Finds each setting's value, and keeps a note of where it came from.
+struct Resolver {
+    file: File,
+    path: PathBuf,
+    in_force: Vec<InForce>,
+}
+
+impl Resolver {
+    /// For a setting that also has a flag and a variable of the same name.
+    fn with_flag<T>(
+        &mut self,
+        name: &str,
+        flag: &Option<String>,
+        default: impl Display,
+        parse: impl Fn(&str) -> Result<T>,
+    ) -> Result<T> {
+        let variable = format!("MEMORYD_{}", name.to_uppercase());
+        let (value, source, place) = match (flag.clone(), env::var(&variable)) {
+            (Some(value), _) => (value, "flag", format!("--{name}")),
+            (None, Ok(value)) => (value, "variable", variable),
+            (None, Err(env::VarError::NotPresent)) => return self.get(name, default, parse),
+            (None, Err(error)) => return Err(error).context(variable),
+        };
+        self.file.take(name);
+        self.note(name, value, source, &place, parse)
+    }
+
+    fn get<T>(&mut self, name: &str, default: impl Display, parse: impl Fn(&str) -> Result<T>) -> Result<T> {
+        match self.file.take(name) {
+            Some((value, line)) => self.note(
+                name,
+                value,
+                "file",
+                &format!("{}: line {line}: `{name}`", self.path.display()),
+                parse,
+            ),
+            None => self.note(name, default.to_string(), "default", name, parse),
+        }
+    }
+
+    fn note<T>(
+        &mut self,
+        name: &str,
+        value: String,
+        source: &'static str,
+        place: &str,
+        parse: impl Fn(&str) -> Result<T>,
+    ) -> Result<T> {
+        let parsed = parse(&value).with_context(|| place.to_owned())?;
+        self.in_force.push(InForce { name: name.into(), value, source });
+        Ok(parsed)
+    }
+
+    fn number<T: FromStr + PartialOrd + Display>(
+        &mut self,
+        name: &str,
+        default: T,
+        range: RangeInclusive<T>,
+    ) -> Result<T> {
+        let hint = || format!("it must be a number from {} to {}", range.start(), range.end());
+        self.get(name, default, |text| {
+            text.trim().parse().ok().filter(|number| range.contains(number)).with_context(hint)
+        })
+    }
+
+    fn source_of(&self, name: &str) -> Option<&InForce> {
+        self.in_force.iter().find(|setting| setting.name == name)
+    }
+
+    fn engine_config(&mut self) -> Result<Config> {
+        let mut config = Config::default();
+        let spelt = |ms: i64| format!("{:#}", jiff::SignedDuration::from_millis(ms));
+        config.memory_limit_mb = self.number("memory_limit_mb", config.memory_limit_mb, 32..=1 << 24)?;
+        config.gc_threshold = self.number("gc_threshold", config.gc_threshold, 0.1..=1.0)?;
+        config.allow_volatile =
+            self.get("allow_volatile", false, |text| Ok(text.to_lowercase().parse()?))?;
+        for &tier in Tier::ALL {
+            let default = config.retention.of(tier).map_or_else(|| "forever".into(), spelt);
+            let parse = |text: &str| {
+                (!text.eq_ignore_ascii_case("forever"))
+                    .then(|| Ok(time::parse_duration(text)?.try_into()?))
+                    .transpose()
+            };
+            config.retention.set(tier, self.get(&format!("retention.{tier}"), default, parse)?);
+        }
+        config.compression.level = self.number("compression.level", config.compression.level, 0..=19)?;
+        config.compression.min_size =
+            self.number("compression.min_size", config.compression.min_size, 0..=1 << 30)?;
+        config.cache_mb = self.number("cache.size_mb", config.cache_mb, 0..=1 << 24)?;
+        let ttl_ms =
+            self.get("cache.ttl", spelt(config.cache_ttl.as_millis() as i64), time::parse_duration)?;
+        // The cache takes no more than a thousand years.
+        config.cache_ttl = Duration::from_millis(ttl_ms.min(1 << 42));
+        Ok(config)
+    }
+
+    /// Each backend in use, with its tiers.
+    fn backends(&mut self, default: &Choice) -> Result<Vec<(Choice, Vec<Tier>)>> {
+        let mut backends: Vec<(Choice, Vec<Tier>)> = Vec::new();
+        for &tier in Tier::ALL {
+            let choice = self.get(&format!("tiers.{tier}"), default.name(), parse_backend)?;
+            match backends.iter_mut().find(|(used, _)| *used == choice) {
+                Some((_, tiers)) => tiers.push(tier),
+                None => backends.push((choice, vec![tier])),
+            }
+        }
+        Ok(backends)
+    }
+}
+
+fn parse_backend(name: &str) -> Result<Choice> {
+    name.parse().map_err(|problem: String| anyhow!(problem))
+}
+
+pub struct Settings {
+    pub user: UserId,
+    pub socket: PathBuf,
+    /// Whether the socket's folder is memoryd's own, rather than one that a setting named.
+    owns_socket_folder: bool,
+    pub key_file: PathBuf,
+    pub data: PathBuf,
+    /// Of a daemon that a command started.
+    pub log: PathBuf,
+    /// Each backend in use, with its tiers.
+    pub backends: Vec<(Choice, Vec<Tier>)>,
+    /// As the flag or the variable gave it.
+    pub asked_backend: Option<String>,
+    pub engine: Config,
+    pub file: PathBuf,
+    pub in_force: Vec<InForce>,
+}
+
+impl Settings {
+    pub fn load(flags: &Global) -> Result<Self> {
+        let folders = Folders::find()?;
+        let path = folders.config.join("config.toml");
+        let in_file = || path.display().to_string();
+        let mut resolver = Resolver {
+            file: File::read(&path).with_context(in_file)?,
+            path: path.clone(),
+            in_force: Vec::new(),
+        };
+        let from_file_folder = |text: &str| match (text.strip_prefix("~/"), env::home_dir()) {
+            (Some(rest), Some(home)) => home.join(rest),
+            _ => folders.config.join(text),
+        };
+
+        let user = resolver.with_flag("user", &flags.user, "default", |name| {
+            name.parse::<UserId>().map_err(|error| anyhow!("it {}", error.message))
+        })?;
+        let default_socket = folders.run.join("memoryd.sock");
+        let socket = resolver
+            .with_flag("socket", &flags.socket, default_socket.display(), |text| Ok(text.to_owned()))?;
+        let is_from_file = resolver.source_of("socket").is_some_and(|socket| socket.source == "file");
+        let socket = if is_from_file {
+            from_file_folder(&socket)
+        } else {
+            std::path::absolute(socket).context("the socket's path")?
+        };
+        let key_file = resolver
+            .get("key_file", folders.config.join("key").display(), |text| Ok(from_file_folder(text)))?;
+        let backend = resolver.with_flag("backend", &flags.backend, "sled", parse_backend)?;
+        let asked_backend = resolver
+            .source_of("backend")
+            .filter(|it| ["flag", "variable"].contains(&it.source))
+            .map(|it| it.value.clone());
+        let backends = resolver.backends(&backend)?;
+        let mut engine = resolver.engine_config()?;
+        // Naming a volatile backend as the only one says that it is meant.
+        engine.allow_volatile |= backend.is_volatile() && backends.len() == 1;
+        resolver.file.refuse_unknown().with_context(in_file)?;
+
+        Ok(Self {
+            user,
+            owns_socket_folder: socket.parent() == Some(&folders.run),
+            socket,
+            key_file,
+            data: folders.state.join("data"),
+            log: folders.state.join("memoryd.log"),
+            backends,
+            asked_backend,
+            engine,
+            file: path,
+            in_force: resolver.in_force,
+        })
+    }
+
+    /// Held by the daemon that serves the socket, until its process ends.
+    pub fn socket_lock(&self) -> PathBuf {
+        self.socket.with_added_extension("lock")
+    }
+
+    /// Held by the one command that is starting a daemon.
+    pub fn start_lock(&self) -> PathBuf {
+        self.socket.with_added_extension("start")
+    }
+
+    /// Makes the socket's folder. It is closed to others if it is ours alone, which `/tmp` is not.
+    pub fn prepare_socket_folder(&self) -> Result<()> {
+        let folder = create_parent(&self.socket)?;
+        let found = folder.metadata()?;
+        let is_shared = found.uid() != rustix::process::geteuid().as_raw() || found.mode() & 0o1000 != 0;
+        if self.owns_socket_folder && !is_shared && found.mode() & 0o077 != 0 {
+            fs::set_permissions(folder, fs::Permissions::from_mode(0o700))?;
+        }
+        Ok(())
+    }
+}
+
+/// Makes the folder of `file`, for this OS user alone, unless it is there.
+pub fn create_parent(file: &Path) -> Result<&Path> {
+    let folder = file.parent().with_context(|| format!("{} is not the path of a file", file.display()))?;
+    let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    created.map(|()| folder).with_context(|| format!("cannot create {}", folder.display()))
+}
