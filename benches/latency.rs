@@ -5,47 +5,21 @@
 
 mod support;
 
-use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use memoryd_client::Client;
-use memoryd_protocol::{Address, Batch, Delete, Get, Info, Meta, Mode, Packed, Put, Recall, Selection, Step};
-use rand::SeedableRng;
-use rand::seq::SliceRandom;
+use memoryd_protocol::{Address, Batch, Delete, Get, Meta, Mode, Packed, Put, Recall, Selection, Step};
 use rusqlite::Connection;
 use serde_json::json;
 
-use crate::support::Daemon;
+use crate::support::{Daemon, resident_mb, wordnet};
 
 const MEMORIES: usize = 100_000;
 const ROUNDS: usize = 1000;
 /// Queries that are also asked with `exact`, which reads every vector.
 const EXACT_ROUNDS: usize = 50;
-
-/// The definitions, each after its first word, and the example sentences.
-fn read_wordnet(folder: &Path) -> Result<(Vec<String>, Vec<String>)> {
-    let (mut definitions, mut examples) = (Vec::new(), Vec::new());
-    for part in ["noun", "verb", "adj", "adv"] {
-        for line in fs::read_to_string(folder.join(format!("data.{part}")))?.lines() {
-            let Some((fields, gloss)) = line.split_once(" | ") else { continue };
-            let word = fields.split(' ').nth(4).unwrap_or_default().replace('_', " ");
-            let mut quoted = gloss.split('"');
-            definitions
-                .push(format!("{word}: {}", quoted.next().unwrap_or_default().trim_end_matches([' ', ';'])));
-            examples.extend(quoted.next().filter(|example| example.contains(' ')).map(str::to_owned));
-        }
-    }
-    ensure!(
-        definitions.len() >= MEMORIES + ROUNDS && examples.len() >= ROUNDS,
-        "that is not the whole of WordNet"
-    );
-    let mut random = rand::rngs::StdRng::seed_from_u64(1);
-    definitions.shuffle(&mut random);
-    examples.shuffle(&mut random);
-    Ok((definitions, examples))
-}
 
 fn put(number: usize, text: &str) -> Result<Put> {
     let mut put = Put::text(text);
@@ -178,16 +152,10 @@ async fn agreement_with_exact(client: &Client, queries: &[String]) -> Result<f64
     Ok(shared as f64 / (10 * EXACT_ROUNDS) as f64)
 }
 
-async fn resident_mb(client: &Client) -> Result<u64> {
-    let pid = client.info(&Info {}).await?.pid.to_string();
-    let report = std::process::Command::new("ps").args(["-o", "rss=", "-p", &pid]).output()?.stdout;
-    Ok(str::from_utf8(&report)?.trim().parse::<u64>()? / 1024)
-}
-
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let (texts, queries) =
-        read_wordnet(&support::folder_argument("cargo bench --bench latency -- WORDNET_FOLDER")?)?;
+        wordnet::read(&support::folder_argument("cargo bench --bench latency -- WORDNET_FOLDER")?)?;
     let daemon = Daemon::start()?;
     let client = daemon.connect().await?;
     println!("empty daemon: {} MB resident", resident_mb(&client).await?);

@@ -9,7 +9,7 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 use memoryd_client::Client;
-use memoryd_protocol::{Mode, Recall};
+use memoryd_protocol::{Context, Count, List, Memory, Mode, Prompt, Recall};
 use serde::Deserialize;
 
 use crate::support::Daemon;
@@ -50,6 +50,53 @@ async fn evidence_found(client: &Client, question: &Question, mode: Mode) -> Res
     Ok(question.evidence.iter().filter(is_hit).count())
 }
 
+/// Whole turns only: a shortened one may have lost the answer.
+fn evidence_in(prompt: &Prompt, question: &Question) -> usize {
+    let is_whole = |memory: &&Memory| prompt.omitted.iter().all(|omission| omission.id != memory.id);
+    let is_there = |key: &&String| {
+        prompt.sections.all().filter(is_whole).any(|memory| memory.key.as_deref() == Some(key))
+    };
+    question.evidence.iter().filter(is_there).count()
+}
+
+/// Tallies the evidence in three prompts of 4,000 tokens, asked in the last session: the default
+/// context, one with as many older turns as fit, and the end of the conversation.
+async fn tally_contexts(client: &Client, questions: &[Question], tallies: &mut [Tally; 3]) -> Result<()> {
+    let latest = client.list(&List { limit: Some(1), newest_first: Some(true), ..List::default() }).await?;
+    let session = latest.memories.first().and_then(|turn| turn.session.clone());
+    let ending = last_tokens(client).await?;
+    for question in questions {
+        let mut context = Context {
+            query: Some(question.question.clone()),
+            session: session.clone(),
+            ..Context::default()
+        };
+        for (tally, long_term) in tallies.iter_mut().zip([None, Some(200)]) {
+            context.options.long_term = long_term;
+            tally.add(evidence_in(&client.context(&context).await?, question), question.evidence.len());
+        }
+        tallies[2].add(
+            question.evidence.iter().filter(|key| ending.contains(key)).count(),
+            question.evidence.len(),
+        );
+    }
+    Ok(())
+}
+
+/// The keys of the last turns that fit in 4,000 tokens, each written as `author: text`.
+async fn last_tokens(client: &Client) -> Result<Vec<String>> {
+    let limit = Some(client.count(&Count::default()).await?.count);
+    let (turns, mut tokens) =
+        (client.list(&List { limit, newest_first: Some(true), ..List::default() }).await?.memories, 0);
+    let fits = |turn: &Memory| {
+        let [author, text] =
+            [turn.content.author.as_deref(), turn.content.text.as_deref()].map(Option::unwrap_or_default);
+        tokens += tiktoken_rs::o200k_base_singleton().encode_ordinary(&format!("{author}: {text}\n")).len();
+        tokens <= 4000
+    };
+    Ok(turns.into_iter().take_while(fits).filter_map(|turn| Some(turn.key?.to_string())).collect())
+}
+
 fn row(name: &str, [hybrid, keyword, semantic]: [Tally; 3]) -> [String; 5] {
     [name.into(), hybrid.asked.to_string(), hybrid.cell(), keyword.cell(), semantic.cell()]
 }
@@ -64,7 +111,7 @@ async fn main() -> Result<()> {
     ensure!(!names.is_empty(), "{} has no NAME.memories.jsonl", folder.display());
 
     let daemon = Daemon::start()?;
-    let (mut rows, mut totals) = (Vec::new(), [Tally::default(); 3]);
+    let (mut rows, mut totals, mut contexts) = (Vec::new(), [Tally::default(); 3], [Tally::default(); 3]);
     for name in &names {
         let memories = folder.join(format!("{name}.memories.jsonl"));
         daemon.run(&["import", &memories.to_string_lossy(), "--user", name])?;
@@ -73,10 +120,12 @@ async fn main() -> Result<()> {
 
         let questions = fs::read_to_string(folder.join(format!("{name}.questions.jsonl")))?;
         let mut tallies = [Tally::default(); 3];
-        for question in serde_json::Deserializer::from_str(&questions).into_iter::<Question>() {
-            let question = question?;
+        let questions: Vec<Question> =
+            serde_json::Deserializer::from_str(&questions).into_iter().collect::<Result<_, _>>()?;
+        tally_contexts(&client, &questions, &mut contexts).await?;
+        for question in &questions {
             for (column, mode) in [Mode::Hybrid, Mode::Keyword, Mode::Semantic].into_iter().enumerate() {
-                let found = evidence_found(&client, &question, mode).await?;
+                let found = evidence_found(&client, question, mode).await?;
                 tallies[column].add(found, question.evidence.len());
                 totals[column].add(found, question.evidence.len());
             }
@@ -86,5 +135,10 @@ async fn main() -> Result<()> {
     rows.push(row("all", totals));
     println!("any@10 / all@10, in percent");
     support::print_table(["Conversation", "Questions", "Hybrid", "Keyword", "Semantic"], rows);
+    println!("\nany / all of the evidence within 4,000 tokens, in percent");
+    support::print_table(
+        ["Context, defaults", "Context, long_term 200", "Last 4,000 tokens"],
+        vec![contexts.map(Tally::cell)],
+    );
     Ok(())
 }

@@ -1,5 +1,10 @@
 //! A release daemon in a folder of its own.
 
+// Each benchmark uses only a part.
+#![allow(dead_code)]
+
+pub mod wordnet;
+
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -23,6 +28,31 @@ impl Daemon {
         daemon.run(&["list"]).map(|()| daemon)
     }
 
+    /// With this `config.toml`, and a clock that stands at `now` until it is set.
+    pub fn start_with(config: &str, now: i64) -> Result<Self> {
+        let daemon = Self(TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?);
+        daemon.set_clock(now)?;
+        daemon.restart_with(config).map(|()| daemon)
+    }
+
+    pub fn restart_with(&self, config: &str) -> Result<()> {
+        self.run(&["stop"])?;
+        std::fs::write(self.folder().join("config.toml"), config)?;
+        self.run(&["index", "list", "--user", "nobody"])
+    }
+
+    pub fn set_clock(&self, now: i64) -> Result<()> {
+        let [draft, clock] = ["clock.new", "clock"].map(|name| self.folder().join(name));
+        std::fs::write(&draft, now.to_string())?;
+        Ok(std::fs::rename(draft, clock)?)
+    }
+
+    pub fn disk_mb(&self) -> Result<u64> {
+        let report = Command::new("du").arg("-sk").arg(self.folder().join("data")).output()?.stdout;
+        Ok(str::from_utf8(&report)?.split_whitespace().next().context("du said nothing")?.parse::<u64>()?
+            / 1024)
+    }
+
     pub fn folder(&self) -> &std::path::Path {
         self.0.path()
     }
@@ -33,6 +63,8 @@ impl Daemon {
         for name in ["MEMORYD_SOCKET", "MEMORYD_USER", "MEMORYD_BACKEND"] {
             command.env_remove(name);
         }
+        let clock = self.folder().join("clock");
+        command.envs(clock.exists().then_some(("MEMORYD_TEST_CLOCK", clock)));
         ensure!(command.status()?.success(), "`memoryd {}` failed", arguments.join(" "));
         Ok(())
     }
@@ -54,6 +86,10 @@ pub async fn wait_for_embedding(client: &Client) -> Result<()> {
         ensure!(model.state != ModelState::Unavailable, "no model: {}", model.detail.unwrap_or_default());
     }
     Ok(())
+}
+
+pub async fn resident_mb(client: &Client) -> Result<u64> {
+    Ok(client.info(&Info {}).await?.ram.resident_mb)
 }
 
 pub fn print_table<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) {

@@ -93,6 +93,16 @@ fn embedding_never_brings_back_a_deleted_or_changed_text() {
 }
 
 #[test]
+fn an_answer_is_found_by_the_words_of_the_question_before_it() {
+    let (_home, mut wire) = start_with_model(Home::online());
+    let turns =
+        [("a", "Which colour did you pick for the shed?"), ("b", "Blue."), ("a", "Green."), ("b", "Red.")];
+    wire.put_all(turns.map(|(session, text)| json!({"session": session, "text": text})));
+    wire.settle();
+    assert_eq!(wire.recalled(json!({"query": "shed colour", "limit": 2}), "text"), [turns[0].1, "Green."]);
+}
+
+#[test]
 fn a_long_text_scores_by_its_best_piece() {
     let (_home, mut wire) = start_with_model(Home::online());
     let pages = "The committee reviewed the quarterly budget and approved the minutes. ".repeat(150);

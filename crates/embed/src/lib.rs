@@ -34,6 +34,11 @@ pub trait Embedder: Send + Sync {
 
     fn state(&self) -> State;
 
+    /// The RAM that its next use will take up, which is 0 once it is loaded.
+    fn mb_to_load(&self) -> u64 {
+        0
+    }
+
     /// One vector, from the start of `query`. It never waits behind documents.
     fn embed_query(&self, query: &str) -> Result<Vec<f32>, Error>;
 

@@ -26,6 +26,9 @@ const TOKENIZER: PinnedFile = PinnedFile {
     ..WEIGHTS
 };
 
+/// The file, and the weights laid out for multiplying.
+const MB_TO_LOAD: u64 = 70;
+
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 const LAST_RETRY: Duration = Duration::from_secs(10 * 60);
 
@@ -113,6 +116,10 @@ impl Embedder for LocalEmbedder {
 
     fn state(&self) -> State {
         self.state.lock().clone()
+    }
+
+    fn mb_to_load(&self) -> u64 {
+        if self.model.get().is_some() { 0 } else { MB_TO_LOAD }
     }
 
     fn embed_query(&self, query: &str) -> Result<Vec<f32>, Error> {

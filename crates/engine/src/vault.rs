@@ -14,7 +14,7 @@ use crate::record::{Record, VectorRecord};
 pub const AGENDAS: &[u8] = b"u";
 const USER_DATA: &[u8] = b"d";
 
-const SCAN_PAGE: usize = 256;
+const SCAN_PAGE: usize = 128;
 
 /// A kind of record. On its shelf, each has a name of 16 bytes: most often a memory's id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -2,7 +2,7 @@
 //!
 //! No score depends on the other hits: each says how strong its own evidence is.
 
-use memoryd_protocol::{Millis, Weighting};
+use memoryd_protocol::{Millis, Tier, Weighting};
 use roaring::RoaringBitmap;
 
 use crate::best::best;
@@ -13,6 +13,10 @@ const MEANING_SHARE: f64 = 0.5;
 
 /// How much of what the query's words leave open those of its background can add.
 const BACKGROUND_SHARE: f32 = 0.5;
+
+/// How much of a turn's words count for the turns beside it, and for how many of the best turns.
+const NEIGHBOUR_SHARE: f32 = 0.5;
+const LENDERS: usize = 64;
 
 /// How the evidence of words and of meaning make one relevance.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,6 +59,21 @@ pub struct Candidate {
 }
 
 impl Index {
+    /// An answer often lacks the words of the question before it, and a question those of its answer.
+    fn lend_to_neighbours(&self, evidence: &mut [f32], within: &RoaringBitmap) {
+        let Some(turns) = self.table.in_tier(Tier::Session) else { return };
+        let matches = (turns & within)
+            .into_iter()
+            .map(|slot| (evidence[slot as usize], slot))
+            .filter(|hit| hit.0 > 0.0);
+        for (lent, slot) in best(matches, LENDERS) {
+            for neighbour in self.table.neighbours(slot) {
+                let own = &mut evidence[neighbour as usize];
+                *own += (1.0 - *own) * NEIGHBOUR_SHARE * lent;
+            }
+        }
+    }
+
     /// A list that holds the `wanted` most relevant memories of `within`, and as few others as it can.
     pub fn shortlist(&self, probe: &Probe, within: &RoaringBitmap, wanted: usize) -> Vec<Candidate> {
         let mut evidence = probe.terms.as_ref().map(|terms| self.words.evidence(terms)).unwrap_or_default();
@@ -62,6 +81,9 @@ impl Index {
             for (own, borrowed) in evidence.iter_mut().zip(self.words.evidence(background)) {
                 *own += (1.0 - *own) * BACKGROUND_SHARE * borrowed;
             }
+        }
+        if probe.fusion == Fusion::Hybrid && probe.vector.is_some() && !evidence.is_empty() {
+            self.lend_to_neighbours(&mut evidence, within);
         }
         let words = |slot: Slot| evidence.get(slot as usize).copied().unwrap_or(0.0);
         let space = probe.vector.as_ref().and_then(|(id, vector)| Some((self.spaces.find(id)?, vector)));

@@ -296,6 +296,25 @@ impl Table {
         selected
     }
 
+    /// The turns just before and after one, in its session.
+    pub(crate) fn neighbours(&self, slot: Slot) -> impl Iterator<Item = Slot> {
+        /// How many memories of other sessions may lie between.
+        const REACH: usize = 64;
+
+        let row = self.row(slot);
+        let is_turn_of_same =
+            |other: &Slot| self.row(*other).tier == Tier::Session && self.row(*other).session == row.session;
+        let before =
+            self.order.range(..row.position()).rev().map(|(_, &slot)| slot).take(REACH).find(is_turn_of_same);
+        let after = self
+            .order
+            .range((Excluded(row.position()), Unbounded))
+            .map(|(_, &slot)| slot)
+            .take(REACH)
+            .find(is_turn_of_same);
+        before.into_iter().chain(after)
+    }
+
     /// The slots of `within` in time order, from just past `cursor`.
     pub fn in_order<'a>(
         &'a self,

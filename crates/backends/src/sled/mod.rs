@@ -9,6 +9,7 @@ mod files;
 mod journal;
 mod tree;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use memoryd_store::{Backend, Batch, Bytes, Change, Error, Head, Info, Outcome, Result};
@@ -39,7 +40,11 @@ pub struct SledBackend {
     folder: Folder,
     /// Taken before `tree`. `None` after an I/O error, until the next commit recovers.
     log: Mutex<Option<Log>>,
-    /// Held for writing only while a synced commit is applied. `None` while sled will not open.
+    /// Held for writing while a synced commit is applied, so that a scan sees all of it or none.
+    settled: RwLock<()>,
+    /// The records of that commit, which lets reads by key go on meanwhile. Taken before `tree`.
+    applying: RwLock<HashMap<Bytes, Option<Bytes>>>,
+    /// `None` while sled will not open.
     tree: RwLock<Option<Tree>>,
 }
 
@@ -51,7 +56,13 @@ struct Log {
 
 impl SledBackend {
     pub fn open(folder: impl Into<PathBuf>) -> Result<Self> {
-        let backend = Self { folder: Folder(folder.into()), log: Mutex::new(None), tree: RwLock::new(None) };
+        let backend = Self {
+            folder: Folder(folder.into()),
+            log: Mutex::default(),
+            settled: RwLock::default(),
+            applying: RwLock::default(),
+            tree: RwLock::default(),
+        };
         *backend.log.lock() = Some(backend.recover()?);
         Ok(backend)
     }
@@ -97,6 +108,11 @@ impl SledBackend {
         read(self.tree.read().as_ref().ok_or_else(closed)?)
     }
 
+    fn read_settled<T>(&self, read: impl FnOnce(&Tree) -> Result<T>) -> Result<T> {
+        let _settled = self.settled.read();
+        self.read(read)
+    }
+
     fn checkpoint(&self, log: &mut Log) -> Result<()> {
         self.read(Tree::sync)?;
         log.anchor.set(log.head)?;
@@ -123,12 +139,13 @@ impl SledBackend {
     fn publish(&self, log: &mut Log, entry: &Entry) -> Result<()> {
         log.journal.append(entry)?;
         log.anchor.set(entry.head)?;
-        {
-            let mut slot = self.tree.write();
-            let applied = slot.as_ref().ok_or_else(closed)?.apply(entry);
-            // Half a batch must not be read.
-            applied.inspect_err(|_| *slot = None)?;
-        }
+        let (records, settling) = (entry.records.iter().cloned().collect(), self.settled.write());
+        *self.applying.write() = records;
+        // Half a batch must not be read.
+        let applied = self.read(|tree| tree.apply(entry)).inspect_err(|_| *self.tree.write() = None);
+        let records = std::mem::take(&mut *self.applying.write());
+        drop((settling, records));
+        applied?;
         log.head = entry.head;
         if entry.has_keyring {
             self.folder.settle_keyring(entry.head)?;
@@ -143,15 +160,20 @@ fn closed() -> Error {
 
 impl Backend for SledBackend {
     fn head(&self) -> Result<Head> {
-        self.read(Tree::head)
+        self.read_settled(Tree::head)
     }
 
     fn get_many(&self, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>> {
-        self.read(|tree| keys.iter().map(|key| tree.get(key)).collect())
+        let applying = self.applying.read();
+        let get = |tree: &Tree, key: &Bytes| match applying.get(key) {
+            Some(held) => held.as_ref().map(|held| tree.load(held)).transpose(),
+            None => tree.get(key),
+        };
+        self.read(|tree| keys.iter().map(|key| get(tree, key)).collect())
     }
 
     fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>> {
-        self.read(|tree| tree.scan(prefix, after, limit))
+        self.read_settled(|tree| tree.scan(prefix, after, limit))
     }
 
     fn commit(&self, expected: Head, batch: &Batch) -> Result<Outcome> {
@@ -180,7 +202,7 @@ impl Backend for SledBackend {
     }
 
     fn changes(&self, after: u64, limit: usize) -> Result<Option<Vec<Change>>> {
-        self.read(|tree| tree.changes(after, limit))
+        self.read_settled(|tree| tree.changes(after, limit))
     }
 
     fn trim(&self, revision: u64) -> Result<()> {

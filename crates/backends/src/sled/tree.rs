@@ -16,7 +16,8 @@ const CHANGE: &[u8] = b"c";
 /// Maps each large file to its key, so that orphans are found without reading every record.
 const LARGE_FILE: &[u8] = b"f";
 
-const CACHE_BYTES: u64 = 32 << 20;
+/// sled takes several times this in RAM. The system's page cache and the engine's own do the rest.
+const CACHE_BYTES: u64 = 4 << 20;
 const TRIM_STEP: usize = 256;
 
 /// A value as sled holds it. sled loads a whole leaf to read one value, so large ones stay out of it.
@@ -84,7 +85,7 @@ impl Tree {
         self.db.get(HEAD).map_err(from_sled)?.map_or(Ok(Head::default()), |bytes| decode(&bytes))
     }
 
-    fn load(&self, held: &[u8]) -> Result<Bytes> {
+    pub fn load(&self, held: &[u8]) -> Result<Bytes> {
         match Held::decode(held)? {
             Held::Inline(value) => Ok(Bytes::from(value)),
             Held::File(name) => {

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use memoryd_protocol::{Id, Maintained, Result, UserId};
 use memoryd_store::Bytes;
 
-use super::{Run, combine};
+use super::{Run, combine, rest};
 use crate::Engine;
 use crate::read::Reader;
 use crate::users::User;
 use crate::vault::Shelf;
 
-const STEP_TIME: Duration = Duration::from_millis(20);
+const STEP_TIME: Duration = Duration::from_millis(2);
 
 /// A record as it is stored, and as the settings would have it.
 type Rewrite = (Id, Bytes, Bytes);
@@ -36,7 +36,7 @@ async fn for_user(
 ) -> Result<()> {
     let user = engine.user(user).await?;
     for shelf in Shelf::OF_MEMORIES {
-        let mut after = None;
+        let (mut after, mut started) = (None, Instant::now());
         while let Some((last, rewrites)) =
             engine.read(&user, move |reader| reseal_some(reader, store, shelf, after)).await?
         {
@@ -50,6 +50,8 @@ async fn for_user(
             };
             report.recompressed += savings.len() as u64;
             report.bytes_saved += savings.iter().sum::<i64>();
+            rest(started).await;
+            started = Instant::now();
         }
     }
     let wanted = Some(engine.core.compression_digest);
@@ -72,8 +74,9 @@ fn reseal_some(
     after: Option<Id>,
 ) -> Result<Option<(Id, Vec<Rewrite>)>> {
     let Some(vault) = reader.core.stores[store].vault(&reader.user.id) else { return Ok(None) };
-    let (started, mut last, mut rewrites) = (Instant::now(), None, Vec::new());
-    for (id, old) in vault.page(shelf, after)? {
+    let (page, started, mut last, mut rewrites) =
+        (vault.page(shelf, after)?, Instant::now(), None, Vec::new());
+    for (id, old) in page {
         let new = vault.seal(shelf, id, &vault.unseal(shelf, id, &old)?);
         rewrites.extend((new.len() != old.len()).then_some((id, old, new)));
         last = Some(id);

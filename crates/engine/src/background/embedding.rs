@@ -31,6 +31,7 @@ pub async fn round(engine: Engine, long: bool) -> Result<bool> {
 
 async fn step(engine: &Engine, store: usize, user: &UserId, long: bool) -> Result<bool> {
     let user = engine.user(user).await?;
+    engine.make_room_for_model().await?;
     let embedded = engine.read(&user, move |reader| embed_some(reader, store, long)).await?;
     if embedded.is_empty() && long {
         return Ok(false);

@@ -2,15 +2,17 @@
 //!
 //! Reads never rely on it. They check each deadline themselves.
 
+use std::time::Instant;
+
 use memoryd_index::{Ending, Row, Timeline};
 use memoryd_protocol::{EventType, Going, Id, Maintained, Result, UserId, limits};
 
-use super::{Run, combine};
+use super::{Run, combine, rest};
 use crate::Engine;
 use crate::lifetime::schedule;
 use crate::transaction::{Removal, Transaction};
 
-const STEP_MEMORIES: usize = 500;
+const STEP_MEMORIES: usize = 100;
 
 pub async fn free_expired(engine: &Engine, run: Run, report: &mut Maintained) -> Result<bool> {
     let freed = along(engine, Timeline::Ttl, run, report).await;
@@ -55,6 +57,7 @@ async fn for_user(
 ) -> Result<()> {
     let user = engine.user(user).await?;
     while !engine.core.stopping.is_cancelled() {
+        let started = Instant::now();
         let ids = match run {
             Run::Dry => {
                 engine
@@ -83,6 +86,7 @@ async fn for_user(
         if ids.is_empty() || run == Run::Dry {
             break;
         }
+        rest(started).await;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ mod embedding;
 mod expiry;
 mod indexes;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use memoryd_protocol::{Maintain, Maintained, Millis, Result, TaskInfo, limits};
 use parking_lot::Mutex;
@@ -127,7 +127,7 @@ impl Engine {
                     embedding::round(engine, task == Task::LongEmbedding).await
                 }
                 Task::Discovery => discovery::round(engine).await,
-                Task::Ram => engine.shed().await.map(|()| false),
+                Task::Ram => engine.shed(0).await.map(|()| false),
             };
             (outcome, report)
         });
@@ -186,6 +186,11 @@ async fn supervise(engine: Engine, task: Task, name: &'static str) {
             }
         }
     }
+}
+
+/// Pauses for as long as a step took, which leaves at least half of the time to requests.
+async fn rest(step_started: Instant) {
+    tokio::time::sleep(step_started.elapsed().min(TICK)).await;
 }
 
 /// Joins the steps of a run. One user's failure does not stop the others, and counts when they are done.

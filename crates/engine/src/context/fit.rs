@@ -4,12 +4,12 @@
 //! `prioritise`; and last the oldest sets of short-term memory.
 
 use memoryd_protocol::{
-    ContextOptions, Cut, Id, Memory, Omission, Prioritise, Prompt, Section, Sections, Tokenizer, limits,
+    ContextOptions, Cut, Id, Memory, Omission, Prioritise, Prompt, Section, Sections, limits,
 };
-use tiktoken_rs::CoreBPE;
 
 use super::gather::{Gathered, Unit};
 use super::render::{self, SHOWN_BYTES};
+use super::tokens::Counter;
 
 /// Tool results are shortened down to this many tokens before any memory is left out.
 const LEAST_TOOL_RESULT: usize = 64;
@@ -17,24 +17,6 @@ const LEAST_TOOL_RESULT: usize = 64;
 const LEAST_SHORTENED: usize = 32;
 /// Hardly any token is longer, so a text of more bytes than this for each one cannot fit.
 const BYTES_PER_TOKEN: usize = 24;
-
-struct Counter {
-    tokenizer: &'static CoreBPE,
-    budget: usize,
-}
-
-impl Counter {
-    /// A line ends in a line feed and the next starts with `#` or `-`, so no token spans two.
-    /// The spelling of a special token is counted as the plain text that it is.
-    fn tokens(&self, text: &str) -> usize {
-        self.tokenizer.encode_ordinary(text).len()
-    }
-
-    /// Very long tokens cost more, which keeps the whole within the limit on a text.
-    fn cost(&self, text: &str) -> usize {
-        self.tokens(text).max((text.len() * self.budget).div_ceil(limits::TEXT_BYTES))
-    }
-}
 
 struct Item {
     section: Section,
@@ -211,11 +193,7 @@ pub fn fit(Gathered { mut units, unread, .. }: Gathered, options: &ContextOption
         // Which spares loading the tokenizer.
         return Prompt { text: String::new(), tokens: 0, sections: Sections::default(), omitted: Vec::new() };
     }
-    let tokenizer = match options.tokenizer {
-        Some(Tokenizer::Cl100k) => tiktoken_rs::cl100k_base_singleton(),
-        _ => tiktoken_rs::o200k_base_singleton(),
-    };
-    let counter = Counter { tokenizer, budget: options.max_tokens.unwrap_or(0) as usize };
+    let counter = Counter::new(options);
 
     let sets = units.iter().take_while(|unit| unit.section == Section::ShortTerm).count();
     let worth = |unit: &Unit| match options.prioritise {

@@ -5,6 +5,7 @@
 mod fit;
 mod gather;
 mod render;
+mod tokens;
 
 use memoryd_protocol::{Context, ContextOptions, Prompt, Result, UserId};
 
@@ -15,9 +16,12 @@ impl Engine {
     pub async fn context(&self, user: &UserId, mut context: Context) -> Result<Prompt> {
         let user = self.user(user).await?;
         self.catch_up(&user).await;
+        context.options =
+            context.options.or(&user.policy().preferences.context).or(&ContextOptions::BUILT_IN);
+        if !tokens::is_loaded(&context.options) {
+            self.shed(tokens::MB_TO_LOAD).await?;
+        }
         self.read(&user, move |reader| {
-            context.options =
-                context.options.or(&reader.user.policy().preferences.context).or(&ContextOptions::BUILT_IN);
             let mut gatherer = Gatherer::new(reader, &context)?;
             let prompt = fit::fit(reader.consistently(|| gatherer.gather())?, &context.options);
             reader.user.usage.note(prompt.sections.all().map(|memory| memory.id), reader.core.clock.now());

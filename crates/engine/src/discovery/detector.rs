@@ -35,6 +35,7 @@ fn log_odds(cues: &Cues, nearness: f64) -> f64 {
         (cues.asks, -8.0),
         (cues.plans, -4.0),
         (cues.doubts, -3.0),
+        (cues.arranges, -1.5),
         (cues.is_personal, -1.0),
         (cues.is_brief, -2.0),
         (cues.reports, 1.0),

@@ -14,6 +14,7 @@ impl Engine {
     /// Waits a moment for the latest texts to be embedded.
     pub(crate) async fn catch_up(&self, user: &User) {
         if self.core.embedder.state() == State::Ready {
+            self.make_room_for_model().await.ok();
             self.core.stopping.run_until_cancelled(user.awaited.wait()).await;
         }
     }

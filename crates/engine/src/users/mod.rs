@@ -87,7 +87,7 @@ impl Users {
 impl Engine {
     pub(crate) async fn user(&self, id: &UserId) -> Result<Arc<User>> {
         let load = async || {
-            self.shed().await?;
+            self.shed(0).await?;
             let (core, id) = (Arc::clone(&self.core), id.clone());
             blocking(move || core.load(id).map(Arc::new)).await
         };

@@ -52,8 +52,16 @@ impl Engine {
         .await
     }
 
-    /// Runs before each index is loaded, and every second.
-    pub(crate) async fn shed(&self) -> Result<()> {
+    /// Makes room for the model, if it is about to be loaded.
+    pub(crate) async fn make_room_for_model(&self) -> Result<()> {
+        match self.core.embedder.mb_to_load() {
+            0 => Ok(()),
+            needed_mb => self.shed(needed_mb).await,
+        }
+    }
+
+    /// Runs every second, and before anything large is loaded, with `needed_mb` for its size if known.
+    pub(crate) async fn shed(&self, needed_mb: u64) -> Result<()> {
         let mut last_logged = self.core.users.shedding.lock().await;
         let idle = self.idle_users();
         let excess = self.core.users.seats.lock().len().saturating_sub(MOST_LOADED);
@@ -65,6 +73,7 @@ impl Engine {
         }
 
         let threshold_mb = (self.core.config.memory_limit_mb as f64 * self.core.config.gc_threshold) as u64;
+        let threshold_mb = threshold_mb.saturating_sub(needed_mb);
         let core = Arc::clone(&self.core);
         let measure = blocking(move || {
             let before_mb = resident_mb();
