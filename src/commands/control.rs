@@ -24,7 +24,13 @@ impl Context {
                 ("socket", socket.to_string()),
                 ("model", describe_model(info)),
                 ("user", info.user.as_str().to_owned()),
-                ("memories", format!("{}, of which {} still to embed", info.memories, info.unembedded)),
+                (
+                    "memories",
+                    format!(
+                        "{}, of which {} still to embed; {} more hidden, not yet freed",
+                        info.memories, info.unembedded, info.expired
+                    ),
+                ),
             ];
             let tiers = info.tiers.iter().map(|tier| {
                 (

@@ -79,6 +79,20 @@ fn after_the_clock_jumps_retention_waits_a_week_even_across_a_restart() {
 }
 
 #[test]
+fn a_dry_run_names_memories_that_the_next_run_frees() {
+    let (home, mut wire) = start_with_clock();
+    let mut days = 1..;
+    // The expiry task may get there first, and then it is tried again.
+    eventually("a dry run names it", || {
+        let expires_at = START + days.next().unwrap() * DAY;
+        let id = wire.put(json!({"session": "s", "text": "t", "expires_at": expires_at}));
+        home.set_clock(expires_at);
+        wire.ok("maintain", json!({"dry_run": true}))["memories"] == json!([{"user": "default", "id": id}])
+    });
+    assert_eq!(stored(&mut wire), [0, 0]);
+}
+
+#[test]
 fn a_dry_run_shows_what_would_go_and_changes_nothing() {
     let (home, mut wire) = start_with_clock();
     eventually("the first run is over", || !task(&mut wire, "index_maintenance")["last_run"].is_null());

@@ -92,6 +92,14 @@ impl Agenda {
 }
 
 impl Core {
+    /// Each store's position, with each of its users whose agenda passes `is_wanted`.
+    pub fn users_with(&self, is_wanted: impl Fn(&Agenda) -> bool) -> Vec<(usize, UserId)> {
+        let in_store = |(position, store): (usize, &Store)| {
+            store.users_with(&is_wanted).into_iter().map(move |user| (position, user))
+        };
+        self.stores.iter().enumerate().flat_map(in_store).collect()
+    }
+
     /// The last turn that detection has looked at and the newest, if those differ.
     pub fn turns_to_detect(&self, user: &UserId) -> Option<(Option<Id>, Id)> {
         let agenda_of = |tier| self.stores[self.store_of(tier)].agenda(user);

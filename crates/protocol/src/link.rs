@@ -5,8 +5,6 @@ use crate::{Address, Id, Member, Memory, Name, Result, Selection, arguments, lim
 
 /// Keeps its target out of recall and context.
 pub const SUPERSEDES: &str = "supersedes";
-/// From a child to its one parent.
-pub const CHILD_OF: &str = "child_of";
 /// From a detected finding to its turn.
 pub const DETECTED_IN: &str = "detected_in";
 

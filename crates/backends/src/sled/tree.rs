@@ -18,6 +18,9 @@ const LARGE_FILE: &[u8] = b"f";
 
 /// sled takes several times this in RAM. The system's page cache and the engine's own do the rest.
 const CACHE_BYTES: u64 = 4 << 20;
+/// See [`Tree::hasten_eviction`]. A scan uses each leaf about ten times by itself.
+const BYTES_PER_USE: usize = 128;
+const BYTES_PER_USE_IN_SCANS: usize = 10 * BYTES_PER_USE;
 const TRIM_STEP: usize = 256;
 
 /// A value as sled holds it. sled loads a whole leaf to read one value, so large ones stay out of it.
@@ -96,8 +99,18 @@ impl Tree {
         }
     }
 
+    /// Each of the 256 shards of sled's cache evicts only at every 64th use (`lru.rs`), so thousands
+    /// of leaves stay in RAM whatever the cache's size. Using a leaf again, the more often the larger
+    /// its values, bounds that in bytes.
+    fn hasten_eviction(&self, key: &[u8], uses: usize) {
+        (0..uses.min(64)).for_each(|_| drop(self.db.contains_key(key)));
+    }
+
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        self.db.get([RECORD, key].concat()).map_err(from_sled)?.map(|held| self.load(&held)).transpose()
+        let key = [RECORD, key].concat();
+        let Some(held) = self.db.get(&key).map_err(from_sled)? else { return Ok(None) };
+        self.hasten_eviction(&key, held.len() / BYTES_PER_USE);
+        self.load(&held).map(Some)
     }
 
     pub fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>> {
@@ -107,6 +120,7 @@ impl Tree {
         let within =
             records.take_while(|record| record.as_ref().map_or(true, |(key, _)| key.starts_with(&prefix)));
         let load = |(key, held): (sled::IVec, sled::IVec)| {
+            self.hasten_eviction(&key, held.len().div_ceil(BYTES_PER_USE_IN_SCANS));
             Ok((Bytes::from(&key[RECORD.len()..]), self.load(&held)?))
         };
         page(within.map(|record| record.map_err(from_sled).and_then(load)), limit)
@@ -148,7 +162,9 @@ impl Tree {
             }
             None => self.db.remove(key),
         };
-        let old = old.map_err(from_sled)?.filter(|old| held.is_none_or(|held| old != held.as_slice()));
+        let old = old.map_err(from_sled)?;
+        self.hasten_eviction(key, old.as_ref().map_or(0, |old| old.len() / BYTES_PER_USE_IN_SCANS));
+        let old = old.filter(|old| held.is_none_or(|held| old != held.as_slice()));
         if let Some(Held::File(name)) = old.as_deref().map(Held::decode).transpose()? {
             self.db.remove([LARGE_FILE, name.as_bytes()].concat()).map_err(from_sled)?;
             if key.starts_with(CHANGE) {

@@ -19,10 +19,8 @@ type Rewrite = (Id, Bytes, Bytes);
 
 pub async fn run(engine: &Engine, run: Run, report: &mut Maintained) -> Result<bool> {
     let (wanted, mut outcome) = (Some(engine.core.compression_digest), Ok(false));
-    for (store, holder) in engine.core.stores.iter().enumerate() {
-        for user in holder.users_with(|agenda| agenda.compression != wanted) {
-            outcome = combine(outcome, for_user(engine, store, &user, run, report).await.map(|()| false));
-        }
+    for (store, user) in engine.core.users_with(|agenda| agenda.compression != wanted) {
+        outcome = combine(outcome, for_user(engine, store, &user, run, report).await.map(|()| false));
     }
     outcome
 }

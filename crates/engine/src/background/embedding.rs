@@ -20,10 +20,8 @@ const STEP_TIME: Duration = Duration::from_millis(100);
 pub async fn round(engine: Engine, long: bool) -> Result<bool> {
     let mut outcome = Ok(false);
     if engine.core.embedder.state() == State::Ready {
-        for (store, holder) in engine.core.stores.iter().enumerate() {
-            for user in holder.users_with(|agenda| agenda.has_backlog) {
-                outcome = combine(outcome, step(&engine, store, &user, long).await);
-            }
+        for (store, user) in engine.core.users_with(|agenda| agenda.has_backlog) {
+            outcome = combine(outcome, step(&engine, store, &user, long).await);
         }
     }
     outcome

@@ -9,6 +9,7 @@ use memoryd_protocol::{EventType, Going, Id, Maintained, Result, UserId, limits}
 
 use super::{Run, combine, rest};
 use crate::Engine;
+use crate::agenda::Agenda;
 use crate::lifetime::schedule;
 use crate::transaction::{Removal, Transaction};
 
@@ -33,16 +34,14 @@ pub async fn apply_retention(engine: &Engine, run: Run, report: &mut Maintained)
 
 async fn along(engine: &Engine, timeline: Timeline, run: Run, report: &mut Maintained) -> Result<bool> {
     let (now, mut outcome) = (engine.core.clock.now(), Ok(false));
-    for (store, holder) in engine.core.stores.iter().enumerate() {
-        // Under new retention settings an agenda's time means nothing. Any transaction renews it.
-        let is_outdated =
-            |retention| timeline == Timeline::Retention && retention != Some(engine.core.retention_digest);
-        for user in holder.users_with(|agenda| {
-            agenda.next_on(timeline).is_some_and(|time| time <= now) || is_outdated(agenda.retention)
-        }) {
-            outcome =
-                combine(outcome, for_user(engine, store, &user, timeline, run, report).await.map(|()| false));
-        }
+    // Under new retention settings an agenda's time means nothing. Any transaction renews it.
+    let is_outdated = |agenda: &Agenda| {
+        timeline == Timeline::Retention && agenda.retention != Some(engine.core.retention_digest)
+    };
+    let is_due = |agenda: &Agenda| agenda.next_on(timeline).is_some_and(|time| time <= now);
+    for (store, user) in engine.core.users_with(|agenda| is_due(agenda) || is_outdated(agenda)) {
+        outcome =
+            combine(outcome, for_user(engine, store, &user, timeline, run, report).await.map(|()| false));
     }
     outcome
 }

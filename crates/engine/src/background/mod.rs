@@ -188,9 +188,9 @@ async fn supervise(engine: Engine, task: Task, name: &'static str) {
     }
 }
 
-/// Pauses for as long as a step took, which leaves at least half of the time to requests.
+/// Pauses for three times as long as a step took, which leaves most of the time to requests.
 async fn rest(step_started: Instant) {
-    tokio::time::sleep(step_started.elapsed().min(TICK)).await;
+    tokio::time::sleep(TICK.min(3 * step_started.elapsed())).await;
 }
 
 /// Joins the steps of a run. One user's failure does not stop the others, and counts when they are done.
