@@ -55,7 +55,7 @@ async fn year(texts: &[String]) -> Result<()> {
     let daemon =
         Daemon::start_with("[retention]\nsession = \"7d\"\ndiscovery = \"365d\"\nuser = \"730d\"", START)?;
     let (client, mut numbers, mut rows) = (daemon.connect().await?, 0.., Vec::new());
-    for day in 1..=730 {
+    for day in 1..=400 {
         daemon.set_clock(START + day as i64 * DAY)?;
         for count in 0..20 {
             let session = Name::from(format!("{day}.{count}"));
@@ -79,7 +79,7 @@ async fn year(texts: &[String]) -> Result<()> {
             client.session_end(&EndSession { session, request_key: None }).await?;
         }
         client.maintain(&Maintain::default()).await?;
-        if [7, 30, 90, 180, 270, 365, 545, 730].contains(&day) {
+        if [7, 30, 90, 180, 270, 365, 400].contains(&day) {
             rows.push(sizes(&daemon, &client, day).await?);
         }
     }

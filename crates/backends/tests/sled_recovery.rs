@@ -124,3 +124,40 @@ fn a_cut_or_missing_file_is_corrupt_rather_than_an_empty_store() {
     fs::remove_file(keyless.path().join("keyring")).unwrap();
     assert!(matches!(Choice::Sled.stored_keyring(keyless.path()), Err(Error::Corrupt(_))));
 }
+
+#[test]
+fn a_crash_at_any_step_of_swapping_in_a_copy_loses_nothing() {
+    for step in ["copying", "old moved away", "new moved in"] {
+        let folder = closed();
+        let [sled, new, old] = ["sled", "sled.new", "sled.old"].map(|name| folder.path().join(name));
+        if step == "old moved away" {
+            fs::rename(&sled, &new).unwrap();
+        }
+        let junk = if step == "copying" { &new } else { &old };
+        fs::create_dir(junk).and_then(|()| fs::write(junk.join("db"), "junk")).unwrap();
+        assert_whole(folder.path());
+        assert!(!new.exists() && !old.exists());
+    }
+}
+
+#[test]
+fn the_file_shrinks_once_most_of_its_records_are_gone() {
+    let folder = closed();
+    let backend = Choice::Sled.open(folder.path()).unwrap();
+    let commit = |id: u32, keys: std::ops::Range<u32>, size: Option<usize>| {
+        let records =
+            keys.map(|key| (Bytes::from(format!("x{key:06}")), size.map(|size| Bytes::from(vec![1; size]))));
+        let batch = Batch { id: (1000 + id).into(), records: records.collect(), ..Batch::default() };
+        assert_eq!(backend.commit(backend.head().unwrap(), &batch).unwrap(), Outcome::Committed);
+    };
+    let file_mb = || folder.path().join("sled/db").metadata().unwrap().len() >> 20;
+    commit(0, 0..100_000, Some(1000));
+    assert!(file_mb() > 100);
+    commit(1, 0..99_000, None);
+    backend.trim(backend.head().unwrap().revision).unwrap();
+    (2..12).for_each(|id| commit(id, 99_000..100_000, Some(1000)));
+    assert!(file_mb() < 20, "{} MB", file_mb());
+    assert_eq!(backend.scan(b"x", Some(b"x099990"), 100).unwrap().len(), 9);
+    drop(backend);
+    assert_whole(folder.path());
+}

@@ -7,6 +7,7 @@
 mod anchor;
 mod files;
 mod journal;
+mod renewal;
 mod tree;
 
 use std::collections::HashMap;
@@ -40,6 +41,8 @@ pub struct SledBackend {
     folder: Folder,
     /// Taken before `tree`. `None` after an I/O error, until the next commit recovers.
     log: Mutex<Option<Log>>,
+    /// A trim removes large files, so it must not run while sled is being copied.
+    trimming: Mutex<()>,
     /// Held for writing while a synced commit is applied, so that a scan sees all of it or none.
     settled: RwLock<()>,
     /// The records of that commit, which lets reads by key go on meanwhile. Taken before `tree`.
@@ -59,6 +62,7 @@ impl SledBackend {
         let backend = Self {
             folder: Folder(folder.into()),
             log: Mutex::default(),
+            trimming: Mutex::default(),
             settled: RwLock::default(),
             applying: RwLock::default(),
             tree: RwLock::default(),
@@ -78,7 +82,10 @@ impl SledBackend {
         slot.take_if(|tree| tree.sync().is_err());
         let tree = match &mut *slot {
             Some(tree) => tree,
-            none => none.insert(Tree::open(&self.folder)?),
+            none => {
+                renewal::settle(&self.folder)?;
+                none.insert(Tree::open(&self.folder, self.folder.sled())?)
+            }
         };
         let mut head = tree.head()?;
         for entry in &entries {
@@ -118,6 +125,26 @@ impl SledBackend {
         log.anchor.set(log.head)?;
         log.anchor.sync()?;
         log.journal.restart()
+    }
+
+    /// Only just after a checkpoint. Writes wait, and reads go on but for the moment of the swap.
+    fn renew_if_due(&self) -> Result<()> {
+        let _no_trimming = self.trimming.lock();
+        match self.read(|tree| {
+            renewal::is_due(&self.folder, tree).then(|| renewal::copy(&self.folder, tree)).transpose()
+        }) {
+            Ok(Some(())) => {
+                let mut slot = self.tree.write();
+                *slot = None;
+                renewal::swap(&self.folder)?;
+                *slot = Some(Tree::open(&self.folder, self.folder.sled())?);
+            }
+            Ok(None) => {}
+            Err(error) => {
+                tracing::warn!(%error, "sled's file could not be copied, so it keeps its garbage for now")
+            }
+        }
+        Ok(())
     }
 
     fn check_room(&self, batch: &Batch) -> Result<()> {
@@ -193,7 +220,7 @@ impl Backend for SledBackend {
             return Ok(Outcome::Unknown);
         }
         if log.journal.bytes() > CHECKPOINT_BYTES
-            && let Err(error) = self.checkpoint(log)
+            && let Err(error) = self.checkpoint(log).and_then(|()| self.renew_if_due())
         {
             tracing::error!(%error, "a checkpoint failed; its commits stay in the journal");
             *slot = None;
@@ -206,6 +233,7 @@ impl Backend for SledBackend {
     }
 
     fn trim(&self, revision: u64) -> Result<()> {
+        let _trimming = self.trimming.lock();
         while self.read(|tree| tree.trim_some(revision))? {}
         Ok(())
     }

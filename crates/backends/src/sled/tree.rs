@@ -2,6 +2,8 @@
 
 use std::fs;
 use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use memoryd_store::{Bytes, Change, Error, Head, Result, page};
@@ -11,6 +13,8 @@ use super::files::{self, Folder, IoResult};
 use super::journal::{Entry, encode};
 
 const HEAD: &[u8] = b"h";
+/// About how many bytes of keys and values there are. A crash can leave it a little off.
+const LIVE_BYTES: &[u8] = b"n";
 const RECORD: &[u8] = b"r";
 const CHANGE: &[u8] = b"c";
 /// Maps each large file to its key, so that orphans are found without reading every record.
@@ -69,19 +73,37 @@ fn change_key(revision: u64) -> Vec<u8> {
 pub struct Tree {
     db: sled::Db,
     folder: Folder,
+    path: PathBuf,
+    live_bytes: AtomicU64,
 }
 
 impl Tree {
-    pub fn open(folder: &Folder) -> Result<Self> {
+    pub fn open(folder: &Folder, path: PathBuf) -> Result<Self> {
         files::create_folder(&folder.large())?;
-        files::create_folder(&folder.sled())?;
-        wait_for_last_sled(folder)?;
+        files::create_folder(&path)?;
+        wait_for_last_sled(&path)?;
         // Checkpoints flush, so an idle daemon leaves the disk alone.
-        let config = sled::Config::new().path(folder.sled()).cache_capacity(CACHE_BYTES).flush_every_ms(None);
+        let config = sled::Config::new().path(&path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
         let opened = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| config.open()));
-        let db =
-            opened.map_err(|_| Error::Corrupt(format!("sled cannot read {}", folder.sled().display())))?;
-        Ok(Self { db: db.map_err(from_sled)?, folder: folder.clone() })
+        let db = opened.map_err(|_| Error::Corrupt(format!("sled cannot read {}", path.display())))?;
+        let db = db.map_err(from_sled)?;
+        let live_bytes: u64 = db.get(LIVE_BYTES).map_err(from_sled)?.map_or(Ok(0), |bytes| decode(&bytes))?;
+        Ok(Self { db, folder: folder.clone(), path, live_bytes: live_bytes.into() })
+    }
+
+    pub fn live_bytes(&self) -> u64 {
+        self.live_bytes.load(Ordering::Relaxed)
+    }
+
+    /// `to` is empty, and is synced afterwards.
+    pub fn copy_to(&self, to: &Self) -> Result<()> {
+        for record in self.db.iter() {
+            let (key, value) = record.map_err(from_sled)?;
+            self.hasten_eviction(&key, value.len().div_ceil(BYTES_PER_USE_IN_SCANS));
+            to.live_bytes.fetch_add((key.len() + value.len()) as u64, Ordering::Relaxed);
+            to.db.insert(key, value).map_err(from_sled)?;
+        }
+        to.sync()
     }
 
     pub fn head(&self) -> Result<Head> {
@@ -163,6 +185,10 @@ impl Tree {
             None => self.db.remove(key),
         };
         let old = old.map_err(from_sled)?;
+        let size = |value: Option<usize>| value.map_or(0, |length| (key.len() + length) as u64);
+        let live_bytes = self.live_bytes() + size(held.map(|held| held.len()));
+        self.live_bytes
+            .store(live_bytes.saturating_sub(size(old.as_ref().map(|old| old.len()))), Ordering::Relaxed);
         self.hasten_eviction(key, old.as_ref().map_or(0, |old| old.len() / BYTES_PER_USE_IN_SCANS));
         let old = old.filter(|old| held.is_none_or(|held| old != held.as_slice()));
         if let Some(Held::File(name)) = old.as_deref().map(Held::decode).transpose()? {
@@ -193,21 +219,24 @@ impl Tree {
 
     /// Flushes sled, then syncs its files as its flush does not.
     pub fn sync(&self) -> Result<()> {
-        self.db.flush().map_err(from_sled)?;
-        let sled = self.folder.sled();
+        self.db
+            .insert(LIVE_BYTES, encode(&self.live_bytes())?)
+            .and_then(|_| self.db.flush())
+            .map_err(from_sled)?;
+        let sled = self.path.clone();
         let paths = [files::list(&sled.join("blobs"))?, files::list(&sled)?, vec![sled]].concat();
         paths.iter().try_for_each(|path| files::sync(path))
     }
 }
 
 /// A dropped sled keeps its file locked until its background threads let go.
-fn wait_for_last_sled(folder: &Folder) -> Result<()> {
-    let file = files::open_private(&folder.sled().join("db"))?;
+fn wait_for_last_sled(path: &Path) -> Result<()> {
+    let file = files::open_private(&path.join("db"))?;
     for _ in 0..500 {
         if file.try_lock().is_ok() {
-            return file.unlock().at(&folder.sled());
+            return file.unlock().at(path);
         }
         std::thread::sleep(Duration::from_millis(10));
     }
-    Err(Error::Unavailable(format!("{} is in use", folder.sled().display())))
+    Err(Error::Unavailable(format!("{} is in use", path.display())))
 }
