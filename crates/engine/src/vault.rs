@@ -14,7 +14,7 @@ use crate::record::{Record, VectorRecord};
 pub const AGENDAS: &[u8] = b"u";
 const USER_DATA: &[u8] = b"d";
 
-const SCAN_PAGE: usize = 128;
+pub const SCAN_PAGE: usize = 128;
 
 /// A kind of record. On its shelf, each has a name of 16 bytes: most often a memory's id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -156,9 +156,9 @@ impl Vault<'_> {
     }
 
     /// A few sealed records of a shelf, from just past `after`. Only the last page is empty.
-    pub fn page(&self, shelf: Shelf, after: Option<Id>) -> Result<Vec<(Id, Bytes)>> {
+    pub fn page(&self, shelf: Shelf, after: Option<Id>, limit: usize) -> Result<Vec<(Id, Bytes)>> {
         let after = after.map(|after| self.key(shelf, after));
-        let page = self.backend.scan(&self.shelf(shelf), after.as_ref().map(|key| &key[..]), SCAN_PAGE);
+        let page = self.backend.scan(&self.shelf(shelf), after.as_ref().map(|key| &key[..]), limit);
         Ok(page.map_err(from_store)?.into_iter().map(|(key, sealed)| (name_in(&key), sealed)).collect())
     }
 

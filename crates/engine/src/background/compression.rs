@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use memoryd_protocol::{Id, Maintained, Result, UserId};
 use memoryd_store::Bytes;
 
-use super::{Run, combine, rest};
+use super::{Run, combine};
 use crate::Engine;
 use crate::read::Reader;
 use crate::users::User;
 use crate::vault::Shelf;
 
-const STEP_TIME: Duration = Duration::from_millis(2);
+const STEP_TIME: Duration = Duration::from_millis(10);
 
 /// A record as it is stored, and as the settings would have it.
 type Rewrite = (Id, Bytes, Bytes);
@@ -48,7 +48,7 @@ async fn for_user(
             };
             report.recompressed += savings.len() as u64;
             report.bytes_saved += savings.iter().sum::<i64>();
-            rest(started).await;
+            engine.core.tasks.pace.rest(started).await;
             started = Instant::now();
         }
     }
@@ -72,8 +72,12 @@ fn reseal_some(
     after: Option<Id>,
 ) -> Result<Option<(Id, Vec<Rewrite>)>> {
     let Some(vault) = reader.core.stores[store].vault(&reader.user.id) else { return Ok(None) };
-    let (page, started, mut last, mut rewrites) =
-        (vault.page(shelf, after)?, Instant::now(), None, Vec::new());
+    let (page, started, mut last, mut rewrites) = (
+        vault.page(shelf, after, reader.core.tasks.pace.records_per_step())?,
+        Instant::now(),
+        None,
+        Vec::new(),
+    );
     for (id, old) in page {
         let new = vault.seal(shelf, id, &vault.unseal(shelf, id, &old)?);
         rewrites.extend((new.len() != old.len()).then_some((id, old, new)));

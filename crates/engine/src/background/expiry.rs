@@ -7,13 +7,11 @@ use std::time::Instant;
 use memoryd_index::{Ending, Row, Timeline};
 use memoryd_protocol::{EventType, Going, Id, Maintained, Result, UserId, limits};
 
-use super::{Run, combine, rest};
+use super::{Run, combine};
 use crate::Engine;
 use crate::agenda::Agenda;
 use crate::lifetime::schedule;
 use crate::transaction::{Removal, Transaction};
-
-const STEP_MEMORIES: usize = 100;
 
 pub async fn free_expired(engine: &Engine, run: Run, report: &mut Maintained) -> Result<bool> {
     let freed = along(engine, Timeline::Ttl, run, report).await;
@@ -85,7 +83,7 @@ async fn for_user(
         if ids.is_empty() || run == Run::Dry {
             break;
         }
-        rest(started).await;
+        engine.core.tasks.pace.rest(started).await;
     }
     Ok(())
 }
@@ -101,7 +99,7 @@ impl Transaction<'_> {
             .map(|(_, row)| row);
         // One that this group has written may have a new deadline.
         let due = due.filter(|row| self.is_here(row) && !self.staged.latest.contains_key(&row.id));
-        let due: Vec<Row> = due.take(STEP_MEMORIES).cloned().collect();
+        let due: Vec<Row> = due.take(self.core.tasks.pace.records_per_step()).cloned().collect();
         let ids = due.iter().map(|row| row.id).collect();
         for row in due {
             if timeline == Timeline::Unannounced {

@@ -11,7 +11,7 @@ use crate::Engine;
 use crate::lifetime::{DAY_MS, HOUR_MS};
 use crate::read::Reader;
 use crate::users::User;
-use crate::vault::Shelf;
+use crate::vault::{SCAN_PAGE, Shelf};
 use crate::write::Receipt;
 
 /// An index is compacted once one in this many of its entries is dead.
@@ -73,7 +73,7 @@ async fn drop_old_receipts(
             let dated = |(name, sealed): (Id, memoryd_store::Bytes)| {
                 Ok((name, vault.open::<Receipt>(Shelf::Receipts, name, &sealed)?.at))
             };
-            vault.page(Shelf::Receipts, after)?.into_iter().map(dated).collect()
+            vault.page(Shelf::Receipts, after, SCAN_PAGE)?.into_iter().map(dated).collect()
         });
         let page: Vec<(Id, Millis)> = page.await?;
         after = page.last().map(|(name, _)| *name);

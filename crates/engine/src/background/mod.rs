@@ -4,8 +4,9 @@ mod compression;
 mod embedding;
 mod expiry;
 mod indexes;
+mod pace;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use memoryd_protocol::{Maintain, Maintained, Millis, Result, TaskInfo, limits};
 use parking_lot::Mutex;
@@ -62,6 +63,7 @@ struct Standing {
 
 #[derive(Default)]
 pub struct Tasks {
+    pub pace: pace::Pace,
     standings: [Mutex<Standing>; TASKS.len()],
     /// So that `maintain` and the task itself never run at once.
     turns: [tokio::sync::Mutex<()>; TASKS.len()],
@@ -186,11 +188,6 @@ async fn supervise(engine: Engine, task: Task, name: &'static str) {
             }
         }
     }
-}
-
-/// Pauses for three times as long as a step took, which leaves most of the time to requests.
-async fn rest(step_started: Instant) {
-    tokio::time::sleep(TICK.min(3 * step_started.elapsed())).await;
 }
 
 /// Joins the steps of a run. One user's failure does not stop the others, and counts when they are done.

@@ -101,6 +101,7 @@ impl Reader<'_> {
 
     /// A memory as a reply has it. The caller must not hold the index.
     pub fn open(&self, pick: Pick, shape: Shape) -> Attempt<Memory> {
+        self.core.tasks.pace.note_read();
         let cached = |large_value, open: &dyn Fn() -> Attempt<Opened>| {
             self.core.cache.get(&self.user.id, pick, large_value, open)
         };

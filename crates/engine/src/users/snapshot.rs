@@ -15,7 +15,7 @@ use crate::Engine;
 use crate::engine::Core;
 use crate::failure::from_store;
 use crate::policy::Policy;
-use crate::vault::{Parts, Shelf, numbered, unreadable};
+use crate::vault::{Parts, SCAN_PAGE, Shelf, numbered, unreadable};
 
 /// A smaller index is built from its records about as fast.
 const LEAST_MEMORIES: usize = 1000;
@@ -129,7 +129,7 @@ impl Engine {
         let finish = self.transact(home, user, move |transaction| {
             if let Some(vault) = transaction.store.vault(&transaction.staged.user.id) {
                 let mut after = is_saved.then(|| numbered(manifest.pieces));
-                while let left_over @ [.., (last, _)] = &vault.page(Shelf::Snapshot, after)?[..] {
+                while let left_over @ [.., (last, _)] = &vault.page(Shelf::Snapshot, after, SCAN_PAGE)?[..] {
                     left_over
                         .iter()
                         .for_each(|(name, _)| transaction.set_record(Shelf::Snapshot, *name, None));
