@@ -83,7 +83,7 @@ impl Core {
 
     /// Everyone who has written, in the order of their names.
     pub fn all_users(&self) -> Vec<UserId> {
-        let mut users: Vec<_> = self.stores.iter().flat_map(|store| store.users_with(|_| true)).collect();
+        let mut users: Vec<_> = self.users_with(|_| true).into_iter().map(|(_, user)| user).collect();
         users.sort_by(|a, b| a.as_str().cmp(b.as_str()));
         users.dedup();
         users

@@ -6,21 +6,17 @@ use std::sync::atomic::Ordering;
 use memoryd_index::Row;
 use memoryd_protocol::{
     CollectionSettings, ConfigureCollection, ConfigureContext, ConfigureDiscovery, ContextDefaults,
-    ContextOptions, CreateIndex, DEFAULT_COLLECTION, Digest, DiscoveryRules, DropIndex, Error, IndexInfo,
-    IndexType, Indexes, Name, Operation, Packed, Result, Tier, UserId, frame, limits,
+    ContextOptions, CreateIndex, DEFAULT_COLLECTION, DiscoveryRules, DropIndex, Error, IndexInfo, IndexType,
+    Indexes, Packed, Result, Tier, UserId, frame, limits,
 };
 
-use super::receipt::Claim;
+use super::receipt::{Claim, claim};
 use crate::Engine;
 use crate::policy::{Policy, Preferences, default_settings};
 use crate::read::Reader;
 use crate::transaction::Transaction;
 use crate::users::User;
 use crate::vault::{Shelf, numbered};
-
-fn claim<O: Operation>(request_key: &Option<Name>, request: &O) -> Option<Claim> {
-    request_key.clone().map(|key| (key, Digest::of(&(O::NAME, request))))
-}
 
 /// What is given, else what was there; and 0 lifts the bound.
 fn bound(given: Option<u64>, old: Option<u64>) -> Option<u64> {

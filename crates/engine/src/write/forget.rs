@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use memoryd_index::{Criteria, Pick};
-use memoryd_protocol::{Deleted, Digest, Error, Forget, Millis, Packed, Result, UserId, limits};
+use memoryd_protocol::{Deleted, Error, Forget, Millis, Packed, Result, UserId, limits};
 
+use super::receipt::claim;
 use crate::Engine;
 use crate::read::Selector;
 use crate::transaction::{Removal, Transaction};
@@ -13,7 +14,7 @@ use crate::vault::Parts;
 impl Engine {
     pub async fn forget(&self, user: &UserId, forget: Forget) -> Result<Packed> {
         let user = self.user(user).await?;
-        let claim = forget.request_key.clone().map(|key| (key, Digest::of(&("forget", &forget))));
+        let claim = claim(&forget.request_key, &forget);
         if let Some(claim) = claim.clone()
             && let Some(reply) =
                 self.transact(0, &user, move |transaction| transaction.earlier_reply(&claim)).await?

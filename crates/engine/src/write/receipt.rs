@@ -1,6 +1,6 @@
 //! `request_key`: a write that is sent twice applies once.
 
-use memoryd_protocol::{Code, Digest, Error, Millis, Name, Packed, Result, reply};
+use memoryd_protocol::{Code, Digest, Error, Millis, Name, Operation, Packed, Result, reply};
 
 use crate::transaction::Transaction;
 use crate::vault::Shelf;
@@ -16,6 +16,10 @@ reply! {
 
 /// A request key, and the digest of the request that it came with.
 pub type Claim = (Name, Digest);
+
+pub fn claim<O: Operation>(request_key: &Option<Name>, request: &O) -> Option<Claim> {
+    request_key.clone().map(|key| (key, Digest::of(&(O::NAME, request))))
+}
 
 impl Transaction<'_> {
     /// The reply that this request got before, if it did.
