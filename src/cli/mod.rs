@@ -181,6 +181,12 @@ pub struct Recall {
     /// Compare with every full vector: slower, and the reference for the usual search
     #[arg(long)]
     pub exact: bool,
+    /// Show the parts of each score, and the words that matched
+    #[arg(long)]
+    pub explain: bool,
+    /// Have a cross-encoder order the best candidates: slower, and a 90 MB download at first
+    #[arg(long)]
+    pub rerank: bool,
     /// Of text, value, meta and vector, read only these
     #[arg(long, value_delimiter = ',')]
     pub fields: Vec<String>,

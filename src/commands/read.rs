@@ -2,12 +2,25 @@
 
 use anyhow::{Context as _, Result};
 use memoryd_protocol::{
-    self as protocol, ConfigureContext, ContextOptions, Cut, Get, List, Mode, Recall, Recalled, Selection,
-    Similar, Weighting,
+    self as protocol, ConfigureContext, ContextOptions, Cut, Get, Hit, List, Mode, Recall, Recalled,
+    Selection, Similar, Weighting,
 };
 
 use super::Context;
 use crate::{cli, jsonl, output};
+
+fn describe_hit(hit: &Hit) -> Result<String> {
+    let mut lines = output::summary(&format!("{:.2}  ", hit.score), &hit.memory)?;
+    if let Some(explanation) = &hit.explanation {
+        let parts = explanation.parts().filter(|(_, part)| part.abs() >= 0.005);
+        let parts: Vec<_> = parts.map(|(name, part)| format!("{name} {part:.2}")).collect();
+        lines += &format!("\n      = {}", if parts.is_empty() { "0".into() } else { parts.join(" + ") });
+    }
+    if let Some(words) = hit.matched.as_ref().filter(|words| !words.is_empty()) {
+        lines += &format!("; matched: {}", output::harmless(&words.join(", ")));
+    }
+    Ok(lines)
+}
 
 fn describe_hits(recalled: &Recalled) -> Result<String> {
     if let Some(notice) = &recalled.notice {
@@ -21,8 +34,7 @@ fn describe_hits(recalled: &Recalled) -> Result<String> {
     if recalled.hits.is_empty() {
         output::note("nothing matches");
     }
-    let hits = recalled.hits.iter().map(|hit| output::summary(&format!("{:.2}  ", hit.score), &hit.memory));
-    Ok(hits.collect::<Result<Vec<_>>>()?.join("\n"))
+    Ok(recalled.hits.iter().map(describe_hit).collect::<Result<Vec<_>>>()?.join("\n"))
 }
 
 impl Context {
@@ -40,6 +52,8 @@ impl Context {
             overfetch: recall.overfetch,
             fields: cli::names(&recall.fields),
             exact: recall.exact.then_some(true),
+            explain: recall.explain.then_some(true),
+            rerank: recall.rerank.then_some(true),
             selection: recall.selection.selection()?,
             ..Recall::query(recall.query.join(" "))
         };

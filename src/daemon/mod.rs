@@ -6,8 +6,8 @@ mod key;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use memoryd_embed::LocalEmbedder;
-use memoryd_engine::{Clock, Engine, Setup, StoreSetup};
+use memoryd_embed::Reranker;
+use memoryd_engine::{Clock, Engine, READS_IN_PLACE, Setup, StoreSetup};
 use memoryd_protocol::limits;
 use memoryd_seal::MasterKey;
 use memoryd_server::Socket;
@@ -19,7 +19,7 @@ use crate::lock::Lock;
 use crate::settings::{Settings, create_parent};
 
 /// Requests that may read the store at once. Further ones wait their turn.
-const BLOCKING_THREADS: usize = 32;
+const BLOCKING_THREADS: usize = 2 * READS_IN_PLACE;
 /// For the store, the model, and refused connections.
 const SPARE_FILES: u64 = 512;
 
@@ -105,7 +105,8 @@ fn open_engine(settings: &Settings, master: MasterKey) -> Result<Engine> {
     }
     Ok(Engine::open(Setup {
         stores,
-        embedder: Box::new(LocalEmbedder::start()),
+        embedder: settings.embedding.clone().start().context("the embedding model")?,
+        reranker: Reranker::new(settings.reranker.clone()),
         clock: std::env::var_os("MEMORYD_TEST_CLOCK").map_or(Clock::System, |file| Clock::File(file.into())),
         config: settings.engine.clone(),
         release_memory: allocator::release,

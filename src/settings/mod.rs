@@ -1,6 +1,7 @@
 //! Where things are and how they are set. A flag beats a variable, which beats the file.
 
 mod file;
+mod models;
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -182,6 +183,8 @@ pub struct Settings {
     /// As the flag or the variable gave it.
     pub asked_backend: Option<String>,
     pub engine: Config,
+    pub embedding: memoryd_embed::Choice,
+    pub reranker: memoryd_embed::Source,
     pub file: PathBuf,
     pub in_force: Vec<InForce>,
 }
@@ -224,6 +227,8 @@ impl Settings {
         let mut engine = resolver.engine_config()?;
         // Naming a volatile backend as the only one says that it is meant.
         engine.allow_volatile |= backend.is_volatile() && backends.len() == 1;
+        let (embedding, reranker) =
+            (resolver.embedding(&from_file_folder)?, resolver.reranker(&from_file_folder)?);
         resolver.file.refuse_unknown().with_context(in_file)?;
 
         Ok(Self {
@@ -236,6 +241,8 @@ impl Settings {
             backends,
             asked_backend,
             engine,
+            embedding,
+            reranker,
             file: path,
             in_force: resolver.in_force,
         })

@@ -1,15 +1,25 @@
-//! Text to vector.
+//! Text to vector, and the cross-encoder that judges a text against a query.
 //!
-//! Depends on no other memoryd crate. Start at [`Embedder`], which is all that the engine knows;
-//! [`LocalEmbedder`] fetches the default model and runs it in process.
+//! Depends on no other memoryd crate. Start at [`Embedder`], which is all that the engine knows of a
+//! model. [`Choice::start`] gives one that runs in process or one that calls an endpoint.
 
-mod download;
+mod choice;
+mod endpoint;
+mod files;
+mod hub;
 mod local;
-mod transformer;
+mod network;
+mod rerank;
+mod sentences;
+mod source;
 
-pub use local::LocalEmbedder;
+pub use choice::{Choice, Prefixes, Runner};
+pub use endpoint::Endpoint;
+pub use rerank::{DEFAULT_RERANKER, Reranker};
+pub use source::{DEFAULT_MODEL, Source};
 
-#[derive(Debug, thiserror::Error)]
+/// Its message never quotes a text.
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(pub String);
 
@@ -24,10 +34,13 @@ pub enum State {
     Unavailable(String),
 }
 
-/// The vectors of a text's pieces, each worked out as it is asked for.
-pub type Pieces<'a> = Box<dyn Iterator<Item = Result<Vec<f32>, Error>> + 'a>;
+/// A text's position, and the vector of its next piece, or `None` if the model will not take that piece.
+pub type Piece = (usize, Option<Vec<f32>>);
 
-/// Calls that embed may block for as long as the model takes.
+/// In the order of their texts, each worked out as it is asked for.
+pub type Pieces<'a> = Box<dyn Iterator<Item = Result<Piece, Error>> + 'a>;
+
+/// Calls that embed may block for as long as the model takes. Every vector has unit length.
 pub trait Embedder: Send + Sync {
     /// Vectors are comparable only when their models have the same name.
     fn name(&self) -> &str;
@@ -39,9 +52,28 @@ pub trait Embedder: Send + Sync {
         0
     }
 
+    /// Loads it ahead of its first use, which will report any failure.
+    fn warm_up(&self) {}
+
+    /// How many texts it pays to embed at once.
+    fn batch_size(&self) -> usize {
+        1
+    }
+
     /// One vector, from the start of `query`. It never waits behind documents.
     fn embed_query(&self, query: &str) -> Result<Vec<f32>, Error>;
 
-    /// One vector or more, for overlapping pieces that cover `text`.
-    fn embed_document(&self, text: &str) -> Result<Pieces<'_>, Error>;
+    /// For each text one piece or more, which overlap and cover it.
+    fn embed_documents<'a>(&'a self, texts: &'a [&'a str]) -> Result<Pieces<'a>, Error>;
+}
+
+/// `None` if it has no direction.
+fn at_unit_length(vector: &[f32]) -> Option<Vec<f32>> {
+    let length = vector.iter().map(|x| x * x).sum::<f32>().sqrt();
+    length.is_normal().then(|| vector.iter().map(|x| x / length).collect())
+}
+
+fn http_agent() -> ureq::config::ConfigBuilder<ureq::typestate::AgentScope> {
+    let tls = ureq::tls::TlsConfig::builder().root_certs(ureq::tls::RootCerts::PlatformVerifier);
+    ureq::Agent::config_builder().tls_config(tls.build()).http_status_as_error(false)
 }

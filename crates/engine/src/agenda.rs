@@ -20,6 +20,8 @@ reply! {
         /// The last commit that changed one of those.
         pub last_change: u64,
         pub has_backlog: bool,
+        /// Of the model that `has_backlog` is about.
+        pub model: Option<Digest>,
         pub has_unjudged: bool,
         pub next_expiry: Option<Millis>,
         pub next_past_retention: Option<Millis>,
@@ -72,6 +74,7 @@ impl Agenda {
             last_change: if changes_memories { revision } else { old.last_change },
             has_backlog: index.backlog(false).len() + index.backlog(true).len() > embedded.count() as u64
                 || staged.rows.all().any(|row| row.books.embeds.is_some()),
+            model: Some(core.model_digest),
             has_unjudged: !staged.rows.unjudged().is_empty()
                 || unjudged.any(|row| !staged.latest.contains_key(&row.id)),
             next_expiry: next_on(Timeline::Ttl),

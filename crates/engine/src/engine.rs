@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use memoryd_embed::Embedder;
+use jiff::tz::TimeZone;
+use memoryd_embed::{Embedder, Reranker};
 use memoryd_protocol::{Code, Digest, Error, Id, Name, Result, Tier, UserId};
 use memoryd_seal::MasterKey;
 use memoryd_store::Backend;
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -21,6 +22,9 @@ use crate::users::Users;
 use crate::writer::Writer;
 use crate::{Clock, Config};
 
+/// Each takes one of the runtime's blocking threads, of which there must be more than this.
+pub const READS_IN_PLACE: usize = 16;
+
 pub struct StoreSetup {
     pub backend: Box<dyn Backend>,
     pub master: MasterKey,
@@ -31,6 +35,7 @@ pub struct Setup {
     /// Each tier is in exactly one.
     pub stores: Vec<StoreSetup>,
     pub embedder: Box<dyn Embedder>,
+    pub reranker: Reranker,
     pub clock: Clock,
     pub config: Config,
     /// Has the allocator give freed RAM back to the system.
@@ -50,11 +55,16 @@ pub(crate) struct Core {
     pub users: Users,
     pub cache: Cache,
     pub embedder: Box<dyn Embedder>,
+    pub reranker: Reranker,
     pub clock: WatchedClock,
+    /// Where the days that a query names begin and end.
+    pub time_zone: TimeZone,
+    pub reads_in_place: Semaphore,
     pub config: Config,
     /// Of those settings, for agendas to tell whether they have changed.
     pub retention_digest: Digest,
     pub compression_digest: Digest,
+    pub model_digest: Digest,
     pub release_memory: fn(),
     pub last_id: Mutex<Id>,
     pub tasks: Tasks,
@@ -99,8 +109,8 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Blocks while it reads the stores, and must be called within a tokio runtime.
-    pub fn open(Setup { stores, embedder, clock, config, release_memory }: Setup) -> Result<Self> {
+    /// Blocks while it reads the stores, and must be called within a multi-threaded tokio runtime.
+    pub fn open(Setup { stores, embedder, reranker, clock, config, release_memory }: Setup) -> Result<Self> {
         if !config.allow_volatile {
             stores.iter().try_for_each(check_durability)?;
         }
@@ -118,7 +128,11 @@ impl Engine {
             stores,
             users: Users::default(),
             cache: Cache::new(&config),
+            model_digest: Digest::of(embedder.name()),
             embedder,
+            reranker,
+            time_zone: TimeZone::system(),
+            reads_in_place: Semaphore::new(READS_IN_PLACE),
             clock: WatchedClock::new(clock, sighting),
             retention_digest,
             compression_digest: Digest::of(&config.compression),

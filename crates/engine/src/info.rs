@@ -15,6 +15,7 @@ use crate::users::resident_mb;
 
 fn model_info(embedder: &dyn Embedder) -> ModelInfo {
     let (state, detail) = match embedder.state() {
+        State::Downloading { total_bytes: 0, .. } => (ModelState::Downloading, None),
         State::Downloading { bytes, total_bytes } => (
             ModelState::Downloading,
             Some(format!("{}% of {} MB", bytes * 100 / total_bytes, total_bytes / 1_000_000)),

@@ -30,6 +30,6 @@ mod writer;
 
 pub use clock::Clock;
 pub use config::{Config, Retention};
-pub use engine::{Caller, Engine, Setup, StoreSetup};
+pub use engine::{Caller, Engine, READS_IN_PLACE, Setup, StoreSetup};
 pub use watch::Watcher;
 pub use write::{Prepared, Write};

@@ -115,12 +115,17 @@ impl Record {
         Some(text).filter(|text| !text.trim().is_empty() && self.is_searchable(policy))
     }
 
-    /// What the daemon embeds, if anything. Questions name people, so the author goes first.
+    /// What the daemon embeds, if anything.
     pub fn text_to_embed(&self, policy: &Policy) -> Option<String> {
         let content = &self.memory.content;
         let text =
             self.searched_text(policy).filter(|_| content.model.is_none() && content.embed != Some(false))?;
-        Some(content.author.as_ref().map_or_else(|| text.to_string(), |author| format!("{author}: {text}")))
+        Some(self.with_author(&text))
+    }
+
+    /// Questions name people, so a model reads the author first.
+    pub fn with_author(&self, text: &str) -> String {
+        self.memory.content.author.as_ref().map_or_else(|| text.into(), |author| format!("{author}: {text}"))
     }
 
     pub fn row(&self, policy: &Policy) -> Row {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use memoryd_backends::MemoryBackend;
-use memoryd_embed::{Embedder, Pieces, State};
+use memoryd_embed::{Choice, Reranker, Runner, Source};
 use memoryd_engine::{Caller, Clock, Config, Engine, Setup, StoreSetup, Write};
 use memoryd_protocol::{Code, Count, List, Packed, Put, Step, Tier, UserId};
 use memoryd_seal::MasterKey;
@@ -61,29 +61,13 @@ impl Backend for Failing {
     }
 }
 
-struct NoModel;
-
-impl Embedder for NoModel {
-    fn name(&self) -> &str {
-        "none"
-    }
-    fn state(&self) -> State {
-        State::Unavailable("not in this test".into())
-    }
-    fn embed_query(&self, _: &str) -> Result<Vec<f32>, memoryd_embed::Error> {
-        unreachable!()
-    }
-    fn embed_document(&self, _: &str) -> Result<Pieces<'_>, memoryd_embed::Error> {
-        unreachable!()
-    }
-}
-
 fn open(backend: &Failing, master: &MasterKey) -> Engine {
     let store =
         StoreSetup { backend: Box::new(backend.clone()), master: master.clone(), tiers: Tier::ALL.into() };
     Engine::open(Setup {
         stores: vec![store],
-        embedder: Box::new(NoModel),
+        embedder: Choice { runner: Runner::None, prefixes: Default::default() }.start().unwrap(),
+        reranker: Reranker::new(Source::Folder("unused".into())),
         clock: Clock::System,
         config: Config { allow_volatile: true, ..Config::default() },
         release_memory: || (),
@@ -105,7 +89,7 @@ async fn texts(engine: &Engine) -> Vec<String> {
     page.memories.into_iter().map(|memory| memory.content.text.unwrap()).collect()
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_write_is_acknowledged_only_if_stored_and_a_retry_stores_it_once() {
     use Fault::*;
 
@@ -132,7 +116,7 @@ async fn a_write_is_acknowledged_only_if_stored_and_a_retry_stores_it_once() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn reads_go_on_during_a_commit_and_the_writes_behind_it_share_the_next() {
     let backend = Failing::default();
     let engine = open(&backend, &MasterKey::generate());

@@ -1,11 +1,11 @@
 //! Keeps the table, the words and the vectors in step.
 
-use memoryd_protocol::{Id, Name};
+use memoryd_protocol::{Digest, Id, Name};
 use roaring::RoaringBitmap;
 
 use crate::vectors::Spaces;
 use crate::words::Words;
-use crate::{Codes, DEAD, Row, Slot, SpaceId, Table, Terms};
+use crate::{Codes, DEAD, Row, Slot, SpaceId, Table, Terms, Turns};
 
 /// A memory, made ready so that putting it in the index is quick.
 pub struct Entry {
@@ -25,6 +25,7 @@ pub struct Index {
     pub(crate) table: Table,
     pub(crate) words: Words,
     pub(crate) spaces: Spaces,
+    pub(crate) turns: Turns,
     /// The memories that the daemon has yet to embed: the short ones, then the long.
     backlog: [RoaringBitmap; 2],
 }
@@ -33,7 +34,13 @@ impl Index {
     /// Every row that it is given must have been made with the same `indexed_paths`.
     pub fn new(indexed_paths: Vec<Name>) -> Self {
         let table = Table::new(indexed_paths);
-        Self { table, words: Words::default(), spaces: Spaces::default(), backlog: Default::default() }
+        Self {
+            table,
+            words: Words::default(),
+            spaces: Spaces::default(),
+            turns: Turns::default(),
+            backlog: Default::default(),
+        }
     }
 
     pub fn table(&self) -> &Table {
@@ -43,8 +50,8 @@ impl Index {
     /// Adds a memory, in place of any with its id.
     pub fn put(&mut self, entry: Entry) {
         let old = self.vacate(entry.row.id);
-        let slot = self.table.push(entry.row);
-        self.words.push(slot, entry.terms);
+        let slot = self.push_row(entry.row);
+        self.words.push(entry.terms);
         match (entry.vectors, old) {
             (Vectors::Unchanged, Some(old)) => self.spaces.hand_over(old, slot),
             (Vectors::New(codes), _) => self.spaces.insert(slot, codes),
@@ -55,6 +62,12 @@ impl Index {
         }
         self.join_backlog_if_due(slot);
         self.compact_if_wasteful();
+    }
+
+    pub(crate) fn push_row(&mut self, row: Row) -> Slot {
+        let slot = self.table.push(row);
+        self.turns.push(slot, self.table.row(slot));
+        slot
     }
 
     pub(crate) fn join_backlog_if_due(&mut self, slot: Slot) {
@@ -81,6 +94,15 @@ impl Index {
         self.spaces.insert(slot, codes);
     }
 
+    /// Takes a memory out of the backlog until the index is next loaded, if its text is still that one.
+    pub fn give_up_embedding(&mut self, id: Id, text: Digest) {
+        if let Some(slot) =
+            self.table.slot(id).filter(|&slot| self.table.row(slot).books.embeds == Some(text))
+        {
+            self.leave_backlog(slot);
+        }
+    }
+
     pub fn remove(&mut self, id: Id) {
         if let Some(slot) = self.vacate(id) {
             self.spaces.remove(slot);
@@ -90,7 +112,9 @@ impl Index {
 
     /// Takes a memory out of everything but the vectors, which its successor may want.
     fn vacate(&mut self, id: Id) -> Option<Slot> {
-        let slot = self.table.remove(id)?;
+        let slot = self.table.slot(id)?;
+        self.turns.remove(slot, self.table.row(slot));
+        self.table.remove(id);
         self.words.remove(slot);
         self.leave_backlog(slot);
         Some(slot)
@@ -117,8 +141,9 @@ impl Index {
 
     pub fn compact(&mut self) {
         let rows = self.table.take_rows();
+        self.turns = Turns::default();
         let moved_to: Vec<Slot> =
-            rows.into_iter().map(|row| row.map_or(DEAD, |row| self.table.push(row))).collect();
+            rows.into_iter().map(|row| row.map_or(DEAD, |row| self.push_row(row))).collect();
         self.words.compact(&moved_to);
         self.spaces.compact(&moved_to);
         for lane in &mut self.backlog {

@@ -7,21 +7,25 @@ mod best;
 mod filter;
 mod groups;
 mod index;
+mod period;
 mod rank;
 mod row;
 mod snapshot;
 mod table;
+mod turns;
 mod vectors;
 mod words;
 
 pub use filter::{Criteria, Filter, at_path};
 pub use index::{Entry, Index, Vectors};
-pub use rank::{Candidate, Fusion, Probe, cosine, score};
+pub use period::Period;
+pub use rank::{Candidate, Probe, cosine, weigh};
 pub use row::{Bookkeeping, Ending, Pick, Row, Scope};
 pub use snapshot::SNAPSHOT_FORMAT;
 pub use table::{Position, Selected, Table, Timeline};
+use turns::Turns;
 pub use vectors::{Codes, SpaceId, unit};
-pub use words::Terms;
+pub use words::{Query, Terms};
 
 /// A memory's place in the index's arrays. It is valid only until the index next changes.
 pub type Slot = u32;

@@ -8,10 +8,10 @@ use crate::words::{SavedWords, Words};
 use crate::{DEAD, Index, Row, Slot};
 
 /// Rises with any change to rows, terms or codes. A snapshot of another format is not used.
-pub const SNAPSHOT_FORMAT: u64 = 1;
+pub const SNAPSHOT_FORMAT: u64 = 2;
 
 #[derive(Serialize, Deserialize)]
-struct Saved<R>(Vec<R>, SavedWords, Vec<SavedSpace>);
+struct Saved<'a, R>(Vec<R>, #[serde(borrow)] SavedWords<'a>, Vec<SavedSpace>);
 
 impl Index {
     /// Holds nothing of memories that were replaced or deleted.
@@ -29,7 +29,7 @@ impl Index {
         let mut index = Self::new(indexed_paths);
         (index.words, index.spaces) = (Words::restore(words), Spaces::restore(spaces));
         for row in rows {
-            let slot = index.table.push(row);
+            let slot = index.push_row(row);
             index.join_backlog_if_due(slot);
         }
         Some(index)

@@ -3,12 +3,13 @@
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
+use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 use memoryd_protocol::{Digest, FullKey, Id, Millis, Name, Tier};
 use roaring::RoaringBitmap;
 
-use crate::filter::posting;
+use crate::filter::{Facets, posting};
 use crate::groups::{Groups, Sparse};
 use crate::row::Held;
 use crate::{Criteria, Ending, Row, Scope, Slot};
@@ -65,6 +66,7 @@ pub struct Table {
     timelines: [BTreeSet<(Millis, Slot)>; 4],
     /// One copy of each name that rows repeat.
     names: HashSet<Name>,
+    pub(crate) facets: Facets,
 }
 
 impl Table {
@@ -285,34 +287,12 @@ impl Table {
             scope &=
                 alternatives.iter().flat_map(|posting| self.postings.get(posting)).collect::<RoaringBitmap>();
         }
-        let mut selected = Selected::default();
-        for slot in scope {
-            match filter.decide(self.row(slot), &self.indexed_paths) {
-                Some(true) => selected.matches.insert(slot),
-                Some(false) => continue,
-                None => selected.undecided.insert(slot),
-            };
-        }
-        selected
+        filter.sift(self, scope)
     }
 
-    /// The turns just before and after one, in its session.
-    pub(crate) fn neighbours(&self, slot: Slot) -> impl Iterator<Item = Slot> {
-        /// How many memories of other sessions may lie between.
-        const REACH: usize = 64;
-
-        let row = self.row(slot);
-        let is_turn_of_same =
-            |other: &Slot| self.row(*other).tier == Tier::Session && self.row(*other).session == row.session;
-        let before =
-            self.order.range(..row.position()).rev().map(|(_, &slot)| slot).take(REACH).find(is_turn_of_same);
-        let after = self
-            .order
-            .range((Excluded(row.position()), Unbounded))
-            .map(|(_, &slot)| slot)
-            .take(REACH)
-            .find(is_turn_of_same);
-        before.into_iter().chain(after)
+    /// In time order.
+    pub(crate) fn observed_in(&self, span: Range<Millis>) -> impl DoubleEndedIterator<Item = Slot> {
+        self.order.range((span.start, Id::default())..(span.end, Id::default())).map(|(_, &slot)| slot)
     }
 
     /// The slots of `within` in time order, from just past `cursor`.

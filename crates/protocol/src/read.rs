@@ -2,8 +2,8 @@
 
 use crate::memory::check_vector_has_model;
 use crate::{
-    Address, Error, Member, Memory, Name, Packed, Result, Tier, Token, Unset, Vector, arguments, limits,
-    reply, text_enum,
+    Address, Error, Explanation, Member, Memory, Name, Packed, Result, Tier, Token, Unset, Vector, arguments,
+    limits, reply, text_enum,
 };
 
 arguments! {
@@ -160,6 +160,10 @@ arguments! {
         pub overfetch: Option<u64>,
         /// Compares the query with every full vector, in place of the short codes.
         pub exact: Option<bool>,
+        /// Gives each hit the parts of its score.
+        pub explain: Option<bool>,
+        /// Has a cross-encoder read the best candidates with the query, and order them.
+        pub rerank: Option<bool>,
         pub with_vector: Option<bool>,
         /// Of the large fields, only these are read and returned.
         pub fields: Option<Vec<Name>>,
@@ -196,6 +200,9 @@ impl Recall {
         }
         if self.text().is_none() && self.mode() == Mode::Keyword {
             return Err(Error::invalid("`query` is required in keyword mode"));
+        }
+        if self.text().is_none() && self.rerank == Some(true) {
+            return Err(Error::invalid("`query` is required with `rerank`"));
         }
         check_vector_has_model(&self.vector, &self.model)?;
         check_fields(&self.fields)?;
@@ -247,6 +254,11 @@ reply! {
         pub score: f64,
         /// The exact cosine, if vectors were compared.
         pub similarity: Option<f64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub explanation: Option<Explanation>,
+        /// With `explain`, the query's words that the memory has.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub matched: Option<Vec<String>>,
     }
 }
 

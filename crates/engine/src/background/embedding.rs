@@ -4,10 +4,11 @@ use std::time::{Duration, Instant};
 
 use memoryd_embed::State;
 use memoryd_index::Pick;
-use memoryd_protocol::{Digest, Error, Result, UserId};
+use memoryd_protocol::{Digest, Error, Id, Result, UserId};
 
 use super::combine;
 use crate::Engine;
+use crate::agenda::Agenda;
 use crate::read::Reader;
 use crate::record::VectorRecord;
 use crate::transaction::Embedded;
@@ -19,8 +20,10 @@ const STEP_TIME: Duration = Duration::from_millis(100);
 
 pub async fn round(engine: Engine, long: bool) -> Result<bool> {
     let mut outcome = Ok(false);
+    // Under another model than before, every text is to be embedded again.
+    let has_work = |agenda: &Agenda| agenda.has_backlog || agenda.model != Some(engine.core.model_digest);
     if engine.core.embedder.state() == State::Ready {
-        for (store, user) in engine.core.users_with(|agenda| agenda.has_backlog) {
+        for (store, user) in engine.core.users_with(has_work) {
             outcome = combine(outcome, step(&engine, store, &user, long).await);
         }
     }
@@ -47,17 +50,19 @@ async fn step(engine: &Engine, store: usize, user: &UserId, long: bool) -> Resul
 fn embed_some(reader: &Reader<'_>, store: usize, long: bool) -> Result<Vec<Embedded>> {
     let awaited = || if long { Vec::new() } else { reader.user.awaited.ids() };
     let (first_awaited, is_here) = (awaited(), |pick: &Pick| reader.core.store_of(pick.tier) == store);
+    let batch_size = if long { 1 } else { reader.core.embedder.batch_size() };
     let picks: Vec<Pick> = {
+        let count = STEP_TEXTS.max(batch_size);
         let index = reader.user.index.read();
         let urgent = first_awaited.iter().filter_map(|&id| index.table().by_id(id)).map(|row| row.pick());
         let newest = index.backlog(long).iter().rev().map(|slot| index.table().row(slot).pick());
-        let urgent: Vec<Pick> = urgent.filter(is_here).take(STEP_TEXTS).collect();
-        if urgent.is_empty() { newest.filter(is_here).take(STEP_TEXTS).collect() } else { urgent }
+        let urgent: Vec<Pick> = urgent.filter(is_here).take(count).collect();
+        if urgent.is_empty() { newest.filter(is_here).take(count).collect() } else { urgent }
     };
     let (started, mut embedded, mut failure) = (Instant::now(), Vec::new(), None);
-    for pick in picks {
-        match embed(reader, pick) {
-            Ok(one) => embedded.extend(one),
+    for batch in picks.chunks(batch_size) {
+        match embed(reader, batch) {
+            Ok(some) => embedded.extend(some),
             Err(error) => failure = Some(error),
         }
         let must_give_way = first_awaited.is_empty() && !awaited().is_empty();
@@ -65,31 +70,47 @@ fn embed_some(reader: &Reader<'_>, store: usize, long: bool) -> Result<Vec<Embed
             break;
         }
     }
-    failure.filter(|_| embedded.is_empty()).map_or(Ok(embedded), Err)
+    // A model that is out of reach says so itself, and knows when to try again.
+    let is_news = embedded.is_empty() && reader.core.embedder.state() == State::Ready;
+    failure.filter(|_| is_news).map_or(Ok(embedded), Err)
 }
 
-/// `None` if the memory no longer wants it, or the daemon is stopping.
-fn embed(reader: &Reader<'_>, pick: Pick) -> Result<Option<Embedded>> {
-    let policy = reader.user.policy();
-    let record = reader.vault(pick)?.record(pick.id, Parts::value_if(policy.indexes_values()))?;
-    let Some(text) = record.and_then(|record| record.text_to_embed(&policy)) else { return Ok(None) };
-    let (embedder, digest) = (&reader.core.embedder, Digest::of(&text));
-    let is_wanted = || {
-        let index = reader.user.index.read();
-        !reader.core.stopping.is_cancelled()
-            && index.table().by_id(pick.id).is_some_and(|row| row.books.embeds == Some(digest))
+/// Nothing if the memories no longer want it, or the daemon is stopping.
+fn embed(reader: &Reader<'_>, picks: &[Pick]) -> Result<Vec<Embedded>> {
+    let (policy, embedder, mut sources) =
+        (reader.user.policy(), &reader.core.embedder, Vec::<(Id, Digest, String)>::new());
+    for &pick in picks {
+        let record = reader.vault(pick)?.record(pick.id, Parts::value_if(policy.indexes_values()))?;
+        let text = record.and_then(|record| record.text_to_embed(&policy));
+        sources.extend(text.map(|text| (pick.id, Digest::of(&text), text)));
+    }
+    let is_wanted = |(id, digest, _): &(Id, Digest, String)| {
+        reader.user.index.read().table().by_id(*id).is_some_and(|row| row.books.embeds == Some(*digest))
     };
     let failed = |error: memoryd_embed::Error| Error::unavailable(error.to_string());
-    let mut pieces = Vec::new();
-    for piece in embedder.embed_document(&text).map_err(failed)? {
-        if !is_wanted() {
-            return Ok(None);
+    let texts: Vec<&str> = sources.iter().map(|(.., text)| text.as_str()).collect();
+    let mut vectors = vec![Vec::new(); texts.len()];
+    for piece in embedder.embed_documents(&texts).map_err(failed)? {
+        if reader.core.stopping.is_cancelled() || !sources.iter().any(is_wanted) {
+            return Ok(Vec::new());
         }
-        pieces.push(piece.map_err(failed)?);
+        let (position, vector) = piece.map_err(failed)?;
+        vectors[position].extend(vector);
     }
-    Ok(Some(Embedded {
-        id: pick.id,
-        text: digest,
-        vectors: VectorRecord::embedded(embedder.name(), digest, &pieces),
-    }))
+    let mut embedded = Vec::new();
+    for (&(id, text, _), pieces) in sources.iter().zip(vectors) {
+        if pieces.is_empty() {
+            tracing::warn!(memory = %id, "the model refuses a text, which is found by keyword only");
+            let mut index = reader.user.index.write();
+            index.give_up_embedding(id, text);
+            reader.user.awaited.update(&index, &[]);
+        } else {
+            embedded.push(Embedded {
+                id,
+                text,
+                vectors: VectorRecord::embedded(embedder.name(), text, &pieces),
+            });
+        }
+    }
+    Ok(embedded)
 }

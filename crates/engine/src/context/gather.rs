@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use foldhash::HashSet;
-use memoryd_index::{Criteria, Fusion, Index, Pick, Probe, Row, Table, Terms, Timeline, unit};
+use memoryd_index::{Criteria, Index, Pick, Probe, Query, Row, Table, Timeline, unit};
 use memoryd_protocol::{Context, Id, Memory, Millis, Origin, Result, Section, Selection, Tier, limits};
 use roaring::RoaringBitmap;
 
@@ -157,12 +157,12 @@ impl<'a> Gatherer<'a> {
         let Some(probe) = probe else { return Ok(gathered) };
         for ((section, _, wanted), shortlist) in searches.into_iter().zip(shortlists) {
             for hit in reader.rescore(&probe, shortlist, wanted)? {
-                if section == Section::LongTerm || hit.score >= LEAST_RELEVANCE {
+                if section == Section::LongTerm || hit.score() >= LEAST_RELEVANCE {
                     let index = reader.user.index.read();
                     let picks =
                         index.table().by_id(hit.candidate.pick.id).map(|row| taken.take(index.table(), row));
                     drop(index);
-                    gathered.add(reader, section, picks.unwrap_or_default(), hit.score)?;
+                    gathered.add(reader, section, picks.unwrap_or_default(), hit.score())?;
                 }
             }
         }
@@ -214,7 +214,8 @@ impl<'a> Gatherer<'a> {
         };
 
         let embed = |text: &str| self.reader.embed_query(text).ok().flatten();
-        let mut vector = embed(&query);
+        let subject = self.reader.user.index.read().subject_of(&query);
+        let mut vector = embed(&subject);
         if let Some(((_, vector), (_, leaning))) = vector.as_mut().zip(background.as_deref().and_then(embed))
         {
             let weight = BACKGROUND_WEIGHTS[usize::from(points_back(&query))];
@@ -222,8 +223,11 @@ impl<'a> Gatherer<'a> {
                 &vector.iter().zip(leaning).map(|(own, other)| own + weight * other).collect::<Vec<_>>(),
             );
         }
-        let (terms, background) = (Some(Terms::of_query(&query)), background.as_deref().map(Terms::of_query));
-        Some(Probe { terms, background, vector, fusion: Fusion::Hybrid, exact: false })
+        Some(Probe {
+            background: background.as_deref().map(Query::new),
+            vector,
+            ..self.reader.probe_for(&query)
+        })
     }
 }
 

@@ -22,7 +22,9 @@ pub struct Finding {
 pub struct Detector(Vec<(Name, Vec<Vec<f32>>)>);
 
 fn embed(embedder: &dyn Embedder, text: &str) -> Result<Vec<f32>, Error> {
-    embedder.embed_document(text)?.next().unwrap_or_else(|| Err(Error("the model gave no vector".into())))
+    let first = embedder.embed_documents(&[text])?.next().transpose()?;
+    // A text that the model refuses is near to nothing.
+    Ok(first.and_then(|(_, vector)| vector).unwrap_or_default())
 }
 
 fn dot(a: &[f32], b: &[f32]) -> f64 {

@@ -1,7 +1,7 @@
 //! Marks each discovery novel or known, once it and those before it are embedded.
 
 use memoryd_embed::State;
-use memoryd_index::{Criteria, Fusion, Index, Pick, Probe, Row, Terms};
+use memoryd_index::{Criteria, Index, Pick, Probe, Query, Row};
 use memoryd_protocol::{EventType, Millis, Novelty, Result, Tier, UserId};
 use roaring::RoaringBitmap;
 
@@ -68,8 +68,8 @@ fn judge(reader: &Reader<'_>, policy: &Policy, row: &Row, now: Millis) -> Attemp
             .map(String::from))
     };
     let text = text_of(row.pick())?;
-    let (terms, vector) = (text.as_deref().map(Terms::of_query), reader.vector_of(row)?);
-    let probe = Probe { terms, background: None, vector, fusion: Fusion::Hybrid, exact: false };
+    let probe =
+        Probe { query: text.as_deref().map(Query::new), vector: reader.vector_of(row)?, ..Probe::default() };
 
     let index = reader.user.index.read();
     let [discoveries, reference] = known_ground(&index, policy, now);

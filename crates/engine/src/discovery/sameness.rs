@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use memoryd_index::Terms;
+use memoryd_index::Query;
 use unicode_normalization::UnicodeNormalization;
 
 /// Paraphrases reach this cosine. Texts that share an identifier, and so a subject, need less.
@@ -136,7 +136,7 @@ pub fn is_same_finding(first: &str, second: &str, cosine: Option<f64>) -> bool {
         Some(cosine) => {
             cosine >= if a.identifiers.is_empty() { LEAST_COSINE } else { LEAST_COSINE_WITH_IDENTIFIERS }
         }
-        None => Terms::of_query(first).overlap(&Terms::of_query(second)) >= LEAST_OVERLAP,
+        None => Query::new(first).overlap(&Query::new(second)) >= LEAST_OVERLAP,
     };
     is_near
         && a.identifiers == b.identifiers

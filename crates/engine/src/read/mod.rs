@@ -6,10 +6,12 @@
 mod list;
 mod recall;
 mod related;
+mod rerank;
 mod search;
 mod select;
 mod sessions;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use memoryd_index::Pick;
@@ -20,7 +22,7 @@ pub(crate) use self::select::Selector;
 use crate::Engine;
 use crate::cache::Opened;
 use crate::engine::Core;
-use crate::failure::{blocking, corrupt};
+use crate::failure::{blocking, corrupt, internal};
 use crate::record::Record;
 use crate::users::User;
 use crate::vault::{Parts, Vault};
@@ -150,9 +152,21 @@ impl Engine {
         blocking(move || read(&Reader { core: &core, user: &user })).await
     }
 
+    /// On the caller's own thread, which first hands its other tasks over. That spares two waits for a
+    /// thread to wake, and holds up whatever else the caller's task is doing.
+    pub(crate) async fn read_in_place<T>(
+        &self,
+        user: &User,
+        read: impl FnOnce(&Reader<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let _turn = self.core.reads_in_place.acquire().await;
+        let read = AssertUnwindSafe(|| read(&Reader { core: &self.core, user }));
+        tokio::task::block_in_place(|| catch_unwind(read)).map_err(|_| internal())?
+    }
+
     pub async fn get(&self, user: &UserId, get: Get) -> Result<Found> {
         let shape = Shape::new(&None, get.with_vector);
-        self.read(&self.user(user).await?, move |reader| {
+        self.read_in_place(&*self.user(user).await?, move |reader| {
             let now = reader.core.clock.now();
             let find = || search::find(&reader.user.index.read(), &get.address, now).map(|row| row.pick());
             let memory = reader.consistently(|| find().map(|pick| reader.open(pick, shape)).transpose())?;

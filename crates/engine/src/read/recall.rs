@@ -1,12 +1,16 @@
 //! `recall` and `similar`: the memories of a selection that best match a query, or a stored memory.
 
+use std::sync::Arc;
+
 use memoryd_embed::State;
-use memoryd_index::{Fusion, Index, Probe, SpaceId, Terms, score, unit};
+use memoryd_index::{Index, Pick, Probe, Query, SpaceId, unit, weigh};
 use memoryd_protocol::{Address, Code, Error, Hit, Id, Mode, Recall, Recalled, Result, Similar, UserId};
 use roaring::RoaringBitmap;
 
+use super::rerank::RERANKED;
 use super::{Attempt, REPLY_BYTES, Ranked, Reader, Selector, Shape, search};
 use crate::Engine;
+use crate::failure::blocking;
 use crate::users::User;
 use crate::vault::Parts;
 
@@ -19,13 +23,35 @@ impl Engine {
         }
     }
 
+    /// After a start, the model and the first user's index load side by side.
+    async fn warm_up_beside_loading(&self, user: &UserId) {
+        let is_first = self.core.users.peek(user).is_none() && self.core.embedder.mb_to_load() > 0;
+        if is_first
+            && self.core.home_store().agenda(user).is_some()
+            && self.make_room_for_model().await.is_ok()
+        {
+            let core = Arc::clone(&self.core);
+            let warm_up = blocking(move || {
+                core.embedder.warm_up();
+                Ok(())
+            });
+            warm_up.await.ok();
+        }
+    }
+
     pub async fn recall(&self, user: &UserId, recall: Recall) -> Result<Recalled> {
-        let user = self.user(user).await?;
         let uses_our_model = recall.model.as_deref().is_none_or(|model| model == self.core.embedder.name());
+        let embeds_query = recall.mode() != Mode::Keyword && recall.vector.is_none();
+        let (user, ()) = tokio::join!(self.user(user), async {
+            if embeds_query {
+                self.warm_up_beside_loading(user).await;
+            }
+        });
+        let user = user?;
         if recall.mode() != Mode::Keyword && uses_our_model {
             self.catch_up(&user).await;
         }
-        self.read(&user, move |reader| {
+        self.read_in_place(&user, move |reader| {
             let mut selector = Selector::new(&recall.selection)?;
             let plan = Plan::for_query(reader, &recall, uses_our_model);
             reader.consistently(|| plan.run(reader, &mut selector))
@@ -57,23 +83,29 @@ struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     fn for_query(reader: &Reader<'_>, recall: &'a Recall, uses_our_model: bool) -> Self {
+        let text = recall.text().unwrap_or_default();
         let vector = match (recall.mode(), recall.vector.as_ref().zip(recall.model.clone())) {
             (Mode::Keyword, _) => Ok(None),
             (_, Some((vector, model))) => {
                 let vector = unit(&vector.components());
                 Ok(Some((SpaceId { model, dimensions: vector.len() }, vector)))
             }
-            (_, None) => reader.embed_query(recall.text().unwrap_or_default()),
+            (Mode::Semantic, None) => reader.embed_query(text),
+            (Mode::Hybrid, None) => {
+                let subject = reader.user.index.read().subject_of(text);
+                reader.embed_query(&subject)
+            }
         };
         let notice =
             vector.as_ref().err().map(|reason| format!("answered by keyword only, because {reason}"));
         let is_semantic = recall.mode() == Mode::Semantic && notice.is_none();
+        let by_words =
+            recall.text().filter(|_| uses_our_model || !is_semantic).map(|text| reader.probe_for(text));
         let probe = Probe {
-            terms: recall.text().filter(|_| uses_our_model || !is_semantic).map(Terms::of_query),
-            background: None,
             vector: vector.ok().flatten(),
-            fusion: if is_semantic { Fusion::Semantic } else { Fusion::Hybrid },
+            is_semantic,
             exact: recall.exact == Some(true),
+            ..by_words.unwrap_or_default()
         };
         Self { recall, probe, itself: None, notice }
     }
@@ -83,14 +115,12 @@ impl<'a> Plan<'a> {
         let row = row.ok_or_else(|| Error::new(Code::NotFound, "`id` names no memory"))?;
         let (vector, policy) = (reader.vector_of(&row)?, reader.user.policy());
         let record = reader.fetch(row.pick(), Parts::value_if(policy.indexes_values()))?;
-        let terms =
-            record.searched_text(&policy).filter(|_| vector.is_none()).map(|text| Terms::of_query(&text));
+        let query = record.searched_text(&policy).filter(|_| vector.is_none()).map(|text| Query::new(&text));
         let notice =
             vector.is_none().then(|| "answered by keyword only, because the memory has no vector".into());
-        let fusion = if vector.is_some() { Fusion::Semantic } else { Fusion::Hybrid };
         Ok(Self {
             recall,
-            probe: Probe { terms, background: None, vector, fusion, exact: false },
+            probe: Probe { query, is_semantic: vector.is_some(), vector, ..Probe::default() },
             itself: Some(row.id),
             notice,
         })
@@ -101,6 +131,8 @@ impl<'a> Plan<'a> {
         // Without recency, the order by relevance is final, and the extra candidates could not win.
         let has_recency = recall.weighting.as_ref().is_some_and(|weighting| weighting.recency() > 0.0);
         let wanted = if has_recency { recall.candidates() } else { recall.limit() };
+        let rerank_by = recall.text().filter(|_| recall.rerank == Some(true));
+        let wanted = if rerank_by.is_some() { wanted.max(RERANKED) } else { wanted };
         let (shortlist, unembedded) = selector.select(reader, now, |index, mut slots| {
             slots -= index.table().unsearchable();
             let unembedded = index.unembedded(&slots).len();
@@ -112,16 +144,17 @@ impl<'a> Plan<'a> {
         })?;
 
         let mut ranked = reader.rescore(&self.probe, shortlist, wanted)?;
+        let not_reranked = rerank_by.map(|query| reader.rerank(query, &mut ranked)).transpose()?.flatten();
         if let Some(weighting) = &recall.weighting {
             ranked
                 .iter_mut()
-                .for_each(|hit| hit.score = score(weighting, hit.score, now - hit.candidate.observed_at));
+                .for_each(|hit| weigh(weighting, &mut hit.parts, now - hit.candidate.observed_at));
         }
-        ranked.retain(|hit| recall.min_score.is_none_or(|least| hit.score >= least));
+        ranked.retain(|hit| recall.min_score.is_none_or(|least| hit.score() >= least));
         Ranked::keep_best(&mut ranked, recall.limit());
 
         let (mut hits, mut bytes, shape) = (Vec::new(), 0, Shape::new(&recall.fields, recall.with_vector));
-        for Ranked { candidate, similarity, score } in ranked {
+        for Ranked { candidate, similarity, parts } in ranked {
             let memory = reader.open(candidate.pick, shape)?;
             bytes += memory.wire_size();
             if bytes > REPLY_BYTES {
@@ -130,11 +163,25 @@ impl<'a> Plan<'a> {
                 )
                 .into());
             }
-            hits.push(Hit { memory, score, similarity });
+            let explanation = (recall.explain == Some(true)).then_some(parts);
+            let matched = explanation.map(|_| self.matched_words(reader, candidate.pick)).transpose()?;
+            hits.push(Hit { memory, score: parts.total(), similarity, explanation, matched });
         }
         reader.user.usage.note(hits.iter().map(|hit| hit.memory.id), now);
         let mode = if self.notice.is_some() { Mode::Keyword } else { recall.mode() };
-        Ok(Recalled { hits, unembedded, mode, notice: self.notice.clone() })
+        let notice = self
+            .notice
+            .clone()
+            .into_iter()
+            .chain(not_reranked)
+            .reduce(|both, next| format!("{both}; {next}"));
+        Ok(Recalled { hits, unembedded, mode, notice })
+    }
+
+    fn matched_words(&self, reader: &Reader<'_>, pick: Pick) -> Attempt<Vec<String>> {
+        let policy = reader.user.policy();
+        let terms = reader.fetch(pick, Parts::value_if(policy.indexes_values()))?.terms(&policy);
+        Ok(self.probe.query.as_ref().map(|query| query.found_in(&terms)).unwrap_or_default())
     }
 
     /// Refuses a search by vector alone, or by a caller's vector, that no selected vector could answer.
@@ -146,7 +193,7 @@ impl<'a> Plan<'a> {
         unembedded: u64,
     ) -> Result<()> {
         let by_callers_vector = self.recall.vector.is_some() && self.probe.vector.is_some();
-        if !by_callers_vector && self.probe.fusion != Fusion::Semantic {
+        if !by_callers_vector && !self.probe.is_semantic {
             return Ok(());
         }
         let model = self.recall.model.as_deref().unwrap_or(our_model);

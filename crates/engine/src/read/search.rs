@@ -1,8 +1,8 @@
 //! What every search shares: the query's vector, and exact scores for a short list.
 
 use memoryd_embed::State;
-use memoryd_index::{Candidate, Index, Pick, Probe, Row, SpaceId, cosine, unit};
-use memoryd_protocol::{Address, Millis, Result};
+use memoryd_index::{Candidate, Index, Period, Pick, Probe, Query, Row, SpaceId, cosine, unit};
+use memoryd_protocol::{Address, Explanation, Millis, Result};
 
 use super::{Attempt, Halt, Reader};
 
@@ -10,13 +10,17 @@ use super::{Attempt, Halt, Reader};
 pub struct Ranked {
     pub candidate: Candidate,
     pub similarity: Option<f64>,
-    pub score: f64,
+    pub parts: Explanation,
 }
 
 impl Ranked {
+    pub fn score(&self) -> f64 {
+        self.parts.total()
+    }
+
     /// Best first; of equals, the newer.
     pub fn keep_best(ranked: &mut Vec<Self>, count: usize) {
-        let key = |hit: &Self| (hit.score, hit.similarity, hit.candidate.pick.id);
+        let key = |hit: &Self| (hit.score(), hit.similarity, hit.candidate.pick.id);
         ranked.sort_unstable_by(|a, b| key(b).partial_cmp(&key(a)).unwrap_or(std::cmp::Ordering::Equal));
         ranked.truncate(count);
     }
@@ -32,6 +36,12 @@ pub fn find<'a>(index: &'a Index, address: &Address, now: Millis) -> Option<&'a 
 }
 
 impl Reader<'_> {
+    /// All that a query's text asks for, but its vector.
+    pub fn probe_for(&self, text: &str) -> Probe {
+        let period = Period::named_in(text, self.core.clock.now(), &self.core.time_zone);
+        Probe { query: Some(Query::new(text)), period, ..Probe::default() }
+    }
+
     /// `None` if the user has no vector to compare it with, which spares loading the model.
     /// The error says why there is no model.
     pub fn embed_query(&self, query: &str) -> Result<Option<(SpaceId, Vec<f64>)>, String> {
@@ -73,11 +83,7 @@ impl Reader<'_> {
             let query = probe.vector.as_ref().filter(|_| candidate.has_vectors);
             let similarity =
                 query.map(|(space, query)| self.similarity(candidate.pick, space, query)).transpose()?;
-            ranked.push(Ranked {
-                candidate,
-                similarity,
-                score: probe.fusion.relevance(candidate.words, similarity),
-            });
+            ranked.push(Ranked { candidate, similarity, parts: candidate.explain(similarity) });
         }
         Ranked::keep_best(&mut ranked, wanted);
         Ok(ranked)

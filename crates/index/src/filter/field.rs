@@ -37,7 +37,7 @@ text_enum! {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Field {
     Column(Column),
     /// `meta` or `value`, or a dotted path into one.

@@ -1,15 +1,21 @@
 //! Selections and their `where` filters: parsing and evaluation.
 
+mod facets;
 mod field;
 mod value;
 
 use memoryd_protocol::{Code, Digest, Error, Memory, Name, Raw, Result, Selection, Tier, Token, limits};
+use roaring::RoaringBitmap;
 
+pub(crate) use self::facets::Facets;
 pub use self::field::at_path;
 use self::field::{Field, Found, InRam, Source, Unseen, Whole};
 pub(crate) use self::value::posting;
 use self::value::{Operand, Set, Value};
-use crate::Row;
+use crate::{Selected, Table};
+
+/// In a smaller scope, looking at each row is as quick as using a field's groups.
+const MANY_ROWS: u64 = 1024;
 
 /// A selection whose filter has been parsed.
 #[derive(Debug, Default)]
@@ -70,9 +76,8 @@ impl Filter {
         Ok(Self { root: root.map_err(|error| error.in_field("where"))?, reads_value: parser.reads_value })
     }
 
-    /// `None` if the answer depends on a field that rows do not hold.
-    pub(crate) fn decide(&self, row: &Row, indexed_paths: &[Name]) -> Option<bool> {
-        self.root.evaluate(&InRam(row, indexed_paths))
+    pub(crate) fn sift(&self, table: &Table, scope: RoaringBitmap) -> Selected {
+        self.root.sift(table, scope)
     }
 
     /// Lists of postings, of each of which a match must have one. They only spare looking at the others.
@@ -116,6 +121,41 @@ enum Test {
 impl Node {
     fn negated(self) -> Self {
         Self::Not(Box::new(self))
+    }
+
+    /// The same verdicts as [`Self::evaluate`] gives each row of `scope`.
+    fn sift(&self, table: &Table, mut scope: RoaringBitmap) -> Selected {
+        let decide = |slot| self.evaluate(&InRam(table.row(slot), table.indexed_paths()));
+        let mut undecided = RoaringBitmap::new();
+        let by_groups = match self {
+            _ if scope.len() < MANY_ROWS => None,
+            Self::Test(field, _) => table.facets.sift(table, field, &scope, decide),
+            Self::Not(node) => {
+                let Selected { matches, undecided } = node.sift(table, scope.clone());
+                return Selected { matches: scope - matches - &undecided, undecided };
+            }
+            Self::All(nodes) => {
+                for node in nodes {
+                    let sifted = node.sift(table, scope);
+                    scope = sifted.matches | &sifted.undecided;
+                    undecided |= sifted.undecided;
+                }
+                return Selected { matches: &scope - &undecided, undecided: undecided & scope };
+            }
+            Self::Any(nodes) => {
+                let mut matches = RoaringBitmap::new();
+                for node in nodes {
+                    let sifted = node.sift(table, &scope - &matches);
+                    matches |= sifted.matches;
+                    undecided |= sifted.undecided;
+                }
+                return Selected { undecided: undecided - &matches, matches };
+            }
+        };
+        by_groups.unwrap_or_else(|| {
+            let passes = |&slot: &u32| decide(slot).unwrap_or_else(|| !undecided.insert(slot));
+            Selected { matches: scope.iter().filter(passes).collect(), undecided }
+        })
     }
 
     fn evaluate(&self, source: &impl Source) -> Option<bool> {

@@ -136,6 +136,11 @@ impl FineCodes {
         self.code(piece).iter().map(move |&x| f32::from(x) * step)
     }
 
+    pub fn prefetch(&self, piece: usize) {
+        kernels::prefetch(self.code(piece));
+        kernels::prefetch(&self.steps[piece..=piece]);
+    }
+
     pub fn cosine_bounds(&self, piece: usize, query: &[f32]) -> (f32, f32) {
         let (dot, step) = (kernels::dot(query, self.code(piece)), self.steps[piece]);
         ((dot - ERROR_STEPS) * step, (dot + ERROR_STEPS) * step)

@@ -13,22 +13,37 @@ pub type Row = [u8; BLOCK];
 /// What a row's low four bits, and its high four, add to a vector's sum.
 pub type Tables = [[u8; 16]; 2];
 
-/// A row adds at most 510, so sums of this many rows fit in 16 bits.
-const ROWS_PER_PASS: usize = 128;
+/// No entry of a table is higher, so that a row's two add up within a byte.
+pub const MOST_ENTRY: u8 = 127;
 
-/// Each vector's sum of table entries. `rows` holds whole blocks, with one row for each of `tables`.
-pub fn scan(rows: &[Row], tables: &[Tables]) -> Vec<u32> {
+/// Sums of this many rows fit in 16 bits.
+const ROWS_PER_PASS: usize = 256;
+
+/// Gives `visit` each block's sums of table entries. A block of `rows` has one for each of `tables`.
+pub fn scan(rows: &[Row], tables: &[Tables], visit: impl FnMut(&[u32; BLOCK])) {
     #[cfg(target_arch = "x86_64")]
     if avx2::is_available() {
         // SAFETY: the processor has the features.
-        return scan_with(rows, tables, |rows, tables| unsafe { avx2::pass(rows, tables) });
+        return unsafe { avx2::scan(rows, tables, visit) };
     }
     #[cfg(target_arch = "aarch64")]
     if neon::is_available() {
         // SAFETY: the processor has the feature.
-        return scan_with(rows, tables, |rows, tables| unsafe { neon::pass(rows, tables) });
+        return scan_with(rows, tables, |rows, tables| unsafe { neon::pass(rows, tables) }, visit);
     }
-    scan_with(rows, tables, plain::pass)
+    scan_with(rows, tables, plain::pass, visit);
+}
+
+/// Has the processor start to fetch `data`, where it can be told to.
+pub fn prefetch<T>(data: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    for line in data.chunks(64 / size_of::<T>()) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: it is only a hint, and every x86-64 processor has it.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(line.as_ptr().cast()) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = data;
 }
 
 /// Both have the same length, a multiple of 32.
@@ -46,14 +61,21 @@ pub fn dot(query: &[f32], code: &[i8]) -> f32 {
     plain::dot(query, code)
 }
 
-fn scan_with(rows: &[Row], tables: &[Tables], pass: impl Fn(&[Row], &[Tables]) -> [u16; BLOCK]) -> Vec<u32> {
-    let mut sums = vec![0; rows.len() / tables.len() * BLOCK];
-    for (block, sums) in rows.chunks_exact(tables.len()).zip(sums.as_chunks_mut::<BLOCK>().0) {
+/// Inlined, so that `visit` is compiled with its caller's processor features.
+#[inline(always)]
+fn scan_with(
+    rows: &[Row],
+    tables: &[Tables],
+    pass: impl Fn(&[Row], &[Tables]) -> [u16; BLOCK],
+    mut visit: impl FnMut(&[u32; BLOCK]),
+) {
+    for block in rows.chunks_exact(tables.len()) {
+        let mut sums = [0; BLOCK];
         for (rows, tables) in block.chunks(ROWS_PER_PASS).zip(tables.chunks(ROWS_PER_PASS)) {
             sums.iter_mut().zip(pass(rows, tables)).for_each(|(sum, part)| *sum += u32::from(part));
         }
+        visit(&sums);
     }
-    sums
 }
 
 mod plain {
@@ -86,24 +108,37 @@ mod avx2 {
     }
 
     #[target_feature(enable = "avx2,fma")]
-    pub fn pass(rows: &[Row], tables: &[Tables]) -> [u16; BLOCK] {
-        let (nibble, byte) = (_mm256_set1_epi8(15), _mm256_set1_epi16(255));
-        // A 16-bit lane holds two vectors' bytes, which are summed apart.
-        let (mut even, mut odd) = (_mm256_setzero_si256(), _mm256_setzero_si256());
+    pub fn scan(rows: &[Row], tables: &[Tables], visit: impl FnMut(&[u32; BLOCK])) {
+        super::scan_with(rows, tables, |rows, tables| pass(rows, tables), visit);
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2,fma")]
+    fn pass(rows: &[Row], tables: &[Tables]) -> [u16; BLOCK] {
+        // A 16-bit lane holds two vectors' bytes. Taking the odd ones from the whole leaves the even.
+        let (mut whole, mut odd) = (_mm256_setzero_si256(), _mm256_setzero_si256());
         for (row, tables) in rows.iter().zip(tables) {
             // SAFETY: the sizes match, and any bits are a valid register.
-            let (row, tables) =
+            let (row, [low, high]) =
                 unsafe { (transmute::<Row, __m256i>(*row), transmute::<Tables, [__m128i; 2]>(*tables)) };
-            for (table, bits) in tables.into_iter().zip([row, _mm256_srli_epi16::<4>(row)]) {
-                let entries =
-                    _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(table), _mm256_and_si256(bits, nibble));
-                even = _mm256_add_epi16(even, _mm256_and_si256(entries, byte));
-                odd = _mm256_add_epi16(odd, _mm256_srli_epi16::<8>(entries));
-            }
+            let look_up = |table, bits| {
+                _mm256_shuffle_epi8(
+                    _mm256_broadcastsi128_si256(table),
+                    _mm256_and_si256(bits, _mm256_set1_epi8(15)),
+                )
+            };
+            let entries = _mm256_add_epi8(look_up(low, row), look_up(high, _mm256_srli_epi16::<4>(row)));
+            whole = _mm256_add_epi16(whole, entries);
+            odd = _mm256_add_epi16(odd, _mm256_srli_epi16::<8>(entries));
         }
+        let even = _mm256_sub_epi16(whole, _mm256_slli_epi16::<8>(odd));
+        let (first, second) = (_mm256_unpacklo_epi16(even, odd), _mm256_unpackhi_epi16(even, odd));
+        let in_order = [
+            _mm256_permute2x128_si256::<0x20>(first, second),
+            _mm256_permute2x128_si256::<0x31>(first, second),
+        ];
         // SAFETY: the sizes match, and any bits are valid integers.
-        let halves = unsafe { transmute::<[__m256i; 2], [[u16; 16]; 2]>([even, odd]) };
-        std::array::from_fn(|lane| halves[lane % 2][lane / 2])
+        unsafe { transmute::<[__m256i; 2], [u16; BLOCK]>(in_order) }
     }
 
     #[target_feature(enable = "avx2,fma")]
@@ -199,10 +234,14 @@ mod tests {
         let mut byte = bytes(1);
         for width in WIDTHS {
             let rows: Vec<Row> = (0..3 * width / 8).map(|_| from_fn(|_| byte())).collect();
-            let tables: Vec<Tables> = (0..width / 8).map(|_| from_fn(|_| from_fn(|_| byte()))).collect();
-            assert_eq!(scan(&rows, &tables), scan_with(&rows, &tables, plain::pass));
-            let highest = vec![[[255; 16]; 2]; width / 8];
-            assert_eq!(scan(&rows, &highest), vec![255 * width as u32 / 4; 3 * BLOCK]);
+            let tables: Vec<Tables> = (0..width / 8).map(|_| from_fn(|_| from_fn(|_| byte() / 2))).collect();
+            for tables in [tables, vec![[[MOST_ENTRY; 16]; 2]; width / 8]] {
+                let (mut quick, mut slow) = (Vec::new(), Vec::new());
+                scan(&rows, &tables, |sums| quick.push(*sums));
+                scan_with(&rows, &tables, plain::pass, |sums| slow.push(*sums));
+                assert_eq!((quick.len(), &quick), (3, &slow));
+                assert!(tables[0][0] != [MOST_ENTRY; 16] || slow == [[127 * width as u32 / 4; BLOCK]; 3]);
+            }
         }
     }
 

@@ -5,7 +5,7 @@
 //! `(q − centre)·sign(r) × |r|² / |r|₁`.
 
 use super::codes::FineCodes;
-use super::kernels::{self, BLOCK, Row, Tables};
+use super::kernels::{self, BLOCK, MOST_ENTRY, Row, Tables};
 
 /// In standard deviations: a true neighbour is left behind about once in a thousand times, at worst.
 const CONFIDENCE: f32 = 3.0;
@@ -19,10 +19,17 @@ pub struct SignCodes {
     centred_on: usize,
     /// Blocks of [`BLOCK`] vectors. A block has one row for each eight components.
     rows: Vec<Row>,
-    scales: Vec<f32>,
-    offsets: Vec<f32>,
+    /// By block.
+    factors: Vec<Factors>,
+    pieces: usize,
+}
+
+#[derive(Default)]
+struct Factors {
+    scales: [f32; BLOCK],
+    offsets: [f32; BLOCK],
     /// The standard deviation of the estimate, for a query at distance 1 from the centre.
-    errors: Vec<f32>,
+    errors: [f32; BLOCK],
 }
 
 impl SignCodes {
@@ -30,12 +37,14 @@ impl SignCodes {
     pub fn catch_up(&mut self, fine: &FineCodes) {
         if self.centred_on < SETTLED_CENTRE && fine.len() >= 4 * self.centred_on {
             let mut centre = vec![0.0; fine.width()];
-            for piece in 0..fine.len() {
-                centre.iter_mut().zip(fine.decoded(piece)).for_each(|(sum, x)| *sum += x / fine.len() as f32);
+            let sample = (0..fine.len()).step_by(fine.len().div_ceil(SETTLED_CENTRE));
+            let share = (sample.len() as f32).recip();
+            for piece in sample {
+                centre.iter_mut().zip(fine.decoded(piece)).for_each(|(sum, x)| *sum += x * share);
             }
             *self = Self { centre, centred_on: fine.len(), ..Self::default() };
         }
-        for piece in self.scales.len()..fine.len() {
+        for piece in self.pieces..fine.len() {
             let residual: Vec<f32> =
                 fine.decoded(piece).zip(&self.centre).map(|(x, centre)| x - centre).collect();
             self.push(&residual);
@@ -43,9 +52,10 @@ impl SignCodes {
     }
 
     fn push(&mut self, residual: &[f32]) {
-        let (rows_per_block, lane) = (residual.len() / 8, self.scales.len() % BLOCK);
+        let (rows_per_block, lane) = (residual.len() / 8, self.pieces % BLOCK);
         if lane == 0 {
             self.rows.resize(self.rows.len() + rows_per_block, [0; BLOCK]);
+            self.factors.push(Factors::default());
         }
         let first_row = self.rows.len() - rows_per_block;
         // Eight running sums of each kind, which the compiler turns into vector instructions.
@@ -61,24 +71,52 @@ impl SignCodes {
         }
         let [squares, absolutes, offset] = sums.map(|lanes| lanes.iter().sum::<f32>());
         let (scale, width) = (squares / absolutes.max(f32::MIN_POSITIVE), residual.len() as f32);
-        self.scales.push(scale);
-        self.offsets.push(offset);
-        self.errors.push(((scale * scale * width - squares).max(0.0) / (width - 1.0)).sqrt());
+        let Factors { scales, offsets, errors } = &mut self.factors[self.pieces / BLOCK];
+        (scales[lane], offsets[lane]) = (scale, offset);
+        errors[lane] = ((scale * scale * width - squares).max(0.0) / (width - 1.0)).sqrt();
+        self.pieces += 1;
     }
 
     /// For each piece, a cosine with `query` that it is very unlikely to pass.
-    pub fn cosine_ceilings(&self, query: &[f32]) -> Vec<f32> {
+    pub fn cosine_ceilings(&self, query: &[f32]) -> Ceilings {
         let centred: Vec<f32> = query.iter().zip(&self.centre).map(|(q, centre)| q - centre).collect();
         let base: f32 = query.iter().zip(&self.centre).map(|(q, centre)| q * centre).sum();
         let margin = CONFIDENCE * centred.iter().map(|x| x * x).sum::<f32>().sqrt();
         let (tables, step, lowest) = lookup_tables(&centred);
 
-        let sums = kernels::scan(&self.rows, &tables);
-        let factors = self.scales.iter().zip(&self.offsets).zip(&self.errors);
-        let ceiling = |(sum, ((scale, offset), error)): (u32, ((&f32, &f32), &f32))| {
-            base + offset + scale * (lowest + step * sum as f32) + margin * error
-        };
-        sums.into_iter().zip(factors).map(ceiling).collect()
+        let mut blocks = Vec::with_capacity(self.factors.len());
+        kernels::scan(&self.rows, &tables, |sums| {
+            let Factors { scales, offsets, errors } = &self.factors[blocks.len()];
+            let mut ceilings = [0.0; BLOCK];
+            for lane in 0..BLOCK {
+                let estimate = scales[lane] * (lowest + step * sums[lane] as i32 as f32);
+                ceilings[lane] = base + offsets[lane] + estimate + margin * errors[lane];
+            }
+            // Halving, with a comparison that needs no care for NaN, becomes vector instructions.
+            let mut highs = ceilings;
+            for half in [16, 8, 4, 2, 1] {
+                for lane in 0..half {
+                    highs[lane] =
+                        if highs[lane] > highs[lane + half] { highs[lane] } else { highs[lane + half] };
+                }
+            }
+            blocks.push(Block { ceilings, highest: highs[0] });
+        });
+        Ceilings(blocks)
+    }
+}
+
+pub struct Block {
+    pub ceilings: [f32; BLOCK],
+    pub highest: f32,
+}
+
+pub struct Ceilings(Vec<Block>);
+
+impl Ceilings {
+    /// Each with the number of its first piece. The last may reach past the pieces.
+    pub fn blocks(&self) -> impl Iterator<Item = (usize, &Block)> {
+        (0..).step_by(BLOCK).zip(&self.0)
     }
 }
 
@@ -88,7 +126,7 @@ impl SignCodes {
 fn lookup_tables(query: &[f32]) -> (Vec<Tables>, f32, f32) {
     let reach = |four: &[f32; 4]| four.iter().map(|x| x.abs()).sum::<f32>();
     let fours = query.as_chunks::<4>().0;
-    let step = fours.iter().map(reach).fold(f32::MIN_POSITIVE, f32::max) * 2.0 / 255.0;
+    let step = fours.iter().map(reach).fold(f32::MIN_POSITIVE, f32::max) * 2.0 / f32::from(MOST_ENTRY);
     let table = |four: &[f32; 4]| {
         std::array::from_fn(|signs| {
             let product: f32 =

@@ -1,0 +1,204 @@
+//! BERT (Devlin et al., 2019) from safetensors, for models without an ONNX file. rten does the arithmetic.
+
+use std::path::Path;
+
+use rten_gemm::{BiasVector, GemmExecutor, GemmInputA, GemmInputB, GemmOptions, PackedBMatrix};
+use rten_simd::{SimdOp, SimdUnaryOp};
+use rten_tensor::prelude::*;
+use rten_tensor::{Matrix, NdTensorView};
+use rten_vecmath::{Gelu, Normalize, NormalizeOptions, Softmax, Sum, SumSquareSub};
+
+use super::weights::Weights;
+use super::{Input, failed};
+use crate::{Error, files};
+
+#[derive(serde::Deserialize)]
+struct Config {
+    model_type: String,
+    hidden_act: String,
+    hidden_size: usize,
+    num_attention_heads: usize,
+    num_hidden_layers: usize,
+    intermediate_size: usize,
+    layer_norm_eps: f32,
+}
+
+fn rows_of(floats: &[f32], width: usize) -> Matrix<'_> {
+    NdTensorView::from_data([floats.len() / width, width], floats)
+}
+
+fn multiply(
+    left: Matrix<'_>,
+    right: GemmInputB<'_, f32>,
+    alpha: f32,
+    bias: Option<&[f32]>,
+) -> Result<Vec<f32>, Error> {
+    let mut product = vec![0.0; left.size(0) * right.cols()];
+    let options = GemmOptions { alpha, bias: bias.map(BiasVector::Row), ..GemmOptions::default() };
+    GemmExecutor::<f32>::new()
+        .gemm(&mut product, GemmInputA::Unpacked(left), right, options)
+        .map_err(failed)?;
+    Ok(product)
+}
+
+struct Linear {
+    inputs: usize,
+    weights: PackedBMatrix<f32>,
+    bias: Vec<f32>,
+}
+
+impl Linear {
+    fn read(file: &Weights, name: &str, inputs: usize, outputs: usize) -> Result<Self, Error> {
+        let weights = file.read(&format!("{name}.weight"), inputs, Some(0..outputs))?;
+        let weights = GemmExecutor::<f32>::new().prepack_b(rows_of(&weights, inputs).transposed());
+        Ok(Self { inputs, weights, bias: file.read(&format!("{name}.bias"), outputs, Some(0..1))? })
+    }
+
+    fn apply(&self, states: &[f32]) -> Result<Vec<f32>, Error> {
+        multiply(rows_of(states, self.inputs), GemmInputB::Packed(&self.weights), 1.0, Some(&self.bias))
+    }
+}
+
+struct Norm {
+    scale: Vec<f32>,
+    bias: Vec<f32>,
+    epsilon: f32,
+}
+
+impl Norm {
+    fn read(file: &Weights, name: &str, config: &Config) -> Result<Self, Error> {
+        let read = |part| file.read(&format!("{name}.LayerNorm.{part}"), config.hidden_size, Some(0..1));
+        Ok(Self { scale: read("weight")?, bias: read("bias")?, epsilon: config.layer_norm_eps })
+    }
+
+    fn add_and_apply(&self, states: &mut [f32], added: &[f32]) {
+        states.iter_mut().zip(added).for_each(|(state, added)| *state += added);
+        let width = self.scale.len();
+        for token in states.chunks_exact_mut(width) {
+            let mean = Sum::new(token).dispatch() / width as f32;
+            let variance = SumSquareSub::new(token, mean).dispatch() / width as f32;
+            let options = NormalizeOptions {
+                pre_scale_bias: mean,
+                scale: (variance + self.epsilon).sqrt().recip(),
+                element_scale: Some(&self.scale),
+                bias: 0.0,
+                element_bias: Some(&self.bias),
+            };
+            Normalize::new_mut(token, options).dispatch();
+        }
+    }
+}
+
+struct Layer {
+    /// Queries, keys and values.
+    attention: [Linear; 3],
+    mix: Linear,
+    after_attention: Norm,
+    widen: Linear,
+    narrow: Linear,
+    last: Norm,
+}
+
+impl Layer {
+    fn read(file: &Weights, number: usize, config: &Config) -> Result<Self, Error> {
+        let (width, wide, name) =
+            (config.hidden_size, config.intermediate_size, |part| format!("encoder.layer.{number}.{part}"));
+        let square = |part| Linear::read(file, &name(part), width, width);
+        Ok(Self {
+            attention: [
+                square("attention.self.query")?,
+                square("attention.self.key")?,
+                square("attention.self.value")?,
+            ],
+            mix: square("attention.output.dense")?,
+            after_attention: Norm::read(file, &name("attention.output"), config)?,
+            widen: Linear::read(file, &name("intermediate.dense"), width, wide)?,
+            narrow: Linear::read(file, &name("output.dense"), wide, width)?,
+            last: Norm::read(file, &name("output"), config)?,
+        })
+    }
+
+    fn attend(&self, states: &[f32], heads: usize) -> Result<Vec<f32>, Error> {
+        let (width, mut attended) = (self.mix.inputs, vec![0.0; states.len()]);
+        let [queries, keys, values] = self.attention.each_ref().map(|linear| linear.apply(states));
+        let (projected, tokens, size) = ([queries?, keys?, values?], states.len() / width, width / heads);
+        for head in (0..heads).map(|head| head * size..(head + 1) * size) {
+            let [queries, keys, values] =
+                projected.each_ref().map(|all| rows_of(all, width).slice((.., head.clone())));
+            let scale = (size as f32).sqrt().recip();
+            let mut shares = multiply(queries, GemmInputB::Unpacked(keys.transposed()), scale, None)?;
+            shares.chunks_exact_mut(tokens).for_each(|row| _ = Softmax::new_mut(row).dispatch());
+            let mixed = multiply(rows_of(&shares, tokens), GemmInputB::Unpacked(values), 1.0, None)?;
+            for (token, mixed) in attended.chunks_exact_mut(width).zip(mixed.chunks_exact(size)) {
+                token[head.clone()].copy_from_slice(mixed);
+            }
+        }
+        self.mix.apply(&attended)
+    }
+
+    fn apply(&self, states: &mut [f32], heads: usize) -> Result<(), Error> {
+        let attended = self.attend(states, heads)?;
+        self.after_attention.add_and_apply(states, &attended);
+        let mut wide = self.widen.apply(states)?;
+        Gelu {}.map_mut(&mut wide);
+        self.last.add_and_apply(states, &self.narrow.apply(&wide)?);
+        Ok(())
+    }
+}
+
+pub struct Bert {
+    file: Weights,
+    config: Config,
+    first: Norm,
+    layers: Vec<Layer>,
+    /// A cross-encoder's pooler and classifier.
+    head: Option<[Linear; 2]>,
+}
+
+impl Bert {
+    pub fn load(folder: &Path) -> Result<Self, Error> {
+        let unsupported = |problem| {
+            Error(format!("from safetensors only BERT models run, and others need an ONNX file ({problem})"))
+        };
+        let config: Config =
+            files::read_json(&folder.join(files::CONFIG)).map_err(|error| unsupported(error.0))?;
+        let width = config.hidden_size;
+        let has_sizes =
+            width > 0 && config.intermediate_size > 0 && width.is_multiple_of(config.num_attention_heads);
+        if config.model_type != "bert" || config.hidden_act != "gelu" || !has_sizes {
+            return Err(unsupported(format!("this is {} with {}", config.model_type, config.hidden_act)));
+        }
+        let file = Weights::open(&folder.join(files::SAFETENSORS))?;
+        let read_head = || {
+            Ok([
+                Linear::read(&file, "pooler.dense", width, width)?,
+                Linear::read(&file, "classifier", width, 1)?,
+            ])
+        };
+        Ok(Self {
+            first: Norm::read(&file, "embeddings", &config)?,
+            layers: (0..config.num_hidden_layers)
+                .map(|number| Layer::read(&file, number, &config))
+                .collect::<Result<_, _>>()?,
+            head: file.has("classifier.weight").then(read_head).transpose()?,
+            file,
+            config,
+        })
+    }
+
+    pub fn run(&self, &Input { tokens, second_part }: &Input<'_>) -> Result<Vec<f32>, Error> {
+        let width = self.config.hidden_size;
+        let read =
+            |table, rows| self.file.read(&format!("embeddings.{table}_embeddings.weight"), width, Some(rows));
+        let (mut states, mut words) = (read("position", 0..tokens.len())?, Vec::new());
+        for (position, &token) in tokens.iter().enumerate() {
+            let (token, part) = (token as usize, usize::from(position >= second_part));
+            let (word, part) = (read("word", token..token + 1)?, read("token_type", part..part + 1)?);
+            words.extend(word.iter().zip(part).map(|(word, part)| word + part));
+        }
+        self.first.add_and_apply(&mut states, &words);
+        self.layers.iter().try_for_each(|layer| layer.apply(&mut states, self.config.num_attention_heads))?;
+        let Some([pooler, classifier]) = &self.head else { return Ok(states) };
+        classifier.apply(&pooler.apply(&states[..width])?.into_iter().map(f32::tanh).collect::<Vec<_>>())
+    }
+}

@@ -1,0 +1,62 @@
+//! A safetensors file, read a part at a time, so that a large vocabulary can stay on disk.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use safetensors::Dtype;
+use safetensors::tensor::{Metadata, TensorInfo};
+
+use crate::{Error, files};
+
+const MOST_HEADER_BYTES: u64 = 16 << 20;
+
+pub struct Weights {
+    file: File,
+    path: PathBuf,
+    tensors: Metadata,
+    data_start: u64,
+}
+
+impl Weights {
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let open = || -> std::io::Result<Self> {
+            let (file, mut length) = (File::open(path)?, [0; 8]);
+            file.read_exact_at(&mut length, 0)?;
+            let mut header = vec![0; u64::from_le_bytes(length).min(MOST_HEADER_BYTES) as usize];
+            file.read_exact_at(&mut header, 8)?;
+            let (tensors, data_start): (Metadata, _) =
+                (serde_json::from_slice(&header)?, 8 + header.len() as u64);
+            if file.metadata()?.len() - data_start != tensors.data_len() as u64 {
+                return Err(std::io::ErrorKind::UnexpectedEof.into());
+            }
+            Ok(Self { file, path: path.into(), tensors, data_start })
+        };
+        open().map_err(|error| files::at(path, format_args!("it is not a whole safetensors file ({error})")))
+    }
+
+    /// A model with a head has the encoder's tensors under `bert.`.
+    fn find(&self, name: &str) -> Option<&TensorInfo> {
+        self.tensors.info(name).or_else(|| self.tensors.info(&format!("bert.{name}")))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.find(name).is_some()
+    }
+
+    /// Some rows of a tensor whose rows have `width` floats; all of them without `rows`.
+    pub fn read(&self, name: &str, width: usize, rows: Option<Range<usize>>) -> Result<Vec<f32>, Error> {
+        let unfit = || {
+            files::at(&self.path, format_args!("{name} is missing, of another size, or not 32-bit floats"))
+        };
+        let fits = |tensor: &&TensorInfo| tensor.dtype == Dtype::F32 && tensor.shape.last() == Some(&width);
+        let (start, end) = self.find(name).filter(fits).ok_or_else(unfit)?.data_offsets;
+        let part =
+            rows.map_or(start..end, |rows| start + 4 * width * rows.start..start + 4 * width * rows.end);
+        let mut bytes = vec![0; Some(part.len()).filter(|_| part.end <= end).ok_or_else(unfit)?];
+        let read = self.file.read_exact_at(&mut bytes, self.data_start + part.start as u64);
+        read.map_err(|error| files::at(&self.path, error))?;
+        Ok(bytes.as_chunks().0.iter().map(|float| f32::from_le_bytes(*float)).collect())
+    }
+}

@@ -1,0 +1,75 @@
+//! Embeds with a sentence model that runs in process.
+
+use crate::local::LocalModel;
+use crate::network::{Input, Lane, Transformer, failed};
+use crate::{Embedder, Error, Pieces, Prefixes, Source, State, at_unit_length};
+
+/// With its two markers, a piece has the 128 tokens that small sentence models are trained on.
+const PIECE_TOKENS: usize = 126;
+/// A sentence cut by one piece's end is whole in the next.
+const OVERLAP_TOKENS: usize = 30;
+const PREFIX_TOKENS: usize = 64;
+/// An output of fewer numbers for each token is a classifier's.
+const LEAST_DIMENSIONS: usize = 8;
+
+pub struct LocalEmbedder {
+    name: String,
+    model: LocalModel,
+    prefixes: Prefixes,
+}
+
+impl LocalEmbedder {
+    pub fn start(source: Source, prefixes: Prefixes) -> Result<Self, Error> {
+        Ok(Self { name: prefixes.qualify(&source.name()?), model: LocalModel::start(source), prefixes })
+    }
+}
+
+fn embed(model: &Transformer, prefix: &str, piece: &[u32], lane: Lane) -> Result<Vec<f32>, Error> {
+    let [first, last] = model.markers;
+    let tokens = [&[first], &*model.opening(prefix, PREFIX_TOKENS)?, piece, &[last]].concat();
+    let states = model.run(&Input { tokens: &tokens, second_part: tokens.len() }, lane)?;
+    let mut sum = vec![0.0; states.len() / tokens.len()];
+    if sum.len() < LEAST_DIMENSIONS {
+        return Err(failed("it is not an embedding model"));
+    }
+    for token in states.chunks_exact(sum.len()).take(if model.pools_first { 1 } else { tokens.len() }) {
+        sum.iter_mut().zip(token).for_each(|(total, component)| *total += component);
+    }
+    at_unit_length(&sum).ok_or_else(|| failed("its vector has no direction"))
+}
+
+impl Embedder for LocalEmbedder {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn state(&self) -> State {
+        self.model.state()
+    }
+
+    fn mb_to_load(&self) -> u64 {
+        self.model.mb_to_load()
+    }
+
+    fn warm_up(&self) {
+        self.model.get().ok();
+    }
+
+    fn embed_query(&self, query: &str) -> Result<Vec<f32>, Error> {
+        let model = self.model.get()?;
+        embed(model, &self.prefixes.query, &model.opening(query, PIECE_TOKENS)?, Lane::Request)
+    }
+
+    fn embed_documents<'a>(&'a self, texts: &'a [&'a str]) -> Result<Pieces<'a>, Error> {
+        let model = self.model.get()?;
+        let texts = texts.iter().map(|text| model.tokens(text)).collect::<Result<Vec<_>, _>>()?;
+        Ok(Box::new(texts.into_iter().enumerate().flat_map(move |(position, tokens)| {
+            let starts = (0..tokens.len().saturating_sub(OVERLAP_TOKENS).max(1))
+                .step_by(PIECE_TOKENS - OVERLAP_TOKENS);
+            starts.map(move |start| {
+                let piece = &tokens[start..tokens.len().min(start + PIECE_TOKENS)];
+                Ok((position, Some(embed(model, &self.prefixes.document, piece, Lane::Background)?)))
+            })
+        })))
+    }
+}

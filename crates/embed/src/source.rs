@@ -1,0 +1,41 @@
+//! Where a model that runs in process comes from.
+
+use std::path::PathBuf;
+
+use crate::hub::Repository;
+use crate::{Error, files};
+
+pub const DEFAULT_MODEL: &str = "Xenova/all-MiniLM-L6-v2";
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Hub(Repository),
+    Folder(PathBuf),
+}
+
+impl Source {
+    /// `OWNER/NAME` on Hugging Face, perhaps with `@REVISION`.
+    pub fn on_hub(name: &str) -> Result<Self, Error> {
+        Repository::parse(name).map(Self::Hub)
+    }
+
+    /// A folder's name goes with its weights, so that new weights in the same place are a new model.
+    pub(crate) fn name(&self) -> Result<String, Error> {
+        match self {
+            Self::Hub(repository) => Ok(repository.to_string()),
+            Self::Folder(folder) => {
+                let weights = files::weights_in(folder)?;
+                let fingerprint = files::fingerprint(&weights).map_err(|error| files::at(&weights, error))?;
+                Ok(format!("local/{fingerprint}"))
+            }
+        }
+    }
+
+    /// `None` until it is downloaded.
+    pub(crate) fn folder(&self) -> Option<PathBuf> {
+        match self {
+            Self::Hub(repository) => repository.cached(),
+            Self::Folder(folder) => Some(folder.clone()),
+        }
+    }
+}

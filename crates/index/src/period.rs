@@ -1,0 +1,183 @@
+//! The days that a query names, such as "last week" or "in May 2023".
+
+use std::ops::Range;
+
+use jiff::civil::{Date, Weekday};
+use jiff::fmt::strtime;
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp, ToSpan};
+use memoryd_protocol::Millis;
+
+const DAY_MS: f32 = 86_400_000.0;
+/// People tell of things after they happen, so nearness fades slowly after a period and fast before it.
+const HALF_LIFE_DAYS_AFTER: f32 = 7.0;
+const HALF_LIFE_DAYS_BEFORE: f32 = 1.0;
+/// A date without a year stands for that date in each of this many years.
+const YEARS_BACK: i16 = 20;
+/// Dates are looked for among this many words, and this many are taken.
+const MOST_WORDS: usize = 128;
+const MOST_DATES: usize = 4;
+
+/// One stretch of time or more.
+#[derive(Debug)]
+pub struct Period(pub(crate) Vec<Range<Millis>>);
+
+#[derive(Clone, Copy)]
+enum Unit {
+    Day,
+    Week,
+    Month,
+    Year,
+}
+
+impl Unit {
+    fn named(word: &str) -> Option<Self> {
+        match word.strip_suffix('s').unwrap_or(word) {
+            "day" | "night" | "morning" | "afternoon" | "evening" => Some(Self::Day),
+            "week" | "weekend" => Some(Self::Week),
+            "month" => Some(Self::Month),
+            "year" => Some(Self::Year),
+            _ => None,
+        }
+    }
+
+    fn times(self, count: i16) -> Span {
+        match self {
+            Self::Day => count.days(),
+            Self::Week => count.weeks(),
+            Self::Month => count.months(),
+            Self::Year => count.years(),
+        }
+    }
+
+    /// The one that `day` is in. Weeks start on Monday.
+    fn around(self, day: Date) -> Range<Date> {
+        let start = match self {
+            Self::Day => day,
+            Self::Week => day.saturating_sub(day.weekday().to_monday_zero_offset().days()),
+            Self::Month => day.first_of_month(),
+            Self::Year => day.first_of_year(),
+        };
+        start..start.saturating_add(self.times(1))
+    }
+
+    fn back(self, count: i16, today: Date) -> Range<Date> {
+        self.around(today.saturating_sub(self.times(count)))
+    }
+}
+
+fn count(word: &str) -> Option<i16> {
+    let spelt = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"];
+    let spelt = (1..).zip(spelt).find(|(_, name)| *name == word || word == "a").map(|(count, _)| count);
+    spelt.or(word.parse().ok()).filter(|count| (1..1000).contains(count))
+}
+
+/// A month's or a weekday's name, in full or in three letters.
+fn read_name(word: &str, formats: [&str; 2]) -> Option<strtime::BrokenDownTime> {
+    formats.into_iter().find_map(|format| strtime::parse(format, word).ok())
+}
+
+fn month(word: &str) -> Option<i8> {
+    let could_be =
+        word.starts_with(['j', 'f', 'm', 'a', 's', 'o', 'n', 'd']) && (3..=9).contains(&word.len());
+    read_name(Some(word).filter(|_| could_be)?, ["%B", "%b"])?.month()
+}
+
+fn weekday(word: &str) -> Option<Weekday> {
+    read_name(word, ["%A", "%a"])?.weekday()
+}
+
+fn day_of_month(word: &str) -> Option<i8> {
+    let number = ["st", "nd", "rd", "th"].into_iter().find_map(|ending| word.strip_suffix(ending));
+    number.unwrap_or(word).parse().ok().filter(|day| (1..=31).contains(day))
+}
+
+fn year(word: &str) -> Option<i16> {
+    word.parse().ok().filter(|year| (1970..2200).contains(year))
+}
+
+/// The days that the words from `at` name by the calendar, and how many words do so.
+fn calendar(words: &[&str], at: usize, today: Date) -> Option<(Vec<Range<Date>>, usize)> {
+    let word =
+        |offset: isize| at.checked_add_signed(offset).and_then(|at| words.get(at)).map_or("", |word| word);
+    if let Some(year) = year(word(0)) {
+        // As in 2023-05-08, 2023-05, or 2023 alone.
+        let numbers =
+            [1, 2].map(|offset| word(offset).parse::<i8>().ok().filter(|_| word(offset).len() == 2));
+        let (unit, month, day) = match numbers {
+            [Some(month), Some(day)] => (Unit::Day, month, day),
+            [Some(month), None] => (Unit::Month, month, 1),
+            _ => (Unit::Year, 1, 1),
+        };
+        return Some((vec![unit.around(Date::new(year, month, day).ok()?)], 1));
+    }
+    let month = month(word(0))?;
+    let day_after = day_of_month(word(1));
+    let day = day_after.or(day_of_month(word(if word(-1) == "of" { -2 } else { -1 })));
+    let year_at = 1 + isize::from(day_after.is_some() || word(1) == "of");
+    let year = year(word(year_at));
+    // Otherwise "may", "march" and "Jan" are something else.
+    if day.is_none()
+        && year.is_none()
+        && !matches!(word(-1), "in" | "of" | "during" | "last" | "this" | "early" | "late")
+    {
+        return None;
+    }
+    let years = year.map_or(today.year() - YEARS_BACK..=today.year(), |year| year..=year);
+    let dates = years.rev().filter_map(|year| Date::new(year, month, day.unwrap_or(1)).ok());
+    let days = dates.map(|date| if day.is_some() { Unit::Day } else { Unit::Month }.around(date));
+    Some((days.collect(), if year.is_some() { year_at as usize + 1 } else { 1 }))
+}
+
+/// The days that the first of `words` name, counting from today.
+fn relative(words: &[&str], today: Date) -> Option<Range<Date>> {
+    let so_far = |unit: Unit, count| today.saturating_sub(unit.times(count))..Unit::Day.around(today).end;
+    match words {
+        ["today" | "tonight", ..] => Some(Unit::Day.around(today)),
+        ["yesterday", ..] => Some(Unit::Day.back(1, today)),
+        [number, unit, "ago", ..] => Some(Unit::named(unit)?.back(count(number)?, today)),
+        ["last" | "past", number, unit, ..] if count(number).is_some() => {
+            Some(so_far(Unit::named(unit)?, count(number)?))
+        }
+        ["past", unit, ..] => Some(so_far(Unit::named(unit)?, 1)),
+        ["this", unit, ..] => Some(Unit::named(unit)?.around(today)),
+        ["last", unit, ..] if Unit::named(unit).is_some() => Some(Unit::named(unit)?.back(1, today)),
+        ["last" | "on", day, ..] => Some(Unit::Day.around(today.nth_weekday(-1, weekday(day)?).ok()?)),
+        _ => None,
+    }
+}
+
+impl Period {
+    /// A date of the calendar comes first, since "last week" beside one counts from that date.
+    pub fn named_in(query: &str, now: Millis, zone: &TimeZone) -> Option<Self> {
+        let (query, today) =
+            (query.to_lowercase(), zone.to_datetime(Timestamp::from_millisecond(now).ok()?).date());
+        let words = query.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        let words: Vec<&str> = words.take(MOST_WORDS).collect();
+        let (mut dates, mut at) = (Vec::new(), 0);
+        while at < words.len() && dates.len() < MOST_DATES {
+            let (days, taken) = calendar(&words, at, today).unzip();
+            dates.extend(days);
+            at += taken.unwrap_or(1);
+        }
+        if dates.is_empty() {
+            dates.push(
+                (0..words.len()).filter_map(|at| relative(&words[at..], today)).take(MOST_DATES).collect(),
+            );
+        }
+        let midnight = |day: Date| Some(zone.to_timestamp(day.into()).ok()?.as_millisecond());
+        let spans =
+            dates.into_iter().flatten().filter_map(|days| Some(midnight(days.start)?..midnight(days.end)?));
+        Some(Self(spans.collect())).filter(|period| !period.0.is_empty())
+    }
+
+    /// 1 within the period, and towards 0 away from it.
+    pub(crate) fn nearness(&self, time: Millis) -> f32 {
+        let half_lives = |span: &Range<Millis>| {
+            let [early, late] = [span.start - time, time - span.end].map(|ms| ms.max(0) as f32 / DAY_MS);
+            early / HALF_LIFE_DAYS_BEFORE + late / HALF_LIFE_DAYS_AFTER
+        };
+        let nearest = self.0.iter().map(half_lives).fold(f32::MAX, f32::min);
+        if nearest < 5.0 { (-nearest).exp2() } else { 0.0 }
+    }
+}

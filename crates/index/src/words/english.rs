@@ -1,0 +1,74 @@
+//! What the keyword index knows of English. Other languages are matched by their words as written.
+
+use compact_str::{CompactString, ToCompactString};
+use rust_stemmers::{Algorithm, Stemmer};
+
+/// `word` is folded.
+pub fn stem(word: &str) -> CompactString {
+    Stemmer::create(Algorithm::English).stem(regular(word)).to_compact_string()
+}
+
+/// The forms that no rule of endings leads back from. Those that are also other words, as `left`, stay.
+#[rustfmt::skip]
+fn regular(word: &str) -> &str {
+    match word {
+        "ate" | "eaten" => "eat", "became" => "become", "began" | "begun" => "begin", "bought" => "buy",
+        "broke" | "broken" => "break", "brought" => "bring", "built" => "build", "came" => "come",
+        "caught" => "catch", "chose" | "chosen" => "choose", "dealt" => "deal", "drank" | "drunk" => "drink",
+        "drew" | "drawn" => "draw", "drove" | "driven" => "drive", "fed" => "feed", "felt" => "feel",
+        "fell" | "fallen" => "fall", "flew" | "flown" => "fly", "forgot" | "forgotten" => "forget",
+        "fought" => "fight", "found" => "find", "froze" | "frozen" => "freeze", "gave" | "given" => "give",
+        "got" | "gotten" => "get", "grew" | "grown" => "grow", "heard" => "hear", "held" => "hold",
+        "hid" | "hidden" => "hide", "hung" => "hang", "kept" => "keep", "knew" | "known" => "know",
+        "learnt" => "learn", "led" => "lead", "lent" => "lend", "lost" => "lose", "made" => "make",
+        "meant" => "mean", "met" => "meet", "paid" => "pay", "ran" => "run", "rode" | "ridden" => "ride",
+        "said" => "say", "sang" | "sung" => "sing", "sat" => "sit", "saw" | "seen" => "see", "sent" => "send",
+        "shot" => "shoot", "shown" => "show", "slept" => "sleep", "sold" => "sell", "spent" => "spend",
+        "spoke" | "spoken" => "speak", "stole" | "stolen" => "steal", "stood" => "stand",
+        "swam" | "swum" => "swim", "taught" => "teach", "thought" => "think", "threw" | "thrown" => "throw",
+        "told" => "tell", "took" | "taken" => "take", "understood" => "understand",
+        "went" | "gone" | "goes" => "go", "woke" | "woken" => "wake", "won" => "win",
+        "wore" | "worn" => "wear", "wrote" | "written" => "write",
+        "children" => "child", "feet" => "foot", "men" => "man", "mice" => "mouse", "teeth" => "tooth",
+        "women" => "woman",
+        _ => word,
+    }
+}
+
+/// Words of grammar, with the pieces that an apostrophe leaves.
+#[rustfmt::skip]
+pub fn is_common(word: &str) -> bool {
+    matches!(word,
+        "a" | "an" | "the" | "this" | "that" | "these" | "those" | "some" | "any" | "such"
+        | "i" | "me" | "my" | "we" | "us" | "our" | "you" | "your" | "he" | "him" | "his" | "she" | "her"
+        | "it" | "its" | "they" | "them" | "their" | "there"
+        | "what" | "which" | "who" | "whom" | "whose" | "when" | "where" | "why" | "how"
+        | "am" | "is" | "are" | "was" | "were" | "be" | "been" | "being" | "do" | "does" | "did"
+        | "has" | "have" | "had" | "will" | "would" | "can" | "could" | "shall" | "should" | "might"
+        | "and" | "or" | "but" | "if" | "so" | "as" | "than" | "then" | "too" | "very" | "just"
+        | "of" | "in" | "on" | "at" | "to" | "for" | "from" | "by" | "with" | "about" | "into"
+        | "s" | "t" | "d" | "m" | "ll" | "re" | "ve")
+}
+
+/// Words with which a text says when something happened.
+#[rustfmt::skip]
+pub fn tells_time(word: &str) -> bool {
+    matches!(word,
+        "yesterday" | "today" | "tonight" | "tomorrow" | "ago" | "last" | "next" | "recently" | "since"
+        | "weekend" | "week" | "weeks" | "month" | "months" | "year" | "years"
+        | "monday" | "tuesday" | "wednesday" | "thursday" | "friday" | "saturday" | "sunday"
+        | "january" | "february" | "march" | "april" | "june" | "july" | "august" | "september"
+        | "october" | "november" | "december")
+        || (word.len() == 4 && word.parse().is_ok_and(|year: u16| (1900..2100).contains(&year)))
+}
+
+/// Whether a query of these words asks for a time.
+pub fn asks_when(words: &[&str]) -> bool {
+    matches!(
+        words,
+        ["when", ..]
+            | ["since", "when", ..]
+            | ["how", "long", ..]
+            | ["what" | "which", "year" | "month" | "day" | "date", ..]
+    ) || matches!(words, ["in" | "on", "what" | "which", "year" | "month" | "day" | "date", ..])
+}
