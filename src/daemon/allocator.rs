@@ -11,6 +11,8 @@ pub fn tune() {
         libc::mallopt(libc::M_ARENA_MAX, 2);
         // Setting it stops it from creeping up, after which large buffers would stay in the heap.
         libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+        // With less, a search would give its scratch space back and fault it in again each time.
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
     }
 }
 

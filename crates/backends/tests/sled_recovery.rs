@@ -69,6 +69,32 @@ fn the_journal_alone_brings_back_every_commit() {
 }
 
 #[test]
+fn values_that_sled_points_to_and_the_disk_never_got_come_back_from_the_journal() {
+    let (live, crashed) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let backend = Choice::Sled.open(live.path()).unwrap();
+    fill(&*backend);
+    // Enough keys for sled to write out its buffers by itself.
+    let keys: Vec<_> = (0..60_000).map(|n| Bytes::from(format!("x{n}"))).collect();
+    let records = keys.iter().map(|key| (key.clone(), Some(key.clone()))).collect();
+    backend.commit(backend.head().unwrap(), &Batch { id: 99, records, ..Batch::default() }).unwrap();
+    copy(live.path(), crashed.path());
+    assert!(crashed.path().join("sled/db").metadata().unwrap().len() > 1 << 20);
+    edit(&crashed.path().join("sled/values"), |bytes| bytes.truncate(700));
+    assert_whole(crashed.path());
+    let found = Choice::Sled.open(crashed.path()).unwrap().get_many(&keys).unwrap();
+    assert!(found.into_iter().flatten().eq(keys));
+}
+
+#[test]
+fn a_damaged_value_is_corrupt_and_spares_the_others() {
+    let folder = closed();
+    edit(&folder.path().join("sled/values"), |bytes| bytes[10] ^= 1);
+    let backend = Choice::Sled.open(folder.path()).unwrap();
+    assert!(matches!(backend.get_many(&[Bytes::from([1])]), Err(Error::Corrupt(_))));
+    assert_eq!(backend.get_many(&[Bytes::from([2])]).unwrap(), [Some(value(2))]);
+}
+
+#[test]
 fn a_keyring_that_was_committed_but_not_yet_renamed_takes_its_place() {
     let folder = crashed();
     let keyring = folder.path().join("keyring");
@@ -114,7 +140,7 @@ fn a_cut_or_missing_file_is_corrupt_rather_than_an_empty_store() {
     edit(&cut.path().join("sled/db"), |bytes| bytes.truncate(10_000));
     assert_corrupt(cut.path());
 
-    for name in ["sled/db", "head"] {
+    for name in ["sled/db", "sled/values", "head"] {
         let folder = closed();
         fs::remove_file(folder.path().join(name)).unwrap();
         assert_corrupt(folder.path());
@@ -150,7 +176,13 @@ fn the_file_shrinks_once_most_of_its_records_are_gone() {
         let batch = Batch { id: (1000 + id).into(), records: records.collect(), ..Batch::default() };
         assert_eq!(backend.commit(backend.head().unwrap(), &batch).unwrap(), Outcome::Committed);
     };
-    let file_mb = || folder.path().join("sled/db").metadata().unwrap().len() >> 20;
+    let file_mb = || {
+        ["db", "values"]
+            .map(|name| folder.path().join("sled").join(name).metadata().unwrap().len())
+            .iter()
+            .sum::<u64>()
+            >> 20
+    };
     commit(0, 0..100_000, Some(1000));
     assert!(file_mb() > 100);
     commit(1, 0..99_000, None);

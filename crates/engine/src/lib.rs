@@ -33,3 +33,4 @@ pub use config::{Config, Retention};
 pub use engine::{Caller, Engine, READS_IN_PLACE, Setup, StoreSetup};
 pub use watch::Watcher;
 pub use write::{Prepared, Write};
+pub use writer::Manner;

@@ -121,7 +121,13 @@ impl Vault<'_> {
     }
 
     pub fn seal(&self, shelf: Shelf, name: Id, plain: &[u8]) -> Bytes {
-        Bytes::from(self.keys.seal(&self.key(shelf, name), plain, self.compression).into_bytes())
+        // Vectors do not shrink enough to be kept compressed, and trying costs more than sealing them.
+        let level = if shelf == Shelf::Vectors { 0 } else { self.compression.level };
+        Bytes::from(
+            self.keys
+                .seal(&self.key(shelf, name), plain, Compression { level, ..self.compression })
+                .into_bytes(),
+        )
     }
 
     pub fn unseal(&self, shelf: Shelf, name: Id, sealed: &[u8]) -> Result<Vec<u8>> {

@@ -234,7 +234,7 @@ impl Engine {
     /// The caller holds the user's writes still.
     async fn repair(&self, user: &Arc<User>, faults: &Faults) -> Result<()> {
         let remedies: Vec<Remedy> = faults.iter().map(|(.., remedy)| *remedy).collect();
-        for (position, writer) in self.writers.iter().enumerate() {
+        for position in 0..self.core.stores.len() {
             let remedies = remedies.clone();
             let mend = move |transaction: &mut Transaction<'_>| {
                 let gone = remedies
@@ -252,7 +252,7 @@ impl Engine {
                 }
                 Ok(())
             };
-            writer.submit(Arc::clone(user), None, mend).await.await?;
+            self.transact_alone(position, user, mend).await?;
         }
         let touches_index =
             |remedy: &Remedy| matches!(remedy, Remedy::RebuildIndex | Remedy::Drop(_, Shelf::Vectors, _));

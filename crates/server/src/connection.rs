@@ -4,9 +4,11 @@
 //! one another are in flight together, so that they share commits. Only `settle` and `watch` step out of line.
 
 use std::collections::HashMap;
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 
-use memoryd_engine::{Caller, Write};
+use memoryd_engine::{Caller, Manner, Write};
 use memoryd_protocol::frame::{self, Call};
 use memoryd_protocol::{
     Code, Error, Hello, PROTOCOL_VERSION, Request, Result, Settle, Unwatched, Watch, Watching, Welcome,
@@ -35,6 +37,7 @@ pub async fn run(server: &Server, stream: &Stream) {
         caller: None,
         writes: Arc::new(Semaphore::new(WRITES as usize)),
         store_in_use: 0,
+        is_last_in_hand: false,
         settles: Arc::new(Semaphore::new(SETTLES)),
         closed: CancellationToken::new(),
         watches: HashMap::new(),
@@ -48,7 +51,7 @@ pub async fn run(server: &Server, stream: &Stream) {
             deliver.await;
         }
     };
-    tokio::join!(connection.read_requests(Intake::new(stream, &server.request_budget)), reply_until_done);
+    tokio::join!(biased; connection.read_requests(Intake::new(stream, &server.request_budget)), reply_until_done);
 }
 
 /// Decoding or encoding much takes long enough to hold up the other connections of a worker thread.
@@ -67,6 +70,8 @@ pub struct Connection<'a> {
     writes: Arc<Semaphore>,
     /// The store that the writes in flight have gone to.
     store_in_use: usize,
+    /// Whether the request in hand is small, with no further one read behind it.
+    is_last_in_hand: bool,
     settles: Arc<Semaphore>,
     closed: CancellationToken,
     /// By the `id` of the request that opened each.
@@ -83,6 +88,7 @@ impl Connection<'_> {
                 Err(Broken(id, error)) => return self.outbox.send(frame::error(id, &error)).await,
             };
             let is_large = body.len() > SMALL_FRAME_BYTES;
+            self.is_last_in_hand = !is_large && intake.is_drained();
             let decode = move || frame::read_request(&body).map_err(|error| (frame::id_of(&body), error));
             match off_worker_if(is_large, decode).await {
                 Some(Ok(call)) => self.handle(call, budget).await,
@@ -139,14 +145,22 @@ impl Connection<'_> {
         if std::mem::replace(&mut self.store_in_use, prepared.store()) != prepared.store() {
             self.finish_writes().await;
         }
+        let is_alone = self.is_last_in_hand
+            && self.writes.available_permits() == WRITES as usize
+            && self.outbox.is_empty();
+        let manner = if is_alone { Manner::InPlaceIfAlone } else { Manner::Queued };
         let in_flight = Arc::clone(&self.writes).acquire_owned().await;
-        let (written, outbox) = (engine.submit(prepared).await, self.outbox.clone());
-        tokio::spawn(async move {
+        let (written, outbox) = (engine.submit(prepared, manner).await, self.outbox.clone());
+        let mut answer = Box::pin(async move {
             let reply = frame::reply(id, &written.await);
             drop(budget);
             outbox.send(reply).await;
             drop(in_flight);
         });
+        // A write that ran in place is done, and a task for it would only add a wait.
+        if poll_fn(|context| Poll::Ready(answer.as_mut().poll(context).is_pending())).await {
+            tokio::spawn(answer);
+        }
     }
 
     /// Runs `work` after the earlier writes and before the later ones.
@@ -157,6 +171,10 @@ impl Connection<'_> {
         memories: MemoriesOf<T>,
     ) {
         self.finish_writes().await;
+        if !self.outbox.is_empty() {
+            // The work may hold up this task, which is also the one that sends the earlier replies.
+            tokio::task::yield_now().await;
+        }
         let mut outcome = work.await;
         let size: usize = outcome.iter_mut().flat_map(memories).map(|memory| memory.wire_size()).sum();
         match off_worker_if(size > SMALL_FRAME_BYTES, move || Reply::new(id, outcome, memories)).await {

@@ -39,6 +39,10 @@ impl<'a> Intake<'a> {
         Self { stream: BufReader::new(stream), budget }
     }
 
+    pub fn is_drained(&self) -> bool {
+        self.stream.buffer().is_empty()
+    }
+
     /// `None` when the client has closed its side between frames.
     pub async fn next(&mut self) -> Result<Option<Frame>, Broken> {
         if self.stream.fill_buf().await.map_or(true, <[u8]>::is_empty) {

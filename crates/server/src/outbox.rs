@@ -76,6 +76,10 @@ impl Outbox {
         })
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.room.available_permits() == UNREAD_BYTES
+    }
+
     pub async fn send(&self, reply: impl Into<Reply>) {
         self.queue(reply.into(), MUST_WAIT_BYTES).await;
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::CHECKPOINT_BYTES;
 use super::files::{self, Folder, IoResult};
-use super::tree::Held;
+use super::held::Held;
 
 const FORMAT: u8 = 1;
 /// The format, the body's length and its checksum.
@@ -22,9 +22,9 @@ const GROWTH_BYTES: usize = 256 << 10;
 pub struct Entry {
     pub previous: Head,
     pub head: Head,
-    /// Keys, and what sled is to hold for each.
+    /// Keys, and the value of each as [`Held`].
     pub records: Vec<(Bytes, Option<Bytes>)>,
-    /// What sled is to hold for the change log.
+    /// For the change log, in the same form.
     pub change: Bytes,
     pub has_keyring: bool,
 }

@@ -6,9 +6,11 @@
 
 mod anchor;
 mod files;
+mod held;
 mod journal;
 mod renewal;
 mod tree;
+mod values;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -87,9 +89,10 @@ impl SledBackend {
                 none.insert(Tree::open(&self.folder, self.folder.sled())?)
             }
         };
-        let mut head = tree.head()?;
+        let mut head = tree.head();
         for entry in &entries {
             if entry.previous == head {
+                // A file that this frees may be one that a later entry names, so only the sweep removes any.
                 tree.apply(entry)?;
                 head = entry.head;
             }
@@ -130,9 +133,7 @@ impl SledBackend {
     /// Only just after a checkpoint. Writes wait, and reads go on but for the moment of the swap.
     fn renew_if_due(&self) -> Result<()> {
         let _no_trimming = self.trimming.lock();
-        match self.read(|tree| {
-            renewal::is_due(&self.folder, tree).then(|| renewal::copy(&self.folder, tree)).transpose()
-        }) {
+        match self.read(|tree| renewal::is_due(tree).then(|| renewal::copy(&self.folder, tree)).transpose()) {
             Ok(Some(())) => {
                 let mut slot = self.tree.write();
                 *slot = None;
@@ -172,7 +173,7 @@ impl SledBackend {
         let applied = self.read(|tree| tree.apply(entry)).inspect_err(|_| *self.tree.write() = None);
         let records = std::mem::take(&mut *self.applying.write());
         drop((settling, records));
-        applied?;
+        tree::remove_files(&applied?);
         log.head = entry.head;
         if entry.has_keyring {
             self.folder.settle_keyring(entry.head)?;
@@ -187,7 +188,7 @@ fn closed() -> Error {
 
 impl Backend for SledBackend {
     fn head(&self) -> Result<Head> {
-        self.read_settled(Tree::head)
+        self.read_settled(|tree| Ok(tree.head()))
     }
 
     fn get_many(&self, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>> {

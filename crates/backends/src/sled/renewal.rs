@@ -1,7 +1,4 @@
-//! Copies sled into a new file once most of the old one is garbage.
-//!
-//! sled cleans a segment when half of its pages are dead, however many stale copies of the others it
-//! holds. Where a few records outlive their neighbours, the file so grows to twenty times their size.
+//! Copies sled and its values into new files once most of the old ones is garbage.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,8 +8,8 @@ use memoryd_store::Result;
 use super::files::{self, Folder, IoResult};
 use super::tree::Tree;
 
-/// Under plain churn sled stays below this multiple of its records by itself.
-const MOST_GROWTH: u64 = 4;
+/// A copy so costs each write at most half its own size again.
+const MOST_GROWTH: u64 = 3;
 const SLACK_BYTES: u64 = 32 << 20;
 
 fn beside(folder: &Folder, extension: &str) -> PathBuf {
@@ -23,9 +20,8 @@ fn remove_if_there(path: &Path) -> Result<()> {
     if path.exists() { fs::remove_dir_all(path).at(path) } else { Ok(()) }
 }
 
-pub fn is_due(folder: &Folder, tree: &Tree) -> bool {
-    let file_bytes = folder.sled().join("db").metadata().map_or(0, |file| file.len());
-    file_bytes > MOST_GROWTH * tree.live_bytes() + SLACK_BYTES
+pub fn is_due(tree: &Tree) -> bool {
+    tree.file_bytes() > MOST_GROWTH * tree.live_bytes() + SLACK_BYTES
 }
 
 /// Nothing may write to `tree` from now until [`swap`].

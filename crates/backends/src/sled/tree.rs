@@ -1,4 +1,4 @@
-//! What sled holds: records, the change log and its own head, with large values in files beside it.
+//! What sled holds: for each record and each entry of the change log, where its value is.
 
 use std::fs;
 use std::ops::Bound::{Excluded, Included, Unbounded};
@@ -7,14 +7,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use memoryd_store::{Bytes, Change, Error, Head, Result, page};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::files::{self, Folder, IoResult};
+use super::held::Held;
 use super::journal::{Entry, encode};
+use super::values::Values;
 
-const HEAD: &[u8] = b"h";
-/// About how many bytes of keys and values there are. A crash can leave it a little off.
-const LIVE_BYTES: &[u8] = b"n";
+const SYNCED: &[u8] = b"s";
 const RECORD: &[u8] = b"r";
 const CHANGE: &[u8] = b"c";
 /// Maps each large file to its key, so that orphans are found without reading every record.
@@ -22,38 +24,7 @@ const LARGE_FILE: &[u8] = b"f";
 
 /// sled takes several times this in RAM. The system's page cache and the engine's own do the rest.
 const CACHE_BYTES: u64 = 4 << 20;
-/// See [`Tree::hasten_eviction`]. A scan uses each leaf about ten times by itself.
-const BYTES_PER_USE: usize = 128;
-const BYTES_PER_USE_IN_SCANS: usize = 10 * BYTES_PER_USE;
 const TRIM_STEP: usize = 256;
-
-/// A value as sled holds it. sled loads a whole leaf to read one value, so large ones stay out of it.
-pub enum Held<'a> {
-    Inline(&'a [u8]),
-    File(&'a str),
-}
-
-impl<'a> Held<'a> {
-    pub fn fits_inline(value: &[u8]) -> bool {
-        value.len() < 64 << 10
-    }
-
-    pub fn encode(self) -> Bytes {
-        Bytes::from(match self {
-            Self::Inline(value) => [&[0], value].concat(),
-            Self::File(name) => [&[1], name.as_bytes()].concat(),
-        })
-    }
-
-    fn decode(bytes: &'a [u8]) -> Result<Self> {
-        match bytes {
-            [0, value @ ..] => Some(Self::Inline(value)),
-            [1, name @ ..] => str::from_utf8(name).ok().map(Self::File),
-            _ => None,
-        }
-        .ok_or_else(|| Error::Corrupt("sled holds a value of no known form".into()))
-    }
-}
 
 fn from_sled(error: sled::Error) -> Error {
     match error {
@@ -70,8 +41,29 @@ fn change_key(revision: u64) -> Vec<u8> {
     [CHANGE, &revision.to_be_bytes()].concat()
 }
 
+fn size_of_record(key: &[u8], held: &[u8]) -> u64 {
+    let placed = if let Ok(Held::Placed(place)) = Held::decode(held) { place.length } else { 0 };
+    (key.len() + held.len()) as u64 + u64::from(placed)
+}
+
+/// A failure leaves an orphan for the next start.
+pub fn remove_files(paths: &[PathBuf]) {
+    paths.iter().for_each(|path| drop(fs::remove_file(path)));
+}
+
+/// What was durable at the last sync. sled may hold later keys, whose values are not.
+#[derive(Default, Serialize, Deserialize)]
+struct Synced {
+    head: Head,
+    value_bytes: u64,
+    /// About how many bytes of keys and values there are. A crash can leave it a little off.
+    live_bytes: u64,
+}
+
 pub struct Tree {
     db: sled::Db,
+    values: Values,
+    head: Mutex<Head>,
     folder: Folder,
     path: PathBuf,
     live_bytes: AtomicU64,
@@ -87,32 +79,51 @@ impl Tree {
         let opened = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| config.open()));
         let db = opened.map_err(|_| Error::Corrupt(format!("sled cannot read {}", path.display())))?;
         let db = db.map_err(from_sled)?;
-        let live_bytes: u64 = db.get(LIVE_BYTES).map_err(from_sled)?.map_or(Ok(0), |bytes| decode(&bytes))?;
-        Ok(Self { db, folder: folder.clone(), path, live_bytes: live_bytes.into() })
+        let synced: Synced =
+            db.get(SYNCED).map_err(from_sled)?.map_or(Ok(Synced::default()), |bytes| decode(&bytes))?;
+        Ok(Self {
+            db,
+            values: Values::open(path.join("values"), synced.value_bytes)?,
+            head: Mutex::new(synced.head),
+            folder: folder.clone(),
+            path,
+            live_bytes: synced.live_bytes.into(),
+        })
     }
 
     pub fn live_bytes(&self) -> u64 {
         self.live_bytes.load(Ordering::Relaxed)
     }
 
+    /// With the garbage, and without the large files.
+    pub fn file_bytes(&self) -> u64 {
+        self.values.bytes() + self.path.join("db").metadata().map_or(0, |file| file.len())
+    }
+
     /// `to` is empty, and is synced afterwards.
     pub fn copy_to(&self, to: &Self) -> Result<()> {
         for record in self.db.iter() {
-            let (key, value) = record.map_err(from_sled)?;
-            self.hasten_eviction(&key, value.len().div_ceil(BYTES_PER_USE_IN_SCANS));
-            to.live_bytes.fetch_add((key.len() + value.len()) as u64, Ordering::Relaxed);
-            to.db.insert(key, value).map_err(from_sled)?;
+            let (key, mut held) = record.map_err(from_sled)?;
+            if key.starts_with(RECORD) || key.starts_with(CHANGE) {
+                if let Held::Placed(place) = Held::decode(&held)? {
+                    held = Held::Placed(to.values.copy_from(&self.values, place)?).encode().as_slice().into();
+                }
+                to.live_bytes.fetch_add(size_of_record(&key, &held), Ordering::Relaxed);
+            }
+            to.db.insert(key, held).map_err(from_sled)?;
         }
+        *to.head.lock() = self.head();
         to.sync()
     }
 
-    pub fn head(&self) -> Result<Head> {
-        self.db.get(HEAD).map_err(from_sled)?.map_or(Ok(Head::default()), |bytes| decode(&bytes))
+    pub fn head(&self) -> Head {
+        *self.head.lock()
     }
 
     pub fn load(&self, held: &[u8]) -> Result<Bytes> {
         match Held::decode(held)? {
             Held::Inline(value) => Ok(Bytes::from(value)),
+            Held::Placed(place) => self.values.read(place).map(Bytes::from),
             Held::File(name) => {
                 let path = self.folder.large().join(name);
                 let missing = || Error::Corrupt(format!("{} is missing", path.display()));
@@ -121,18 +132,8 @@ impl Tree {
         }
     }
 
-    /// Each of the 256 shards of sled's cache evicts only at every 64th use (`lru.rs`), so thousands
-    /// of leaves stay in RAM whatever the cache's size. Using a leaf again, the more often the larger
-    /// its values, bounds that in bytes.
-    fn hasten_eviction(&self, key: &[u8], uses: usize) {
-        (0..uses.min(64)).for_each(|_| drop(self.db.contains_key(key)));
-    }
-
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        let key = [RECORD, key].concat();
-        let Some(held) = self.db.get(&key).map_err(from_sled)? else { return Ok(None) };
-        self.hasten_eviction(&key, held.len() / BYTES_PER_USE);
-        self.load(&held).map(Some)
+        self.db.get([RECORD, key].concat()).map_err(from_sled)?.map(|held| self.load(&held)).transpose()
     }
 
     pub fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>> {
@@ -142,14 +143,13 @@ impl Tree {
         let within =
             records.take_while(|record| record.as_ref().map_or(true, |(key, _)| key.starts_with(&prefix)));
         let load = |(key, held): (sled::IVec, sled::IVec)| {
-            self.hasten_eviction(&key, held.len().div_ceil(BYTES_PER_USE_IN_SCANS));
             Ok((Bytes::from(&key[RECORD.len()..]), self.load(&held)?))
         };
         page(within.map(|record| record.map_err(from_sled).and_then(load)), limit)
     }
 
     pub fn changes(&self, after: u64, limit: usize) -> Result<Option<Vec<Change>>> {
-        if after < self.head()?.revision && !self.db.contains_key(change_key(after + 1)).map_err(from_sled)? {
+        if after < self.head().revision && !self.db.contains_key(change_key(after + 1)).map_err(from_sled)? {
             return Ok(None);
         }
         let later = self.db.range((Excluded(change_key(after)), Included(change_key(u64::MAX)))).values();
@@ -161,20 +161,32 @@ impl Tree {
     pub fn trim_some(&self, revision: u64) -> Result<bool> {
         let old = self.db.range(change_key(0)..=change_key(revision)).keys().take(TRIM_STEP);
         let old = old.collect::<Result<Vec<_>, _>>().map_err(from_sled)?;
-        old.iter().try_for_each(|key| self.set(key, None))?;
+        let freed =
+            old.iter().filter_map(|key| self.set(key, None).transpose()).collect::<Result<Vec<_>>>()?;
+        if !freed.is_empty() {
+            // The journal does not repeat a trim, so sled must have it before the files go.
+            self.sync()?;
+            remove_files(&freed);
+        }
         Ok(old.len() == TRIM_STEP)
     }
 
-    /// Safe to repeat. The head goes last, so a part of an entry is replayed whole after a crash.
-    pub fn apply(&self, entry: &Entry) -> Result<()> {
-        for (key, held) in &entry.records {
-            self.set(&[RECORD, key].concat(), held.as_ref())?;
+    /// Safe to repeat, even after later entries. Gives the large files that it leaves unused.
+    pub fn apply(&self, entry: &Entry) -> Result<Vec<PathBuf>> {
+        let records = entry.records.iter().map(|(key, held)| ([RECORD, key].concat(), held.as_ref()));
+        let edits: Vec<_> = records.chain([(change_key(entry.head.revision), Some(&entry.change))]).collect();
+        let inline = edits.iter().filter_map(|(_, held)| Held::inline((*held)?));
+        let (mut places, mut freed) = (self.values.append(inline)?.into_iter(), Vec::new());
+        for (key, held) in edits {
+            let placed = held.and_then(|held| Held::inline(held)).and_then(|_| places.next());
+            freed.extend(self.set(&key, placed.map(|place| Held::Placed(place).encode()).as_ref().or(held))?);
         }
-        self.set(&change_key(entry.head.revision), Some(&entry.change))?;
-        self.db.insert(HEAD, encode(&entry.head)?).map(drop).map_err(from_sled)
+        *self.head.lock() = entry.head;
+        Ok(freed)
     }
 
-    fn set(&self, key: &[u8], held: Option<&Bytes>) -> Result<()> {
+    /// Gives the large file that the key no longer names, if there is one.
+    fn set(&self, key: &[u8], held: Option<&Bytes>) -> Result<Option<PathBuf>> {
         let old = match held {
             Some(held) => {
                 if let Held::File(name) = Held::decode(held)? {
@@ -185,22 +197,13 @@ impl Tree {
             None => self.db.remove(key),
         };
         let old = old.map_err(from_sled)?;
-        let size = |value: Option<usize>| value.map_or(0, |length| (key.len() + length) as u64);
-        let live_bytes = self.live_bytes() + size(held.map(|held| held.len()));
-        self.live_bytes
-            .store(live_bytes.saturating_sub(size(old.as_ref().map(|old| old.len()))), Ordering::Relaxed);
-        self.hasten_eviction(key, old.as_ref().map_or(0, |old| old.len() / BYTES_PER_USE_IN_SCANS));
+        let size = |held: Option<&[u8]>| held.map_or(0, |held| size_of_record(key, held));
+        let live_bytes = self.live_bytes() + size(held.map(|held| held.as_slice()));
+        self.live_bytes.store(live_bytes.saturating_sub(size(old.as_deref())), Ordering::Relaxed);
         let old = old.filter(|old| held.is_none_or(|held| old != held.as_slice()));
-        if let Some(Held::File(name)) = old.as_deref().map(Held::decode).transpose()? {
-            self.db.remove([LARGE_FILE, name.as_bytes()].concat()).map_err(from_sled)?;
-            if key.starts_with(CHANGE) {
-                // The journal does not repeat a trim, so sled must have it before the file goes.
-                self.sync()?;
-            }
-            // A replay finds it gone already, and any other failure leaves an orphan for the next start.
-            drop(fs::remove_file(self.folder.large().join(name)));
-        }
-        Ok(())
+        let Some(Held::File(name)) = old.as_deref().map(Held::decode).transpose()? else { return Ok(None) };
+        self.db.remove([LARGE_FILE, name.as_bytes()].concat()).map_err(from_sled)?;
+        Ok(Some(self.folder.large().join(name)))
     }
 
     /// Removes the large files of commits that never happened.
@@ -217,12 +220,12 @@ impl Tree {
         Ok(())
     }
 
-    /// Flushes sled, then syncs its files as its flush does not.
+    /// Syncs the values, flushes sled, then syncs its files as its flush does not.
     pub fn sync(&self) -> Result<()> {
-        self.db
-            .insert(LIVE_BYTES, encode(&self.live_bytes())?)
-            .and_then(|_| self.db.flush())
-            .map_err(from_sled)?;
+        let synced =
+            Synced { head: self.head(), value_bytes: self.values.bytes(), live_bytes: self.live_bytes() };
+        self.values.sync()?;
+        self.db.insert(SYNCED, encode(&synced)?).and_then(|_| self.db.flush()).map_err(from_sled)?;
         let sled = self.path.clone();
         let paths = [files::list(&sled.join("blobs"))?, files::list(&sled)?, vec![sled]].concat();
         paths.iter().try_for_each(|path| files::sync(path))

@@ -28,9 +28,9 @@ struct Commit {
     ledger: Ledger,
 }
 
-pub struct Committer<'a> {
-    core: &'a Core,
-    store: &'a Store,
+pub struct Committer {
+    core: Arc<Core>,
+    store: usize,
     head: Head,
     ledger: Ledger,
     /// A commit that may or may not have happened. No other is made until that is known.
@@ -38,14 +38,18 @@ pub struct Committer<'a> {
     trim_due: Option<u64>,
 }
 
-impl<'a> Committer<'a> {
-    pub fn new(core: &'a Core, store: usize, ledger: Ledger) -> Self {
-        let store = &core.stores[store];
-        Self { core, store, head: *store.head.lock(), ledger, in_doubt: None, trim_due: None }
+impl Committer {
+    pub fn new(core: Arc<Core>, store: usize, ledger: Ledger) -> Self {
+        let head = *core.stores[store].head.lock();
+        Self { core, store, head, ledger, in_doubt: None, trim_due: None }
+    }
+
+    fn store(&self) -> &Store {
+        &self.core.stores[self.store]
     }
 
     pub fn transaction<'t>(&'t self, user: &'t User, staged: &'t mut Staged) -> Transaction<'t> {
-        let (core, store) = (self.core, self.store);
+        let (core, store) = (&*self.core, self.store());
         Transaction {
             core,
             store,
@@ -60,8 +64,9 @@ impl<'a> Committer<'a> {
 
     pub fn commit(&mut self, group: Vec<Staged>) -> Result<()> {
         let Some(commit) = self.seal(group)? else { return Ok(()) };
-        let mut in_step = self.store.in_step.write();
-        let fate = match self.store.backend.commit(self.head, &commit.batch).map_err(from_store)? {
+        let core = Arc::clone(&self.core);
+        let mut in_step = core.stores[self.store].in_step.write();
+        let fate = match self.store().backend.commit(self.head, &commit.batch).map_err(from_store)? {
             Outcome::Committed => Ok(true),
             Outcome::Conflict => return Err(foreign_commit()),
             Outcome::Unknown => self.fate_of(&commit.batch, &commit.batch),
@@ -81,7 +86,8 @@ impl<'a> Committer<'a> {
     /// Learns the fate of the commit in doubt by trying to take its place with an empty one.
     pub fn settle_doubt(&mut self) -> Result<()> {
         let Some(commit) = &self.in_doubt else { return Ok(()) };
-        let mut in_step = self.store.in_step.write();
+        let core = Arc::clone(&self.core);
+        let mut in_step = core.stores[self.store].in_step.write();
         let fence = Batch { id: commit.batch.id ^ 1, only_deletes: true, ..Batch::default() };
         let happened = self.fate_of(&commit.batch, &fence)?;
         match self.in_doubt.take() {
@@ -94,7 +100,7 @@ impl<'a> Committer<'a> {
 
     /// Sends `probe` at the same head, and tells whether `batch` is the commit that follows that head.
     fn fate_of(&self, batch: &Batch, probe: &Batch) -> Result<bool> {
-        let backend = &self.store.backend;
+        let backend = &self.store().backend;
         let follower = match backend.commit(self.head, probe).map_err(from_store)? {
             Outcome::Committed => probe.id,
             Outcome::Unknown => return Err(Error::unavailable("the backend cannot finish a commit")),
@@ -114,34 +120,34 @@ impl<'a> Committer<'a> {
     fn seal(&self, group: Vec<Staged>) -> Result<Option<Commit>> {
         let with_agenda = |staged: Staged| {
             let agenda = Agenda::after(
-                self.core,
-                self.store,
+                &self.core,
+                self.store(),
                 &staged,
                 &staged.user.index.read(),
                 self.head.revision + 1,
             );
             let is_new =
-                self.store.agenda(&agenda.user).map_or(!staged.notes.is_empty(), |old| old != agenda);
+                self.store().agenda(&agenda.user).map_or(!staged.notes.is_empty(), |old| old != agenda);
             (staged.has_records() || is_new).then_some((staged, agenda))
         };
         let group: Vec<_> = group.into_iter().filter_map(with_agenda).collect();
         if group.is_empty() {
             return Ok(None);
         }
-        let current = Arc::clone(&self.store.keyring.read());
+        let current = Arc::clone(&self.store().keyring.read());
         let users: Vec<_> = group.iter().map(|(staged, _)| current.prefix(staged.user.id.as_str())).collect();
         let renewed = current.renewed_for(&users, self.ledger.seals);
         let mut batch = Batch {
             id: rand::random(),
             keyring: renewed
                 .as_ref()
-                .map(|keyring| Bytes::from(keyring.wrap(&self.store.master).into_bytes())),
+                .map(|keyring| Bytes::from(keyring.wrap(&self.store().master).into_bytes())),
             only_deletes: group.iter().all(|(staged, _)| staged.only_deletes()),
             ..Batch::default()
         };
         let keyring = renewed.map_or(current, Arc::new);
         let drafts = group.into_iter().map(|(staged, agenda)| {
-            let vault = self.store.vault_under(&keyring, &agenda.user).ok_or_else(internal)?;
+            let vault = self.store().vault_under(&keyring, &agenda.user).ok_or_else(internal)?;
             Draft::seal(&vault, staged, agenda, &mut batch)
         });
         let drafts = drafts.collect::<Result<_>>()?;
@@ -169,19 +175,19 @@ impl<'a> Committer<'a> {
             self.trim_due = Some(self.ledger.trim_mark);
         }
         self.ledger = commit.ledger;
-        *self.store.keyring.write() = commit.keyring;
-        commit.drafts.into_iter().for_each(|draft| draft.apply(self.core, self.store));
+        *self.store().keyring.write() = commit.keyring;
+        commit.drafts.into_iter().for_each(|draft| draft.apply(&self.core, self.store()));
         self.advance(&commit.batch);
     }
 
     fn advance(&mut self, batch: &Batch) {
         self.head = self.head.after(batch);
-        *self.store.head.lock() = self.head;
+        *self.store().head.lock() = self.head;
         self.core.committed.send_replace(());
     }
 
     pub fn trim_log(&mut self) {
-        if let Some(Err(error)) = self.trim_due.take().map(|revision| self.store.backend.trim(revision)) {
+        if let Some(Err(error)) = self.trim_due.take().map(|revision| self.store().backend.trim(revision)) {
             tracing::warn!(%error, "the change log could not be trimmed");
         }
     }

@@ -60,7 +60,7 @@ impl Engine {
         // In one store, the evictions commit with the setting that asks for them.
         let evict = match store == self.core.store_of_preferences() {
             true => Some(evict),
-            false => self.writers[store].submit(Arc::clone(&user), None, evict).await.await.map(|()| None)?,
+            false => self.transact_alone(store, &user, evict).await.map(|()| None)?,
         };
         let (tier, collection) = (settings.tier, settings.collection.clone());
         let edit = move |preferences: &mut Preferences, transaction: &mut Transaction<'_>| {
@@ -182,10 +182,7 @@ impl Engine {
                 Ok(reply)
             })
         };
-        let reply = self.writers[self.core.store_of_preferences()]
-            .submit(Arc::clone(user), None, commit)
-            .await
-            .await?;
+        let reply = self.transact_alone(self.core.store_of_preferences(), user, commit).await?;
         let adopt = self.read(user, move |reader| {
             let (old, new) = (reader.user.policy(), reader.core.read_policy(&reader.user.id)?);
             let has_other_paths = new.field_paths != old.field_paths;

@@ -27,7 +27,7 @@ use crate::failure::blocking;
 use crate::record::Record;
 use crate::transaction::{Removal, Transaction};
 use crate::users::User;
-use crate::{Caller, Engine};
+use crate::{Caller, Engine, Manner};
 
 /// A write that commits as one.
 #[derive(Serialize)]
@@ -82,7 +82,11 @@ impl Engine {
     }
 
     /// Returns once the write has its place in the order. The inner future gives the reply.
-    pub async fn submit(&self, prepared: Prepared) -> impl Future<Output = Result<Packed>> + use<> {
+    pub async fn submit(
+        &self,
+        prepared: Prepared,
+        manner: Manner,
+    ) -> impl Future<Output = Result<Packed>> + use<> {
         let Prepared { write, user, agent, store } = prepared;
         let work = move |transaction: &mut Transaction<'_>| {
             let (mark, claim) =
@@ -92,7 +96,7 @@ impl Engine {
         };
         let turn = Arc::clone(&user.writing).read_owned().await;
         let (written, engine) =
-            (self.writers[store].submit(Arc::clone(&user), Some(turn), work).await, self.clone());
+            (self.writers[store].submit(Arc::clone(&user), Some(turn), manner, work).await, self.clone());
         async move {
             let (reply, has_discoveries) = written.await?;
             engine.cut_links_elsewhere(&user).await;
@@ -112,9 +116,19 @@ impl Engine {
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let turn = Arc::clone(&user.writing).read_owned().await;
-        let done = self.writers[store].submit(Arc::clone(user), Some(turn), work).await.await;
+        let done = self.writers[store].submit(Arc::clone(user), Some(turn), Manner::Queued, work).await.await;
         self.cut_links_elsewhere(user).await;
         done
+    }
+
+    /// The same, for a caller that holds the user's `writing` lock alone.
+    pub(crate) async fn transact_alone<T: Send + 'static>(
+        &self,
+        store: usize,
+        user: &Arc<User>,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.writers[store].submit(Arc::clone(user), None, Manner::Queued, work).await.await
     }
 
     /// A commit removes links in its own store only. Those that a crash leaves in another are never shown.
@@ -129,7 +143,9 @@ impl Engine {
                 let cut = move |transaction: &mut Transaction<'_>| {
                     gone.into_iter().try_for_each(|(id, on_purpose)| transaction.cut_links_to(id, on_purpose))
                 };
-                if let Err(error) = writer.submit(Arc::clone(user), Some(turn), cut).await.await {
+                if let Err(error) =
+                    writer.submit(Arc::clone(user), Some(turn), Manner::Queued, cut).await.await
+                {
                     tracing::warn!(%error, "links to deleted memories remain; `memoryd verify --repair` removes them");
                 }
             }

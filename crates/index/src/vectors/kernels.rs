@@ -118,6 +118,8 @@ mod avx2 {
         // A 16-bit lane holds two vectors' bytes. Taking the odd ones from the whole leaves the even.
         let (mut whole, mut odd) = (_mm256_setzero_si256(), _mm256_setzero_si256());
         for (row, tables) in rows.iter().zip(tables) {
+            // The processor's own fetching ahead stops at the end of each page.
+            _mm_prefetch::<_MM_HINT_T0>(row.as_ptr().wrapping_add(4096).cast());
             // SAFETY: the sizes match, and any bits are a valid register.
             let (row, [low, high]) =
                 unsafe { (transmute::<Row, __m256i>(*row), transmute::<Tables, [__m128i; 2]>(*tables)) };

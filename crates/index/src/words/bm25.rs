@@ -1,5 +1,7 @@
 //! How well passages match a query's words, by BM25.
 
+use std::ops::Range;
+
 use roaring::RoaringBitmap;
 
 use super::{Holders, MOST_COUNT, Posting, Query, Words, passage_of};
@@ -20,9 +22,8 @@ pub struct Matches<'a> {
     /// The sum of the rarities. A word that no memory has counts, so a query about something else scores low.
     whole: f32,
     per_length: f32,
-    /// By passage.
-    scores: Vec<f32>,
-    matched: Vec<u32>,
+    /// Of the passages with any of the words, in their order.
+    scores: Vec<(u32, f32)>,
 }
 
 fn saturated(frequency: f32) -> f32 {
@@ -37,20 +38,37 @@ impl<'a> Matches<'a> {
             words,
             whole: terms.iter().map(|(_, rarity)| rarity).sum(),
             per_length: B * words.live_passages as f32 / words.live_length.max(1) as f32,
-            scores: vec![0.0; words.lengths.len()],
-            matched: Vec::new(),
+            scores: Vec::new(),
             terms: Vec::new(),
         };
-        for (holders, rarity) in &terms {
-            for &posting in holders.postings {
-                let (passage, frequency) = (passage_of(posting), matches.frequency(posting));
-                if matches.scores[passage] == 0.0 {
-                    matches.matched.push(passage as u32);
-                }
-                matches.scores[passage] += rarity * saturated(frequency);
-            }
+        let mut by_size: Vec<_> = terms.iter().collect();
+        by_size.sort_by_key(|(holders, _)| holders.postings.len());
+        for (holders, rarity) in by_size {
+            matches.scores = matches.merged_with(holders.postings, *rarity);
         }
         Self { terms, ..matches }
+    }
+
+    fn merged_with(&self, postings: &[Posting], rarity: f32) -> Vec<(u32, f32)> {
+        let (mut merged, mut earlier) =
+            (Vec::with_capacity(self.scores.len() + postings.len()), &self.scores[..]);
+        for &posting in postings {
+            let (passage, mut score) =
+                (passage_of(posting) as u32, rarity * saturated(self.frequency(posting)));
+            while let Some((&(other, so_far), rest)) =
+                earlier.split_first().filter(|(first, _)| first.0 <= passage)
+            {
+                if other == passage {
+                    score += so_far
+                } else {
+                    merged.push((other, so_far))
+                }
+                earlier = rest;
+            }
+            merged.push((passage, score));
+        }
+        merged.extend(earlier);
+        merged
     }
 
     fn frequency(&self, posting: Posting) -> f32 {
@@ -64,33 +82,38 @@ impl<'a> Matches<'a> {
 
     /// The `count` memories of `within` that match best.
     pub fn best(&self, within: &RoaringBitmap, count: usize) -> Vec<Slot> {
-        self.best_of(self.matched.iter().map(|&passage| passage as usize), within, count)
+        self.best_of(self.scores.iter(), within, count)
     }
 
     /// The same, among those that have a term.
     pub fn best_holders(&self, holders: Holders<'_>, within: &RoaringBitmap, count: usize) -> Vec<Slot> {
-        self.best_of(holders.postings.iter().map(|&posting| passage_of(posting)), within, count)
+        let passages = holders.postings.iter().map(|&posting| passage_of(posting));
+        self.best_of(passages.flat_map(|passage| self.scores_in(passage..passage + 1)), within, count)
     }
 
-    fn best_of(
+    fn best_of<'s>(
         &self,
-        passages: impl Iterator<Item = usize>,
+        scores: impl Iterator<Item = &'s (u32, f32)>,
         within: &RoaringBitmap,
         count: usize,
     ) -> Vec<Slot> {
         let mut best = Best::new(count);
-        for passage in passages.filter(|&passage| self.scores[passage] > 0.0) {
-            let score = self.scores[passage];
-            if score >= best.floor() && within.contains(self.words.owners[passage]) {
-                best.offer(score, self.words.owners[passage]);
+        for &(passage, score) in scores {
+            if score >= best.floor() && within.contains(self.words.owners[passage as usize]) {
+                best.offer(score, self.words.owners[passage as usize]);
             }
         }
         best.slots()
     }
 
-    fn best_passage(&self, slot: Slot) -> Option<usize> {
-        let matched = self.words.passages(slot).filter(|&passage| self.scores[passage] > 0.0);
-        matched.max_by(|&a, &b| self.scores[a].total_cmp(&self.scores[b]))
+    fn scores_in(&self, passages: Range<usize>) -> impl Iterator<Item = &(u32, f32)> {
+        let first = self.scores.partition_point(|&(passage, _)| (passage as usize) < passages.start);
+        self.scores[first..].iter().take_while(move |&&(passage, _)| (passage as usize) < passages.end)
+    }
+
+    /// With its score.
+    fn best_passage(&self, slot: Slot) -> Option<(u32, f32)> {
+        self.scores_in(self.words.passages(slot)).copied().max_by(|a, b| a.1.total_cmp(&b.1))
     }
 
     fn as_evidence(&self, score: f32) -> f32 {
@@ -99,13 +122,13 @@ impl<'a> Matches<'a> {
 
     /// From 0 to 1: its best passage's score, as a share of what the query's words could earn.
     pub fn evidence(&self, slot: Slot) -> f32 {
-        self.as_evidence(self.best_passage(slot).map_or(0.0, |passage| self.scores[passage]))
+        self.as_evidence(self.best_passage(slot).map_or(0.0, |(_, score)| score))
     }
 
     /// The evidence of several memories read as one text, in which each one's words count by its share.
     pub fn joint_evidence(&self, shares: impl Iterator<Item = (Slot, f32)>) -> f32 {
         let passages: Vec<_> =
-            shares.filter_map(|(slot, share)| Some((self.best_passage(slot)?, share))).collect();
+            shares.filter_map(|(slot, share)| Some((self.best_passage(slot)?.0 as usize, share))).collect();
         let score = |&(holders, rarity): &(Holders<'_>, f32)| {
             let frequency = |&(passage, share): &(usize, f32)| {
                 holders.first_in(passage..passage + 1).map_or(0.0, |posting| share * self.frequency(posting))

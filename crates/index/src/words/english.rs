@@ -1,11 +1,28 @@
 //! What the keyword index knows of English. Other languages are matched by their words as written.
 
+use std::cell::RefCell;
+
 use compact_str::{CompactString, ToCompactString};
+use foldhash::HashMap;
 use rust_stemmers::{Algorithm, Stemmer};
+
+/// Stemming costs more than all else that is done with a word, so each thread keeps this many stems.
+const KEPT_STEMS: usize = 4096;
 
 /// `word` is folded.
 pub fn stem(word: &str) -> CompactString {
-    Stemmer::create(Algorithm::English).stem(regular(word)).to_compact_string()
+    thread_local!(static STEMS: RefCell<HashMap<CompactString, CompactString>> = RefCell::default());
+    STEMS.with_borrow_mut(|stems| {
+        if let Some(stem) = stems.get(word) {
+            return stem.clone();
+        }
+        if stems.len() >= KEPT_STEMS / 8 * 7 {
+            stems.clear();
+        }
+        let stem = Stemmer::create(Algorithm::English).stem(regular(word)).to_compact_string();
+        stems.insert(word.into(), stem.clone());
+        stem
+    })
 }
 
 /// The forms that no rule of endings leads back from. Those that are also other words, as `left`, stay.
