@@ -88,7 +88,7 @@ impl Repository {
         }
     }
 
-    fn is_default(&self) -> bool {
+    pub fn is_default(&self) -> bool {
         self.name == DEFAULT_MODEL && self.revision.is_none()
     }
 

@@ -82,7 +82,8 @@ impl LocalModel {
                 })?
             }
         };
-        let model = Transformer::load(&folder).inspect_err(|error| {
+        let is_default = matches!(&self.source, Source::Hub(repository) if repository.is_default());
+        let model = Transformer::load(&folder, is_default).inspect_err(|error| {
             tracing::warn!(%error, "recall goes on without a model");
             *self.state.lock() = State::Unavailable(error.to_string());
         })?;

@@ -109,7 +109,7 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Blocks while it reads the stores, and must be called within a multi-threaded tokio runtime.
+    /// Blocks while it reads the stores, and must be called within a tokio runtime.
     pub fn open(Setup { stores, embedder, reranker, clock, config, release_memory }: Setup) -> Result<Self> {
         if !config.allow_volatile {
             stores.iter().try_for_each(check_durability)?;

@@ -205,7 +205,7 @@ impl VectorRecord {
         let floats =
             |bytes: &ByteBuf| bytes.as_chunks().0.iter().map(|x| f32::from_le_bytes(*x).into()).collect();
         match &self.form {
-            Form::Own(_) => Ok(self.own_vector()?.iter().map(Vector::components).collect()),
+            Form::Own(bytes) => Ok(vec![Vector::components_of(bytes)?]),
             Form::Pieces(_, pieces) => Ok(pieces.iter().map(floats).collect()),
         }
     }

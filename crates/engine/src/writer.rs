@@ -11,7 +11,7 @@ use tokio::sync::{OwnedRwLockReadGuard, mpsc, oneshot};
 
 use crate::commit::Committer;
 use crate::engine::Core;
-use crate::failure::internal;
+use crate::failure::{in_place, internal};
 use crate::store::Ledger;
 use crate::transaction::{Staged, Transaction};
 use crate::users::User;
@@ -79,7 +79,7 @@ impl Writer {
         let is_alone = queued.load(Ordering::Acquire) == 0 && crowded.load(Ordering::Relaxed) == 0;
         let mut committer = is_alone.then(|| committer.try_lock()).flatten();
         let Some(committer) = committer.as_deref_mut().and_then(Option::as_mut) else { return Some(job) };
-        tokio::task::block_in_place(|| commit_group(committer, job, || None));
+        in_place(|| commit_group(committer, job, || None));
         None
     }
 

@@ -91,7 +91,7 @@ async fn texts(engine: &Engine) -> Vec<String> {
     page.memories.into_iter().map(|memory| memory.content.text.unwrap()).collect()
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_write_is_acknowledged_only_if_stored_and_a_retry_stores_it_once() {
     use Fault::*;
 
@@ -118,7 +118,7 @@ async fn a_write_is_acknowledged_only_if_stored_and_a_retry_stores_it_once() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn reads_go_on_during_a_commit_and_the_writes_behind_it_share_the_next() {
     let backend = Failing::default();
     let engine = open(&backend, &MasterKey::generate());

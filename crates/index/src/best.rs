@@ -2,7 +2,8 @@
 
 use crate::Slot;
 
-/// Among equals the later slot, which is the newer write, wins. A slot offered twice counts once.
+/// Among equals the later slot, which is the newer write, wins. A slot offered several times in a row
+/// counts once.
 pub struct Best {
     count: usize,
     kept: Vec<(f32, Slot)>,
@@ -27,22 +28,22 @@ impl Best {
     }
 
     pub fn offer(&mut self, score: f32, slot: Slot) {
-        if score >= self.floor {
-            self.kept.push((score, slot));
-            if self.kept.len() == 2 * self.count + 32 {
-                self.cut();
+        match self.kept.last_mut() {
+            Some((held, last)) if *last == slot => *held = held.max(score),
+            _ if score < self.floor => {}
+            _ => {
+                if self.kept.len() >= 2 * self.count + 16 {
+                    self.cut();
+                }
+                self.kept.push((score, slot));
             }
         }
     }
 
     fn cut(&mut self) {
-        self.kept.sort_unstable_by_key(|&(score, slot)| {
-            std::cmp::Reverse(u64::from(slot) << 32 | u64::from(ordered(score)))
-        });
-        self.kept.dedup_by_key(|(_, slot)| *slot);
         if self.kept.len() >= self.count {
-            let rank = |&(score, slot): &(f32, Slot)| std::cmp::Reverse((ordered(score), slot));
-            self.floor = self.kept.select_nth_unstable_by_key(self.count - 1, rank).1.0;
+            let better_first = |a: &(f32, Slot), b: &(f32, Slot)| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1));
+            self.floor = self.kept.select_nth_unstable_by(self.count - 1, better_first).1.0;
             self.kept.truncate(self.count);
         }
     }
@@ -58,9 +59,4 @@ impl Best {
         self.cut();
         self.kept.into_iter().map(|(_, slot)| slot).collect()
     }
-}
-
-/// An integer that sorts as the float does.
-fn ordered(score: f32) -> u32 {
-    if score.is_sign_negative() { !score.to_bits() } else { score.to_bits() | 1 << 31 }
 }

@@ -63,6 +63,10 @@ impl Turns {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.sessions.is_empty()
+    }
+
     fn place(&self, slot: Slot) -> Option<Place> {
         *self.places.get(slot as usize)?
     }

@@ -29,6 +29,11 @@ impl Vector {
         read_components(self.0.raw()).unwrap_or_default()
     }
 
+    /// The components of an encoded vector that has been checked before.
+    pub fn components_of(encoded: &[u8]) -> Result<Vec<f64>> {
+        read_components(Raw::parse(encoded)?)
+    }
+
     pub fn size(&self) -> usize {
         self.0.size()
     }

@@ -7,6 +7,7 @@ mod connection;
 mod dispatch;
 mod intake;
 mod outbox;
+mod own_thread;
 mod reply;
 mod socket;
 
@@ -50,7 +51,7 @@ pub async fn serve(socket: Socket, engine: Engine, shutdown: CancellationToken) 
     let server = Arc::new(Server { engine, shutdown, request_budget, reply_budget });
     let (seats, refusals) =
         (Arc::new(Semaphore::new(limits::CONNECTIONS)), Arc::new(Semaphore::new(REFUSALS)));
-    let connections = TaskTracker::new();
+    let (connections, threads) = (TaskTracker::new(), Arc::new(Semaphore::new(own_thread::MOST)));
 
     while let Some(accepted) = server.shutdown.run_until_cancelled(socket.accept()).await {
         let stream = match accepted {
@@ -65,10 +66,17 @@ pub async fn serve(socket: Socket, engine: Engine, shutdown: CancellationToken) 
             Error::unavailable(format!("the daemon has its limit of {} connections", limits::CONNECTIONS))
         };
         let seat = check_peer(&stream).and_then(|()| Arc::clone(&seats).try_acquire_owned().map_err(is_full));
-        let (server, refusals) = (Arc::clone(&server), Arc::clone(&refusals));
+        let (server, refusals, threads) = (Arc::clone(&server), Arc::clone(&refusals), Arc::clone(&threads));
         connections.spawn(async move {
             match seat {
-                Ok(_seat) => connection::run(&server, &stream).await,
+                Ok(_seat) => match threads.try_acquire() {
+                    Ok(_thread) => {
+                        if let Err(error) = own_thread::run(server, stream).await {
+                            tracing::warn!(%error, "cannot serve a connection");
+                        }
+                    }
+                    Err(_) => connection::run(&server, &stream).await,
+                },
                 Err(error) => {
                     let Ok(_turn) = refusals.try_acquire() else { return };
                     refuse(&server, &stream, &error).await;

@@ -1,62 +1,53 @@
-//! BERT (Devlin et al., 2019) from safetensors, for models without an ONNX file. rten does the arithmetic.
+//! BERT (Devlin et al., 2019), the network of most small sentence models. rten does the arithmetic.
 
+use std::ops::Range;
 use std::path::Path;
 
-use rten_gemm::{BiasVector, GemmExecutor, GemmInputA, GemmInputB, GemmOptions, PackedBMatrix};
+use rten_gemm::GemmInputB;
 use rten_simd::{SimdOp, SimdUnaryOp};
-use rten_tensor::prelude::*;
-use rten_tensor::{Matrix, NdTensorView};
 use rten_vecmath::{Gelu, Normalize, NormalizeOptions, Softmax, Sum, SumSquareSub};
 
-use super::weights::Weights;
-use super::{Input, failed};
+use super::Input;
+use super::linear::{Linear, multiply, rows_of};
 use crate::{Error, files};
 
 #[derive(serde::Deserialize)]
-struct Config {
-    model_type: String,
-    hidden_act: String,
-    hidden_size: usize,
-    num_attention_heads: usize,
-    num_hidden_layers: usize,
-    intermediate_size: usize,
-    layer_norm_eps: f32,
+pub struct Config {
+    pub model_type: String,
+    pub hidden_act: String,
+    pub hidden_size: usize,
+    pub num_attention_heads: usize,
+    pub num_hidden_layers: usize,
+    pub intermediate_size: usize,
+    pub layer_norm_eps: f32,
 }
 
-fn rows_of(floats: &[f32], width: usize) -> Matrix<'_> {
-    NdTensorView::from_data([floats.len() / width, width], floats)
-}
-
-fn multiply(
-    left: Matrix<'_>,
-    right: GemmInputB<'_, f32>,
-    alpha: f32,
-    bias: Option<&[f32]>,
-) -> Result<Vec<f32>, Error> {
-    let mut product = vec![0.0; left.size(0) * right.cols()];
-    let options = GemmOptions { alpha, bias: bias.map(BiasVector::Row), ..GemmOptions::default() };
-    GemmExecutor::<f32>::new()
-        .gemm(&mut product, GemmInputA::Unpacked(left), right, options)
-        .map_err(failed)?;
-    Ok(product)
-}
-
-struct Linear {
-    inputs: usize,
-    weights: PackedBMatrix<f32>,
-    bias: Vec<f32>,
-}
-
-impl Linear {
-    fn read(file: &Weights, name: &str, inputs: usize, outputs: usize) -> Result<Self, Error> {
-        let weights = file.read(&format!("{name}.weight"), inputs, Some(0..outputs))?;
-        let weights = GemmExecutor::<f32>::new().prepack_b(rows_of(&weights, inputs).transposed());
-        Ok(Self { inputs, weights, bias: file.read(&format!("{name}.bias"), outputs, Some(0..1))? })
+impl Config {
+    pub fn read(folder: &Path) -> Result<Self, Error> {
+        let unsupported = |problem| {
+            Error(format!("from safetensors only BERT models run, and others need an ONNX file ({problem})"))
+        };
+        let config: Self =
+            files::read_json(&folder.join(files::CONFIG)).map_err(|error| unsupported(error.0))?;
+        let width = config.hidden_size;
+        let has_sizes = [width, config.intermediate_size].iter().all(|size| (1..1 << 16).contains(size))
+            && width.is_multiple_of(config.num_attention_heads);
+        if config.model_type != "bert" || config.hidden_act != "gelu" || !has_sizes {
+            return Err(unsupported(format!("this is {} with {}", config.model_type, config.hidden_act)));
+        }
+        Ok(config)
     }
+}
 
-    fn apply(&self, states: &[f32]) -> Result<Vec<f32>, Error> {
-        multiply(rows_of(states, self.inputs), GemmInputB::Packed(&self.weights), 1.0, Some(&self.bias))
-    }
+/// A file of tensors, under the names that Hugging Face's BERT gives them.
+pub trait Weights: Send + Sync {
+    fn vector(&self, name: &str, size: usize) -> Result<Vec<f32>, Error>;
+
+    fn rows(&self, table: &str, width: usize, rows: Range<usize>) -> Result<Vec<f32>, Error>;
+
+    fn linear(&self, name: &str, inputs: usize, outputs: usize) -> Result<Linear, Error>;
+
+    fn has_classifier(&self) -> bool;
 }
 
 struct Norm {
@@ -66,8 +57,8 @@ struct Norm {
 }
 
 impl Norm {
-    fn read(file: &Weights, name: &str, config: &Config) -> Result<Self, Error> {
-        let read = |part| file.read(&format!("{name}.LayerNorm.{part}"), config.hidden_size, Some(0..1));
+    fn read(file: &dyn Weights, name: &str, config: &Config) -> Result<Self, Error> {
+        let read = |part| file.vector(&format!("{name}.LayerNorm.{part}"), config.hidden_size);
         Ok(Self { scale: read("weight")?, bias: read("bias")?, epsilon: config.layer_norm_eps })
     }
 
@@ -100,10 +91,10 @@ struct Layer {
 }
 
 impl Layer {
-    fn read(file: &Weights, number: usize, config: &Config) -> Result<Self, Error> {
+    fn read(file: &dyn Weights, number: usize, config: &Config) -> Result<Self, Error> {
         let (width, wide, name) =
             (config.hidden_size, config.intermediate_size, |part| format!("encoder.layer.{number}.{part}"));
-        let square = |part| Linear::read(file, &name(part), width, width);
+        let square = |part| file.linear(&name(part), width, width);
         Ok(Self {
             attention: [
                 square("attention.self.query")?,
@@ -112,8 +103,8 @@ impl Layer {
             ],
             mix: square("attention.output.dense")?,
             after_attention: Norm::read(file, &name("attention.output"), config)?,
-            widen: Linear::read(file, &name("intermediate.dense"), width, wide)?,
-            narrow: Linear::read(file, &name("output.dense"), wide, width)?,
+            widen: file.linear(&name("intermediate.dense"), width, wide)?,
+            narrow: file.linear(&name("output.dense"), wide, width)?,
             last: Norm::read(file, &name("output"), config)?,
         })
     }
@@ -147,7 +138,7 @@ impl Layer {
 }
 
 pub struct Bert {
-    file: Weights,
+    file: Box<dyn Weights>,
     config: Config,
     first: Norm,
     layers: Vec<Layer>,
@@ -156,31 +147,16 @@ pub struct Bert {
 }
 
 impl Bert {
-    pub fn load(folder: &Path) -> Result<Self, Error> {
-        let unsupported = |problem| {
-            Error(format!("from safetensors only BERT models run, and others need an ONNX file ({problem})"))
-        };
-        let config: Config =
-            files::read_json(&folder.join(files::CONFIG)).map_err(|error| unsupported(error.0))?;
+    pub fn load(file: Box<dyn Weights>, config: Config) -> Result<Self, Error> {
         let width = config.hidden_size;
-        let has_sizes =
-            width > 0 && config.intermediate_size > 0 && width.is_multiple_of(config.num_attention_heads);
-        if config.model_type != "bert" || config.hidden_act != "gelu" || !has_sizes {
-            return Err(unsupported(format!("this is {} with {}", config.model_type, config.hidden_act)));
-        }
-        let file = Weights::open(&folder.join(files::SAFETENSORS))?;
-        let read_head = || {
-            Ok([
-                Linear::read(&file, "pooler.dense", width, width)?,
-                Linear::read(&file, "classifier", width, 1)?,
-            ])
-        };
+        let read_head =
+            || Ok([file.linear("pooler.dense", width, width)?, file.linear("classifier", width, 1)?]);
         Ok(Self {
-            first: Norm::read(&file, "embeddings", &config)?,
+            first: Norm::read(&*file, "embeddings", &config)?,
             layers: (0..config.num_hidden_layers)
-                .map(|number| Layer::read(&file, number, &config))
+                .map(|number| Layer::read(&*file, number, &config))
                 .collect::<Result<_, _>>()?,
-            head: file.has("classifier.weight").then(read_head).transpose()?,
+            head: file.has_classifier().then(read_head).transpose()?,
             file,
             config,
         })
@@ -189,11 +165,12 @@ impl Bert {
     pub fn run(&self, &Input { tokens, second_part }: &Input<'_>) -> Result<Vec<f32>, Error> {
         let width = self.config.hidden_size;
         let read =
-            |table, rows| self.file.read(&format!("embeddings.{table}_embeddings.weight"), width, Some(rows));
+            |table, rows| self.file.rows(&format!("embeddings.{table}_embeddings.weight"), width, rows);
         let (mut states, mut words) = (read("position", 0..tokens.len())?, Vec::new());
+        let parts = read("token_type", 0..1 + usize::from(second_part < tokens.len()))?;
         for (position, &token) in tokens.iter().enumerate() {
             let (token, part) = (token as usize, usize::from(position >= second_part));
-            let (word, part) = (read("word", token..token + 1)?, read("token_type", part..part + 1)?);
+            let (word, part) = (read("word", token..token + 1)?, &parts[part * width..]);
             words.extend(word.iter().zip(part).map(|(word, part)| word + part));
         }
         self.first.add_and_apply(&mut states, &words);

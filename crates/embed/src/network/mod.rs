@@ -1,8 +1,10 @@
 //! A tokenizer and a transformer, from a model's folder.
 
 mod bert;
+mod linear;
 mod onnx;
-mod weights;
+mod quantised;
+mod safetensors;
 
 use std::fmt::Display;
 use std::path::Path;
@@ -11,12 +13,17 @@ use std::sync::Arc;
 use rten::ThreadPool;
 use tokenizers::Tokenizer;
 
-use self::bert::Bert;
+use self::bert::{Bert, Config};
 use self::onnx::Onnx;
+use self::quantised::Quantised;
+use self::safetensors::Safetensors;
 use crate::{Error, files};
 
 /// The tokenizer needs about 100 bytes for each one that it is given, so it gets a text in parts.
 pub const PART_BYTES: usize = 4096;
+
+/// For so few, waking other threads costs more than they save.
+const FEW_TOKENS: usize = 32;
 
 pub fn failed(error: impl Display) -> Error {
     Error(format!("the model failed: {error}"))
@@ -67,7 +74,7 @@ fn pool_at_low_priority(threads: usize) -> ThreadPool {
 }
 
 impl Transformer {
-    pub fn load(folder: &Path) -> Result<Self, Error> {
+    pub fn load(folder: &Path, is_default: bool) -> Result<Self, Error> {
         let (weights, path) = (files::weights_in(folder)?, folder.join(files::TOKENIZER));
         let mut tokenizer = Tokenizer::from_file(&path).map_err(|error| files::at(&path, error))?;
         tokenizer.with_padding(None).with_truncation(None).map_err(failed)?;
@@ -82,8 +89,16 @@ impl Transformer {
             if pooling.exists() { files::read_json(&pooling)? } else { Pooling::default() };
         let count = (std::thread::available_parallelism().map_or(1, usize::from) / 2).clamp(1, 4);
         let threads = [ThreadPool::with_num_threads(count), pool_at_low_priority(count)].map(Arc::new);
-        let network = if weights.ends_with(files::SAFETENSORS) {
-            Network::Bert(Bert::load(folder)?.into())
+        // Outside those pools, a single thread here has the arithmetic stay on its caller's.
+        rayon::ThreadPoolBuilder::new().num_threads(1).build_global().ok();
+        let network = if is_default {
+            Network::Bert(
+                Bert::load(Box::new(Quantised::open(&folder.join(files::WEIGHTS[0]))?), quantised::config())?
+                    .into(),
+            )
+        } else if weights.ends_with(files::SAFETENSORS) {
+            let config = Config::read(folder)?;
+            Network::Bert(Bert::load(Box::new(Safetensors::open(&weights)?), config)?.into())
         } else {
             Network::Onnx(Onnx::load(&weights)?.into())
         };
@@ -115,6 +130,9 @@ impl Transformer {
         let threads = &self.threads[lane as usize];
         match &self.network {
             Network::Onnx(onnx) => onnx.run(input, threads),
+            Network::Bert(bert) if matches!(lane, Lane::Request) && input.tokens.len() <= FEW_TOKENS => {
+                bert.run(input)
+            }
             Network::Bert(bert) => threads.run(|| bert.run(input)),
         }
     }

@@ -20,9 +20,8 @@ use memoryd_protocol::{Count, Counted, Error, Found, Get, Memory, Name, Result, 
 pub(crate) use self::search::Ranked;
 pub(crate) use self::select::Selector;
 use crate::Engine;
-use crate::cache::Opened;
 use crate::engine::Core;
-use crate::failure::{blocking, corrupt, internal};
+use crate::failure::{blocking, corrupt, in_place, internal};
 use crate::record::Record;
 use crate::users::User;
 use crate::vault::{Parts, Vault};
@@ -104,28 +103,13 @@ impl Reader<'_> {
     /// A memory as a reply has it. The caller must not hold the index.
     pub fn open(&self, pick: Pick, shape: Shape) -> Attempt<Memory> {
         self.core.tasks.pace.note_read();
-        let cached = |large_value, open: &dyn Fn() -> Attempt<Opened>| {
-            self.core.cache.get(&self.user.id, pick, large_value, open)
-        };
-        let Opened::Fields(record) =
-            cached(false, &|| Ok(Opened::Fields(self.fetch(pick, Parts::default())?.into())))?
-        else {
-            return Err(Halt::Stale);
-        };
+        let (cache, user) = (&self.core.cache, &self.user.id);
+        let record = cache.record(user, pick, || self.fetch(pick, Parts::default()))?;
         let mut memory = record.memory.clone();
         let content = &mut memory.content;
         if record.has_large_value && shape.large_value {
-            let read = || {
-                self.fetch(pick, Parts::value_if(true))?
-                    .memory
-                    .content
-                    .value
-                    .map(Opened::LargeValue)
-                    .ok_or(Halt::Stale)
-            };
-            if let Opened::LargeValue(value) = cached(true, &read)? {
-                content.value = Some(value);
-            }
+            let read = || self.fetch(pick, Parts::value_if(true))?.memory.content.value.ok_or(Halt::Stale);
+            content.value = Some(cache.large_value(user, pick, read)?);
         }
         if record.dimensions > 0 && shape.vector {
             content.vector = self.fetch(pick, Parts { value: false, vector: true })?.memory.content.vector;
@@ -152,8 +136,7 @@ impl Engine {
         blocking(move || read(&Reader { core: &core, user: &user })).await
     }
 
-    /// On the caller's own thread, which first hands its other tasks over. That spares two waits for a
-    /// thread to wake, and holds up whatever else the caller's task is doing.
+    /// For the reads that must be quick. See [`in_place`].
     pub(crate) async fn read_in_place<T>(
         &self,
         user: &User,
@@ -161,7 +144,7 @@ impl Engine {
     ) -> Result<T> {
         let _turn = self.core.reads_in_place.acquire().await;
         let read = AssertUnwindSafe(|| read(&Reader { core: &self.core, user }));
-        tokio::task::block_in_place(|| catch_unwind(read)).map_err(|_| internal())?
+        in_place(|| catch_unwind(read)).map_err(|_| internal())?
     }
 
     pub async fn get(&self, user: &UserId, get: Get) -> Result<Found> {

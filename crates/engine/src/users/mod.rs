@@ -63,6 +63,8 @@ pub struct Users {
     seats: Mutex<HashMap<UserId, Seat>>,
     /// Held while shedding. It has the time at which that was last logged.
     shedding: tokio::sync::Mutex<Option<Instant>>,
+    /// The RAM in use when the allocator last gave back what was free.
+    settled_mb: AtomicU64,
 }
 
 impl Users {

@@ -1,6 +1,7 @@
 //! Keeps the daemon's RAM under its limit, by dropping what can be built again.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use memoryd_protocol::{Result, UserId};
@@ -13,6 +14,9 @@ const IDLE: Duration = Duration::from_secs(30 * 60);
 const MOST_LOADED: usize = 1024;
 /// Under steady pressure, shedding is logged this often.
 const LOG_EVERY: Duration = Duration::from_secs(60);
+
+/// After each growth by this much, the allocator gives back what a burst of work has left free.
+const RELEASE_STEP_MB: u64 = 4;
 
 pub fn resident_mb() -> u64 {
     memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem as u64 >> 20)
@@ -79,6 +83,11 @@ impl Engine {
             let before_mb = resident_mb();
             if before_mb <= threshold_mb {
                 core.cache.tidy();
+                if before_mb >= core.users.settled_mb.load(Ordering::Relaxed) + RELEASE_STEP_MB {
+                    (core.release_memory)();
+                    core.users.settled_mb.store(resident_mb(), Ordering::Relaxed);
+                }
+                core.users.settled_mb.fetch_min(before_mb, Ordering::Relaxed);
                 return Ok(None);
             }
             core.cache.clear();

@@ -90,15 +90,17 @@ impl Facets {
 
         let mut by_verdict: [Vec<&RoaringBitmap>; 3] = Default::default();
         for group in facets[0].groups.as_ref()?.values() {
-            if let Some(slot) = group.iter().rev().find(|&slot| table.slots()[slot as usize].is_some()) {
+            let is_live = |slot: &Slot| table.slots()[*slot as usize].is_some();
+            if let Some(slot) = group.max().filter(is_live).or_else(|| group.iter().rev().find(is_live)) {
                 by_verdict[decide(slot).map_or(2, usize::from)].push(group);
             }
         }
         let [failing, passing, undecided] = by_verdict;
-        let undecided = undecided.union() & scope;
+        let within_scope = |groups: Vec<&RoaringBitmap>| scope & &groups.union();
+        let undecided = within_scope(undecided);
         let size = |groups: &[&RoaringBitmap]| groups.iter().map(|group| group.len()).sum::<u64>();
         let matches = if size(&passing) <= size(&failing) {
-            passing.union() & scope
+            within_scope(passing)
         } else {
             scope - failing.union() - &undecided
         };

@@ -9,7 +9,7 @@ use roaring::RoaringBitmap;
 use self::pool::Pool;
 use self::relevance::Signals;
 pub use self::relevance::weigh;
-use crate::vectors::{Bounds, Search, contenders};
+use crate::vectors::{Bounds, Search, contenders, dot};
 use crate::words::Matches;
 use crate::{Index, Period, Pick, Query, Slot, SpaceId};
 
@@ -129,7 +129,5 @@ impl Index {
 
 /// `query` has unit length.
 pub fn cosine(query: &[f64], vector: &[f64]) -> f64 {
-    let (dot, squares) =
-        query.iter().zip(vector).fold((0.0, 0.0), |sums, (q, x)| (sums.0 + q * x, sums.1 + x * x));
-    (dot / f64::sqrt(squares)).clamp(-1.0, 1.0)
+    (dot(query, vector) / dot(vector, vector).sqrt()).clamp(-1.0, 1.0)
 }

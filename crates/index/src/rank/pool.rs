@@ -83,12 +83,22 @@ impl<'a> Pool<'a> {
         self.index.turns.around(slot).map(|turn| turn.filter(|&turn| self.within.contains(turn)))
     }
 
+    fn goes_by_words_alone(&self) -> bool {
+        let has_circumstances =
+            self.probe.period.is_some() || self.time_tellers.is_some() || !self.authors.is_empty();
+        self.search.is_none()
+            && self.background.is_none()
+            && self.index.turns.is_empty()
+            && !has_circumstances
+    }
+
     /// In rising order.
     fn nominees(&self, wanted: usize) -> Vec<Slot> {
         if self.probe.exact {
             return self.within.iter().collect();
         }
-        let (within, count) = (self.within, LEAST_NOMINEES.max(2 * wanted));
+        let (within, count) =
+            (self.within, if self.goes_by_words_alone() { wanted } else { LEAST_NOMINEES.max(2 * wanted) });
         let mut slots = self.matches.best(within, count);
         slots.extend(self.background.iter().flat_map(|background| background.best(within, count)));
         let holders =

@@ -13,9 +13,18 @@ const WIDTH_STEP: usize = 64;
 /// In steps: five standard deviations of a rounding error that is even over one step.
 const ERROR_STEPS: f32 = 5.0 * 0.289;
 
+/// With eight running sums, which need not wait for one another.
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    let (((a, a_rest), (b, b_rest)), mut sums) = ((a.as_chunks::<8>(), b.as_chunks::<8>()), [0.0; 8]);
+    for (a, b) in a.iter().zip(b) {
+        (0..8).for_each(|lane| sums[lane] += a[lane] * b[lane]);
+    }
+    sums.into_iter().chain(a_rest.iter().zip(b_rest).map(|(a, b)| a * b)).sum()
+}
+
 /// `vector` at unit length.
 pub fn unit(vector: &[f64]) -> Vec<f64> {
-    let length = vector.iter().map(|x| x * x).sum::<f64>().sqrt();
+    let length = dot(vector, vector).sqrt();
     vector.iter().map(|x| x / length).collect()
 }
 

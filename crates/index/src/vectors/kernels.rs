@@ -1,4 +1,4 @@
-//! The two inner loops, in plain Rust, AVX2 and NEON. The processor decides at run time.
+//! The two inner loops, in plain Rust, AVX2, AVX-512 and NEON. The processor decides at run time.
 //!
 //! This file stands alone, so that `scripts/test-neon` can build its tests for another processor.
 
@@ -21,6 +21,11 @@ const ROWS_PER_PASS: usize = 256;
 
 /// Gives `visit` each block's sums of table entries. A block of `rows` has one for each of `tables`.
 pub fn scan(rows: &[Row], tables: &[Tables], visit: impl FnMut(&[u32; BLOCK])) {
+    #[cfg(target_arch = "x86_64")]
+    if avx512::is_available() {
+        // SAFETY: the processor has the features.
+        return unsafe { avx512::scan(rows, tables, visit) };
+    }
     #[cfg(target_arch = "x86_64")]
     if avx2::is_available() {
         // SAFETY: the processor has the features.
@@ -63,10 +68,10 @@ pub fn dot(query: &[f32], code: &[i8]) -> f32 {
 
 /// Inlined, so that `visit` is compiled with its caller's processor features.
 #[inline(always)]
-fn scan_with(
+fn scan_with<T>(
     rows: &[Row],
-    tables: &[Tables],
-    pass: impl Fn(&[Row], &[Tables]) -> [u16; BLOCK],
+    tables: &[T],
+    pass: impl Fn(&[Row], &[T]) -> [u16; BLOCK],
     mut visit: impl FnMut(&[u32; BLOCK]),
 ) {
     for block in rows.chunks_exact(tables.len()) {
@@ -133,6 +138,13 @@ mod avx2 {
             whole = _mm256_add_epi16(whole, entries);
             odd = _mm256_add_epi16(odd, _mm256_srli_epi16::<8>(entries));
         }
+        in_order(whole, odd)
+    }
+
+    /// From the sums of whole 16-bit lanes, and of their upper bytes.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    pub fn in_order(whole: __m256i, odd: __m256i) -> [u16; BLOCK] {
         let even = _mm256_sub_epi16(whole, _mm256_slli_epi16::<8>(odd));
         let (first, second) = (_mm256_unpacklo_epi16(even, odd), _mm256_unpackhi_epi16(even, odd));
         let in_order = [
@@ -159,6 +171,50 @@ mod avx2 {
         let sum = _mm256_add_ps(_mm256_add_ps(sums[0], sums[1]), _mm256_add_ps(sums[2], sums[3]));
         // SAFETY: the sizes match, and any bits are valid floats.
         unsafe { transmute::<__m256, [f32; 8]>(sum) }.iter().sum()
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod avx512 {
+    use std::arch::x86_64::*;
+    use std::mem::transmute;
+
+    use super::{BLOCK, Row, Tables};
+
+    pub fn is_available() -> bool {
+        is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vl")
+    }
+
+    /// A register takes two rows, so each pair of rows gets one of low tables and one of high.
+    #[target_feature(enable = "avx512bw,avx512vl")]
+    pub fn scan(rows: &[Row], tables: &[Tables], visit: impl FnMut(&[u32; BLOCK])) {
+        let pair = |[first, second]: &[Tables; 2]| {
+            // SAFETY: the sizes match, and any bits are a valid register.
+            [0, 1].map(|half| unsafe {
+                transmute::<[[u8; 16]; 4], __m512i>([first[half], first[half], second[half], second[half]])
+            })
+        };
+        let paired: Vec<__m512i> = tables.as_chunks().0.iter().flat_map(pair).collect();
+        super::scan_with(rows, &paired, |rows, tables| pass(rows, tables), visit);
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512bw,avx512vl")]
+    fn pass(rows: &[Row], tables: &[__m512i]) -> [u16; BLOCK] {
+        let (mut whole, mut odd) = (_mm512_setzero_si512(), _mm512_setzero_si512());
+        for (rows, &[low, high]) in rows.as_chunks::<2>().0.iter().zip(tables.as_chunks().0) {
+            _mm_prefetch::<_MM_HINT_T0>(rows.as_ptr().wrapping_add(128).cast());
+            // SAFETY: the sizes match, and any bits are a valid register.
+            let rows = unsafe { transmute::<[Row; 2], __m512i>(*rows) };
+            let look_up =
+                |table, bits| _mm512_shuffle_epi8(table, _mm512_and_si512(bits, _mm512_set1_epi8(15)));
+            let entries = _mm512_add_epi8(look_up(low, rows), look_up(high, _mm512_srli_epi16::<4>(rows)));
+            whole = _mm512_add_epi16(whole, entries);
+            odd = _mm512_add_epi16(odd, _mm512_srli_epi16::<8>(entries));
+        }
+        let halves_added =
+            |sums| _mm256_add_epi16(_mm512_castsi512_si256(sums), _mm512_extracti64x4_epi64::<1>(sums));
+        super::avx2::in_order(halves_added(whole), halves_added(odd))
     }
 }
 
@@ -242,6 +298,13 @@ mod tests {
                 scan(&rows, &tables, |sums| quick.push(*sums));
                 scan_with(&rows, &tables, plain::pass, |sums| slow.push(*sums));
                 assert_eq!((quick.len(), &quick), (3, &slow));
+                #[cfg(target_arch = "x86_64")]
+                if avx2::is_available() {
+                    quick.clear();
+                    // SAFETY: the processor has the features.
+                    unsafe { avx2::scan(&rows, &tables, |sums| quick.push(*sums)) };
+                    assert_eq!(quick, slow);
+                }
                 assert!(tables[0][0] != [MOST_ENTRY; 16] || slow == [[127 * width as u32 / 4; BLOCK]; 3]);
             }
         }

@@ -10,7 +10,7 @@ use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
 use self::codes::FineCodes;
-pub use self::codes::{Codes, unit};
+pub use self::codes::{Codes, dot, unit};
 pub use self::search::{Bounds, Search, contenders};
 use self::signs::SignCodes;
 use crate::{DEAD, Slot};

@@ -7,8 +7,8 @@
 use super::codes::FineCodes;
 use super::kernels::{self, BLOCK, MOST_ENTRY, Row, Tables};
 
-/// In standard deviations: a true neighbour is left behind about once in a thousand times, at worst.
-const CONFIDENCE: f32 = 3.0;
+/// In standard deviations: even the last of the true neighbours is left behind only about once in a hundred.
+const CONFIDENCE: f32 = 2.4;
 
 /// The centre is taken again each time the vectors grow fourfold, until it rests on this many.
 const SETTLED_CENTRE: usize = 16_384;

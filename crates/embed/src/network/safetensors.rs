@@ -5,21 +5,23 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use safetensors::Dtype;
-use safetensors::tensor::{Metadata, TensorInfo};
+use ::safetensors::Dtype;
+use ::safetensors::tensor::{Metadata, TensorInfo};
 
+use super::bert::Weights;
+use super::linear::{Linear, rows_of};
 use crate::{Error, files};
 
 const MOST_HEADER_BYTES: u64 = 16 << 20;
 
-pub struct Weights {
+pub struct Safetensors {
     file: File,
     path: PathBuf,
     tensors: Metadata,
     data_start: u64,
 }
 
-impl Weights {
+impl Safetensors {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let open = || -> std::io::Result<Self> {
             let (file, mut length) = (File::open(path)?, [0; 8]);
@@ -40,23 +42,35 @@ impl Weights {
     fn find(&self, name: &str) -> Option<&TensorInfo> {
         self.tensors.info(name).or_else(|| self.tensors.info(&format!("bert.{name}")))
     }
+}
 
-    pub fn has(&self, name: &str) -> bool {
-        self.find(name).is_some()
+impl Weights for Safetensors {
+    fn vector(&self, name: &str, size: usize) -> Result<Vec<f32>, Error> {
+        self.rows(name, size, 0..1)
     }
 
-    /// Some rows of a tensor whose rows have `width` floats; all of them without `rows`.
-    pub fn read(&self, name: &str, width: usize, rows: Option<Range<usize>>) -> Result<Vec<f32>, Error> {
+    fn rows(&self, name: &str, width: usize, rows: Range<usize>) -> Result<Vec<f32>, Error> {
         let unfit = || {
             files::at(&self.path, format_args!("{name} is missing, of another size, or not 32-bit floats"))
         };
         let fits = |tensor: &&TensorInfo| tensor.dtype == Dtype::F32 && tensor.shape.last() == Some(&width);
         let (start, end) = self.find(name).filter(fits).ok_or_else(unfit)?.data_offsets;
-        let part =
-            rows.map_or(start..end, |rows| start + 4 * width * rows.start..start + 4 * width * rows.end);
+        let part = start + 4 * width * rows.start..start + 4 * width * rows.end;
         let mut bytes = vec![0; Some(part.len()).filter(|_| part.end <= end).ok_or_else(unfit)?];
         let read = self.file.read_exact_at(&mut bytes, self.data_start + part.start as u64);
         read.map_err(|error| files::at(&self.path, error))?;
         Ok(bytes.as_chunks().0.iter().map(|float| f32::from_le_bytes(*float)).collect())
+    }
+
+    fn linear(&self, name: &str, inputs: usize, outputs: usize) -> Result<Linear, Error> {
+        let weights = self.rows(&format!("{name}.weight"), inputs, 0..outputs)?;
+        Ok(Linear::of_floats(
+            rows_of(&weights, inputs).transposed(),
+            self.vector(&format!("{name}.bias"), outputs)?,
+        ))
+    }
+
+    fn has_classifier(&self) -> bool {
+        self.find("classifier.weight").is_some()
     }
 }
