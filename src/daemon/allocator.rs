@@ -1,6 +1,53 @@
-//! Has freed RAM really go back to the system, which glibc does not do by itself.
+//! Has freed RAM really go back to the system, which glibc does not do by itself, and has large arrays
+//! take huge pages.
 
 #![allow(unsafe_code)]
+
+#[cfg(target_os = "linux")]
+mod huge_pages {
+    use std::alloc::{GlobalAlloc, Layout, System};
+
+    /// The codes and rows of a large index are quicker to fill and to scan in fewer pages.
+    const LEAST_BYTES: usize = 4 << 20;
+
+    struct Advising;
+
+    #[global_allocator]
+    static ALLOCATOR: Advising = Advising;
+
+    fn advised(block: *mut u8, bytes: usize) -> *mut u8 {
+        if bytes >= LEAST_BYTES && !block.is_null() {
+            // The whole mapping, since one that the advice splits could no longer grow in place.
+            let header = block.addr() % rustix::param::page_size();
+            // SAFETY: the pages are mapped, and the advice changes nothing that they hold.
+            unsafe { libc::madvise(block.wrapping_sub(header).cast(), header + bytes, libc::MADV_HUGEPAGE) };
+        }
+        block
+    }
+
+    // SAFETY: each call passes its arguments to the system's allocator, and returns its answer.
+    unsafe impl GlobalAlloc for Advising {
+        unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+            // SAFETY: as above.
+            advised(unsafe { System.alloc(layout) }, layout.size())
+        }
+
+        unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+            // SAFETY: as above.
+            unsafe { System.alloc_zeroed(layout) }
+        }
+
+        unsafe fn realloc(&self, block: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
+            // SAFETY: as above.
+            advised(unsafe { System.realloc(block, layout, bytes) }, bytes)
+        }
+
+        unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+            // SAFETY: as above.
+            unsafe { System.dealloc(block, layout) }
+        }
+    }
+}
 
 /// Call before any thread starts.
 pub fn tune() {

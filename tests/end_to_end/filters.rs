@@ -142,3 +142,42 @@ fn a_faulty_filter_is_refused_with_its_place() {
         "conditions",
     );
 }
+
+/// In a large selection a test is made once for each value, and in a small one for each memory.
+#[test]
+fn a_large_selection_gives_the_answers_of_its_small_parts() {
+    let (_home, mut wire) = start();
+    let values = [
+        json!(1),
+        json!(1.0),
+        json!("1"),
+        json!([1]),
+        json!(true),
+        json!(null),
+        json!(7),
+        json!("p".repeat(600)),
+    ];
+    let filters = [
+        json!({"meta.x": 1}),
+        json!({"meta.x": {"$ne": 1}}),
+        json!({"meta.x": {"$exists": false}}),
+        json!({"meta.x": {"$contains": 1}, "importance": {"$exists": true}}),
+        json!({"$or": [{"meta.x": {"$gt": 1}}, {"text": "t3"}, {"meta.n": {"$lt": 500}}]}),
+        json!({"$not": {"$and": [{"importance": 0.5}, {"text": {"$ne": "t1"}}, {"meta.x": {"$nin": [7]}}]}}),
+        json!({"$or": []}),
+    ];
+    for round in 0..3 {
+        wire.put_all((0..2400 - 500 * round).map(|n| {
+            let meta = values.get((n + round) % 9).map_or(json!({"n": n}), |x| json!({"n": n, "x": x}));
+            let importance = (n % 5 == 0).then_some(0.5);
+            json!({"key": n.to_string(), "collection": (n % 4).to_string(), "text": format!("t{}", n % 7), "meta": meta, "importance": importance})
+        }));
+        wire.ok("forget", json!({"where": {"meta.n": {"$gt": 2300 - 50 * round}}}));
+        for filter in &filters {
+            let parts: u64 = (0..4)
+                .map(|part| wire.count(json!({"collections": [part.to_string()], "where": filter})))
+                .sum();
+            assert_eq!(wire.count(json!({"where": filter})), parts, "{filter}");
+        }
+    }
+}

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use foldhash::fast::RandomState;
 use lru::LruCache;
 use memoryd_index::Pick;
 use memoryd_protocol::{Packed, UserId};
@@ -27,7 +28,7 @@ fn size_of_record(record: &Record) -> u64 {
 
 /// A plain list, since a recall adds ten records and moka takes longer to add one than the store to read it.
 struct Records {
-    by_use: LruCache<Key, (Instant, Arc<Record>)>,
+    by_use: LruCache<Key, (Instant, Arc<Record>), RandomState>,
     bytes: u64,
 }
 
@@ -58,7 +59,8 @@ impl Cache {
             .max_capacity((config.cache_mb << 20) - most_record_bytes)
             .weigher(|_, value: &Packed| (value.size() + OVERHEAD_BYTES) as u32)
             .time_to_live(config.cache_ttl);
-        let records = Mutex::new(Records { by_use: LruCache::unbounded(), bytes: 0 });
+        let records =
+            Mutex::new(Records { by_use: LruCache::unbounded_with_hasher(RandomState::default()), bytes: 0 });
         Self { records, most_record_bytes, ttl: config.cache_ttl, values: values.build() }
     }
 

@@ -27,11 +27,12 @@ impl Index {
     pub fn from_snapshot(bytes: &[u8], indexed_paths: Vec<Name>) -> Option<Self> {
         let Saved::<Row>(rows, words, spaces) = rmp_serde::from_slice(bytes).ok()?;
         let mut index = Self::new(indexed_paths);
-        (index.words, index.spaces) = (Words::restore(words), Spaces::restore(spaces));
-        for row in rows {
-            let slot = index.push_row(row);
-            index.join_backlog_if_due(slot);
-        }
+        (index.words, index.spaces) = std::thread::scope(|scope| {
+            let restoring = scope.spawn(|| (Words::restore(words), Spaces::restore(spaces)));
+            rows.into_iter().for_each(|row| _ = index.push_row(row));
+            restoring.join().ok()
+        })?;
+        (0..index.table.stored() as Slot).for_each(|slot| index.join_backlog_if_due(slot));
         Some(index)
     }
 }

@@ -1,17 +1,16 @@
 //! Names that callers choose. They are opaque: never a prefix, pattern or path.
 
-use std::sync::Arc;
-
+use arcstr::ArcStr;
 use serde::{Serialize, Serializer};
 
 use crate::decode::text_within;
 use crate::{Decode, Error, Raw, Result, limits};
 
-/// A session, collection, key or other short text. Clones share the bytes.
+/// A session, collection, key or other short text. Clones share the bytes, and take one word.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Name(Arc<str>);
+pub struct Name(ArcStr);
 
-impl<T: Into<Arc<str>>> From<T> for Name {
+impl<T: Into<ArcStr>> From<T> for Name {
     fn from(text: T) -> Self {
         Self(text.into())
     }

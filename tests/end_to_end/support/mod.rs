@@ -1,10 +1,12 @@
 mod home;
+mod server;
 mod wire;
 
 use std::time::{Duration, Instant};
 
 pub use home::*;
 pub use serde_json::{Value, json};
+pub use server::*;
 pub use wire::*;
 
 pub const HOUR: i64 = 3_600_000;

@@ -22,8 +22,8 @@ const CHANGE: &[u8] = b"c";
 /// Maps each large file to its key, so that orphans are found without reading every record.
 const LARGE_FILE: &[u8] = b"f";
 
-/// The places of about 300,000 records, for which sled takes twice this in RAM.
-const CACHE_BYTES: u64 = 16 << 20;
+/// The places of about 150,000 records, for which sled takes twice this in RAM.
+const CACHE_BYTES: u64 = 8 << 20;
 const TRIM_STEP: usize = 256;
 
 fn from_sled(error: sled::Error) -> Error {

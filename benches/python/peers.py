@@ -1,0 +1,191 @@
+"""memoryd beside its peers, on the same data in the same run: `scripts/bench peers [PART...]`."""
+
+import argparse
+import csv
+import subprocess
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import msgpack
+
+import stores
+import wordnet
+from chart import Curve, draw
+from daemon import CACHE, TARGET, Daemon, running
+from encoder import Encoder
+from servers import Redis, postgres_server, redis_server
+from timing import Request, Search, Timing, print_race, print_table, race, seconds_for
+from wordnet import MEMORIES, WordNet
+
+TIMED = range(1000)
+# Other queries than the timed ones warm each contender up and find each graph's setting.
+TUNING = range(1000, 1300)
+# Enough for peers that take tens of milliseconds.
+FEW = range(100)
+EFFORTS = [20, 40, 60, 100, 150, 200, 300, 400, 500, 600, 800, 1000]
+LEAST_RECALL = 0.99
+
+
+def climb(at_effort: Callable[[int], Search], truths: list[set[int]]) -> tuple[int, Curve]:
+    """The least effort at which a graph reaches the recall, or else its most, and the steps on the way."""
+    curve = []
+    for effort in EFFORTS:
+        timing = Timing().add(at_effort(effort), TUNING)
+        curve.append((timing.median, timing.recall(truths)))
+        if timing.recall(truths) >= LEAST_RECALL:
+            break
+    return effort, curve
+
+
+def by_vector(daemon: Daemon, data: WordNet, loads: dict[str, float]) -> None:
+    with redis_server() as redis, postgres_server() as postgres:
+        loads["pgvector"] = seconds_for(partial(stores.load_postgres, postgres, data))
+        postgres.execute("CHECKPOINT")
+        loads["Redis"] = seconds_for(partial(stores.load_redis, redis, data))
+        rows = [[name, seconds, seconds / loads["memoryd"]] for name, seconds in loads.items()]
+        print_table("Loading, until searchable", ["", "Seconds", "Ratio"], rows)
+        sqlite = stores.load_sqlite(redis.socket.parent, data)
+
+        for percent in [100, 1, 50]:
+            exact = stores.numpy_by_vector(data, percent)
+            truths = [set(exact(n)) for n in range(TUNING.stop)]
+            contenders = {"memoryd": stores.memoryd_by_vector(daemon.connect(), data, percent)}
+            Timing().add(contenders["memoryd"], TUNING)
+            curves = {}
+            for name, at_effort in {
+                "Redis": partial(stores.redis_by_vector, redis, data, percent),
+                "pgvector": partial(stores.postgres_by_vector, postgres, data, percent),
+            }.items():
+                effort, curves[name] = climb(at_effort, truths)
+                contenders[f"{name}, ef {effort}"] = at_effort(effort)
+            scans = {
+                "sqlite-vec": stores.sqlite_by_vector(sqlite, data, percent),
+                "FAISS flat": stores.faiss_by_vector(data, percent),
+                "NumPy": exact,
+            }
+            timings = race(contenders, TIMED) | race(scans, FEW)
+            print_race(f"Top 10 by vector, in {percent}% of the memories", timings, truths)
+            if percent == 100:
+                points = {
+                    name: [(timings[name].median, timings[name].recall(truths))]
+                    for name in ["memoryd", *scans]
+                }
+                draw(curves | points, CACHE / "recall-latency.svg")
+
+
+def by_text(daemon: Daemon, data: WordNet) -> None:
+    client, truths = daemon.connect(), [{answer} for answer in data.answers]
+    keyword = {
+        "memoryd": lambda n: client.keys(query=data.queries[n], mode="keyword"),
+        "tantivy": stores.tantivy_by_words(data),
+    }
+    fts5 = {"SQLite FTS5": stores.sqlite_by_words(stores.load_sqlite(daemon.home, data), data)}
+    race(keyword | fts5, TUNING)
+    print_race("Keyword recall", race(keyword | fts5, TIMED), truths)
+
+    one, two = Encoder(threads=1), Encoder(threads=2)
+    hybrid = {
+        "memoryd": lambda n: client.keys(query=data.queries[n]),
+        "onnxruntime, embedding alone, 2 threads": lambda n: two.embed(data.queries[n]),
+        "onnxruntime, embedding alone, 1 thread": lambda n: one.embed(data.queries[n]),
+    }
+    race(hybrid, TUNING)
+    print_race("Hybrid recall of a text", race(hybrid, TIMED))
+
+
+def get(daemon: Daemon, redis: Redis) -> None:
+    client, cursor = daemon.connect(), None
+    while page := client.call("list", limit=1000, cursor=cursor):
+        redis.call_all([("SET", memory["key"], msgpack.packb(memory)) for memory in page["memories"]])
+        if not (cursor := page["cursor"]):
+            break
+    # A stride that is coprime with the count visits memories all over the store, each once.
+    keys = [str(n * 7919 % MEMORIES) for n in range(20_000)]
+    contenders = {
+        "memoryd": lambda n: client.call("get", key=keys[n])["memory"]["text"],
+        "Redis GET": lambda n: msgpack.unpackb(redis.call("GET", keys[n]))["text"],
+    }
+    print_race("`get`, of a memory not read lately", race(contenders, range(len(keys))))
+    print_race("`get`, of the same memories again", race(contenders, range(len(keys))))
+
+
+def put(daemon: Daemon, redis: Redis, data: WordNet) -> None:
+    client = daemon.connect()
+
+    def ours(n: int, embed: bool) -> object:
+        return client.call("put", key=f"new {n}", text=data.texts[n], embed=embed)
+
+    for embed, title in [
+        (False, "Durable `put`"),
+        (True, "Durable `put`, of texts that are embedded meanwhile"),
+    ]:
+        contenders: dict[str, Request] = {
+            "memoryd": partial(ours, embed=embed),
+            "Redis SET": lambda n: redis.call("SET", f"new {n}", data.texts[n]),
+        }
+        timings = {name: Timing() for name in contenders}
+        for start in range(0, 3000, 500):
+            for name, request in contenders.items():
+                timings[name].add(request, range(start, start + 500))
+                client.wait_for_embedding()
+        print_race(title, timings)
+        client.call("forget", where={"key": {"$contains": "new"}})
+
+    def output(*command: str | Path) -> str:
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+    writers, count = "16", "50000"
+    ours_rate = float(output(TARGET / "release/examples/writers", daemon.socket, writers, count))
+    options = ["-c", writers, "-n", count, "-t", "set", "-r", "100000000", "-d", "80", "--csv"]
+    report = output("redis-benchmark", "-s", redis.socket, *options)
+    rate = float(next(csv.DictReader(report.splitlines()))["rps"])
+    rows = [["memoryd", round(ours_rate), 1.0], ["Redis SET", round(rate), rate / ours_rate]]
+    print_table("Durable `put`, 16 writers", ["", "Writes a second", "Ratio"], rows)
+
+
+def footprint(daemon: Daemon, data: WordNet, empty_mb: float) -> None:
+    client = daemon.connect()
+    Timing().add(lambda n: client.keys(query=data.queries[n]), TIMED)
+    loaded_mb, starts = daemon.resident_mb(), []
+    for query in data.queries[:5]:
+        daemon.run("stop")
+        starts.append(seconds_for(partial(daemon.run, "recall", query)))
+    client = daemon.connect()
+    Timing().add(lambda n: client.keys(query=data.queries[n]), TIMED)
+    commands = Timing().add(lambda n: daemon.run("get", "--key", str(n)), FEW)
+    rows = [
+        ["RSS, empty, MB", empty_mb],
+        ["RSS after loading and 1,000 hybrid recalls, MB", loaded_mb],
+        ["RSS after a restart and 1,000 hybrid recalls, MB", daemon.resident_mb()],
+        ["Start to first recall, slowest of 5, s", max(starts)],
+        ["`memoryd get`, median, ms", commands.median],
+    ]
+    print_table("Size and start", ["", "memoryd"], rows)
+
+
+def main() -> None:
+    every_part = ["footprint", "vector", "text", "get", "put"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(every_part))
+    parts = parser.parse_args().parts or every_part
+    data = wordnet.load(CACHE)
+    with ExitStack() as stack:
+        daemon = stack.enter_context(running())
+        empty_mb = daemon.resident_mb()
+        loads = {"memoryd": seconds_for(partial(stores.load_memoryd, daemon.connect(), data))}
+        print(f"memoryd loaded {MEMORIES:,} memories in {loads['memoryd']:.1f} s")
+        runs = {
+            "footprint": lambda: footprint(daemon, data, empty_mb),
+            "vector": lambda: by_vector(daemon, data, loads),
+            "text": lambda: by_text(daemon, data),
+            "get": lambda: get(daemon, stack.enter_context(redis_server())),
+            "put": lambda: put(daemon, stack.enter_context(redis_server()), data),
+        }
+        for part in parts:
+            runs[part]()
+
+
+if __name__ == "__main__":
+    main()
