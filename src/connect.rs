@@ -1,31 +1,53 @@
 //! Reaches the daemon, and starts it if none is running.
 
-use std::fs::{self, OpenOptions};
 use std::io::ErrorKind;
-use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use memoryd_client::{Client, Error};
-use memoryd_protocol::{Hello, Info};
+use memoryd_protocol::{Code, Hello, Info};
 
 use crate::lock::Lock;
-use crate::settings::{Settings, create_parent};
+use crate::output;
+use crate::service::Manager;
+use crate::settings::Settings;
 
 /// How long a daemon may take to start, to answer `hello`, or to stop.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 pub const POLL: Duration = Duration::from_millis(10);
 
-/// `None` if no daemon is listening.
-pub async fn to_running(settings: &Settings) -> Result<Option<Client>> {
-    let hello =
-        Hello { user: Some(settings.user.clone()), agent: Some("memoryd-cli".into()), ..Hello::default() };
-    let socket = || format!("socket {}", settings.socket.display());
+/// Who a command says that it is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// Whoever `MEMORYD_TOKEN` stands for.
+    Bearer,
+    /// The same, or with no token the holder of the master key, who must be able to make the first.
+    Owner,
+}
+
+async fn greet(settings: &Settings, token: Option<String>) -> Result<Result<Client, Error>> {
+    let (user, agent) = (Some(settings.user.clone()), Some("memoryd-cli".into()));
+    let hello = Hello { user, agent, token: token.map(Into::into), ..Hello::default() };
     let connected = tokio::time::timeout(PATIENCE, Client::connect(&settings.socket, hello)).await;
-    match connected.ok().with_context(|| format!("{} does not answer", socket()))? {
-        Ok(client) => Ok(Some(client)),
+    connected.ok().with_context(|| format!("socket {} does not answer", settings.socket.display()))
+}
+
+/// `None` if no daemon is listening.
+pub async fn to_running(settings: &Settings, role: Role) -> Result<Option<Client>> {
+    let token =
+        std::env::var("MEMORYD_TOKEN").ok().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty());
+    let may_show_key = role == Role::Owner && token.is_none();
+    let mut connected = greet(settings, token).await?;
+    if may_show_key && matches!(&connected, Err(Error::Refused(error)) if error.code == Code::Unauthorized) {
+        let keys = settings.key.read().context("this takes an admin token in MEMORYD_TOKEN, or the key")?;
+        connected = greet(settings, Some(keys.current().owner_token())).await?;
+    }
+    match connected {
+        Ok(client) => {
+            client.outdated_daemon().inspect(|notice| output::note(notice));
+            Ok(Some(client))
+        }
         Err(Error::Connect(error))
             if matches!(
                 error.kind(),
@@ -36,33 +58,29 @@ pub async fn to_running(settings: &Settings) -> Result<Option<Client>> {
         }
         // It is on its way down.
         Err(Error::Disconnected) => Ok(None),
-        Err(error) => Err(error).with_context(socket),
+        Err(Error::Refused(error)) => Err(error.into()),
+        Err(error) => Err(error).with_context(|| format!("socket {}", settings.socket.display())),
     }
 }
 
-pub async fn or_start(settings: &Settings) -> Result<Client> {
-    let deadline = Instant::now() + PATIENCE;
-    let mut started: Option<(Child, Lock)> = None;
+pub async fn or_start(settings: &Settings, role: Role) -> Result<Client> {
+    let (deadline, mut has_started) = (Instant::now() + PATIENCE, false);
     loop {
-        if let Some(client) = to_running(settings).await? {
+        if let Some(client) = to_running(settings, role).await? {
             return check_backend(settings, client).await;
         }
         // A daemon that holds this lock and does not answer is starting or stopping, so it is waited for.
         let is_vacant = || Lock::holder(&settings.socket_lock()).is_none();
-        match &mut started {
-            Some((daemon, _)) => {
-                if daemon.try_wait()?.is_some() && is_vacant() {
-                    bail!("the daemon did not start: {}", last_words(settings));
-                }
+        settings.prepare_socket_folder()?;
+        if !has_started
+            && let Ok(_turn) = Lock::try_take(&settings.start_lock())?
+            && is_vacant()
+        {
+            match start(settings) {
+                Err(error) if is_vacant() => return Err(error),
+                _ => has_started = true,
             }
-            None => {
-                settings.prepare_socket_folder()?;
-                if let Ok(turn) = Lock::try_take(&settings.start_lock())?
-                    && is_vacant()
-                {
-                    started = Some((spawn(settings)?, turn));
-                }
-            }
+            continue;
         }
         ensure!(
             Instant::now() < deadline,
@@ -89,24 +107,20 @@ async fn check_backend(settings: &Settings, client: Client) -> Result<Client> {
     Ok(client)
 }
 
-fn spawn(settings: &Settings) -> Result<Child> {
-    create_parent(&settings.log)?;
-    let log = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&settings.log);
-    let log = log.with_context(|| format!("cannot write {}", settings.log.display()))?;
-    let mut daemon = Command::new(std::env::current_exe()?);
-    daemon.arg("serve").env("MEMORYD_SOCKET", &settings.socket);
-    daemon.envs(settings.asked_backend.iter().map(|backend| ("MEMORYD_BACKEND", backend)));
-    // It leaves this folder, so that it does not keep a disk busy.
-    for name in ["MEMORYD_HOME", "HF_HOME", "HF_HUB_CACHE"] {
-        daemon.envs(std::env::var_os(name).and_then(|path| Some((name, std::path::absolute(path).ok()?))));
+/// Where a service is installed, only its manager starts a daemon.
+fn start(settings: &Settings) -> Result<()> {
+    if let Some(manager) = Manager::in_charge() {
+        let advice =
+            "memoryd is installed as a service, which did not start; `memoryd service uninstall` removes it";
+        return manager.start().context(advice);
     }
-    // In a group of its own, it outlives a Ctrl-C meant for this command.
-    daemon.current_dir("/").process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
-    daemon.spawn().context("cannot start the daemon")
-}
-
-fn last_words(settings: &Settings) -> String {
-    let log = fs::read_to_string(&settings.log).unwrap_or_default();
-    let reason = log.lines().rev().find_map(|line| line.strip_prefix("memoryd: "));
-    reason.map_or_else(|| format!("see {}", settings.log.display()), str::to_owned)
+    let mut daemon = Command::new(std::env::current_exe()?);
+    daemon.args(["serve", "--daemonize"]).env("MEMORYD_SOCKET", &settings.socket).stdin(Stdio::null());
+    daemon.envs(settings.asked_backend.iter().map(|backend| ("MEMORYD_BACKEND", backend)));
+    let output = daemon.output().context("cannot start the daemon")?;
+    if !output.status.success() {
+        let reason = String::from_utf8_lossy(&output.stderr);
+        bail!("the daemon did not start: {}", reason.trim().trim_start_matches("memoryd: "));
+    }
+    Ok(())
 }

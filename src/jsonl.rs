@@ -1,15 +1,15 @@
-//! The import and export format: one memory a line, in JSON.
+//! Reads the import format: one memory a line, in JSON.
 
 use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use memoryd_protocol::{Decode, Incoming, JSON_ESCAPE, Memory, Packed, frame, limits};
+use memoryd_protocol::{Decode, Incoming, JSON_ESCAPE, Packed, frame, limits};
 use serde::ser::Error as _;
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use crate::{output, time};
+use crate::time;
 
 pub const TIME_FIELDS: [&str; 5] = ["observed_at", "created_at", "updated_at", "expires_at", "due_at"];
 const WORD_FIELDS: [&str; 4] = ["tier", "kind", "origin", "novelty"];
@@ -100,14 +100,4 @@ pub fn read(file: impl Read) -> impl Iterator<Item = Result<(u64, Incoming)>> {
         Some(line.map(|memory| memory.map(|memory| (number, memory))))
     });
     lines.filter_map(Result::transpose)
-}
-
-pub fn to_line(memory: &Memory) -> Result<String> {
-    let mut line = serde_json::to_value(memory)?;
-    for name in TIME_FIELDS {
-        if let Some(field) = line.get_mut(name) {
-            *field = field.as_i64().map(time::rfc3339).into();
-        }
-    }
-    output::json_text(&line)
 }

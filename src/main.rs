@@ -2,6 +2,7 @@
 //!
 //! `daemon` is `memoryd serve`. Every other command is a client of it, and lives in `commands`.
 
+mod backups;
 mod cli;
 mod commands;
 mod connect;
@@ -9,6 +10,7 @@ mod daemon;
 mod jsonl;
 mod lock;
 mod output;
+mod service;
 mod settings;
 mod time;
 
@@ -23,14 +25,15 @@ use crate::settings::Settings;
 
 fn run(cli: Cli) -> Result<()> {
     match cli.command {
-        Command::Serve => daemon::serve(&Settings::load(&cli.global)?),
+        Command::Serve(serve) => daemon::serve(&cli.global, serve),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "memoryd", &mut script);
             Ok(io::stdout().write_all(&script)?)
         }
         Command::Client(command) => {
-            let context = commands::Context { settings: Settings::load(&cli.global)?, json: cli.global.json };
+            let settings = Settings::load(&cli.global)?;
+            let context = commands::Context { settings, json: cli.global.json, named_users: cli.global.user };
             tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(context.run(command))
         }
     }

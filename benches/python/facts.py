@@ -8,7 +8,7 @@ from daemon import CACHE, Client, running
 from timing import print_table
 from wordnet import MEMORIES, WordNet
 
-THRESHOLDS = [0.2, 0.25, 0.3, 0.4]
+THRESHOLDS = [0.2, 0.3, 0.35, 0.4]
 
 # A query, the memory that it must find first, and a near miss.
 LITERALS = [

@@ -1,5 +1,6 @@
 //! The command line's grammar.
 
+mod custody;
 mod flags;
 mod manage;
 
@@ -8,6 +9,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use memoryd_protocol::{Mode, Unset};
 
+pub use self::custody::*;
 pub use self::flags::{AddressFlags, names};
 use self::flags::{FieldFlags, PlaceFlags, SelectionFlags, one_of};
 pub use self::manage::*;
@@ -23,12 +25,12 @@ pub struct Cli {
     pub global: Global,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "For every command")]
 pub struct Global {
     /// Whose memories to use [default: $MEMORYD_USER, or default]
     #[arg(long, global = true)]
-    pub user: Option<String>,
+    pub user: Vec<String>,
     /// Print the daemon's reply as JSON
     #[arg(long, global = true)]
     pub json: bool,
@@ -42,8 +44,8 @@ pub struct Global {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run the daemon in the foreground
-    Serve,
+    /// Run the daemon
+    Serve(Serve),
     #[command(flatten)]
     Client(Box<ClientCommand>),
     /// Print a shell's completion script
@@ -131,6 +133,30 @@ pub enum ClientCommand {
         #[arg(long)]
         repair: bool,
     },
+    /// Write a sealed copy of the memories, while writes go on
+    Backup(Place),
+    /// Bring memories back from a backup or an archive; of a folder or prefix, the newest
+    Restore(Restore),
+    /// Move old memories into a backup
+    Archive(Archive),
+    /// Make a backup of what still opens in a damaged data folder
+    Salvage(Salvage),
+    /// Make all earlier deletions final, and give their disk space back
+    Compact,
+    /// Rotate the master key
+    #[command(subcommand)]
+    Key(Key),
+    /// Create, list or revoke tokens
+    #[command(subcommand)]
+    Token(Token),
+    /// List users
+    #[command(subcommand)]
+    User(User),
+    /// Show or change what the user may store
+    Quota(Quota),
+    /// Install or uninstall the daemon as a service
+    #[command(subcommand)]
+    Service(Service),
     /// Print a template for config.toml, and the settings in force
     Config,
     /// Show how the daemon stands
@@ -237,7 +263,7 @@ pub struct Forget {
     /// The key of one memory, which --tier, --session and --collection place
     #[arg(long, conflicts_with_all = ["all", "filter", "since", "until"])]
     pub key: Option<String>,
-    /// Every memory of the user
+    /// Every memory and setting of the user, whose key is then destroyed
     #[arg(long, conflicts_with = "SelectionFlags")]
     pub all: bool,
     /// Do not ask first

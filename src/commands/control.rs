@@ -7,14 +7,14 @@ use jiff::SignedDuration;
 use memoryd_protocol::{DaemonInfo, Info, ModelState, Stop};
 
 use super::Context;
-use crate::connect::{self, PATIENCE, POLL};
+use crate::connect::{self, PATIENCE, POLL, Role};
 use crate::lock::Lock;
 use crate::{output, time};
 
 impl Context {
     pub(super) async fn status(&self) -> Result<()> {
         let socket = self.settings.socket.display();
-        let client = connect::to_running(&self.settings)
+        let client = connect::to_running(&self.settings, Role::Bearer)
             .await?
             .with_context(|| format!("no daemon is running on {socket}"))?;
         self.show(&client.info(&Info {}).await?, |info| {
@@ -44,12 +44,16 @@ impl Context {
                 let last_run = task.last_run.map(|at| time::local(at, "%H:%M:%S  ")).unwrap_or_default();
                 (&*task.name, last_run + &task.result)
             }));
-            Ok(output::table(rows.into_iter().chain([("by tier", tiers), ("RAM", ram), ("tasks", tasks)])))
+            let notices = info.notices.iter().map(|notice| ("settings", notice.clone()));
+            Ok(output::table(
+                rows.into_iter().chain([("by tier", tiers), ("RAM", ram), ("tasks", tasks)]).chain(notices),
+            ))
         })
     }
 
-    pub(super) async fn stop(&self) -> Result<()> {
-        let pid = match connect::to_running(&self.settings).await? {
+    /// Gives the pid of the daemon that was running.
+    pub(super) async fn stop_daemon(&self) -> Result<Option<u64>> {
+        let pid = match connect::to_running(&self.settings, Role::Owner).await? {
             Some(client) => Some(client.stop(&Stop {}).await?.pid),
             None => None,
         };
@@ -65,6 +69,11 @@ impl Context {
             );
             tokio::time::sleep(POLL).await;
         }
+        Ok(pid)
+    }
+
+    pub(super) async fn stop(&self) -> Result<()> {
+        let pid = self.stop_daemon().await?;
         self.show(&serde_json::json!({"pid": pid}), |_| {
             Ok(pid.map_or_else(
                 || "No daemon was running".into(),

@@ -6,12 +6,22 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result};
 use memoryd_client::Client;
-use memoryd_protocol::{Count, List, Selection};
+use memoryd_protocol::{Count, List, Memory, Selection};
 
 use super::Context;
-use crate::{jsonl, output};
+use crate::{jsonl, output, time};
 
 const PAGE_MEMORIES: u64 = 1000;
+
+fn to_line(memory: &Memory) -> Result<String> {
+    let mut line = serde_json::to_value(memory)?;
+    for name in jsonl::TIME_FIELDS {
+        if let Some(field) = line.get_mut(name) {
+            *field = field.as_i64().map(time::rfc3339).into();
+        }
+    }
+    output::json_text(&line)
+}
 
 async fn write_lines(
     client: &Client,
@@ -28,7 +38,7 @@ async fn write_lines(
     loop {
         let page = client.list(&list).await?;
         for memory in &page.memories {
-            writeln!(to, "{}", jsonl::to_line(memory)?)?;
+            writeln!(to, "{}", to_line(memory)?)?;
         }
         written += page.memories.len() as u64;
         bar.iter().for_each(|bar| bar.set_position(written));

@@ -1,29 +1,45 @@
 //! The commands that are clients of the daemon.
 
+mod access;
+mod backup;
 mod control;
 mod export;
 mod import;
+mod keys;
 mod links;
 mod manage;
 mod read;
+mod service;
 mod upkeep;
 mod write;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result, ensure};
 use memoryd_client::Client;
+use memoryd_protocol::UserId;
 use serde::Serialize;
 
-use crate::cli::ClientCommand;
+use crate::cli::{self, ClientCommand};
+use crate::connect::Role;
 use crate::settings::Settings;
 use crate::{connect, output};
 
 pub struct Context {
     pub settings: Settings,
     pub json: bool,
+    /// As `--user` gave them.
+    pub named_users: Vec<String>,
 }
 
 impl Context {
     pub async fn run(&self, command: Box<ClientCommand>) -> Result<()> {
+        let takes_several = matches!(
+            *command,
+            ClientCommand::Backup(_)
+                | ClientCommand::Restore(_)
+                | ClientCommand::Archive(_)
+                | ClientCommand::Token(cli::Token::Create { .. })
+        );
+        ensure!(takes_several || self.named_users.len() < 2, "this command takes one --user");
         match *command {
             ClientCommand::Remember(remember) => self.remember(remember).await,
             ClientCommand::Recall(recall) => self.recall(recall).await,
@@ -49,6 +65,16 @@ impl Context {
             ClientCommand::Index(command) => self.index(command).await,
             ClientCommand::Maintain { dry_run } => self.maintain(dry_run).await,
             ClientCommand::Verify { repair } => self.verify(repair).await,
+            ClientCommand::Backup(place) => self.backup(&place).await,
+            ClientCommand::Restore(restore) => self.restore(restore).await,
+            ClientCommand::Archive(archive) => self.archive(archive).await,
+            ClientCommand::Salvage(salvage) => self.salvage(&salvage),
+            ClientCommand::Compact => self.compact().await,
+            ClientCommand::Key(cli::Key::Rotate { new_key_file }) => self.rotate_key(new_key_file).await,
+            ClientCommand::Token(command) => self.token(command).await,
+            ClientCommand::User(cli::User::List) => self.list_users().await,
+            ClientCommand::Quota(quota) => self.quota(quota).await,
+            ClientCommand::Service(command) => self.service(command).await,
             ClientCommand::Config => self.config(),
             ClientCommand::Status => self.status().await,
             ClientCommand::Stop => self.stop().await,
@@ -56,7 +82,14 @@ impl Context {
     }
 
     async fn client(&self) -> Result<Client> {
-        connect::or_start(&self.settings).await
+        connect::or_start(&self.settings, Role::Bearer).await
+    }
+
+    /// `None` if the flag names none. The variable and the file do not count.
+    fn named_users(&self) -> Result<Option<Vec<UserId>>> {
+        let users: Vec<_> =
+            self.named_users.iter().map(|name| name.parse()).collect::<Result<_, _>>().context("--user")?;
+        Ok(Some(users).filter(|users| !users.is_empty()))
     }
 
     /// Prints `reply` for a script, or what `describe` makes of it for a person.

@@ -1,7 +1,8 @@
-//! `maintain`, `verify` and `config`.
+//! `maintain`, `compact`, `verify` and `config`.
 
 use anyhow::{Result, ensure};
-use memoryd_protocol::{Damage, Maintain, Verify};
+use indicatif::DecimalBytes;
+use memoryd_protocol::{Compact, Damage, Maintain, Verify};
 
 use super::Context;
 use crate::output;
@@ -30,6 +31,15 @@ impl Context {
         })
     }
 
+    pub(super) async fn compact(&self) -> Result<()> {
+        self.show(&self.client().await?.compact(&Compact {}).await?, |done| {
+            let (before, after) = (DecimalBytes(done.bytes_before), DecimalBytes(done.bytes_after));
+            Ok(format!(
+                "Earlier deletions are final, but for backups. The store took {before}, and takes {after}"
+            ))
+        })
+    }
+
     pub(super) async fn verify(&self, repair: bool) -> Result<()> {
         let verified = self.client().await?.verify(&Verify { repair: Some(repair) }).await?;
         self.show(&verified, |verified| {
@@ -49,7 +59,7 @@ impl Context {
         let places =
             if verified.damaged == 1 { "1 place".into() } else { format!("{} places", verified.damaged) };
         let advice = if repair {
-            "restore the data folder from a copy"
+            "restore a backup into a new store, or see `memoryd salvage --help`"
         } else {
             "--repair rebuilds what can be rebuilt"
         };

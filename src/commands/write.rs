@@ -9,6 +9,8 @@ use memoryd_protocol::{Address, Count, Delete, Fields, Forget, Place, Put, Selec
 use super::Context;
 use crate::{cli, jsonl, output};
 
+const UNTIL_COMPACTED: &str = "`memoryd compact` makes this final";
+
 fn read_standard_input() -> Result<String> {
     if io::stdin().is_terminal() {
         output::note("type the text, then Ctrl-D");
@@ -77,7 +79,9 @@ impl Context {
         self.show(&deleted, |deleted| {
             ensure!(deleted.deleted > 0, "there is no such memory");
             Ok("Forgot 1 memory".into())
-        })
+        })?;
+        self.say_what_is_left(deleted.deleted > 0, UNTIL_COMPACTED);
+        Ok(())
     }
 
     async fn forget_many(&self, forget: cli::Forget) -> Result<()> {
@@ -92,7 +96,18 @@ impl Context {
         }
         let deleted =
             client.forget(&Forget { all: forget.all.then_some(true), selection, request_key: None }).await?;
-        self.show(&deleted, |deleted| Ok(format!("Forgot {}", output::memories(deleted.deleted))))
+        self.show(&deleted, |deleted| Ok(format!("Forgot {}", output::memories(deleted.deleted))))?;
+        self.say_what_is_left(
+            deleted.deleted > 0,
+            if forget.all { "the user's key is destroyed" } else { UNTIL_COMPACTED },
+        );
+        Ok(())
+    }
+
+    fn say_what_is_left(&self, has_deleted: bool, in_the_store: &str) {
+        if has_deleted && !self.json {
+            output::note(&format!("{in_the_store}; older backups still hold what was forgotten"));
+        }
     }
 
     async fn confirm(&self, client: &Client, selection: &Selection) -> Result<()> {

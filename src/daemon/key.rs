@@ -1,47 +1,59 @@
 //! Finds the master key, and proves that it opens the store before anything is written.
 
-use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 
-use anyhow::{Context, Result, bail};
-use memoryd_seal::{Error, Keyring, MasterKey};
+use anyhow::{Context, Result, anyhow, bail};
+use memoryd_engine::KeyHome;
+use memoryd_seal::{Error, Keyring, MasterKey, MasterKeys};
 
-use crate::settings::{Settings, create_parent};
+use crate::settings::{KeySource, Settings, create_parent};
 
 /// A key file is made with a new store, and never for an existing one.
-pub fn for_store(settings: &Settings) -> Result<MasterKey> {
+pub fn for_store(settings: &Settings) -> Result<(MasterKeys, KeyHome)> {
     let mut keyrings = Vec::new();
     for (choice, _) in &settings.backends {
         keyrings.extend(choice.stored_keyring(&settings.data)?);
     }
-    let (path, store) = (&settings.key_file, settings.data.display());
-    let (file, mend) = (path.display(), "restore that file, or set key_file in config.toml");
+    let (source, store) = (&settings.key, settings.data.display());
     let damaged = || format!("the store is damaged: the keyring in {store} does not open");
+    let (home, mend) = match source {
+        KeySource::File(path) => {
+            (KeyHome::File(path.clone()), "restore that file, or set key_file in config.toml")
+        }
+        _ => (KeyHome::Elsewhere, "after a rotation it must be what the new key file holds"),
+    };
 
-    let key = match (MasterKey::read(path), keyrings.first()) {
-        (Ok(key), _) => key,
-        (Err(error), None) if error.kind() == ErrorKind::NotFound => {
-            create_parent(path)?;
-            let key = MasterKey::create(path).with_context(|| format!("cannot create key file {file}"))?;
-            tracing::info!(%file, "made a new key; keep a copy, since the store cannot be opened without it");
-            key
-        }
-        (Err(error), Some(keyring)) if error.kind() == ErrorKind::NotFound => {
+    let keys = match (&home, keyrings.first()) {
+        (_, Some(keyring)) if source.is_missing() => {
             let needed = Keyring::key_needed(keyring).with_context(damaged)?;
-            bail!("key file {file} is missing, and the store in {store} needs key {needed}; {mend}")
+            bail!("{source} is missing, and the store in {store} needs key {needed}; {mend}")
         }
-        (Err(error), _) => bail!("key file {file} cannot be read ({error}); {mend}"),
+        (KeyHome::File(path), None) if source.is_missing() => {
+            let keys = MasterKeys::from(MasterKey::generate());
+            // Where tokens are required, the key is also the way to make the first.
+            if !settings.is_lasting() && !settings.engine.require_token {
+                return Ok((keys, KeyHome::Nowhere));
+            }
+            create_parent(path)?;
+            keys.create(path).with_context(|| format!("cannot create {source}"))?;
+            tracing::info!(file = %path.display(), "made a new key; keep a copy, since the store cannot be opened without it");
+            keys
+        }
+        (KeyHome::File(_), _) => source.read().map_err(|error| anyhow!("{error:#}; {mend}"))?,
+        _ => source.read()?,
     };
     for keyring in &keyrings {
-        match Keyring::unwrap(keyring, &key) {
+        match keys.unwrap(keyring) {
             Err(wrong @ Error::WrongKey { .. }) => {
-                bail!("key file {file} does not open the store in {store} ({wrong}); {mend}")
+                bail!("{source} does not open the store in {store} ({wrong}); {mend}")
             }
             opened => drop(opened.with_context(damaged)?),
         }
     }
-    if path.metadata()?.permissions().mode() & 0o077 != 0 {
-        tracing::warn!(%file, "other OS users may read the key file; chmod it to 600");
+    if let KeyHome::File(path) = &home
+        && path.metadata()?.permissions().mode() & 0o077 != 0
+    {
+        tracing::warn!(file = %path.display(), "other OS users may read the key file; chmod it to 600");
     }
-    Ok(key)
+    Ok((keys, home))
 }

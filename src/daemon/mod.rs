@@ -1,20 +1,29 @@
 //! `memoryd serve`: takes the locks, opens the stores, and serves until it is told to stop.
 
 mod allocator;
+mod background;
 mod key;
+mod reload;
+mod schedule;
+mod supervisor;
 
+use std::io::Write;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use memoryd_embed::Reranker;
 use memoryd_engine::{Clock, Engine, READS_IN_PLACE, Setup, StoreSetup};
 use memoryd_protocol::limits;
-use memoryd_seal::MasterKey;
-use memoryd_server::Socket;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use sd_notify::NotifyState;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
+use self::background::Starter;
+use self::reload::Reloader;
+use crate::cli::{Global, Serve};
 use crate::lock::Lock;
 use crate::settings::{Settings, create_parent};
 
@@ -23,10 +32,26 @@ const BLOCKING_THREADS: usize = 2 * READS_IN_PLACE;
 /// For the store, the model, and refused connections.
 const SPARE_FILES: u64 = 512;
 
-pub fn serve(settings: &Settings) -> Result<()> {
+pub fn serve(flags: &Global, Serve { daemonize, log_file }: Serve) -> Result<()> {
     allocator::tune();
+    let settings = Settings::load(flags)?;
+    if !daemonize && !log_file {
+        log_to(std::io::stderr());
+        return run(&settings, flags, &mut { Starter::NOBODY });
+    }
+    let log = background::open_log(&settings.log)?;
+    let starter = if daemonize { background::detach(&settings)? } else { Some(Starter::NOBODY) };
+    let Some(mut starter) = starter else { return Ok(()) };
+    log_to(log);
+    run(&settings, flags, &mut starter).inspect_err(|error| {
+        tracing::error!("{}", crate::output::harmless(&format!("{error:#}")));
+        starter.tell(Err(error));
+    })
+}
+
+fn log_to(log: impl Write + Send + 'static) {
     tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
+        .with_writer(Mutex::new(log))
         .with_target(false)
         .log_internal_errors(false)
         .init();
@@ -34,27 +59,50 @@ pub fn serve(settings: &Settings) -> Result<()> {
     std::panic::set_hook(Box::new(|panic| {
         tracing::error!(at = panic.location().map(ToString::to_string), "panic")
     }));
-    let shutdown = on_signals()?;
+}
+
+fn run(settings: &Settings, flags: &Global, starter: &mut Starter) -> Result<()> {
+    let (passed_socket, reload_asked) = (supervisor::take_listener()?, Arc::new(Notify::new()));
+    let shutdown = on_signals(Arc::clone(&reload_asked))?;
     allow_all_connections();
 
-    let lasts = settings.backends.iter().any(|(choice, _)| !choice.is_volatile());
-    let store_lock = lasts.then(|| lock_store(settings)).transpose()?;
+    let store_lock = settings.is_lasting().then(|| lock_store(settings)).transpose()?;
     settings.prepare_socket_folder()?;
     let socket_lock = Lock::try_take(&settings.socket_lock())?
         .map_err(|holder| anyhow!("{holder} is already serving {}", settings.socket.display()))?;
+    let _watcher = reload::watch_file(&settings.file, Arc::clone(&reload_asked))
+        .inspect_err(|error| tracing::warn!(%error, "the settings cannot be watched; SIGHUP reloads them"));
 
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .max_blocking_threads(BLOCKING_THREADS)
         .enable_all()
         .build()?;
-    // This future runs on the main thread, so opening the stores holds up no worker.
+    // This future runs on the main thread, so opening the stores and writing backups hold up no worker.
     let served = runtime.block_on(async {
-        let bound = Socket::bind(&settings.socket).await;
-        let socket = bound.with_context(|| format!("cannot listen on {}", settings.socket.display()))?;
-        let engine =
-            open_engine(settings, if lasts { key::for_store(settings)? } else { MasterKey::generate() })?;
+        let socket = supervisor::listen(passed_socket, &settings.socket).await?;
+        let engine = open_engine(settings)?;
+        // A full disk must not keep the daemon from serving reads and deletes.
+        let write_pid =
+            || background::PidFile::write(&settings.pid_file).inspect_err(|it| tracing::warn!("{it:#}"));
+        let _pid_file = starter.is_waiting().then(write_pid);
+        let (schedule, schedules) = watch::channel(settings.schedule.clone());
+        let reloader = Reloader {
+            engine: engine.clone(),
+            flags: flags.clone(),
+            at_start: settings.in_force.clone(),
+            schedule,
+        };
+        let serving = tokio::spawn(memoryd_server::serve(socket, engine.clone(), shutdown.clone()));
+        tokio::spawn(supervisor::feed_watchdog());
         tracing::info!(socket = %settings.socket.display(), "listening");
-        memoryd_server::serve(socket, engine.clone(), shutdown).await;
+        supervisor::tell(NotifyState::Ready);
+        starter.tell(Ok(()));
+
+        let upkeep =
+            async { tokio::join!(reloader.run(reload_asked), schedule::run(engine.clone(), schedules)) };
+        shutdown.run_until_cancelled(upkeep).await;
+        supervisor::tell(NotifyState::Stopping);
+        serving.await?;
         engine.stop().await;
         tracing::info!("stopped");
         Ok(())
@@ -65,11 +113,12 @@ pub fn serve(settings: &Settings) -> Result<()> {
     served
 }
 
-fn on_signals() -> Result<CancellationToken> {
+fn on_signals(reload_asked: Arc<Notify>) -> Result<CancellationToken> {
     let (shutdown, mut signals) =
-        (CancellationToken::new(), signal_hook::iterator::Signals::new([SIGTERM, SIGINT])?);
+        (CancellationToken::new(), signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP])?);
     let trigger = shutdown.clone();
-    std::thread::spawn(move || signals.forever().for_each(|_| trigger.cancel()));
+    let act = move |signal| if signal == SIGHUP { reload_asked.notify_one() } else { trigger.cancel() };
+    std::thread::spawn(move || signals.forever().for_each(act));
     Ok(shutdown)
 }
 
@@ -94,18 +143,18 @@ fn lock_store(settings: &Settings) -> Result<Lock> {
     })
 }
 
-fn open_engine(settings: &Settings, master: MasterKey) -> Result<Engine> {
+fn open_engine(settings: &Settings) -> Result<Engine> {
+    let embedder = settings.embedding.clone().start().context("the embedding model")?;
+    let (keys, key_home) = key::for_store(settings)?;
     let mut stores = Vec::new();
     for (choice, tiers) in &settings.backends {
-        stores.push(StoreSetup {
-            backend: choice.open(&settings.data)?,
-            master: master.clone(),
-            tiers: tiers.clone(),
-        });
+        stores.push(StoreSetup { backend: choice.open(&settings.data)?, tiers: tiers.clone() });
     }
     Ok(Engine::open(Setup {
         stores,
-        embedder: settings.embedding.clone().start().context("the embedding model")?,
+        keys,
+        key_home,
+        embedder,
         reranker: Reranker::new(settings.reranker.clone()),
         clock: std::env::var_os("MEMORYD_TEST_CLOCK").map_or(Clock::System, |file| Clock::File(file.into())),
         config: settings.engine.clone(),

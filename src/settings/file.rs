@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use toml::de::{DeTable, DeValue};
 
 use crate::jsonl;
@@ -51,16 +51,28 @@ impl File {
         Ok(file)
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
     pub fn take(&mut self, name: &str) -> Option<(String, usize)> {
         self.0.remove(name)
     }
 
-    pub fn refuse_unknown(&self) -> Result<()> {
-        match self.0.iter().next() {
-            Some((name, (_, line))) => {
-                Err(anyhow!("line {line}: there is no setting `{name}`; `memoryd config` lists them"))
-            }
-            None => Ok(()),
-        }
+    pub fn refuse_unknown<'a>(&self, known: impl Iterator<Item = &'a str>) -> Result<()> {
+        let Some((name, (_, line))) = self.0.iter().next() else { return Ok(()) };
+        // One that is added at the end of the file lands in its last table.
+        let likeness = |known: &str| match name.split_once('.') {
+            Some((_, inner)) if inner == known => 1.0,
+            _ => strsim::normalized_damerau_levenshtein(name, known),
+        };
+        let nearest =
+            known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|it| likeness(it) > 0.6);
+        let hint = match nearest {
+            Some(known) if likeness(known) == 1.0 => format!("`{known}` goes above the first [table]"),
+            Some(known) => format!("did you mean `{known}`?"),
+            None => "`memoryd config` lists them".into(),
+        };
+        bail!("line {line}: there is no setting `{name}`; {hint}")
     }
 }

@@ -1,13 +1,13 @@
 //! Where things are and how they are set. A flag beats a variable, which beats the file.
 
 mod file;
+mod key;
 mod models;
+mod resolver;
+mod schedule;
 
-use std::fmt::Display;
-use std::ops::RangeInclusive;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 use std::time::Duration;
 use std::{env, fs};
 
@@ -18,6 +18,10 @@ use memoryd_engine::Config;
 use memoryd_protocol::{Tier, UserId};
 
 use self::file::File;
+pub use self::key::{CREDENTIAL, KeySource};
+pub use self::resolver::InForce;
+use self::resolver::Resolver;
+pub use self::schedule::Schedule;
 use crate::cli::Global;
 use crate::time;
 
@@ -46,91 +50,16 @@ impl Folders {
     }
 }
 
-/// One setting as it is in force.
-#[derive(serde::Serialize)]
-pub struct InForce {
-    pub name: String,
-    pub value: String,
-    /// `flag`, `variable`, `file` or `default`.
-    pub source: &'static str,
-}
-
-/// Finds each setting's value, and keeps a note of where it came from.
-struct Resolver {
-    file: File,
-    path: PathBuf,
-    in_force: Vec<InForce>,
-}
-
 impl Resolver {
-    /// For a setting that also has a flag and a variable of the same name.
-    fn with_flag<T>(
-        &mut self,
-        name: &str,
-        flag: &Option<String>,
-        default: impl Display,
-        parse: impl Fn(&str) -> Result<T>,
-    ) -> Result<T> {
-        let variable = format!("MEMORYD_{}", name.to_uppercase());
-        let (value, source, place) = match (flag.clone(), env::var(&variable)) {
-            (Some(value), _) => (value, "flag", format!("--{name}")),
-            (None, Ok(value)) => (value, "variable", variable),
-            (None, Err(env::VarError::NotPresent)) => return self.get(name, default, parse),
-            (None, Err(error)) => return Err(error).context(variable),
-        };
-        self.file.take(name);
-        self.note(name, value, source, &place, parse)
-    }
-
-    fn get<T>(&mut self, name: &str, default: impl Display, parse: impl Fn(&str) -> Result<T>) -> Result<T> {
-        match self.file.take(name) {
-            Some((value, line)) => self.note(
-                name,
-                value,
-                "file",
-                &format!("{}: line {line}: `{name}`", self.path.display()),
-                parse,
-            ),
-            None => self.note(name, default.to_string(), "default", name, parse),
-        }
-    }
-
-    fn note<T>(
-        &mut self,
-        name: &str,
-        value: String,
-        source: &'static str,
-        place: &str,
-        parse: impl Fn(&str) -> Result<T>,
-    ) -> Result<T> {
-        let parsed = parse(&value).with_context(|| place.to_owned())?;
-        self.in_force.push(InForce { name: name.into(), value, source });
-        Ok(parsed)
-    }
-
-    fn number<T: FromStr + PartialOrd + Display>(
-        &mut self,
-        name: &str,
-        default: T,
-        range: RangeInclusive<T>,
-    ) -> Result<T> {
-        let hint = || format!("it must be a number from {} to {}", range.start(), range.end());
-        self.get(name, default, |text| {
-            text.trim().parse().ok().filter(|number| range.contains(number)).with_context(hint)
-        })
-    }
-
-    fn source_of(&self, name: &str) -> Option<&InForce> {
-        self.in_force.iter().find(|setting| setting.name == name)
-    }
-
     fn engine_config(&mut self) -> Result<Config> {
         let mut config = Config::default();
         let spelt = |ms: i64| format!("{:#}", jiff::SignedDuration::from_millis(ms));
         config.memory_limit_mb = self.number("memory_limit_mb", config.memory_limit_mb, 32..=1 << 24)?;
         config.gc_threshold = self.number("gc_threshold", config.gc_threshold, 0.1..=1.0)?;
-        config.allow_volatile =
-            self.get("allow_volatile", false, |text| Ok(text.to_lowercase().parse()?))?;
+        config.allow_volatile = self.switch("allow_volatile")?;
+        config.require_token = self.switch("require_token")?;
+        config.quota.max_memories = Some(self.number("quota.max_memories", 0, 0..=1 << 53)?);
+        config.quota.max_bytes = Some(self.number("quota.max_bytes", 0, 0..=1 << 53)?);
         for &tier in Tier::ALL {
             let default = config.retention.of(tier).map_or_else(|| "forever".into(), spelt);
             let parse = |text: &str| {
@@ -174,10 +103,11 @@ pub struct Settings {
     pub socket: PathBuf,
     /// Whether the socket's folder is memoryd's own, rather than one that a setting named.
     owns_socket_folder: bool,
-    pub key_file: PathBuf,
+    pub key: KeySource,
     pub data: PathBuf,
-    /// Of a daemon that a command started.
+    /// Of a daemon in the background.
     pub log: PathBuf,
+    pub pid_file: PathBuf,
     /// Each backend in use, with its tiers.
     pub backends: Vec<(Choice, Vec<Tier>)>,
     /// As the flag or the variable gave it.
@@ -185,6 +115,7 @@ pub struct Settings {
     pub engine: Config,
     pub embedding: memoryd_embed::Choice,
     pub reranker: memoryd_embed::Source,
+    pub schedule: Schedule,
     pub file: PathBuf,
     pub in_force: Vec<InForce>,
 }
@@ -204,7 +135,7 @@ impl Settings {
             _ => folders.config.join(text),
         };
 
-        let user = resolver.with_flag("user", &flags.user, "default", |name| {
+        let user = resolver.with_flag("user", &flags.user.first().cloned(), "default", |name| {
             name.parse::<UserId>().map_err(|error| anyhow!("it {}", error.message))
         })?;
         let default_socket = folders.run.join("memoryd.sock");
@@ -218,6 +149,7 @@ impl Settings {
         };
         let key_file = resolver
             .get("key_file", folders.config.join("key").display(), |text| Ok(from_file_folder(text)))?;
+        let key = KeySource::choose(key_file, resolver.get("key_command", "", |text| Ok(text.to_owned()))?);
         let backend = resolver.with_flag("backend", &flags.backend, "sled", parse_backend)?;
         let asked_backend = resolver
             .source_of("backend")
@@ -229,23 +161,34 @@ impl Settings {
         engine.allow_volatile |= backend.is_volatile() && backends.len() == 1;
         let (embedding, reranker) =
             (resolver.embedding(&from_file_folder)?, resolver.reranker(&from_file_folder)?);
-        resolver.file.refuse_unknown().with_context(in_file)?;
+        let schedule = resolver.schedule(&from_file_folder)?;
+        resolver
+            .file
+            .refuse_unknown(resolver.in_force.iter().map(|it| it.name.as_str()))
+            .with_context(in_file)?;
 
         Ok(Self {
             user,
             owns_socket_folder: socket.parent() == Some(&folders.run),
             socket,
-            key_file,
+            key,
             data: folders.state.join("data"),
             log: folders.state.join("memoryd.log"),
+            pid_file: folders.state.join("memoryd.pid"),
             backends,
             asked_backend,
             engine,
             embedding,
             reranker,
+            schedule,
             file: path,
             in_force: resolver.in_force,
         })
+    }
+
+    /// Whether any tier outlives the daemon.
+    pub fn is_lasting(&self) -> bool {
+        self.backends.iter().any(|(choice, _)| !choice.is_volatile())
     }
 
     /// Held by the daemon that serves the socket, until its process ends.

@@ -151,5 +151,5 @@ fn a_download_shows_its_progress_and_is_refused_if_its_checksum_is_wrong() {
     );
     download.write_all(&[b'x'; 300_000]).unwrap();
     eventually("the file is refused", || model(&mut wire)["detail"].as_str().unwrap().contains("checksum"));
-    assert!(!home.path("models").exists());
+    assert!(files_under(&home.path("models")).is_empty());
 }

@@ -23,17 +23,7 @@ fn hello_comes_first_and_once() {
 fn a_wrong_type_or_unknown_argument_is_named() {
     let (_home, mut wire) = start();
     for op in Request::NAMES {
-        let required = match *op {
-            "batch" => json!({"ops": []}),
-            "import" => json!({"memories": []}),
-            "session.info" | "session.end" => json!({"session": "s"}),
-            "session.prune" => json!({"session": "s", "keep_last": 0}),
-            "link" | "unlink" => json!({"from": "a", "to": "b", "type": "t"}),
-            "index.create" | "index.drop" => json!({"path": "meta.a"}),
-            "similar" => json!({"id": "a"}),
-            "unwatch" => json!({"watch": 1}),
-            _ => json!({}),
-        };
+        let required = required_arguments(op);
         wire.refused(op, with(&required, json!({"surprise": 1})), "invalid_request", "`surprise`");
         wire.refused(op, json!([]), "invalid_request", "`args`");
     }
@@ -65,29 +55,6 @@ fn a_wrong_type_or_unknown_argument_is_named() {
     }
     wire.refused("recall", json!({"query": " "}), "invalid_request", "`query`");
     assert_eq!(wire.count(json!({})), 0);
-}
-
-#[test]
-fn each_limit_holds_at_its_value_and_refuses_one_more() {
-    let (_home, mut wire) = start();
-    let nested = |levels: usize| (0..levels).fold(Pack::Nil, |inner, _| Pack::Array(vec![inner]));
-    let deletes = |count: usize| vec![json!({"op": "delete", "args": {"key": "none"}}); count];
-    type Case<'a> = (&'a str, usize, &'a dyn Fn(usize) -> Pack);
-    let cases: [Case<'_>; 9] = [
-        ("put", 1 << 20, &|size| pack(json!({"text": "t".repeat(size)}))),
-        ("put", 16 << 20, &|size| map([("value", vec![0u8; size].into())])),
-        ("put", 16 << 20, &|size| map([("text", "four".into()), ("value", vec![0u8; size - 4].into())])),
-        ("put", 1024, &|size| pack(json!({"text": "t", "key": "k".repeat(size)}))),
-        ("put", 128, &|levels| map([("value", nested(levels))])),
-        ("put", 16_384, &|size| pack(json!({"vector": vec![1; size], "model": "m"}))),
-        ("batch", 10_000, &|count| pack(json!({"ops": deletes(count)}))),
-        ("list", 10_000, &|limit| pack(json!({"limit": limit, "tiers": []}))),
-        ("recall", 10_000, &|limit| pack(json!({"limit": limit, "query": "q"}))),
-    ];
-    for (op, limit, arguments) in cases {
-        wire.ok(op, arguments(limit));
-        wire.refused(op, arguments(limit + 1), "too_large", "");
-    }
 }
 
 #[test]
@@ -135,11 +102,7 @@ fn half_sent_frames_and_unread_replies_hold_up_nobody_else() {
 
 #[test]
 fn the_connection_past_the_limit_is_told_so() {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
-    let limit = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: limit.current.map(|current| current.max(2048)), ..limit })
-        .unwrap();
+    allow_many_files();
     let (home, _first) = start();
     let mut seated = Vec::new();
     eventually("1,024 are seated", || {

@@ -1,25 +1,33 @@
 //! The real binary, through its socket and its command line. One test program, so that it links once.
 
+mod access;
+mod backups;
 mod bounds;
 mod command_line;
 mod context;
-mod crashes;
 mod daemon;
 mod discoveries;
 mod embedding;
 mod endpoint;
+mod erasure;
 mod expiry;
+mod faults;
 mod files;
 mod filters;
+mod fixtures;
 mod frames;
 mod indexes;
+mod keys;
 mod keyword;
 mod links;
 mod model;
 mod models;
 mod ranking;
 mod reads;
+mod reload;
+mod s3;
 mod secrecy;
+mod service;
 mod sessions;
 mod support;
 mod upkeep;

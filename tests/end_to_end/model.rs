@@ -209,9 +209,16 @@ impl Run {
 
         let matching =
             own.filter(|memory| memory.word == word && !memory.is_superseded).map(|memory| memory.id.clone());
-        assert_eq!(
-            wire.recalled(json!({"query": word, "limit": 1000}), "id"),
-            matching.rev().collect::<Vec<_>>()
+        let hits = wire.ok("recall", json!({"query": word, "limit": 1000}))["hits"].clone();
+        let hits = hits.as_array().unwrap().iter().map(|hit| &hit["memory"]);
+        // A turn may be there for the words of its neighbours.
+        let (mut own, lifted): (Vec<_>, Vec<_>) = hits.partition(|memory| memory["text"] == word);
+        own.sort_by_key(|memory| memory["id"].as_str());
+        assert_eq!(each(&json!(own), "id"), matching.collect::<Vec<_>>());
+        assert!(
+            lifted
+                .iter()
+                .all(|it| it["tier"] == "session" && listed.contains(it) && it["superseded"] != true)
         );
     }
 }

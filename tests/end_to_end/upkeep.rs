@@ -5,11 +5,6 @@ use std::path::PathBuf;
 
 use crate::support::*;
 
-fn task(wire: &mut Wire, name: &str) -> Value {
-    let info = wire.ok("info", json!({}));
-    info["tasks"].as_array().unwrap().iter().find(|task| task["name"] == name).unwrap().clone()
-}
-
 fn restart_with(home: &mut Home, config: &str) -> Wire {
     home.stop();
     home.write("config.toml", config);
@@ -30,10 +25,6 @@ fn flip_a_bit(path: &PathBuf) {
     let mut bytes = fs::read(path).unwrap();
     bytes[1000] ^= 1;
     fs::write(path, bytes).unwrap();
-}
-
-fn noise(bytes: usize) -> Pack {
-    (0..bytes).map(|_| rand::random()).collect::<Vec<u8>>().into()
 }
 
 #[test]

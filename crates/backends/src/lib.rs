@@ -11,6 +11,9 @@ use std::path::Path;
 pub use memory::MemoryBackend;
 use memoryd_store::{Backend, Bytes, Result};
 
+#[cfg(feature = "sled")]
+pub use self::sled::salvage;
+
 /// A backend as a setting names it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Choice {

@@ -75,8 +75,10 @@ fn values_that_sled_points_to_and_the_disk_never_got_come_back_from_the_journal(
     fill(&*backend);
     // Enough keys for sled to write out its buffers by itself.
     let keys: Vec<_> = (0..60_000).map(|n| Bytes::from(format!("x{n}"))).collect();
-    let records = keys.iter().map(|key| (key.clone(), Some(key.clone()))).collect();
-    backend.commit(backend.head().unwrap(), &Batch { id: 99, records, ..Batch::default() }).unwrap();
+    for (id, keys) in (100..).zip(keys.chunks(5000)) {
+        let records = keys.iter().map(|key| (key.clone(), Some(key.clone()))).collect();
+        backend.commit(backend.head().unwrap(), &Batch { id, records, ..Batch::default() }).unwrap();
+    }
     copy(live.path(), crashed.path());
     assert!(crashed.path().join("sled/db").metadata().unwrap().len() > 1 << 20);
     edit(&crashed.path().join("sled/values"), |bytes| bytes.truncate(700));
@@ -88,7 +90,7 @@ fn values_that_sled_points_to_and_the_disk_never_got_come_back_from_the_journal(
 #[test]
 fn a_damaged_value_is_corrupt_and_spares_the_others() {
     let folder = closed();
-    edit(&folder.path().join("sled/values"), |bytes| bytes[10] ^= 1);
+    edit(&folder.path().join("sled/values"), |bytes| bytes[100] ^= 1);
     let backend = Choice::Sled.open(folder.path()).unwrap();
     assert!(matches!(backend.get_many(&[Bytes::from([1])]), Err(Error::Corrupt(_))));
     assert_eq!(backend.get_many(&[Bytes::from([2])]).unwrap(), [Some(value(2))]);
@@ -192,4 +194,32 @@ fn the_file_shrinks_once_most_of_its_records_are_gone() {
     assert_eq!(backend.scan(b"x", Some(b"x099990"), 100).unwrap().len(), 9);
     drop(backend);
     assert_whole(folder.path());
+}
+
+#[test]
+fn one_bad_byte_in_the_keyring_costs_nothing() {
+    for position in 0..10 {
+        let folder = closed();
+        edit(&folder.path().join("keyring"), |bytes| bytes[position] ^= 1);
+        assert_whole(folder.path());
+    }
+}
+
+#[test]
+fn a_salvage_needs_no_sled_and_never_gives_an_older_value_for_a_lost_one() {
+    let folder = closed();
+    let backend = Choice::Sled.open(folder.path()).unwrap();
+    backend.reclaim().unwrap();
+    let records = vec![(Bytes::from([1]), Some(Bytes::from("replaced"))), (Bytes::from([2]), None)];
+    backend.commit(backend.head().unwrap(), &Batch { id: 99, records, ..Batch::default() }).unwrap();
+    drop(backend);
+    fs::remove_file(folder.path().join("sled/db")).unwrap();
+    edit(&folder.path().join("sled/values"), |bytes| {
+        let at = bytes.windows(8).position(|window| window == b"replaced").unwrap();
+        // The value, and the deletion after it.
+        bytes[at..at + 20].fill(0);
+    });
+    let remains = memoryd_backends::salvage(folder.path()).unwrap();
+    (1..=COMMITS).for_each(|n| assert!(remains.get(&[n]) == (n > 2).then(|| value(n)), "{n}"));
+    assert_eq!(remains.losses().len(), 1);
 }

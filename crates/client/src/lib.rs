@@ -54,6 +54,7 @@ pub struct Client {
     /// What it takes to open another connection.
     origin: Arc<(PathBuf, Hello)>,
     user: Option<UserId>,
+    daemon_version: Arc<str>,
 }
 
 async fn dial(socket: &Path) -> Result<UnixStream> {
@@ -72,8 +73,21 @@ impl Client {
     /// Connects, makes sure that this OS user runs the daemon, and says `hello`.
     pub async fn connect(socket: &Path, hello: Hello) -> Result<Self> {
         let origin = Arc::new((socket.to_owned(), Hello { protocol: Some(PROTOCOL_VERSION), ..hello }));
-        let client = Self { link: Arc::new(Link::start(dial(socket).await?)), origin, user: None };
-        client.call(&client.origin.1).await.map(|_| client)
+        let link = Arc::new(Link::start(dial(socket).await?));
+        let client = Self { link, origin, user: None, daemon_version: Arc::default() };
+        let welcome = client.call(&client.origin.1).await?;
+        Ok(Self { daemon_version: welcome.version.into(), ..client })
+    }
+
+    /// What to tell a person if the daemon is older than this client, and so may lack what it asks for.
+    pub fn outdated_daemon(&self) -> Option<String> {
+        let (ours, theirs) = (env!("CARGO_PKG_VERSION"), &self.daemon_version);
+        (semver::Version::parse(theirs).ok()? < semver::Version::parse(ours).ok()?).then(|| {
+            format!(
+                "the running daemon is version {theirs}, and this client is {ours}; \
+                 run `memoryd stop`, and the next command starts the installed one"
+            )
+        })
     }
 
     /// A client on the same connection, for another user's memories.

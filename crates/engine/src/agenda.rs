@@ -49,7 +49,7 @@ impl Agenda {
     /// The agenda as it will be once `staged` is committed as `revision`.
     pub fn after(core: &Core, store: &Store, staged: &Staged, index: &Index, revision: u64) -> Self {
         let (user, policy, compression) =
-            (&staged.user.id, staged.user.policy(), Some(core.compression_digest));
+            (&staged.user.id, staged.user.policy(), Some(core.tuning().compression_digest));
         let mut old = store.agenda(user).unwrap_or(Self { compression, ..Self::default() });
         staged.notes.iter().for_each(|note| note(&mut old));
 
@@ -86,7 +86,7 @@ impl Agenda {
                 .map(|receipt| receipt.at)
                 .chain(old.oldest_receipt)
                 .min(),
-            retention: Some(core.retention_digest),
+            retention: Some(policy.retention_digest),
             compression: old.compression.filter(|_| old.compression == compression),
             last_turn: new_turns.chain(old.last_turn).max().filter(|_| policy.detects()),
             detected_up_to: old.detected_up_to,

@@ -67,6 +67,11 @@ impl WatchedClock {
         *sighting
     }
 
+    pub fn hold_retention(&self, for_ms: Millis) {
+        let held_until = &mut self.sighting.lock().retention_held_until;
+        *held_until = (self.now() + for_ms).max(*held_until);
+    }
+
     pub fn is_retention_held(&self) -> bool {
         let sighting = self.sight();
         sighting.last_seen < Some(sighting.retention_held_until)

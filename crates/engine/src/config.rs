@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use memoryd_protocol::{Millis, Tier};
+use memoryd_protocol::{Digest, Millis, Quota, Tier};
 use memoryd_seal::Compression;
 
 use crate::lifetime::HOUR_MS;
 
 /// How long each tier keeps a memory after its last write; `None` for ever.
-#[derive(Clone, Copy, Debug, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub struct Retention([Option<Millis>; 4]);
 
 impl Retention {
@@ -32,6 +32,24 @@ pub struct Config {
     pub gc_threshold: f64,
     /// Whether a lasting tier on a volatile backend is meant.
     pub allow_volatile: bool,
+    pub require_token: bool,
+    /// For users who have none of their own.
+    pub quota: Quota,
+}
+
+/// The settings in force, with digests by which agendas tell whether they have changed.
+pub(crate) struct Tuning {
+    pub config: Config,
+    pub retention_digest: Digest,
+    pub compression_digest: Digest,
+}
+
+impl From<Config> for Tuning {
+    fn from(config: Config) -> Self {
+        let (retention_digest, compression_digest) =
+            (Digest::of(&config.retention), Digest::of(&config.compression));
+        Self { config, retention_digest, compression_digest }
+    }
 }
 
 impl Default for Config {
@@ -44,6 +62,8 @@ impl Default for Config {
             memory_limit_mb: 512,
             gc_threshold: 0.8,
             allow_volatile: false,
+            require_token: false,
+            quota: Quota::default(),
         }
     }
 }

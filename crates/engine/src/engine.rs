@@ -5,35 +5,39 @@ use std::time::Instant;
 
 use jiff::tz::TimeZone;
 use memoryd_embed::{Embedder, Reranker};
-use memoryd_protocol::{Code, Digest, Error, Id, Name, Result, Tier, UserId};
-use memoryd_seal::MasterKey;
+use memoryd_protocol::{Code, Digest, Error, Id, Millis, Name, Result, Tier, UserId};
+use memoryd_seal::MasterKeys;
 use memoryd_store::Backend;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::agenda::Agenda;
 use crate::background::{self, Tasks};
 use crate::cache::Cache;
 use crate::clock::WatchedClock;
+use crate::config::Tuning;
 use crate::lifetime::GRACE_MS;
+use crate::register::Register;
 use crate::store::{Ledger, Store};
 use crate::users::Users;
 use crate::writer::Writer;
-use crate::{Clock, Config};
+use crate::{Clock, Config, KeyHome};
 
 /// Each takes one of the runtime's blocking threads, of which there must be more than this.
 pub const READS_IN_PLACE: usize = 16;
 
 pub struct StoreSetup {
     pub backend: Box<dyn Backend>,
-    pub master: MasterKey,
     pub tiers: Vec<Tier>,
 }
 
 pub struct Setup {
     /// Each tier is in exactly one.
     pub stores: Vec<StoreSetup>,
+    pub keys: MasterKeys,
+    pub key_home: KeyHome,
     pub embedder: Box<dyn Embedder>,
     pub reranker: Reranker,
     pub clock: Clock,
@@ -60,10 +64,15 @@ pub(crate) struct Core {
     /// Where the days that a query names begin and end.
     pub time_zone: TimeZone,
     pub reads_in_place: Semaphore,
-    pub config: Config,
-    /// Of those settings, for agendas to tell whether they have changed.
-    pub retention_digest: Digest,
-    pub compression_digest: Digest,
+    pub tuning: RwLock<Arc<Tuning>>,
+    pub notices: Mutex<Vec<String>>,
+    pub keys: RwLock<MasterKeys>,
+    pub key_home: KeyHome,
+    /// Also sent when the settings change who may do what.
+    pub register: watch::Sender<Arc<Register>>,
+    /// One compaction at a time, and one rotation.
+    pub compacting: tokio::sync::Mutex<()>,
+    pub rotating: tokio::sync::Mutex<()>,
     pub model_digest: Digest,
     pub release_memory: fn(),
     pub last_id: Mutex<Id>,
@@ -77,6 +86,10 @@ pub(crate) struct Core {
 }
 
 impl Core {
+    pub fn tuning(&self) -> Arc<Tuning> {
+        Arc::clone(&self.tuning.read())
+    }
+
     /// The position in `stores` of the one that holds `tier`.
     pub fn store_of(&self, tier: Tier) -> usize {
         self.stores.iter().position(|store| store.tiers.contains(&tier)).unwrap_or(0)
@@ -93,7 +106,11 @@ impl Core {
 
     /// Everyone who has written, in the order of their names.
     pub fn all_users(&self) -> Vec<UserId> {
-        let mut users: Vec<_> = self.users_with(|_| true).into_iter().map(|(_, user)| user).collect();
+        self.users_where(|_| true)
+    }
+
+    pub fn users_where(&self, is_wanted: impl Fn(&Agenda) -> bool) -> Vec<UserId> {
+        let mut users: Vec<_> = self.users_with(is_wanted).into_iter().map(|(_, user)| user).collect();
         users.sort_by(|a, b| a.as_str().cmp(b.as_str()));
         users.dedup();
         users
@@ -110,33 +127,40 @@ pub struct Engine {
 
 impl Engine {
     /// Blocks while it reads the stores, and must be called within a tokio runtime.
-    pub fn open(Setup { stores, embedder, reranker, clock, config, release_memory }: Setup) -> Result<Self> {
+    pub fn open(setup: Setup) -> Result<Self> {
+        let Setup { stores, keys, key_home, embedder, reranker, clock, config, release_memory } = setup;
         if !config.allow_volatile {
             stores.iter().try_for_each(check_durability)?;
         }
-        let stores = stores.into_iter().map(|store| Store::open(store, config.compression));
+        let stores = stores.into_iter().map(|store| Store::open(store, &keys, config.compression));
         let (stores, ledgers): (Vec<Store>, Vec<Ledger>) = stores.collect::<Result<_>>()?;
 
-        let retention_digest = Digest::of(&config.retention);
+        let home = stores.iter().find(|store| store.tiers.contains(&Tier::User));
+        let register = home.map(Register::read).transpose()?.unwrap_or_default();
+        let tuning = Tuning::from(config);
         let sightings = ledgers.iter().map(|ledger| ledger.clock);
         let mut sighting = sightings.max_by_key(|sighting| sighting.last_seen).unwrap_or_default();
-        if ledgers.iter().any(|ledger| ledger.retention.is_some_and(|old| old != retention_digest)) {
+        if ledgers.iter().any(|ledger| ledger.retention.is_some_and(|old| old != tuning.retention_digest)) {
             // A shorter retention hides old memories at once, and their hour of grace starts only now.
             sighting.retention_held_until = sighting.retention_held_until.max(clock.now() + GRACE_MS);
         }
         let core = Arc::new(Core {
             stores,
             users: Users::default(),
-            cache: Cache::new(&config),
+            cache: Cache::new(&tuning.config),
             model_digest: Digest::of(embedder.name()),
             embedder,
             reranker,
             time_zone: TimeZone::system(),
             reads_in_place: Semaphore::new(READS_IN_PLACE),
             clock: WatchedClock::new(clock, sighting),
-            retention_digest,
-            compression_digest: Digest::of(&config.compression),
-            config,
+            tuning: RwLock::new(Arc::new(tuning)),
+            notices: Mutex::default(),
+            keys: RwLock::new(keys),
+            key_home,
+            register: watch::Sender::new(Arc::new(register)),
+            compacting: Default::default(),
+            rotating: Default::default(),
             release_memory,
             last_id: Mutex::new(ledgers.iter().map(|ledger| ledger.last_id).max().unwrap_or_default()),
             tasks: Tasks::default(),
@@ -152,6 +176,10 @@ impl Engine {
         let engine = Self { writers: writers.collect(), core, running: TaskTracker::new() };
         background::start(&engine, &engine.running);
         Ok(engine)
+    }
+
+    pub fn now(&self) -> Millis {
+        self.core.clock.now()
     }
 
     /// Ends the background tasks and cuts short every wait for them. Requests still work.

@@ -54,9 +54,10 @@ fn describe(Reader { core, user }: &Reader<'_>) -> Result<DaemonInfo> {
         tasks: core.tasks.describe(),
         ram: RamInfo {
             resident_mb: resident_mb(),
-            limit_mb: core.config.memory_limit_mb,
+            limit_mb: core.tuning().config.memory_limit_mb,
             cached_bytes: core.cache.bytes(),
         },
+        notices: core.notices.lock().clone(),
     })
 }
 

@@ -4,8 +4,10 @@
 //! A write goes `write` → `writer` → `transaction` → `commit`; a read picks from the index in `read`,
 //! then opens its records through a `vault`.
 
+mod access;
 mod agenda;
 mod background;
+mod backup;
 mod cache;
 mod clock;
 mod commit;
@@ -13,12 +15,18 @@ mod config;
 mod context;
 mod discovery;
 mod engine;
+mod erasure;
 mod failure;
 mod info;
 mod lifetime;
 mod policy;
+mod quota;
 mod read;
+mod reconfigure;
 mod record;
+mod register;
+mod reseal;
+mod rotation;
 mod store;
 mod transaction;
 mod users;
@@ -28,9 +36,12 @@ mod watch;
 mod write;
 mod writer;
 
+pub use access::{Credential, Grant};
+pub use backup::{Salvaged, Transfer, salvage};
 pub use clock::Clock;
 pub use config::{Config, Retention};
 pub use engine::{Caller, Engine, READS_IN_PLACE, Setup, StoreSetup};
+pub use rotation::KeyHome;
 pub use watch::Watcher;
 pub use write::{Prepared, Write};
 pub use writer::Manner;

@@ -43,6 +43,7 @@ pub fn default_settings(tier: Tier, collection: &Name) -> CollectionSettings {
 pub struct Policy {
     pub preferences: Preferences,
     pub retention: Retention,
+    pub retention_digest: Digest,
     pub rules: Rules,
     /// Made at its first use, since that takes the model.
     pub detector: OnceLock<Detector>,
@@ -70,6 +71,7 @@ impl Policy {
             indexed.map(|it| (it.tier, &it.collection, it.max_age_ms, it.searchable)).collect();
         Ok(Self {
             retention,
+            retention_digest: Digest::of(&retention),
             rules: Rules::new(&preferences.discovery)?,
             detector: OnceLock::new(),
             field_paths: paths(IndexType::Field).collect(),

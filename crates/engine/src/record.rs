@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use memoryd_backup::Embedding;
 use memoryd_index::{Bookkeeping, Codes, Entry, Pick, Row, Terms, Vectors, at_path};
 use memoryd_protocol::{
     Content, Digest, Memory, Millis, Novelty, Raw, Result, Tier, Vector, frame, limits, reply,
@@ -17,6 +18,8 @@ const INLINE_VALUE_BYTES: usize = 4096;
 
 /// A longer text takes the model so long that no recall waits for it.
 const LONG_TEXT_BYTES: usize = 8192;
+
+const BACKED_UP_VECTOR_BYTES: usize = 8 << 20;
 
 reply! {
     /// A memory, and what must be known of it without reading its large value or its vector.
@@ -175,6 +178,10 @@ enum Form {
     Pieces(Digest, Vec<ByteBuf>),
 }
 
+fn floats_of(bytes: &[u8]) -> impl Iterator<Item = f32> {
+    bytes.as_chunks().0.iter().map(|x| f32::from_le_bytes(*x))
+}
+
 impl VectorRecord {
     pub fn own(model: &str, vector: &Vector) -> Self {
         Self { model: model.into(), form: Form::Own(ByteBuf::from(frame::to_bytes(vector))) }
@@ -202,12 +209,28 @@ impl VectorRecord {
     }
 
     pub fn vectors(&self) -> Result<Vec<Vec<f64>>> {
-        let floats =
-            |bytes: &ByteBuf| bytes.as_chunks().0.iter().map(|x| f32::from_le_bytes(*x).into()).collect();
+        let floats = |bytes: &ByteBuf| floats_of(bytes).map(f64::from).collect();
         match &self.form {
             Form::Own(bytes) => Ok(vec![Vector::components_of(bytes)?]),
             Form::Pieces(_, pieces) => Ok(pieces.iter().map(floats).collect()),
         }
+    }
+
+    pub fn from_backup(Embedding { model, text, pieces }: &Embedding) -> Self {
+        let floats = |piece: &Vector| piece.components().into_iter().map(|x| x as f32).collect();
+        Self::embedded(model, *text, &pieces.iter().map(floats).collect::<Vec<_>>())
+    }
+
+    /// The daemon's, unless they are so large that a restore had better make them again.
+    pub fn for_backup(&self) -> Option<Embedding> {
+        let Form::Pieces(text, pieces) = &self.form else { return None };
+        let bytes: usize = pieces.iter().map(|piece| piece.len()).sum();
+        if bytes > BACKED_UP_VECTOR_BYTES || pieces.len() > limits::BATCH_OPERATIONS {
+            return None;
+        }
+        let vector = |piece: &ByteBuf| Vector::from_f32(&floats_of(piece).collect::<Vec<_>>()).ok();
+        let pieces = pieces.iter().map(vector).collect::<Option<_>>()?;
+        Some(Embedding { model: self.model.as_str().into(), text: *text, pieces })
     }
 
     pub fn codes(&self) -> Result<Codes> {

@@ -1,10 +1,11 @@
 //! A backend, with its keys and the tiers that it holds.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use memoryd_protocol::{Code, Digest, Error, Id, Result, Tier, UserId, reply};
-use memoryd_seal::{Compression, Keyring, MasterKey};
+use memoryd_seal::{Compression, Keyring, MasterKey, MasterKeys};
 use memoryd_store::{Backend, Batch, Bytes, Head, Outcome};
 use parking_lot::{Mutex, RwLock};
 
@@ -32,15 +33,20 @@ reply! {
     }
 }
 
+/// Keeps the change log from being trimmed past a revision. It has the time at which that was last renewed.
+pub type LogHold = Mutex<(u64, Instant)>;
+const HOLD_TIME: Duration = Duration::from_secs(600);
+
 pub struct Store {
     pub backend: Box<dyn Backend>,
     /// Tells it from any other store, and from a volatile one's earlier lives.
     pub id: u32,
     /// The last commit that the indexes have.
     pub head: Mutex<Head>,
-    compression: Compression,
+    pub compression: Mutex<Compression>,
     pub tiers: Vec<Tier>,
-    pub master: MasterKey,
+    pub master: Mutex<MasterKey>,
+    log_holds: Mutex<Vec<Weak<LogHold>>>,
     pub keyring: RwLock<Arc<Keyring>>,
     pub agendas: Mutex<HashMap<UserId, Agenda>>,
     /// The writer holds it from before a commit until the indexes have it, so that a reader who holds
@@ -49,11 +55,10 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn open(setup: StoreSetup, compression: Compression) -> Result<(Self, Ledger)> {
-        let StoreSetup { backend, tiers, master } = setup;
+    pub fn open(setup: StoreSetup, keys: &MasterKeys, compression: Compression) -> Result<(Self, Ledger)> {
+        let (StoreSetup { backend, tiers }, master) = (setup, keys.current().clone());
         let keyring = match backend.keyring().map_err(from_store)? {
-            Some(wrapped) => Keyring::unwrap(&wrapped, &master)
-                .map_err(|error| corrupt(format_args!("its keyring does not open: {error}")))?,
+            Some(wrapped) => unwrap(&*backend, &wrapped, keys)?,
             None => create(&*backend, &master)?,
         };
         let head = backend.head().map_err(from_store)?;
@@ -83,9 +88,10 @@ impl Store {
                 backend,
                 id,
                 head,
-                compression,
+                compression: Mutex::new(compression),
                 tiers,
-                master,
+                master: Mutex::new(master),
+                log_holds: Mutex::default(),
                 keyring,
                 agendas,
                 in_step: RwLock::new(true),
@@ -101,12 +107,28 @@ impl Store {
 
     pub fn vault_under(&self, keyring: &Keyring, user: &UserId) -> Option<Vault<'_>> {
         let prefix = keyring.prefix(user.as_str());
-        Some(Vault {
-            backend: &*self.backend,
-            prefix,
-            keys: Arc::clone(keyring.user(&prefix)?),
-            compression: self.compression,
-        })
+        let keys = Arc::clone(keyring.user(&prefix)?);
+        Some(Vault { store: self, prefix, keys, compression: *self.compression.lock() })
+    }
+
+    pub fn keyring(&self) -> Arc<Keyring> {
+        Arc::clone(&self.keyring.read())
+    }
+
+    /// At the present head, until the hold is dropped or goes unrenewed for ten minutes.
+    pub fn hold_log(&self) -> Arc<LogHold> {
+        let mut holds = self.log_holds.lock();
+        let hold = Arc::new(Mutex::new((self.head.lock().revision, Instant::now())));
+        holds.retain(|hold| hold.strong_count() > 0);
+        holds.push(Arc::downgrade(&hold));
+        hold
+    }
+
+    pub fn trim_log(&self, revision: u64) -> Result<()> {
+        let holds: Vec<_> =
+            self.log_holds.lock().iter().filter_map(|it| Some(*it.upgrade()?.lock())).collect();
+        let held = holds.into_iter().filter(|(_, renewed)| renewed.elapsed() < HOLD_TIME);
+        self.backend.trim(held.map(|(held, _)| held).fold(revision, u64::min)).map_err(from_store)
     }
 
     pub fn agenda(&self, user: &UserId) -> Option<Agenda> {
@@ -122,6 +144,21 @@ impl Store {
             .map(|agenda| agenda.user.clone())
             .collect()
     }
+}
+
+/// A keyring under a retired key is that of a rotation which was cut off, and which this finishes.
+fn unwrap(backend: &dyn Backend, wrapped: &[u8], keys: &MasterKeys) -> Result<Keyring> {
+    let (keyring, used) =
+        keys.unwrap(wrapped).map_err(|error| corrupt(format_args!("its keyring does not open: {error}")))?;
+    if used.id() != keys.current().id() {
+        let wrapped = Some(Bytes::from(keyring.wrap(keys.current()).into_bytes()));
+        let batch = Batch { id: rand::random(), keyring: wrapped, only_deletes: true, ..Batch::default() };
+        let outcome = backend.head().and_then(|head| backend.commit(head, &batch)).map_err(from_store)?;
+        if outcome != Outcome::Committed {
+            return Err(Error::unavailable("the store could not be put under its new key"));
+        }
+    }
+    Ok(keyring)
 }
 
 /// The first commit, which ties the store to its master key.

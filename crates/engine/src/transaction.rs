@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use memoryd_index::{Index, Row, Table};
-use memoryd_protocol::{Digest, EventType, FullKey, Id, Millis, Name, Result};
+use memoryd_protocol::{Digest, EventType, FullKey, Id, Millis, Name, Quota, Result};
 use parking_lot::RwLockReadGuard;
 
 use crate::agenda::Agenda;
@@ -35,6 +35,8 @@ pub struct Change {
     pub outcome: Result<Record, Removal>,
     /// `None` for bookkeeping that no watcher needs.
     pub event: Option<EventType>,
+    /// What it adds to the user's count of memories, and to their bytes.
+    pub growth: [i64; 2],
 }
 
 impl Change {
@@ -73,7 +75,7 @@ pub struct Staged {
     /// Records that the index does not follow, in plain. `None` deletes.
     pub records: HashMap<(Shelf, Id), Option<Vec<u8>>>,
     /// Records sealed again with the same content.
-    pub resealed: Vec<(Shelf, Id, memoryd_store::Bytes)>,
+    pub resealed: HashMap<(Shelf, Id), memoryd_store::Bytes>,
     /// Each with how many changes came before it.
     pub ended_sessions: Vec<(usize, Name)>,
     pub notes: Vec<Note>,
@@ -89,7 +91,7 @@ impl Staged {
             embedded: Vec::new(),
             receipts: HashMap::default(),
             records: HashMap::default(),
-            resealed: Vec::new(),
+            resealed: HashMap::default(),
             ended_sessions: Vec::new(),
             notes: Vec::new(),
         }
@@ -112,7 +114,8 @@ impl Staged {
         self.changes.iter().all(|change| change.event != Some(EventType::Put))
             && self.records.values().all(Option::is_none)
             && self.embedded.is_empty()
-            && self.resealed.is_empty()
+            // Forgetting a user seals their receipts again.
+            && self.resealed.keys().all(|(shelf, _)| *shelf == Shelf::Receipts)
     }
 
     fn push(&mut self, change: Change) {
@@ -137,6 +140,7 @@ pub struct Transaction<'a> {
     pub stamp: u64,
     /// The changes before this position have had their consequences.
     pub finished: usize,
+    pub quota: Quota,
 }
 
 impl Transaction<'_> {
@@ -156,7 +160,8 @@ impl Transaction<'_> {
 
     /// What the changes so far bring with them: evictions, and the end of links to what is gone.
     pub fn finish(&mut self) -> Result<()> {
-        self.keep_bounds(self.finished)?;
+        let mark = self.finished;
+        self.keep_bounds(mark)?;
         while self.finished < self.mark() {
             let change = &self.staged.changes[self.finished];
             self.finished += 1;
@@ -164,7 +169,7 @@ impl Transaction<'_> {
                 self.cut_links_to(change.row.id, *removal == Removal::Delete)?;
             }
         }
-        Ok(())
+        self.check_quota(mark)
     }
 
     /// What `find` finds in the memories as they now are.
@@ -216,7 +221,14 @@ impl Transaction<'_> {
     }
 
     pub fn put(&mut self, record: Record, event: Option<EventType>) {
-        self.staged.push(Change { row: record.row(&self.policy), outcome: Ok(record), event });
+        self.change(record.row(&self.policy), Ok(record), event);
+    }
+
+    fn change(&mut self, row: Row, outcome: Result<Record, Removal>, event: Option<EventType>) {
+        let size = |row: Option<&Row>| row.map_or([0, 0], |row| [1, row.books.bytes.into()]);
+        let old = size(self.rows(|table| table.by_id(row.id)).next());
+        let new = size(outcome.is_ok().then_some(&row));
+        self.staged.push(Change { row, outcome, event, growth: [new[0] - old[0], new[1] - old[1]] });
     }
 
     /// Changes what the daemon keeps of a memory. Its version, times and retention stay.
@@ -238,7 +250,7 @@ impl Transaction<'_> {
             Removal::Expire => EventType::Expire,
             Removal::Evict => EventType::Evict,
         };
-        self.staged.push(Change { row, outcome: Err(removal), event: Some(event) });
+        self.change(row, Err(removal), Some(event));
     }
 
     pub fn set_record(&mut self, shelf: Shelf, name: Id, plain: Option<Vec<u8>>) {

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use crate::failure::{corrupt, from_store};
 use crate::record::{Record, VectorRecord};
+use crate::store::Store;
 
 /// The first byte of every user's agenda key, so that one scan finds them all.
 pub const AGENDAS: &[u8] = b"u";
@@ -31,6 +32,35 @@ pub enum Shelf {
 
 impl Shelf {
     pub const OF_MEMORIES: [Self; 3] = [Self::Fields, Self::LargeValue, Self::Vectors];
+    pub const ALL: [Self; 7] = [
+        Self::Fields,
+        Self::LargeValue,
+        Self::Vectors,
+        Self::Receipts,
+        Self::Preferences,
+        Self::Usage,
+        Self::Snapshot,
+    ];
+
+    /// What the keys of a user's records on it start with.
+    pub fn of(self, user: &Prefix) -> Vec<u8> {
+        [USER_DATA, user, &[self as u8]].concat()
+    }
+
+    pub fn key(self, user: &Prefix, name: Id) -> Bytes {
+        Bytes::from([USER_DATA, user, &[self as u8], &name.to_bytes()].concat())
+    }
+}
+
+pub fn agenda_key(user: &Prefix) -> Bytes {
+    Bytes::from([AGENDAS, user].concat())
+}
+
+/// The user, shelf and name, if it is the key of a user's record.
+pub fn parse_key(key: &[u8]) -> Option<(&Prefix, Shelf, Id)> {
+    let (user, rest) = key.strip_prefix(USER_DATA)?.split_first_chunk()?;
+    let shelf = Shelf::ALL.into_iter().find(|&shelf| rest.first() == Some(&(shelf as u8)))?;
+    Some((user, shelf, name_in(key)))
 }
 
 /// The name of a record that is numbered, or alone on its shelf as number 0.
@@ -73,7 +103,7 @@ pub fn seal(keys: &Keys, key: &[u8], value: &impl Serialize) -> Bytes {
     Bytes::from(keys.seal(key, &frame::to_bytes(value), Compression::default()).into_bytes())
 }
 
-fn unseal(keys: &Keys, key: &[u8], sealed: &[u8]) -> Result<Vec<u8>> {
+pub fn unseal(keys: &Keys, key: &[u8], sealed: &[u8]) -> Result<Vec<u8>> {
     keys.open(key, sealed).map_err(|error| corrupt(format_args!("a record does not open: {error}")))
 }
 
@@ -91,7 +121,7 @@ fn name_in(key: &[u8]) -> Id {
 }
 
 pub struct Vault<'a> {
-    pub backend: &'a dyn Backend,
+    pub store: &'a Store,
     pub prefix: Prefix,
     pub keys: Arc<Keys>,
     pub compression: Compression,
@@ -99,21 +129,23 @@ pub struct Vault<'a> {
 
 impl Vault<'_> {
     pub fn agenda_key(&self) -> Bytes {
-        Bytes::from([AGENDAS, &self.prefix].concat())
+        agenda_key(&self.prefix)
     }
 
-    fn shelf(&self, shelf: Shelf) -> Vec<u8> {
-        [USER_DATA, &self.prefix, &[shelf as u8]].concat()
+    /// Whether the user has no record but their agenda.
+    pub fn is_empty(&self) -> Result<bool> {
+        let first = self.store.backend.scan(&[USER_DATA, &self.prefix].concat(), None, 1);
+        Ok(first.map_err(from_store)?.is_empty())
     }
 
     pub fn key(&self, shelf: Shelf, name: Id) -> Bytes {
-        Bytes::from([USER_DATA, &self.prefix, &[shelf as u8], &name.to_bytes()].concat())
+        shelf.key(&self.prefix, name)
     }
 
     /// The memory that a backend key is a part of, if it is one of this user's.
     pub fn memory_at(&self, key: &[u8]) -> Option<Id> {
-        let shelf = key.strip_prefix(USER_DATA)?.strip_prefix(&self.prefix)?.first()?;
-        Shelf::OF_MEMORIES.iter().any(|&ours| ours as u8 == *shelf).then(|| name_in(key))
+        let (user, shelf, id) = parse_key(key)?;
+        (*user == self.prefix && Shelf::OF_MEMORIES.contains(&shelf)).then_some(id)
     }
 
     pub fn receipt_name(&self, request_key: &str) -> Id {
@@ -131,11 +163,15 @@ impl Vault<'_> {
     }
 
     pub fn unseal(&self, shelf: Shelf, name: Id, sealed: &[u8]) -> Result<Vec<u8>> {
-        unseal(&self.keys, &self.key(shelf, name), sealed)
+        let key = self.key(shelf, name);
+        // The user may have got a new key since this vault was made.
+        unseal(&self.keys, &key, sealed).or_else(|error| {
+            self.store.keyring().user(&self.prefix).map_or(Err(error), |keys| unseal(keys, &key, sealed))
+        })
     }
 
     pub fn open<T: Decode>(&self, shelf: Shelf, name: Id, sealed: &[u8]) -> Result<T> {
-        open(&self.keys, &self.key(shelf, name), sealed)
+        frame::from_bytes(&self.unseal(shelf, name, sealed)?).map_err(unreadable)
     }
 
     pub fn open_vectors(&self, id: Id, sealed: &[u8]) -> Result<VectorRecord> {
@@ -145,6 +181,7 @@ impl Vault<'_> {
     /// The records with one name on several shelves, all as of one commit.
     pub fn sealed<const N: usize>(&self, shelves: [Shelf; N], name: Id) -> Result<[Option<Bytes>; N]> {
         let mut found = self
+            .store
             .backend
             .get_many(&shelves.map(|shelf| self.key(shelf, name)))
             .map_err(from_store)?
@@ -164,12 +201,13 @@ impl Vault<'_> {
     /// A few sealed records of a shelf, from just past `after`. Only the last page is empty.
     pub fn page(&self, shelf: Shelf, after: Option<Id>, limit: usize) -> Result<Vec<(Id, Bytes)>> {
         let after = after.map(|after| self.key(shelf, after));
-        let page = self.backend.scan(&self.shelf(shelf), after.as_ref().map(|key| &key[..]), limit);
+        let page =
+            self.store.backend.scan(&shelf.of(&self.prefix), after.as_ref().map(|key| &key[..]), limit);
         Ok(page.map_err(from_store)?.into_iter().map(|(key, sealed)| (name_in(&key), sealed)).collect())
     }
 
     pub fn each_sealed(&self, shelf: Shelf, mut visit: impl FnMut(Id, &[u8]) -> Result<()>) -> Result<()> {
-        scan(self.backend, &self.shelf(shelf), |key, sealed| visit(name_in(key), sealed))
+        scan(&*self.store.backend, &shelf.of(&self.prefix), |key, sealed| visit(name_in(key), sealed))
     }
 
     pub fn record(&self, id: Id, parts: Parts) -> Result<Option<Record>> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use memoryd_index::Criteria;
 use memoryd_protocol::{Error, Event, EventType, Id, Memory, Name, Result, Tier, UserId, Watch};
-use memoryd_seal::Prefix;
+use memoryd_seal::Keyring;
 use memoryd_store::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -74,13 +74,11 @@ impl Logged {
         Some(Bytes::from([&vault.prefix[..], &sealed].concat()))
     }
 
-    /// `None` if it is not that of `only`.
-    fn open(store: &Store, entry: &[u8], only: Option<&Prefix>) -> Result<Option<Self>> {
+    /// `None` if its key has been destroyed.
+    fn open(keyrings: [&Keyring; 2], entry: &[u8]) -> Result<Option<Self>> {
         let (prefix, sealed) = entry.split_first_chunk().ok_or_else(|| unreadable(()))?;
-        let keys =
-            store.keyring.read().user(prefix).filter(|_| only.is_none_or(|only| only == prefix)).cloned();
-        let Some(keys) = keys else { return Ok(None) };
-        rmp_serde::from_slice(&keys.open(CONTEXT, sealed).map_err(unreadable)?).map(Some).map_err(unreadable)
+        let plain = keyrings.iter().find_map(|keyring| keyring.user(prefix)?.open(CONTEXT, sealed).ok());
+        plain.map(|plain| rmp_serde::from_slice(&plain).map_err(unreadable)).transpose()
     }
 }
 
@@ -127,6 +125,8 @@ struct Follower {
     types: Option<Vec<EventType>>,
     cursors: Vec<Cursor>,
     has_missed: bool,
+    /// For each store, its keys when the watcher was last up to date. They outlast an erasure that overtakes it.
+    keyrings: Vec<Arc<Keyring>>,
     /// The memories that pass `where`, since that cannot be asked of one that is gone.
     members: HashSet<Id>,
     /// For each store, the revision from which `members` is known to be whole.
@@ -154,14 +154,16 @@ impl Follower {
     fn step(&mut self) -> Result<Vec<Event>> {
         let (core, mut events) = (Arc::clone(&self.core), Vec::new());
         for (number, store) in core.stores.iter().enumerate() {
-            let (applied, from) = (store.head.lock().revision, self.cursors[number].revision - 1);
+            let (keyring, applied) = (store.keyring(), store.head.lock().revision);
+            let from = self.cursors[number].revision - 1;
             let count = STEP_COMMITS.min((applied - from) as usize);
-            match store.backend.changes(from, count).map_err(from_store)? {
-                Some(commits) => self.read_commits(number, &commits, &mut events)?,
-                None => {
-                    (self.cursors[number], self.has_missed, self.members_from[number]) =
-                        (Cursor::after(applied), true, u64::MAX)
-                }
+            let commits = store.backend.changes(from, count).map_err(from_store)?;
+            if !commits.map_or(Ok(false), |commits| self.read_commits(number, &commits, &mut events))? {
+                (self.cursors[number], self.has_missed) = (Cursor::after(applied), true);
+                self.members_from[number] = u64::MAX;
+            }
+            if self.cursors[number] == Cursor::after(applied) {
+                self.keyrings[number] = keyring;
             }
         }
         if std::mem::take(&mut self.has_missed) {
@@ -172,20 +174,25 @@ impl Follower {
         Ok(events)
     }
 
+    /// False if it comes to events that can no longer be opened.
     fn read_commits(
         &mut self,
         number: usize,
         commits: &[memoryd_store::Change],
         events: &mut Vec<Event>,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let core = Arc::clone(&self.core);
         let (store, mut bytes) = (&core.stores[number], 0);
-        let only = self.user.as_ref().map(|user| store.keyring.read().prefix(user.as_str()));
+        let (current, earlier) = (store.keyring(), Arc::clone(&self.keyrings[number]));
+        let only = self.user.as_ref().map(|user| current.prefix(user.as_str()));
         for commit in commits {
             let revision = commit.head.revision;
             for (entry, sealed) in commit.events.iter().enumerate() {
-                let Some(Logged { user, happenings }) = Logged::open(store, sealed, only.as_ref())? else {
+                if only.is_some_and(|only| !sealed.starts_with(&only)) {
                     continue;
+                }
+                let Some(Logged { user, happenings }) = Logged::open([&current, &earlier], sealed)? else {
+                    return Ok(false);
                 };
                 let user: UserId = user.parse()?;
                 for (event, happening) in happenings.into_iter().enumerate() {
@@ -200,13 +207,13 @@ impl Follower {
                         events.push(self.event(happening, Some(user.clone()), memory));
                     }
                     if events.len() >= STEP_EVENTS || bytes >= STEP_BYTES {
-                        return Ok(());
+                        return Ok(true);
                     }
                 }
             }
             self.cursors[number] = Cursor::after(revision);
         }
-        Ok(())
+        Ok(true)
     }
 
     /// `None` if the watcher does not want it; else with its memory, if that is still there.
@@ -317,6 +324,7 @@ impl Engine {
                 heads().into_iter().map(|head| if is_for_all { u64::MAX } else { head }).collect();
             let user = (!is_for_all).then(|| reader.user.id.clone());
             Ok(Follower {
+                keyrings: core.stores.iter().map(Store::keyring).collect(),
                 core,
                 user,
                 criteria: selector.criteria,

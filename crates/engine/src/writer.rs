@@ -11,7 +11,7 @@ use tokio::sync::{OwnedRwLockReadGuard, mpsc, oneshot};
 
 use crate::commit::Committer;
 use crate::engine::Core;
-use crate::failure::{in_place, internal};
+use crate::failure::{blocking, in_place, internal};
 use crate::store::Ledger;
 use crate::transaction::{Staged, Transaction};
 use crate::users::User;
@@ -59,7 +59,7 @@ pub struct Writer {
     desk: Arc<Desk>,
 }
 
-fn stopping<E>(_: E) -> Error {
+pub fn stopping<E>(_: E) -> Error {
     Error::unavailable("the daemon is stopping")
 }
 
@@ -120,6 +120,20 @@ impl Writer {
         async { answered.await.map_err(stopping)? }
     }
 
+    /// Runs `work` between two commits, with no commit in doubt.
+    pub async fn alone<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Committer) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let desk = Arc::clone(&self.desk);
+        blocking(move || {
+            let mut committer = desk.committer.lock();
+            let committer = committer.as_mut().ok_or(()).map_err(stopping)?;
+            or_abort(|| committer.settle_doubt().and_then(|()| work(committer)))
+        })
+        .await
+    }
+
     pub async fn stop(&self) {
         let (stopped, wait) = oneshot::channel();
         drop(self.sender.send(Message::Stop(stopped)).await);
@@ -152,7 +166,7 @@ fn run(desk: &Desk, mut queue: mpsc::Receiver<Message>) {
 
 /// Commits `first` with as many of `more` as fit, answers each, and says how many they were.
 fn commit_group(committer: &mut Committer, first: Job, mut more: impl FnMut() -> Option<Job>) -> usize {
-    let whole = || {
+    or_abort(|| {
         let is_ready = committer.settle_doubt();
         let (mut group, mut answers) = (HashMap::<UserId, Staged>::default(), Vec::new());
         let (mut next, mut changes, mut bytes) = (Some(first), 0, 0);
@@ -171,7 +185,10 @@ fn commit_group(committer: &mut Committer, first: Job, mut more: impl FnMut() ->
         answers.into_iter().for_each(|answer| answer(committed.clone()));
         committer.trim_log();
         writes
-    };
-    // After a panic part-way through a commit, only a restart can tell what the store holds.
-    catch_unwind(AssertUnwindSafe(whole)).unwrap_or_else(|_| std::process::abort())
+    })
+}
+
+/// After a panic part-way through a commit, only a restart can tell what the store holds.
+fn or_abort<T>(commit: impl FnOnce() -> T) -> T {
+    catch_unwind(AssertUnwindSafe(commit)).unwrap_or_else(|_| std::process::abort())
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use memoryd_backends::MemoryBackend;
 use memoryd_embed::{Choice, Reranker, Runner, Source};
-use memoryd_engine::{Caller, Clock, Config, Engine, Manner, Setup, StoreSetup, Write};
+use memoryd_engine::{Caller, Clock, Config, Engine, KeyHome, Manner, Setup, StoreSetup, Write};
 use memoryd_protocol::{Code, Count, List, Packed, Put, Step, Tier, UserId};
 use memoryd_seal::MasterKey;
 use memoryd_store::{Backend, Batch, Bytes, Change, Error, Head, Info, Outcome, Result};
@@ -62,10 +62,11 @@ impl Backend for Failing {
 }
 
 fn open(backend: &Failing, master: &MasterKey) -> Engine {
-    let store =
-        StoreSetup { backend: Box::new(backend.clone()), master: master.clone(), tiers: Tier::ALL.into() };
+    let store = StoreSetup { backend: Box::new(backend.clone()), tiers: Tier::ALL.into() };
     Engine::open(Setup {
         stores: vec![store],
+        keys: master.clone().into(),
+        key_home: KeyHome::Nowhere,
         embedder: Choice { runner: Runner::None, prefixes: Default::default() }.start().unwrap(),
         reranker: Reranker::new(Source::Folder("unused".into())),
         clock: Clock::System,

@@ -60,6 +60,7 @@ pub struct Table {
     sessions: Groups<Name>,
     scopes: Groups<Scope>,
     scope_bytes: HashMap<Scope, u64>,
+    bytes: u64,
     /// The memories with a caller's vector, by collection.
     own_vectors: Groups<(Tier, Name)>,
     order: BTreeMap<Position, Slot>,
@@ -89,6 +90,7 @@ impl Table {
         self.keys.extend(row.full_key().map(|key| (key.digest(), slot)));
         self.order.insert(row.position(), slot);
         *self.scope_bytes.entry(row.scope()).or_default() += u64::from(row.books.bytes);
+        self.bytes += u64::from(row.books.bytes);
         self.set_membership(&row, slot, true);
         self.rows.push(Some(row));
         slot
@@ -105,6 +107,7 @@ impl Table {
         }
         self.order.remove(&row.position());
         self.scope_bytes.entry(row.scope()).and_modify(|bytes| *bytes -= u64::from(row.books.bytes));
+        self.bytes -= u64::from(row.books.bytes);
         self.set_membership(&row, slot, false);
         Some(slot)
     }
@@ -236,6 +239,10 @@ impl Table {
 
     pub fn scopes(&self) -> impl Iterator<Item = &Scope> {
         self.scopes.iter().map(|(scope, _)| scope)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes
     }
 
     /// How many memories, and how many bytes.

@@ -52,6 +52,8 @@ reply! {
         pub tiers: Vec<TierInfo>,
         pub tasks: Vec<TaskInfo>,
         pub ram: RamInfo,
+        /// Why the configuration file, as it is now, is not wholly in force.
+        pub notices: Vec<String>,
     }
 }
 

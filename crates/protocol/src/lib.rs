@@ -3,8 +3,10 @@
 //! Depends on no other memoryd crate and does no I/O. Start at [`for_each_operation`], which declares
 //! every operation once; [`Decode`] is the strict reader behind every argument.
 
+mod access;
 mod admin;
 mod context;
+mod custody;
 mod decode;
 mod digest;
 mod error;
@@ -26,8 +28,10 @@ mod vector;
 mod watch;
 mod write;
 
+pub use access::*;
 pub use admin::*;
 pub use context::*;
+pub use custody::*;
 pub use decode::{Decode, Entries, Member};
 pub use digest::Digest;
 pub use error::{Code, Error, Result};

@@ -34,3 +34,8 @@ pub const CATEGORIES: usize = 32;
 pub const CATEGORY_EXAMPLES: usize = 32;
 /// Memories or faults that a report names.
 pub const REPORT_ITEMS: usize = 1000;
+pub const TOKENS: usize = 1000;
+/// That one token names.
+pub const TOKEN_USERS: usize = 100;
+/// Users with a quota of their own.
+pub const QUOTAS: usize = 10_000;

@@ -71,6 +71,28 @@ macro_rules! for_each_operation {
             "maintain" maintain(Maintain) -> Maintained;
             /// Opens every record, and checks indexes and links against them.
             "verify" verify(Verify) -> Verified;
+            /// Makes all earlier deletions final, and gives their disk space back.
+            "compact" compact(Compact) -> Compacted;
+            /// Replaces the master key.
+            "key.rotate" key_rotate(RotateKey) -> Rotated;
+            /// Begins a backup or an archive on this connection.
+            "backup.begin" backup_begin(BeginBackup) -> BackupBegun;
+            /// Gives its next bytes.
+            "backup.read" backup_read(ReadBackup) -> BackupPart;
+            /// Begins a restore on this connection.
+            "restore.begin" restore_begin(BeginRestore) -> RestoreBegun;
+            /// Takes the next bytes of a backup to restore, or of an archive that is read back.
+            "backup.write" backup_write(WriteBackup) -> BackupWritten;
+            /// Makes a token.
+            "token.create" token_create(CreateToken) -> CreatedToken;
+            /// Lists the tokens.
+            "token.list" token_list(ListTokens) -> Tokens;
+            /// Ends a token, on open connections too.
+            "token.revoke" token_revoke(RevokeToken) -> TokenInfo;
+            /// Lists the users who have memories.
+            "user.list" user_list(ListUsers) -> Users;
+            /// Bounds what the user may store.
+            "quota.configure" quota_configure(ConfigureQuota) -> QuotaUse;
             /// Describes the daemon, its model and its backends.
             "info" info(Info) -> DaemonInfo;
             /// Asks the daemon to finish its requests and exit.

@@ -5,7 +5,7 @@
 //! ```
 
 use std::cell::RefCell;
-use std::io;
+use std::io::{self, Read};
 
 use aes_gcm::aead::{Aead, KeyInit, Payload};
 use aes_gcm::{Aes256Gcm, Nonce};
@@ -79,8 +79,20 @@ pub(crate) fn seal(
     Sealed([header, &nonce, &encrypted].concat())
 }
 
-/// `rest` is what follows `header`.
-pub(crate) fn open(key: &Secret, header: &[u8], context: &[u8], rest: &[u8]) -> Result<Vec<u8>, Error> {
+fn decompress(compressed: &[u8], most_bytes: usize) -> Option<Vec<u8>> {
+    let (decoder, mut plain) = (zstd::Decoder::with_buffer(compressed).ok()?, Vec::new());
+    decoder.take((most_bytes as u64).saturating_add(1)).read_to_end(&mut plain).ok()?;
+    (plain.len() <= most_bytes).then_some(plain)
+}
+
+/// `rest` is what follows `header`. A body that would grow past `most_bytes` counts as damaged.
+pub(crate) fn open(
+    key: &Secret,
+    header: &[u8],
+    context: &[u8],
+    rest: &[u8],
+    most_bytes: usize,
+) -> Result<Vec<u8>, Error> {
     let (nonce, encrypted) = rest.split_first_chunk::<12>().ok_or(Error::Damaged)?;
     let mut body = Aes256Gcm::new((&key.0).into())
         .decrypt(&Nonce::from(*nonce), Payload { msg: encrypted, aad: &[header, context].concat() })
@@ -90,7 +102,7 @@ pub(crate) fn open(key: &Secret, header: &[u8], context: &[u8], rest: &[u8]) -> 
             body.remove(0);
             Ok(body)
         }
-        Some(&ZSTD) => zstd::decode_all(&body[1..]).map_err(|_| Error::Damaged),
+        Some(&ZSTD) => decompress(&body[1..], most_bytes).ok_or(Error::Damaged),
         _ => Err(Error::Damaged),
     }
 }

@@ -15,6 +15,9 @@ const RECORD_FORMAT: u8 = 1;
 /// A quarter of the 2³² random nonces that one AES-GCM key may take.
 const SEALS_PER_KEY: u64 = 1 << 30;
 
+/// The keys of about a million users.
+const KEYRING_BYTES: usize = 256 << 20;
+
 /// Stands for a user in backend keys.
 pub type Prefix = [u8; 16];
 
@@ -71,13 +74,23 @@ impl Keys {
         cipher::seal(&key.secret, &header, &self.context(record_key), plain, compression)
     }
 
+    /// Whether the key that seals now is the one that sealed this.
+    pub fn has_newest_seal(&self, sealed: &[u8]) -> bool {
+        sealed.get(1..5) == Some(&self.newest().0.to_be_bytes())
+    }
+
     pub fn open(&self, record_key: &[u8], sealed: &[u8]) -> Result<Vec<u8>, Error> {
+        self.open_within(record_key, sealed, usize::MAX)
+    }
+
+    /// For what another store has sealed, which may have been made to swell.
+    pub fn open_within(&self, record_key: &[u8], sealed: &[u8], most_bytes: usize) -> Result<Vec<u8>, Error> {
         let (header @ [format, number @ ..], rest) = sealed.split_first_chunk::<5>().ok_or(Error::Damaged)?;
         if *format != RECORD_FORMAT {
             return Err(Error::UnknownFormat(*format));
         }
         let key = self.data.get(&u32::from_be_bytes(*number)).ok_or(Error::Damaged)?;
-        cipher::open(&key.secret, header, &self.context(record_key), rest)
+        cipher::open(&key.secret, header, &self.context(record_key), rest, most_bytes)
     }
 }
 
@@ -85,12 +98,15 @@ impl Keys {
 pub struct Keyring {
     store: Arc<Keys>,
     users: BTreeMap<Prefix, Arc<Keys>>,
+    /// The users who were forgotten whole, each with the store's revision at the time.
+    forgotten: BTreeMap<Prefix, u64>,
 }
 
 impl Keyring {
     /// The keyring of a new store, with a new store id.
     pub fn generate() -> Self {
-        Self { store: Arc::new(Keys::generate(rand::random(), 0)), users: BTreeMap::new() }
+        let store = Arc::new(Keys::generate(rand::random(), 0));
+        Self { store, users: BTreeMap::new(), forgotten: BTreeMap::new() }
     }
 
     /// The master key that a wrapped keyring needs.
@@ -108,8 +124,10 @@ impl Keyring {
             return Err(Error::WrongKey { needed });
         }
         let (header, rest) = wrapped.split_at(1 + needed.0.len());
-        let plain = Zeroizing::new(cipher::open(&master.0, header, b"keyring", rest)?);
-        rmp_serde::from_slice(&plain).map_err(|_| Error::Damaged)
+        let plain = Zeroizing::new(cipher::open(&master.0, header, b"keyring", rest, KEYRING_BYTES)?);
+        let keyring: Self = rmp_serde::from_slice(&plain).map_err(|_| Error::Damaged)?;
+        let can_seal = keyring.users.values().chain([&keyring.store]).all(|keys| !keys.data.is_empty());
+        if can_seal { Ok(keyring) } else { Err(Error::Damaged) }
     }
 
     pub fn wrap(&self, master: &MasterKey) -> Sealed {
@@ -133,6 +151,35 @@ impl Keyring {
 
     pub fn user(&self, prefix: &Prefix) -> Option<&Arc<Keys>> {
         self.users.get(prefix)
+    }
+
+    pub fn users(&self) -> impl Iterator<Item = (&Prefix, &Arc<Keys>)> {
+        self.users.iter()
+    }
+
+    /// From now on the user's records are sealed under a new key. The old ones still open.
+    pub fn add_data_key(&mut self, user: &Prefix, seals: u64) {
+        self.users.entry(*user).and_modify(|keys| Arc::make_mut(keys).add_data_key(seals));
+    }
+
+    /// What those keys sealed can never be opened again.
+    pub fn destroy_old_keys(&mut self, user: &Prefix) {
+        if let Some(keys) = self.users.get_mut(user) {
+            let newest = *keys.newest().0;
+            Arc::make_mut(keys).data.retain(|&number, _| number == newest);
+        }
+    }
+
+    pub fn destroy_all_keys(&mut self, user: &Prefix) {
+        self.users.remove(user);
+    }
+
+    pub fn note_forgotten(&mut self, user: &Prefix, revision: u64) {
+        self.forgotten.insert(*user, revision);
+    }
+
+    pub fn forgotten_at(&self, user: &Prefix) -> Option<u64> {
+        self.forgotten.get(user).copied()
     }
 
     /// The keyring to commit with records of these users, if this one lacks a key or has a worn one.

@@ -4,10 +4,12 @@
 //! holds the [`Keys`] that seal each owner's records.
 
 mod cipher;
+mod key_file;
 mod keyring;
 mod master;
 
 pub use cipher::Compression;
+pub use key_file::MasterKeys;
 pub use keyring::{Keyring, Keys, Prefix};
 pub use master::{KeyId, MasterKey};
 

@@ -1,6 +1,6 @@
 use std::os::unix::fs::PermissionsExt;
 
-use memoryd_seal::{Compression, Error, Keyring, MasterKey};
+use memoryd_seal::{Compression, Error, Keyring, MasterKey, MasterKeys};
 
 fn keyring_of(users: &[&str]) -> Keyring {
     let keyring = Keyring::generate();
@@ -68,9 +68,10 @@ fn a_keyring_names_the_master_key_that_it_needs() {
 fn a_key_file_is_private_never_overwritten_and_survives_an_editor() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("key");
-    let key = MasterKey::create(&path).unwrap();
+    let key = MasterKey::generate();
+    MasterKeys::from(key.clone()).create(&path).unwrap();
     assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    assert!(MasterKey::create(&path).is_err());
+    assert!(MasterKeys::from(MasterKey::generate()).create(&path).is_err());
 
     let text = std::fs::read_to_string(&path).unwrap();
     let line = text.lines().last().unwrap();
@@ -78,6 +79,6 @@ fn a_key_file_is_private_never_overwritten_and_survives_an_editor() {
         [text.replace('\n', "\r\n\r\n"), format!("\u{feff}{line}"), format!(" {} ", line.to_uppercase())]
     {
         std::fs::write(&path, saved).unwrap();
-        assert_eq!(MasterKey::read(&path).unwrap().id(), key.id());
+        assert_eq!(MasterKeys::read(&path).unwrap().current().id(), key.id());
     }
 }

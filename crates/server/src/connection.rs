@@ -4,14 +4,16 @@
 //! one another are in flight together, so that they share commits. Only `settle` and `watch` step out of line.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 
-use memoryd_engine::{Caller, Manner, Write};
+use memoryd_engine::{Caller, Credential, Manner, Transfer, Write};
 use memoryd_protocol::frame::{self, Call};
 use memoryd_protocol::{
-    Code, Error, Hello, PROTOCOL_VERSION, Request, Result, Settle, Unwatched, Watch, Watching, Welcome,
+    Code, Error, Hello, PROTOCOL_VERSION, Request, Result, Rights, Settle, Unwatched, Watch, Watching,
+    Welcome,
 };
 use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -22,6 +24,7 @@ use crate::Server;
 use crate::intake::{Broken, Frame, Intake, SMALL_FRAME_BYTES};
 use crate::outbox::Outbox;
 use crate::reply::{MemoriesOf, Reply};
+use crate::rights::Need;
 use crate::socket::Stream;
 
 /// A connection's writes in flight. Further requests wait in the socket.
@@ -35,6 +38,10 @@ pub async fn run(server: &Server, stream: &Stream) {
         server,
         outbox,
         caller: None,
+        credential: Credential::None,
+        transfer: Transfer::default(),
+        transfer_need: Need::nobodys(Rights::Admin),
+        transfer_seat: None,
         writes: Arc::new(Semaphore::new(WRITES as usize)),
         store_in_use: 0,
         is_last_in_hand: false,
@@ -67,6 +74,11 @@ pub struct Connection<'a> {
     outbox: Outbox,
     /// Set by `hello`.
     caller: Option<Caller>,
+    pub credential: Credential,
+    pub transfer: Transfer,
+    /// What it took to begin that, and its place among those that may run at once.
+    pub transfer_need: Need,
+    pub transfer_seat: Option<OwnedSemaphorePermit>,
     writes: Arc<Semaphore>,
     /// The store that the writes in flight have gone to.
     store_in_use: usize,
@@ -87,6 +99,7 @@ impl Connection<'_> {
                 Ok(None) => return,
                 Err(Broken(id, error)) => return self.outbox.send(frame::error(id, &error)).await,
             };
+            self.outbox.wait_if_pressed().await;
             let is_large = body.len() > SMALL_FRAME_BYTES;
             self.is_last_in_hand = !is_large && intake.is_drained();
             let decode = move || frame::read_request(&body).map_err(|error| (frame::id_of(&body), error));
@@ -111,7 +124,11 @@ impl Connection<'_> {
                 Caller { user: user.unwrap_or_else(|| caller.user.clone()), agent: caller.agent.clone() }
             }
         };
-        self.dispatch(id, caller, request, budget).await;
+        let need = Need::of(&request, &caller.user, &self.transfer_need);
+        match need.check(&self.server.engine, self.credential) {
+            Ok(()) => self.dispatch(id, caller, need, request, budget).await,
+            Err(error) => self.fail(id, error).await,
+        }
     }
 
     fn greet(&mut self, hello: Hello) -> Result<Welcome> {
@@ -121,12 +138,15 @@ impl Connection<'_> {
                 format!("`protocol` is {other}; this daemon speaks {PROTOCOL_VERSION}"),
             ));
         }
-        let user = hello.user.unwrap_or_default();
+        let (user, engine) = (hello.user.unwrap_or_default(), &self.server.engine);
+        self.credential = engine.credential(hello.token.as_deref());
+        // Each request is checked against its own user, which need not be this one.
+        Need::nobodys(Rights::Read).check(engine, self.credential)?;
         self.caller = Some(Caller { user: user.clone(), agent: hello.agent });
         Ok(Welcome { protocol: PROTOCOL_VERSION, version: env!("CARGO_PKG_VERSION").into(), user })
     }
 
-    async fn finish_writes(&self) {
+    pub async fn finish_writes(&self) {
         drop(self.writes.acquire_many(WRITES).await);
     }
 
@@ -178,12 +198,12 @@ impl Connection<'_> {
         let mut outcome = work.await;
         let size: usize = outcome.iter_mut().flat_map(memories).map(|memory| memory.wire_size()).sum();
         match off_worker_if(size > SMALL_FRAME_BYTES, move || Reply::new(id, outcome, memories)).await {
-            Some(reply) => self.outbox.send(reply).await,
+            Some(reply) => self.outbox.offer(reply).await,
             None => self.fail(id, Error::unavailable("the reply could not be written")).await,
         }
     }
 
-    pub async fn start_watch(&mut self, id: u64, caller: Caller, watch: Watch) {
+    pub async fn start_watch(&mut self, id: u64, caller: Caller, need: Need, watch: Watch) {
         self.finish_writes().await;
         self.watches.retain(|_, task| !task.is_finished());
         let opened = match (self.watches.contains_key(&id), self.watches.len()) {
@@ -196,18 +216,22 @@ impl Connection<'_> {
             Err(error) => return self.fail(id, error).await,
         };
         self.reply(id, Ok(Watching { position: watcher.position.clone() })).await;
-        let outbox = self.outbox.clone();
+        let (outbox, engine, credential) = (self.outbox.clone(), self.server.engine.clone(), self.credential);
         let stream = tokio::spawn(async move {
-            loop {
-                match watcher.next().await {
-                    Ok(events) => {
-                        for event in events {
-                            outbox.send_patiently(frame::event(id, &event)).await;
-                        }
+            let check = || need.check(&engine, credential);
+            let follow = async {
+                loop {
+                    for event in watcher.next().await? {
+                        check()?;
+                        outbox.send(frame::event(id, &event)).await;
                     }
-                    Err(error) => return outbox.send(frame::error(Some(id), &error)).await,
                 }
-            }
+            };
+            let Err::<Infallible, _>(error) = tokio::select! {
+                failed = follow => failed,
+                refusal = engine.until_refused(check) => Err(refusal),
+            };
+            outbox.send(frame::error(Some(id), &error)).await;
         });
         self.watches.insert(id, AbortOnDropHandle::new(stream));
     }

@@ -5,6 +5,8 @@ use memoryd_protocol::{Error, Memory, Recalled, Request, Sections, Step, Stoppin
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::connection::Connection;
+use crate::rights::Need;
+use crate::transfer;
 
 fn none<T>(_: &mut T) -> Vec<&mut Memory> {
     Vec::new()
@@ -26,6 +28,7 @@ impl Connection<'_> {
         &mut self,
         id: u64,
         caller: Caller,
+        need: Need,
         request: Request,
         budget: Vec<OwnedSemaphorePermit>,
     ) {
@@ -85,9 +88,29 @@ impl Connection<'_> {
             Request::Info(_) => return self.in_turn(id, engine.info(user), none).await,
             Request::Maintain(args) => return self.in_turn(id, engine.maintain(args), none).await,
             Request::Verify(args) => return self.in_turn(id, engine.verify(args), none).await,
+            Request::Compact(_) => return self.in_turn(id, engine.compact(), none).await,
+            Request::RotateKey(args) => return self.in_turn(id, engine.rotate_key(args), none).await,
+            Request::CreateToken(args) => return self.in_turn(id, engine.create_token(args), none).await,
+            Request::ListTokens(_) => return self.reply(id, Ok(engine.list_tokens())).await,
+            Request::RevokeToken(args) => return self.in_turn(id, engine.revoke_token(args.id), none).await,
+            Request::ListUsers(args) => {
+                return self.in_turn(id, async { engine.list_users(self.credential, &args) }, none).await;
+            }
+            Request::ConfigureQuota(args) => {
+                return self.in_turn(id, engine.configure_quota(user, args), none).await;
+            }
+
+            Request::BeginBackup(args) => {
+                return self.transfer(id, need, transfer::Step::BeginBackup(args)).await;
+            }
+            Request::BeginRestore(args) => {
+                return self.transfer(id, need, transfer::Step::BeginRestore(args)).await;
+            }
+            Request::ReadBackup(_) => return self.transfer(id, need, transfer::Step::Read).await,
+            Request::WriteBackup(args) => return self.transfer(id, need, transfer::Step::Write(args)).await,
 
             Request::Settle(settle) => return self.start_settle(id, caller, settle).await,
-            Request::Watch(watch) => return self.start_watch(id, caller, watch).await,
+            Request::Watch(watch) => return self.start_watch(id, caller, need, watch).await,
             Request::Unwatch(unwatch) => return self.end_watch(id, unwatch.watch).await,
             Request::Stop(_) => {
                 self.server.shutdown.cancel();

@@ -31,7 +31,7 @@ pub struct Intake<'a> {
 }
 
 fn cut_short() -> Error {
-    Error::invalid(format!("the frame ended early, or no more of it came for {} seconds", STALL.as_secs()))
+    Error::invalid(format!("the frame ended early, or took more than {} seconds to come", STALL.as_secs()))
 }
 
 impl<'a> Intake<'a> {
@@ -49,7 +49,7 @@ impl<'a> Intake<'a> {
             return Ok(None);
         }
         let mut frame = Frame { body: Vec::new(), budget: Vec::new() };
-        match self.read_frame(&mut frame).await {
+        match timeout(STALL, self.read_frame(&mut frame)).await.unwrap_or_else(|_| Err(cut_short())) {
             Ok(()) => Ok(Some(frame)),
             Err(error) => Err(Broken(frame::id_of(&frame.body), error)),
         }
@@ -76,13 +76,7 @@ impl<'a> Intake<'a> {
         Ok(())
     }
 
-    async fn fill(&mut self, mut buffer: &mut [u8]) -> Result<(), Error> {
-        while !buffer.is_empty() {
-            match timeout(STALL, self.stream.read(buffer)).await {
-                Ok(Ok(read @ 1..)) => buffer = &mut buffer[read..],
-                _ => return Err(cut_short()),
-            }
-        }
-        Ok(())
+    async fn fill(&mut self, buffer: &mut [u8]) -> Result<(), Error> {
+        self.stream.read_exact(buffer).await.map(drop).map_err(|_| cut_short())
     }
 }

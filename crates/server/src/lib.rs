@@ -9,7 +9,9 @@ mod intake;
 mod outbox;
 mod own_thread;
 mod reply;
+mod rights;
 mod socket;
+mod transfer;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,11 +30,13 @@ pub use crate::socket::Socket;
 use crate::socket::Stream;
 
 /// The RAM that all large requests may hold at once, and all unread replies.
-const BUDGET_BYTES: usize = 4 * limits::FRAME_BYTES;
-/// A client that moves no byte of a begun request or a waiting reply for this long is cut off.
+const BUDGET_BYTES: usize = 2 * limits::FRAME_BYTES;
+/// A client that takes this long over one request, or moves no byte of a waiting reply, is cut off.
 const STALL: Duration = Duration::from_secs(30);
 /// How long the requests in flight have to finish when the daemon stops.
 const GRACE: Duration = Duration::from_secs(20);
+/// Connections that may have a backup or a restore under way.
+const TRANSFERS: usize = 4;
 /// Refused connections that may wait to be told why, and for how long.
 const REFUSALS: usize = 64;
 const REFUSAL_TIME: Duration = Duration::from_secs(1);
@@ -42,13 +46,15 @@ struct Server {
     shutdown: CancellationToken,
     request_budget: Arc<Semaphore>,
     reply_budget: Arc<ReplyBudget>,
+    transfers: Arc<Semaphore>,
 }
 
 /// Serves until `shutdown` is cancelled, by the caller or by `stop`, then finishes what is in flight.
 pub async fn serve(socket: Socket, engine: Engine, shutdown: CancellationToken) {
     let (request_budget, reply_budget) =
         (Arc::new(Semaphore::new(BUDGET_BYTES)), Arc::new(ReplyBudget::new()));
-    let server = Arc::new(Server { engine, shutdown, request_budget, reply_budget });
+    let transfers = Arc::new(Semaphore::new(TRANSFERS));
+    let server = Arc::new(Server { engine, shutdown, request_budget, reply_budget, transfers });
     let (seats, refusals) =
         (Arc::new(Semaphore::new(limits::CONNECTIONS)), Arc::new(Semaphore::new(REFUSALS)));
     let (connections, threads) = (TaskTracker::new(), Arc::new(Semaphore::new(own_thread::MOST)));

@@ -17,8 +17,8 @@ use crate::{BUDGET_BYTES, STALL};
 const UNREAD_BYTES: usize = 16 << 20;
 /// This much of it needs no share of the budget, so a client that reads its replies is always served.
 const ALLOWANCE_BYTES: usize = 64 << 10;
-/// Above every write's reply, which must get through. A larger one is refused rather than kept waiting.
-const MUST_WAIT_BYTES: usize = 1 << 20;
+/// What the queue and the allocator add to each reply.
+const OVERHEAD_BYTES: usize = 512;
 
 type Share = Arc<OwnedSemaphorePermit>;
 
@@ -80,21 +80,31 @@ impl Outbox {
         self.room.available_permits() == UNREAD_BYTES
     }
 
-    pub async fn send(&self, reply: impl Into<Reply>) {
-        self.queue(reply.into(), MUST_WAIT_BYTES).await;
+    /// Once half of the budget is taken, a connection does no more work until its client has read its replies.
+    pub async fn wait_if_pressed(&self) {
+        if self.budget.bytes.available_permits() < BUDGET_BYTES / 2 {
+            drop(take(&self.room, UNREAD_BYTES).await);
+        }
     }
 
-    /// For an event, which must not be lost however large it is.
-    pub async fn send_patiently(&self, event: Vec<u8>) {
-        self.queue(event.into(), usize::MAX).await;
+    /// For what must get through: an error, an event, or the reply to a write.
+    pub async fn send(&self, frame: Vec<u8>) {
+        self.queue(frame.into(), true).await;
     }
 
-    async fn queue(&self, mut reply: Reply, waits_up_to_bytes: usize) {
+    /// For a read. If the budget has no room for it, the answer is `unavailable`.
+    pub async fn offer(&self, reply: Reply) {
+        self.queue(reply, false).await;
+    }
+
+    async fn queue(&self, mut reply: Reply, must_get_through: bool) {
         let room = take(&self.room, reply.parts().map(<[u8]>::len).sum::<usize>().min(UNREAD_BYTES)).await;
-        let own_bytes = reply.own.iter().map(Vec::len).sum();
+        let own_bytes = reply.own.iter().map(Vec::len).sum::<usize>() + OVERHEAD_BYTES;
         let mut own =
             try_take(&self.allowance, own_bytes).or_else(|| try_take(&self.budget.bytes, own_bytes));
-        if own.is_none() && own_bytes <= waits_up_to_bytes {
+        if own.is_none() && own_bytes <= ALLOWANCE_BYTES {
+            own = take(&self.allowance, own_bytes).await;
+        } else if own.is_none() && must_get_through {
             own = take(&self.budget.bytes, own_bytes).await;
         }
         let shares: Option<Vec<Share>> =

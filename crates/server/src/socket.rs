@@ -10,7 +10,7 @@ use interprocess::local_socket::{GenericFilePath, ListenerOptions, ToFsName};
 use interprocess::os::unix::uds_local_socket::tokio::Listener;
 pub use interprocess::os::unix::uds_local_socket::tokio::Stream;
 
-/// Dropping it removes the socket file.
+/// Dropping it removes the socket file, if it made that.
 pub struct Socket(Listener);
 
 impl Socket {
@@ -32,6 +32,11 @@ impl Socket {
         // macOS cannot set the mode before binding. Until it is set, the peer check keeps others out.
         fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
         Ok(Self(listener))
+    }
+
+    /// One that a service manager listens on, and keeps when the daemon ends.
+    pub fn inherit(listener: std::os::unix::net::UnixListener) -> io::Result<Self> {
+        Listener::try_from(std::os::fd::OwnedFd::from(listener)).map(Self)
     }
 
     pub(crate) async fn accept(&self) -> io::Result<Stream> {

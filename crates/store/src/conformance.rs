@@ -22,6 +22,7 @@ macro_rules! conformance_tests {
             the_largest_memory_and_batch_fit
             readers_never_see_half_a_batch
             one_of_several_racing_commits_wins
+            reclaiming_keeps_every_commit_made_meanwhile
             reopening_keeps_what_the_durability_promises
         );
     };
@@ -195,4 +196,25 @@ pub fn reopening_keeps_what_the_durability_promises(open: Open<'_>) {
     assert!(get(&*backend, &["a", "gone", "large"]) == [Some(bytes("1")), None, Some(bytes(large))]);
     assert_eq!(backend.keyring().unwrap(), Some(bytes("keys")));
     assert_eq!(backend.changes(1, 10).unwrap(), Some(vec![last.change(2)]));
+}
+
+pub fn reclaiming_keeps_every_commit_made_meanwhile(open: Open<'_>) {
+    let (backend, mut expected) = (open(), BTreeMap::new());
+    let mut write = |id: u128, keys: &mut dyn Iterator<Item = u128>| {
+        let value = |key: u128| Some(bytes(format!("{id} {key}"))).filter(|_| !(id + key).is_multiple_of(3));
+        let records: Vec<_> = keys.map(|key| (bytes(format!("{key:05}")), value(key))).collect();
+        expected.extend(records.iter().cloned());
+        commit(&*backend, &Batch { id, records, ..Batch::default() });
+    };
+    write(1, &mut (0..20_000));
+    std::thread::scope(|scope| {
+        let reclaiming = scope.spawn(|| (0..3).for_each(|_| backend.reclaim().unwrap()));
+        for id in (2..).take_while(|_| !reclaiming.is_finished()) {
+            write(id, &mut (id % 500..21_000).step_by(500));
+        }
+    });
+    let expected: Vec<_> = expected.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
+    assert!(scan_all(&*backend, b"", 1000) == expected);
+    let revision = backend.head().unwrap().revision;
+    assert_eq!(backend.changes(0, usize::MAX).unwrap().unwrap().len() as u64, revision);
 }

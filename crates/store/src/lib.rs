@@ -16,7 +16,7 @@ pub type Bytes = ByteBuf;
 /// Random, so that a commit can be recognised after its answer was lost.
 pub type CommitId = u128;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// Nothing was changed, and a later try may work.
     #[error("{0}")]
@@ -137,7 +137,33 @@ pub trait Backend: Send + Sync {
     /// The wrapped keys, once a commit has brought some.
     fn keyring(&self) -> Result<Option<Bytes>>;
 
+    /// Gives back the space of what was deleted or replaced, while commits go on.
+    fn reclaim(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// What it takes on disk, garbage included.
+    fn stored_bytes(&self) -> Result<u64> {
+        Ok(0)
+    }
+
     fn info(&self) -> Info;
+}
+
+/// What can still be read of a damaged store. A record that is lost is simply not there.
+pub trait Remains {
+    fn keyring(&self) -> Result<Bytes>;
+
+    /// The first key above `after` that starts with `prefix`.
+    fn next_key(&self, prefix: &[u8], after: Option<&[u8]>) -> Option<Bytes>;
+
+    fn get(&self, key: &[u8]) -> Option<Bytes>;
+
+    /// Of the last commit that it has.
+    fn revision(&self) -> u64;
+
+    /// What is known to be lost, for a person to read.
+    fn losses(&self) -> Vec<String>;
 }
 
 pub const PAGE_BYTES: usize = 8 << 20;

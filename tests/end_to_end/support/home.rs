@@ -18,13 +18,25 @@ pub const START: i64 = 1_893_456_000_000;
 pub struct Home {
     folder: TempDir,
     pub variables: BTreeMap<&'static str, String>,
+    /// A command that runs the daemon's own, and becomes its process.
+    pub wrapper: Vec<String>,
     daemon: Option<Child>,
+}
+
+/// `scripts/soak` names the release binary.
+pub fn binary() -> String {
+    std::env::var("MEMORYD_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_memoryd").into())
 }
 
 impl Home {
     /// With the real model, which the first such test downloads.
     pub fn online() -> Self {
-        Self { folder: TempDir::new().unwrap(), variables: BTreeMap::new(), daemon: None }
+        Self {
+            folder: TempDir::new().unwrap(),
+            variables: BTreeMap::new(),
+            wrapper: Vec::new(),
+            daemon: None,
+        }
     }
 
     /// With no model and no way to get one.
@@ -52,12 +64,20 @@ impl Home {
 
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
         fs::write(self.path(name), contents).unwrap();
-        self.path(name).display().to_string()
+        self.place(name)
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_memoryd"));
-        for name in ["MEMORYD_SOCKET", "MEMORYD_USER", "MEMORYD_BACKEND"] {
+        self.program(&binary(), arguments)
+    }
+
+    /// Any program, with this home's variables.
+    pub fn program(&self, program: &str, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
+        let is_inherited_setting = |name: &String| {
+            ["MEMORYD_", "AWS_", "NOTIFY_", "CREDENTIALS_"].iter().any(|start| name.starts_with(start))
+        };
+        for name in std::env::vars().map(|(name, _)| name).filter(is_inherited_setting) {
             command.env_remove(name);
         }
         command.args(arguments).env("MEMORYD_HOME", self.folder.path()).envs(&self.variables);
@@ -94,15 +114,35 @@ impl Home {
 
     /// Runs `memoryd serve` as a child, and connects as the default user.
     pub fn serve(&mut self) -> Wire {
+        self.try_serve().unwrap_or_else(|| panic!("{}", self.log()))
+    }
+
+    /// `None` if it refuses to start.
+    pub fn try_serve(&mut self) -> Option<Wire> {
         assert!(self.daemon.is_none());
         let log = fs::File::options().append(true).create(true).open(self.path("serve.log")).unwrap();
-        let mut daemon = self.command(&["serve"]).stderr(log).spawn().unwrap();
-        eventually("the daemon listens", || {
-            assert_eq!(daemon.try_wait().unwrap(), None, "{}", self.log());
-            UnixStream::connect(self.path("memoryd.sock")).is_ok()
+        let line = [&self.wrapper[..], &[binary(), "serve".into()]].concat();
+        let daemon = self.program(&line[0], &[]).args(&line[1..]).stderr(log).spawn().unwrap();
+        let (socket, mut greeted) = (self.path("memoryd.sock"), None);
+        let daemon = self.daemon.insert(daemon);
+        eventually("the daemon answers or ends", || {
+            greeted = UnixStream::connect(&socket).ok().map(Wire::new).and_then(|mut wire| {
+                wire.send("hello", json!({"protocol": 1})).and_then(|_| wire.receive()).map(|_| wire)
+            });
+            greeted.is_some() || daemon.try_wait().unwrap().is_some()
         });
-        self.daemon = Some(daemon);
-        self.connect("default")
+        if greeted.is_none() {
+            assert_eq!(self.daemon.take().unwrap().wait().unwrap().code(), Some(1), "{}", self.log());
+        }
+        greeted
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(self.daemon.as_ref().unwrap())
+    }
+
+    pub fn place(&self, name: &str) -> String {
+        self.path(name).display().to_string()
     }
 
     pub fn log(&self) -> String {
@@ -137,15 +177,14 @@ impl Home {
 
     /// Every file of the data folder, with its bytes.
     pub fn data(&self) -> BTreeMap<PathBuf, Vec<u8>> {
-        fn walk(path: &Path, files: &mut BTreeMap<PathBuf, Vec<u8>>) {
-            match fs::read_dir(path) {
-                Ok(entries) => entries.for_each(|entry| walk(&entry.unwrap().path(), files)),
-                Err(_) => files.extend(fs::read(path).map(|bytes| (path.to_owned(), bytes))),
-            }
-        }
-        let mut files = BTreeMap::new();
-        walk(&self.path("data"), &mut files);
-        files
+        files_under(&self.path("data"))
+    }
+}
+
+pub fn files_under(path: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flat_map(|entry| files_under(&entry.unwrap().path())).collect(),
+        Err(_) => fs::read(path).map(|bytes| (path.to_owned(), bytes)).into_iter().collect(),
     }
 }
 
@@ -169,6 +208,13 @@ impl Drop for Home {
 /// An offline daemon and a connection to it.
 pub fn start() -> (Home, Wire) {
     let mut home = Home::offline();
+    let wire = home.serve();
+    (home, wire)
+}
+
+pub fn start_with_config(config: &str) -> (Home, Wire) {
+    let mut home = Home::offline().with_clock();
+    home.write("config.toml", config);
     let wire = home.serve();
     (home, wire)
 }

@@ -40,3 +40,38 @@ pub fn turn(key: &str, origin: &str, call: Option<&str>) -> Value {
     let meta = call.map(|call| json!({"call_id": call}));
     json!({"session": "s", "key": key, "text": format!("turn {key}"), "origin": origin, "meta": meta})
 }
+
+pub fn noise(bytes: usize) -> Pack {
+    (0..bytes).map(|_| rand::random()).collect::<Vec<u8>>().into()
+}
+
+/// As `info` describes it; nil if it has not run.
+pub fn task(wire: &mut Wire, name: &str) -> Value {
+    let info = wire.ok("info", json!({}));
+    info["tasks"].as_array().unwrap().iter().find(|task| task["name"] == name).cloned().unwrap_or_default()
+}
+
+/// The least arguments that an operation's decoder takes.
+pub fn required_arguments(op: &str) -> Value {
+    match op {
+        "batch" => json!({"ops": []}),
+        "import" => json!({"memories": []}),
+        "session.info" | "session.end" => json!({"session": "s"}),
+        "session.prune" => json!({"session": "s", "keep_last": 0}),
+        "link" | "unlink" => json!({"from": "a", "to": "b", "type": "t"}),
+        "index.create" | "index.drop" => json!({"path": "meta.a"}),
+        "similar" => json!({"id": "a"}),
+        "unwatch" => json!({"watch": 1}),
+        "token.create" => json!({"rights": "read", "users": ["nobody"]}),
+        "token.revoke" => json!({"id": "0".repeat(26)}),
+        _ => json!({}),
+    }
+}
+
+pub fn allow_many_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: limit.current.map(|current| current.max(4096)), ..limit })
+        .unwrap();
+}

@@ -22,6 +22,11 @@ pub fn map<const N: usize>(entries: [(&str, Pack); N]) -> Pack {
     Pack::Map(entries.into_iter().map(|(key, value)| (key.into(), value)).collect())
 }
 
+/// The arguments of a `backup.write` of all these bytes.
+pub fn whole(backup: &[u8]) -> Pack {
+    map([("bytes", backup.into()), ("end", true.into())])
+}
+
 pub fn framed(body: &[u8]) -> Vec<u8> {
     [&(body.len() as u32).to_be_bytes(), body].concat()
 }
@@ -129,6 +134,44 @@ impl Wire {
     #[track_caller]
     pub fn recalled(&mut self, args: Value, field: &str) -> Vec<Value> {
         each(&self.ok("recall", args)["hits"], field)
+    }
+
+    /// `None` if the connection is closed. Any error fails the test.
+    #[track_caller]
+    pub fn ok_unless_killed(&mut self, op: &str, args: impl Serialize) -> Option<Pack> {
+        let reply = self.send(op, args).and_then(|_| self.receive_packed())?;
+        assert!(reply["error"].is_nil(), "{op}: {}", reply["error"]);
+        Some(reply["ok"].clone())
+    }
+
+    /// The rest of the backup that has been begun.
+    pub fn read_backup(&mut self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        loop {
+            let part = self.ok_packed("backup.read", json!({}));
+            bytes.extend(part["bytes"].as_slice().unwrap());
+            if part["end"] == true.into() {
+                return bytes;
+            }
+        }
+    }
+
+    /// Gives the report, unless the daemon is killed.
+    #[track_caller]
+    pub fn restore(&mut self, options: Value, backup: &[u8]) -> Option<Value> {
+        self.ok_unless_killed("restore.begin", options)?;
+        self.ok_unless_killed("backup.write", whole(backup))?;
+        Some(serde_json::to_value(&self.ok_unless_killed("backup.write", whole(backup))?["restore"]).unwrap())
+    }
+
+    /// Every field of every memory.
+    pub fn everything(&mut self) -> Pack {
+        self.ok_packed("list", json!({"limit": 10_000, "with_vector": true}))["memories"].clone()
+    }
+
+    #[track_caller]
+    pub fn assert_sound(&mut self) {
+        assert_eq!(self.ok("verify", json!({}))["damage"], json!([]));
     }
 
     #[track_caller]

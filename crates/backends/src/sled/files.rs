@@ -45,11 +45,25 @@ impl Folder {
     }
 
     pub fn read_keyring(&self) -> Result<Option<Bytes>> {
-        Ok(read_if_there(&self.keyring())?.map(Bytes::from))
+        let Some(file) = read_if_there(&self.keyring())? else { return Ok(None) };
+        let whole = |copy: &[u8]| {
+            let (checksum, keyring) = copy.split_first_chunk()?;
+            (crc32fast::hash(keyring).to_be_bytes() == *checksum).then(|| Bytes::from(keyring))
+        };
+        let (first, second) = file.split_at(file.len() / 2);
+        let damaged = || Error::Corrupt(format!("{} is unreadable", self.keyring().display()));
+        whole(first).or_else(|| whole(second)).map(Some).ok_or_else(damaged)
+    }
+
+    /// It is written twice over, since one bad byte in it would cost every memory.
+    pub fn stage_keyring(&self, head: Head, keyring: &[u8]) -> Result<()> {
+        let copy = [&crc32fast::hash(keyring).to_be_bytes(), keyring].concat();
+        write_synced(&self.staged_keyring(head), &copy.repeat(2))?;
+        sync(&self.0)
     }
 
     /// Where a keyring waits for its commit. It stays out of the journal, which would keep old keys.
-    pub fn staged_keyring(&self, head: Head) -> PathBuf {
+    fn staged_keyring(&self, head: Head) -> PathBuf {
         self.0.join(format!("{STAGED_KEYRING}{:032x}", head.commit))
     }
 
@@ -101,4 +115,12 @@ pub fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>> {
 
 pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect()).at(folder)
+}
+
+/// A file that goes meanwhile counts for nothing.
+pub fn bytes_under(path: &Path) -> u64 {
+    match list(path) {
+        Ok(entries) => entries.iter().map(|entry| bytes_under(entry)).sum(),
+        Err(_) => path.metadata().map_or(0, |file| file.len()),
+    }
 }

@@ -52,8 +52,7 @@ impl Entry {
             files::sync(&folder.large())?;
         }
         if let Some(keyring) = &batch.keyring {
-            files::write_synced(&folder.staged_keyring(head), keyring)?;
-            files::sync(&folder.0)?;
+            folder.stage_keyring(head, keyring)?;
         }
         Ok(Self { previous, head, records, change, has_keyring: batch.keyring.is_some() })
     }
@@ -61,6 +60,11 @@ impl Entry {
 
 pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
     rmp_serde::to_vec(value).map_err(|error| Error::Unavailable(error.to_string()))
+}
+
+/// Those up to the first broken one.
+pub fn read_entries(mut contents: &[u8]) -> Vec<Entry> {
+    std::iter::from_fn(|| read_entry(&mut contents)).collect()
 }
 
 /// Takes one whole entry off the front of `rest`.
@@ -86,9 +90,7 @@ impl Journal {
         let path = folder.journal();
         let file = files::open_private(&path)?;
         let contents = std::fs::read(&path).at(&path)?;
-        let mut rest = contents.as_slice();
-        let entries = std::iter::from_fn(|| read_entry(&mut rest)).collect();
-        Ok((Self { file, path, end: 0, file_length: contents.len() as u64 }, entries))
+        Ok((Self { file, path, end: 0, file_length: contents.len() as u64 }, read_entries(&contents)))
     }
 
     pub fn bytes(&self) -> u64 {

@@ -9,6 +9,7 @@ mod files;
 mod held;
 mod journal;
 mod renewal;
+mod salvage;
 mod tree;
 mod values;
 
@@ -16,17 +17,18 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use memoryd_store::{Backend, Batch, Bytes, Change, Error, Head, Info, Outcome, Result};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use self::anchor::Anchor;
 use self::files::{Folder, IoResult};
 use self::journal::{Entry, Journal};
+pub use self::salvage::salvage;
 use self::tree::Tree;
 
 /// Past this size the journal is emptied into sled, which bounds the replay after a crash.
 const CHECKPOINT_BYTES: u64 = 8 << 20;
 
-/// Kept free for deletes, since sled cannot even open on a full disk.
+/// Kept free for deletes and reclaiming, since sled cannot even open on a full disk.
 const RESERVE_BYTES: u64 = 64 << 20;
 
 pub fn stored_keyring(folder: &Path) -> Result<Option<Bytes>> {
@@ -41,9 +43,11 @@ pub fn stored_keyring(folder: &Path) -> Result<Option<Bytes>> {
 
 pub struct SledBackend {
     folder: Folder,
+    /// Held while sled is being copied.
+    renewing: Mutex<()>,
     /// Taken before `tree`. `None` after an I/O error, until the next commit recovers.
     log: Mutex<Option<Log>>,
-    /// A trim removes large files, so it must not run while sled is being copied.
+    /// A trim removes large files, so it must not run while a copy of sled is being finished.
     trimming: Mutex<()>,
     /// Held for writing while a synced commit is applied, so that a scan sees all of it or none.
     settled: RwLock<()>,
@@ -63,6 +67,7 @@ impl SledBackend {
     pub fn open(folder: impl Into<PathBuf>) -> Result<Self> {
         let backend = Self {
             folder: Folder(folder.into()),
+            renewing: Mutex::default(),
             log: Mutex::default(),
             trimming: Mutex::default(),
             settled: RwLock::default(),
@@ -130,27 +135,56 @@ impl SledBackend {
         log.journal.restart()
     }
 
+    /// Does all of a copy that commits can run beside.
+    fn copy_most(&self, mut copy: renewal::Copy) -> Result<renewal::Copy> {
+        while self.read(|tree| copy.step(tree))? {}
+        self.read(|tree| copy.catch_up(tree)).map(|()| copy)
+    }
+
+    /// The outer error leaves the store in need of recovery; the inner one leaves it as it was.
+    ///
     /// Only just after a checkpoint. Writes wait, and reads go on but for the moment of the swap.
-    fn renew_if_due(&self) -> Result<()> {
+    fn swap_in(&self, copy: Result<renewal::Copy>) -> Result<Result<()>> {
         let _no_trimming = self.trimming.lock();
-        match self.read(|tree| renewal::is_due(tree).then(|| renewal::copy(&self.folder, tree)).transpose()) {
-            Ok(Some(())) => {
-                let mut slot = self.tree.write();
-                *slot = None;
-                renewal::swap(&self.folder)?;
-                *slot = Some(Tree::open(&self.folder, self.folder.sled())?);
-            }
-            Ok(None) => {}
-            Err(error) => {
-                tracing::warn!(%error, "sled's file could not be copied, so it keeps its garbage for now")
+        if let Err(error) = copy.and_then(|copy| self.read(|tree| copy.catch_up(tree))) {
+            self.tree.read().iter().for_each(|tree| tree.track_changes(false));
+            // Without a tree, the new folder may be the only whole one. A recovery sees to it.
+            return self.read(|_| renewal::abandon(&self.folder)).map(|()| Err(error));
+        }
+        let mut slot = self.tree.write();
+        *slot = None;
+        renewal::swap(&self.folder)?;
+        *slot = Some(Tree::open(&self.folder, self.folder.sled())?);
+        Ok(Ok(()))
+    }
+
+    /// Only just after a checkpoint. Writes wait, so that garbage cannot outrun the copy.
+    fn renew_if_due(&self) -> Result<()> {
+        let Some(_renewing) = self.renewing.try_lock() else { return Ok(()) };
+        if self.read(|tree| Ok(renewal::is_due(tree)))? {
+            let copy = self.read(|tree| renewal::Copy::begin(&self.folder, tree));
+            if let Err(error) = self.swap_in(copy.and_then(|copy| self.copy_most(copy)))? {
+                tracing::warn!(%error, "sled's file could not be copied, so it keeps its garbage for now");
             }
         }
         Ok(())
     }
 
-    fn check_room(&self, batch: &Batch) -> Result<()> {
+    /// Recovers first, after an I/O error.
+    fn open_log<'a>(&self, slot: &'a mut Option<Log>) -> Result<&'a mut Log> {
+        match slot {
+            Some(log) => Ok(log),
+            none => Ok(none.insert(self.recover()?)),
+        }
+    }
+
+    fn free_bytes(&self) -> Result<u64> {
         let disk = rustix::fs::statvfs(&self.folder.0).map_err(std::io::Error::from).at(&self.folder.0)?;
-        let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+        Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+    }
+
+    fn check_room(&self, batch: &Batch) -> Result<()> {
+        let free = self.free_bytes()?;
         let size: usize = batch.records.iter().flat_map(|(_, value)| value).map(|value| value.len()).sum();
         // Once in the journal, once in sled.
         if !batch.only_deletes && free < RESERVE_BYTES + 2 * size as u64 {
@@ -206,10 +240,7 @@ impl Backend for SledBackend {
 
     fn commit(&self, expected: Head, batch: &Batch) -> Result<Outcome> {
         let mut slot = self.log.lock();
-        let log = match &mut *slot {
-            Some(log) => log,
-            none => none.insert(self.recover()?),
-        };
+        let log = self.open_log(&mut slot)?;
         if log.head != expected {
             return Ok(Outcome::Conflict);
         }
@@ -241,6 +272,35 @@ impl Backend for SledBackend {
 
     fn keyring(&self) -> Result<Option<Bytes>> {
         self.folder.read_keyring()
+    }
+
+    fn reclaim(&self) -> Result<()> {
+        let _renewing = self.renewing.lock();
+        let mut slot = self.log.lock();
+        self.open_log(&mut slot)?;
+        let needed = self.read(|tree| Ok(tree.live_bytes()))? + CHECKPOINT_BYTES;
+        let free = self.free_bytes()?;
+        if free < needed {
+            let (folder, needed, free) = (self.folder.0.display(), needed >> 20, free >> 20);
+            return Err(Error::Unavailable(format!(
+                "a fresh copy of {folder} takes {needed} MiB, and the disk has only {free} MiB free"
+            )));
+        }
+        let copy = self.read(|tree| renewal::Copy::begin(&self.folder, tree));
+        let copy = MutexGuard::unlocked(&mut slot, || self.copy_most(copy?));
+        let emptied = self.open_log(&mut slot).and_then(|log| {
+            self.checkpoint(log)?;
+            log.journal.shrink_to(0)
+        });
+        let swapped = self.swap_in(emptied.clone().and(copy));
+        if emptied.is_err() || swapped.is_err() {
+            *slot = None;
+        }
+        swapped?
+    }
+
+    fn stored_bytes(&self) -> Result<u64> {
+        Ok(files::bytes_under(&self.folder.0))
     }
 
     fn info(&self) -> Info {

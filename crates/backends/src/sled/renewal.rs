@@ -11,6 +11,7 @@ use super::tree::Tree;
 /// A copy so costs each write at most half its own size again.
 const MOST_GROWTH: u64 = 3;
 const SLACK_BYTES: u64 = 32 << 20;
+const STEP_KEYS: usize = 1024;
 
 fn beside(folder: &Folder, extension: &str) -> PathBuf {
     folder.sled().with_extension(extension)
@@ -24,16 +25,44 @@ pub fn is_due(tree: &Tree) -> bool {
     tree.file_bytes() > MOST_GROWTH * tree.live_bytes() + SLACK_BYTES
 }
 
-/// Nothing may write to `tree` from now until [`swap`].
-pub fn copy(folder: &Folder, tree: &Tree) -> Result<()> {
-    let fresh = beside(folder, "new");
-    remove_if_there(&fresh)?;
-    let copied = Tree::open(folder, fresh.clone()).and_then(|to| tree.copy_to(&to));
-    copied.inspect_err(|_| drop(remove_if_there(&fresh)))
+/// A copy that is under way. Each step takes the tree anew, so commits go on between and beside them.
+pub struct Copy {
+    to: Tree,
+    /// The last key of the first pass, until that is over.
+    after: Option<Vec<u8>>,
+}
+
+impl Copy {
+    /// No commit may be under way.
+    pub fn begin(folder: &Folder, tree: &Tree) -> Result<Self> {
+        abandon(folder)?;
+        tree.track_changes(true);
+        Ok(Self { to: Tree::open(folder, beside(folder, "new"))?, after: Some(Vec::new()) })
+    }
+
+    /// Says whether the first pass has more to do.
+    pub fn step(&mut self, tree: &Tree) -> Result<bool> {
+        let mut keys =
+            self.after.as_ref().map_or(Ok(Vec::new()), |after| tree.keys_after(after, STEP_KEYS))?;
+        self.to.copy(tree, &keys)?;
+        self.after = keys.pop();
+        Ok(self.after.is_some())
+    }
+
+    /// Takes again what has changed. If no commit or trim ran meanwhile, the copy is then whole and synced.
+    pub fn catch_up(&self, tree: &Tree) -> Result<()> {
+        self.to.copy(tree, &tree.take_changed()?)?;
+        self.to.seal_at(tree.head())
+    }
+}
+
+pub fn abandon(folder: &Folder) -> Result<()> {
+    remove_if_there(&beside(folder, "new"))
 }
 
 /// Call with the old tree closed, and the copy whole and synced.
 pub fn swap(folder: &Folder) -> Result<()> {
+    files::sync(&folder.0)?;
     fs::rename(folder.sled(), beside(folder, "old")).at(&folder.sled())?;
     settle(folder)
 }

@@ -1,5 +1,6 @@
 //! What sled holds: for each record and each entry of the change log, where its value is.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::path::{Path, PathBuf};
@@ -14,11 +15,13 @@ use serde::{Deserialize, Serialize};
 use super::files::{self, Folder, IoResult};
 use super::held::Held;
 use super::journal::{Entry, encode};
-use super::values::Values;
+use super::values::{FRAME_HEADER_BYTES, Values};
+
+pub const VALUES: &str = "values";
 
 const SYNCED: &[u8] = b"s";
-const RECORD: &[u8] = b"r";
-const CHANGE: &[u8] = b"c";
+pub const RECORD: &[u8] = b"r";
+pub const CHANGE: &[u8] = b"c";
 /// Maps each large file to its key, so that orphans are found without reading every record.
 const LARGE_FILE: &[u8] = b"f";
 
@@ -33,7 +36,7 @@ fn from_sled(error: sled::Error) -> Error {
     }
 }
 
-fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     rmp_serde::from_slice(bytes).map_err(|error| Error::Corrupt(error.to_string()))
 }
 
@@ -43,7 +46,13 @@ fn change_key(revision: u64) -> Vec<u8> {
 
 fn size_of_record(key: &[u8], held: &[u8]) -> u64 {
     let placed = if let Ok(Held::Placed(place)) = Held::decode(held) { place.length } else { 0 };
-    (key.len() + held.len()) as u64 + u64::from(placed)
+    (2 * key.len() + held.len() + FRAME_HEADER_BYTES) as u64 + u64::from(placed)
+}
+
+/// Its records, and then its entry of the change log.
+pub fn edits_of(entry: &Entry) -> Vec<(Vec<u8>, Option<&Bytes>)> {
+    let records = entry.records.iter().map(|(key, held)| ([RECORD, key].concat(), held.as_ref()));
+    records.chain([(change_key(entry.head.revision), Some(&entry.change))]).collect()
 }
 
 /// A failure leaves an orphan for the next start.
@@ -67,6 +76,8 @@ pub struct Tree {
     folder: Folder,
     path: PathBuf,
     live_bytes: AtomicU64,
+    /// While it is being copied, the keys that the copy must take again.
+    changed: Mutex<Option<BTreeSet<Vec<u8>>>>,
 }
 
 impl Tree {
@@ -83,11 +94,12 @@ impl Tree {
             db.get(SYNCED).map_err(from_sled)?.map_or(Ok(Synced::default()), |bytes| decode(&bytes))?;
         Ok(Self {
             db,
-            values: Values::open(path.join("values"), synced.value_bytes)?,
+            values: Values::open(path.join(VALUES), synced.value_bytes)?,
             head: Mutex::new(synced.head),
             folder: folder.clone(),
             path,
             live_bytes: synced.live_bytes.into(),
+            changed: Mutex::default(),
         })
     }
 
@@ -100,20 +112,52 @@ impl Tree {
         self.values.bytes() + self.path.join("db").metadata().map_or(0, |file| file.len())
     }
 
-    /// `to` is empty, and is synced afterwards.
-    pub fn copy_to(&self, to: &Self) -> Result<()> {
-        for record in self.db.iter() {
-            let (key, mut held) = record.map_err(from_sled)?;
-            if key.starts_with(RECORD) || key.starts_with(CHANGE) {
-                if let Held::Placed(place) = Held::decode(&held)? {
-                    held = Held::Placed(to.values.copy_from(&self.values, place)?).encode().as_slice().into();
+    /// From now on, notes which keys change.
+    pub fn track_changes(&self, is_wanted: bool) {
+        *self.changed.lock() = is_wanted.then(BTreeSet::new);
+    }
+
+    /// Those since the last call. It fails if sled was opened anew meanwhile.
+    pub fn take_changed(&self) -> Result<Vec<Vec<u8>>> {
+        let changed = self.changed.lock().as_mut().map(|keys| std::mem::take(keys).into_iter().collect());
+        changed.ok_or_else(|| Error::Unavailable("a disk error cut the copy of the store short".into()))
+    }
+
+    /// Of records and changes.
+    pub fn keys_after(&self, after: &[u8], limit: usize) -> Result<Vec<Vec<u8>>> {
+        let keys = self.db.range::<&[u8], _>((Excluded(after), Unbounded)).keys();
+        let is_own = |key: &sled::IVec| key.starts_with(RECORD) || key.starts_with(CHANGE);
+        let keys = keys.filter(|key| key.as_ref().map_or(true, is_own)).take(limit);
+        keys.map(|key| key.map(|key| key.to_vec()).map_err(from_sled)).collect()
+    }
+
+    /// Makes these keys as they now are in `from`.
+    pub fn copy(&self, from: &Self, keys: &[Vec<u8>]) -> Result<()> {
+        for key in keys {
+            let held = from.db.get(key).map_err(from_sled)?;
+            // To a salvage, a change under its key says that the values of its commit came just before.
+            let label = if key.starts_with(CHANGE) { &[] } else { key.as_slice() };
+            let copied = match held.as_deref().map(Held::decode).transpose()? {
+                Some(Held::Placed(place)) => {
+                    let value = Held::Inline(&from.values.read_unchecked(place)?).encode();
+                    let new = self.values.append([(label, Some(&value[..]))].into_iter())?.pop().flatten();
+                    new.map(|new| Held::Placed(place.moved_to(new)).encode())
                 }
-                to.live_bytes.fetch_add(size_of_record(&key, &held), Ordering::Relaxed);
-            }
-            to.db.insert(key, held).map_err(from_sled)?;
+                other => {
+                    self.values.append([(label, held.as_deref())].into_iter())?;
+                    other.map(Held::encode)
+                }
+            };
+            self.set(key, copied.as_ref())?;
         }
-        *to.head.lock() = self.head();
-        to.sync()
+        Ok(())
+    }
+
+    /// Ends a copy, which has every commit up to `head`.
+    pub fn seal_at(&self, head: Head) -> Result<()> {
+        self.values.append([(&change_key(head.revision)[..], None)].into_iter())?;
+        *self.head.lock() = head;
+        self.sync()
     }
 
     pub fn head(&self) -> Head {
@@ -121,15 +165,7 @@ impl Tree {
     }
 
     pub fn load(&self, held: &[u8]) -> Result<Bytes> {
-        match Held::decode(held)? {
-            Held::Inline(value) => Ok(Bytes::from(value)),
-            Held::Placed(place) => self.values.read(place).map(Bytes::from),
-            Held::File(name) => {
-                let path = self.folder.large().join(name);
-                let missing = || Error::Corrupt(format!("{} is missing", path.display()));
-                files::read_if_there(&path)?.map(Bytes::from).ok_or_else(missing)
-            }
-        }
+        self.values.load(&self.folder, held)
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
@@ -173,13 +209,10 @@ impl Tree {
 
     /// Safe to repeat, even after later entries. Gives the large files that it leaves unused.
     pub fn apply(&self, entry: &Entry) -> Result<Vec<PathBuf>> {
-        let records = entry.records.iter().map(|(key, held)| ([RECORD, key].concat(), held.as_ref()));
-        let edits: Vec<_> = records.chain([(change_key(entry.head.revision), Some(&entry.change))]).collect();
-        let inline = edits.iter().filter_map(|(_, held)| Held::inline((*held)?));
-        let (mut places, mut freed) = (self.values.append(inline)?.into_iter(), Vec::new());
-        for (key, held) in edits {
-            let placed = held.and_then(|held| Held::inline(held)).and_then(|_| places.next());
-            freed.extend(self.set(&key, placed.map(|place| Held::Placed(place).encode()).as_ref().or(held))?);
+        let (edits, mut freed) = (edits_of(entry), Vec::new());
+        let framed = edits.iter().map(|(key, held)| (&key[..], held.map(|held| &held[..])));
+        for ((key, held), placed) in edits.iter().zip(self.values.append(framed)?) {
+            freed.extend(self.set(key, placed.map(|place| Held::Placed(place).encode()).as_ref().or(*held))?);
         }
         *self.head.lock() = entry.head;
         Ok(freed)
@@ -197,6 +230,9 @@ impl Tree {
             None => self.db.remove(key),
         };
         let old = old.map_err(from_sled)?;
+        if let Some(changed) = &mut *self.changed.lock() {
+            changed.insert(key.to_vec());
+        }
         let size = |held: Option<&[u8]>| held.map_or(0, |held| size_of_record(key, held));
         let live_bytes = self.live_bytes() + size(held.map(|held| held.as_slice()));
         self.live_bytes.store(live_bytes.saturating_sub(size(old.as_deref())), Ordering::Relaxed);

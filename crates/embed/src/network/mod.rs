@@ -22,8 +22,8 @@ use crate::{Error, files};
 /// The tokenizer needs about 100 bytes for each one that it is given, so it gets a text in parts.
 pub const PART_BYTES: usize = 4096;
 
-/// For so few, waking other threads costs more than they save.
-const FEW_TOKENS: usize = 32;
+/// A small model gains little from more.
+const MOST_THREADS: usize = 4;
 
 pub fn failed(error: impl Display) -> Error {
     Error(format!("the model failed: {error}"))
@@ -87,10 +87,9 @@ impl Transformer {
         let pooling = folder.join(files::POOLING);
         let pooling: Pooling =
             if pooling.exists() { files::read_json(&pooling)? } else { Pooling::default() };
-        let count = (std::thread::available_parallelism().map_or(1, usize::from) / 2).clamp(1, 4);
-        let threads = [ThreadPool::with_num_threads(count), pool_at_low_priority(count)].map(Arc::new);
-        // Outside those pools, a single thread here has the arithmetic stay on its caller's.
-        rayon::ThreadPoolBuilder::new().num_threads(1).build_global().ok();
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let [all, half] = [cores, cores / 2].map(|count| count.clamp(1, MOST_THREADS));
+        let threads = [ThreadPool::with_num_threads(all), pool_at_low_priority(half)].map(Arc::new);
         let network = if is_default {
             Network::Bert(
                 Bert::load(Box::new(Quantised::open(&folder.join(files::WEIGHTS[0]))?), quantised::config())?
@@ -130,9 +129,6 @@ impl Transformer {
         let threads = &self.threads[lane as usize];
         match &self.network {
             Network::Onnx(onnx) => onnx.run(input, threads),
-            Network::Bert(bert) if matches!(lane, Lane::Request) && input.tokens.len() <= FEW_TOKENS => {
-                bert.run(input)
-            }
             Network::Bert(bert) => threads.run(|| bert.run(input)),
         }
     }

@@ -80,7 +80,7 @@ fn embed(reader: &Reader<'_>, picks: &[Pick]) -> Result<Vec<Embedded>> {
     let (policy, embedder, mut sources) =
         (reader.user.policy(), &reader.core.embedder, Vec::<(Id, Digest, String)>::new());
     for &pick in picks {
-        let record = reader.vault(pick)?.record(pick.id, Parts::value_if(policy.indexes_values()))?;
+        let record = reader.record(pick, Parts::value_if(policy.indexes_values()))?;
         let text = record.and_then(|record| record.text_to_embed(&policy));
         sources.extend(text.map(|text| (pick.id, Digest::of(&text), text)));
     }

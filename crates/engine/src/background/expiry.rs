@@ -33,9 +33,8 @@ pub async fn apply_retention(engine: &Engine, run: Run, report: &mut Maintained)
 async fn along(engine: &Engine, timeline: Timeline, run: Run, report: &mut Maintained) -> Result<bool> {
     let (now, mut outcome) = (engine.core.clock.now(), Ok(false));
     // Under new retention settings an agenda's time means nothing. Any transaction renews it.
-    let is_outdated = |agenda: &Agenda| {
-        timeline == Timeline::Retention && agenda.retention != Some(engine.core.retention_digest)
-    };
+    let in_force = Some(engine.core.tuning().retention_digest);
+    let is_outdated = |agenda: &Agenda| timeline == Timeline::Retention && agenda.retention != in_force;
     let is_due = |agenda: &Agenda| agenda.next_on(timeline).is_some_and(|time| time <= now);
     for (store, user) in engine.core.users_with(|agenda| is_due(agenda) || is_outdated(agenda)) {
         outcome =

@@ -6,6 +6,7 @@ mod expiry;
 mod indexes;
 mod pace;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use memoryd_protocol::{Maintain, Maintained, Millis, Result, TaskInfo, limits};
@@ -67,6 +68,8 @@ pub struct Tasks {
     standings: [Mutex<Standing>; TASKS.len()],
     /// So that `maintain` and the task itself never run at once.
     turns: [tokio::sync::Mutex<()>; TASKS.len()],
+    /// Those that the daemon runs on a schedule, once they have run.
+    scheduled: Mutex<BTreeMap<&'static str, TaskInfo>>,
 }
 
 impl Tasks {
@@ -98,7 +101,7 @@ impl Tasks {
             };
             TaskInfo { name: name.into(), last_run: *last_run, result, failures: *failures }
         };
-        TASKS.map(describe).into()
+        TASKS.map(describe).into_iter().chain(self.scheduled.lock().values().cloned()).collect()
     }
 }
 
@@ -144,6 +147,14 @@ impl Engine {
         add(report, &done);
         report.memories.extend(done.memories);
         outcome
+    }
+
+    /// Has `info` show how a run of one of the caller's own tasks went.
+    pub fn report_task(&self, name: &'static str, outcome: Result<String, String>) {
+        let mut scheduled = self.core.tasks.scheduled.lock();
+        let failures = scheduled.get(name).map_or(0, |task| task.failures) + u64::from(outcome.is_err());
+        let result = outcome.map_or_else(|why| format!("failed: {why}"), |what| format!("ok; {what}"));
+        scheduled.insert(name, TaskInfo { name: name.into(), last_run: Some(self.now()), result, failures });
     }
 
     pub async fn maintain(&self, maintain: Maintain) -> Result<Maintained> {

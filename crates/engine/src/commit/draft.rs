@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use foldhash::HashSet;
 use memoryd_index::{Codes, Entry, Row, Vectors};
 use memoryd_protocol::{Id, Result, frame};
 use memoryd_store::{Batch, Bytes};
@@ -39,6 +40,7 @@ impl Draft {
         batch
             .records
             .push((vault.agenda_key(), Some(vault::seal(&vault.keys, &vault.agenda_key(), &agenda))));
+        let first_record = batch.records.len();
         let mut sealer = Sealer { vault, batch, edits: Vec::new() };
 
         // What this commit writes anew of a memory wins over what was prepared from the old.
@@ -47,11 +49,6 @@ impl Draft {
                 && (staged.latest.contains_key(&id)
                     || staged.embedded.iter().any(|embedded| embedded.id == id))
         };
-        for (shelf, id, sealed) in
-            staged.resealed.into_iter().filter(|(shelf, id, _)| !is_rewritten(*shelf, *id))
-        {
-            sealer.batch.records.push((vault.key(shelf, id), Some(sealed)));
-        }
         for ((shelf, name), plain) in
             staged.records.into_iter().filter(|((shelf, id), _)| !is_rewritten(*shelf, *id))
         {
@@ -82,6 +79,14 @@ impl Draft {
             }
         }
         drop(index);
+        if !staged.resealed.is_empty() {
+            let records = &mut sealer.batch.records;
+            let written: HashSet<Bytes> =
+                records[first_record..].iter().map(|(key, _)| key.clone()).collect();
+            let resealed =
+                staged.resealed.into_iter().map(|((shelf, id), it)| (vault.key(shelf, id), Some(it)));
+            records.extend(resealed.filter(|(key, _)| !written.contains(key)));
+        }
         Ok(Self { user, edits: sealer.edits, agenda })
     }
 

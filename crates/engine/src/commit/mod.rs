@@ -5,7 +5,7 @@ mod draft;
 use std::sync::Arc;
 
 use memoryd_protocol::{Error, Result};
-use memoryd_seal::Keyring;
+use memoryd_seal::{Keyring, MasterKey};
 use memoryd_store::{Batch, Bytes, Head, Outcome};
 
 use self::draft::Draft;
@@ -20,12 +20,27 @@ use crate::vault;
 /// The change log keeps the commits of between this many sealed records and twice as many.
 const LOG_SEALS: u64 = 50_000;
 
+type Then = Box<dyn FnOnce(&Core, &Store) + Send>;
+
+/// A commit of the store's own, which belongs to no user's transaction.
+#[derive(Default)]
+pub struct StoreEdit {
+    pub keyring: Option<Keyring>,
+    /// Wraps the keyring from now on.
+    pub master: Option<MasterKey>,
+    pub records: Vec<(Bytes, Option<Bytes>)>,
+    /// What changes in RAM once it is durable.
+    pub then: Option<Then>,
+}
+
 /// A sealed batch, and what changes in RAM once it is durable.
 struct Commit {
     batch: Batch,
     drafts: Vec<Draft>,
     keyring: Arc<Keyring>,
     ledger: Ledger,
+    master: Option<MasterKey>,
+    then: Option<Then>,
 }
 
 pub struct Committer {
@@ -44,8 +59,21 @@ impl Committer {
         Self { core, store, head, ledger, in_doubt: None, trim_due: None }
     }
 
-    fn store(&self) -> &Store {
+    pub fn core(&self) -> &Core {
+        &self.core
+    }
+
+    pub fn store(&self) -> &Store {
         &self.core.stores[self.store]
+    }
+
+    /// The revision that the next commit will have.
+    pub fn stamp(&self) -> u64 {
+        self.head.revision + 1
+    }
+
+    pub fn seals(&self) -> u64 {
+        self.ledger.seals
     }
 
     pub fn transaction<'t>(&'t self, user: &'t User, staged: &'t mut Staged) -> Transaction<'t> {
@@ -58,12 +86,26 @@ impl Committer {
             finished: staged.changes.len(),
             staged,
             now: core.clock.now(),
-            stamp: self.head.revision + 1,
+            stamp: self.stamp(),
+            quota: core.quota_of(&user.id),
         }
     }
 
     pub fn commit(&mut self, group: Vec<Staged>) -> Result<()> {
-        let Some(commit) = self.seal(group)? else { return Ok(()) };
+        self.seal(group)?.map_or(Ok(()), |commit| self.send(commit))
+    }
+
+    pub fn commit_edit(&mut self, StoreEdit { keyring, master, records, then }: StoreEdit) -> Result<()> {
+        let must_wrap = keyring.is_some() || master.is_some();
+        let keyring = keyring.map_or_else(|| self.store().keyring(), Arc::new);
+        let wrap =
+            || keyring.wrap(master.as_ref().unwrap_or(&self.store().master.lock())).into_bytes().into();
+        // A full disk must not stand in the way of revoking a token or destroying a key.
+        let batch = Batch { records, keyring: must_wrap.then(wrap), only_deletes: true, ..Batch::default() };
+        self.send(Commit { master, then, ..self.with_ledger(batch, keyring) })
+    }
+
+    fn send(&mut self, commit: Commit) -> Result<()> {
         let core = Arc::clone(&self.core);
         let mut in_step = core.stores[self.store].in_step.write();
         let fate = match self.store().backend.commit(self.head, &commit.batch).map_err(from_store)? {
@@ -134,14 +176,13 @@ impl Committer {
         if group.is_empty() {
             return Ok(None);
         }
-        let current = Arc::clone(&self.store().keyring.read());
+        let current = self.store().keyring();
         let users: Vec<_> = group.iter().map(|(staged, _)| current.prefix(staged.user.id.as_str())).collect();
         let renewed = current.renewed_for(&users, self.ledger.seals);
         let mut batch = Batch {
-            id: rand::random(),
             keyring: renewed
                 .as_ref()
-                .map(|keyring| Bytes::from(keyring.wrap(&self.store().master).into_bytes())),
+                .map(|keyring| Bytes::from(keyring.wrap(&self.store().master.lock()).into_bytes())),
             only_deletes: group.iter().all(|(staged, _)| staged.only_deletes()),
             ..Batch::default()
         };
@@ -151,13 +192,17 @@ impl Committer {
             Draft::seal(&vault, staged, agenda, &mut batch)
         });
         let drafts = drafts.collect::<Result<_>>()?;
+        Ok(Some(Commit { drafts, ..self.with_ledger(batch, keyring) }))
+    }
 
+    fn with_ledger(&self, mut batch: Batch, keyring: Arc<Keyring>) -> Commit {
+        batch.id = rand::random();
         let seals = self.ledger.seals + (batch.records.len() + batch.events.len() + 1) as u64;
         let mut ledger = Ledger {
             last_id: *self.core.last_id.lock(),
             seals,
             clock: self.core.clock.sight(),
-            retention: Some(self.core.retention_digest),
+            retention: Some(self.core.tuning().retention_digest),
             ..self.ledger
         };
         if seals - ledger.seals_at_trim_mark >= LOG_SEALS {
@@ -166,7 +211,7 @@ impl Committer {
         batch
             .records
             .push((Bytes::from(LEDGER_KEY), Some(vault::seal(keyring.store(), LEDGER_KEY, &ledger))));
-        Ok(Some(Commit { batch, drafts, keyring, ledger }))
+        Commit { batch, drafts: Vec::new(), keyring, ledger, master: None, then: None }
     }
 
     /// The one place where a commit reaches RAM.
@@ -177,6 +222,8 @@ impl Committer {
         self.ledger = commit.ledger;
         *self.store().keyring.write() = commit.keyring;
         commit.drafts.into_iter().for_each(|draft| draft.apply(&self.core, self.store()));
+        commit.master.into_iter().for_each(|master| *self.store().master.lock() = master);
+        commit.then.into_iter().for_each(|then| then(&self.core, self.store()));
         self.advance(&commit.batch);
     }
 
@@ -187,7 +234,7 @@ impl Committer {
     }
 
     pub fn trim_log(&mut self) {
-        if let Some(Err(error)) = self.trim_due.take().map(|revision| self.store().backend.trim(revision)) {
+        if let Some(Err(error)) = self.trim_due.take().map(|revision| self.store().trim_log(revision)) {
             tracing::warn!(%error, "the change log could not be trimmed");
         }
     }

@@ -64,7 +64,7 @@ fn look_through(reader: &Reader<'_>, done: Option<Id>, last: Id) -> Result<(Vec<
 
     let (started, mut found) = (Instant::now(), Vec::new());
     for (count, pick) in (1..).zip(turns) {
-        if let Some(record) = reader.vault(pick)?.record(pick.id, Parts::default())? {
+        if let Some(record) = reader.record(pick, Parts::default())? {
             let text = record.memory.content.searchable_text().unwrap_or_default();
             let finding = detector
                 .detect(embedder, text, rules.min_confidence.max(LEAST_CONFIDENCE))

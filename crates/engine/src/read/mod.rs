@@ -22,7 +22,7 @@ pub(crate) use self::select::Selector;
 use crate::Engine;
 use crate::engine::Core;
 use crate::failure::{blocking, corrupt, in_place, internal};
-use crate::record::Record;
+use crate::record::{Record, VectorRecord};
 use crate::users::User;
 use crate::vault::{Parts, Vault};
 
@@ -90,14 +90,23 @@ impl Reader<'_> {
         })
     }
 
-    pub fn vault(&self, pick: Pick) -> Result<Vault<'_>> {
-        let store = &self.core.stores[self.core.store_of(pick.tier)];
-        store.vault(&self.user.id).ok_or_else(|| corrupt("its keyring lacks a user's keys"))
+    /// `None` if the user has been forgotten since the pick.
+    fn vault(&self, pick: Pick) -> Option<Vault<'_>> {
+        self.core.stores[self.core.store_of(pick.tier)].vault(&self.user.id)
+    }
+
+    /// The memory as it is now, which may not be as it was picked.
+    pub fn record(&self, pick: Pick, parts: Parts) -> Result<Option<Record>> {
+        self.vault(pick).map_or(Ok(None), |vault| vault.record(pick.id, parts))
+    }
+
+    pub fn vectors(&self, pick: Pick) -> Result<Option<VectorRecord>> {
+        self.vault(pick).map_or(Ok(None), |vault| vault.vectors(pick.id))
     }
 
     /// Straight from the store, for reads that would only flush the cache.
     pub fn fetch(&self, pick: Pick, parts: Parts) -> Attempt<Record> {
-        self.vault(pick)?.record(pick.id, parts)?.filter(|record| record.pick() == pick).ok_or(Halt::Stale)
+        self.record(pick, parts)?.filter(|record| record.pick() == pick).ok_or(Halt::Stale)
     }
 
     /// A memory as a reply has it. The caller must not hold the index.

@@ -65,7 +65,7 @@ impl Reader<'_> {
 
     /// A stored memory's own vector as a query: the mean of its pieces. `None` if it has none yet.
     pub fn vector_of(&self, row: &Row) -> Result<Option<(SpaceId, Vec<f64>)>> {
-        let record = self.vault(row.pick())?.vectors(row.id)?;
+        let record = self.vectors(row.pick())?;
         let Some(record) = record.filter(|record| record.suits(row, self.core.embedder.name())) else {
             return Ok(None);
         };
@@ -91,7 +91,7 @@ impl Reader<'_> {
 
     /// The exact cosine of the memory's best piece.
     fn similarity(&self, pick: Pick, space: &SpaceId, query: &[f64]) -> Attempt<f64> {
-        let record = self.vault(pick)?.vectors(pick.id)?;
+        let record = self.vectors(pick)?;
         let vectors = record.filter(|record| record.model == *space.model).ok_or(Halt::Stale)?.vectors()?;
         let comparable = vectors.iter().filter(|vector| vector.len() == query.len());
         comparable.map(|vector| cosine(query, vector)).reduce(f64::max).ok_or(Halt::Stale)

@@ -36,7 +36,7 @@ impl Selector {
                 selected.undecided.iter().map(|slot| index.table().row(slot).pick()).collect();
             drop(index);
             for pick in picks {
-                let record = reader.vault(pick)?.record(pick.id, parts)?;
+                let record = reader.record(pick, parts)?;
                 self.verdicts
                     .extend(record.map(|record| (record.pick(), self.criteria.holds(&record.memory))));
             }

@@ -32,6 +32,7 @@ impl Core {
             index: RwLock::new(index),
             policy: RwLock::new(Arc::new(policy)),
             writing: Arc::default(),
+            saving: Default::default(),
             awaited: Default::default(),
             unsaved: unsaved.into(),
             cut_elsewhere: Default::default(),
@@ -42,7 +43,7 @@ impl Core {
 
     pub fn read_policy(&self, user: &UserId) -> Result<Policy> {
         let saved = self.home_store().vault(user).map(|vault| vault.get(Shelf::Preferences, numbered(0)));
-        Policy::new(saved.transpose()?.flatten().unwrap_or_default(), self.config.retention)
+        Policy::new(saved.transpose()?.flatten().unwrap_or_default(), self.tuning().config.retention)
     }
 
     /// No write to the user may be under way.

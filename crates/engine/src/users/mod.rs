@@ -33,6 +33,8 @@ pub struct User {
     pub policy: RwLock<Arc<Policy>>,
     /// Each write holds it shared until it is answered. To hold it alone is to have the records stand still.
     pub writing: Arc<tokio::sync::RwLock<()>>,
+    /// Held while a snapshot is saved or the keys are renewed, so that no old snapshot gets a new key.
+    pub saving: tokio::sync::Mutex<()>,
     pub awaited: Awaited,
     pub usage: Usage,
     /// Changes to the index that no snapshot has.

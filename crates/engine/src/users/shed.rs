@@ -76,7 +76,8 @@ impl Engine {
             self.unload(id).await?;
         }
 
-        let threshold_mb = (self.core.config.memory_limit_mb as f64 * self.core.config.gc_threshold) as u64;
+        let config = &self.core.tuning().config;
+        let threshold_mb = (config.memory_limit_mb as f64 * config.gc_threshold) as u64;
         let threshold_mb = threshold_mb.saturating_sub(needed_mb);
         let core = Arc::clone(&self.core);
         let measure = blocking(move || {

@@ -103,6 +103,12 @@ impl User {
 impl Engine {
     /// Replaces the snapshot, or only removes it if the index is small. Says whether it saved one.
     pub(crate) async fn save_snapshot(&self, user: &Arc<User>) -> Result<bool> {
+        let _saving = user.saving.lock().await;
+        self.replace_snapshot(user).await
+    }
+
+    /// The same, for a caller that holds `saving`.
+    pub(crate) async fn replace_snapshot(&self, user: &Arc<User>) -> Result<bool> {
         let take = self.read(user, |reader| {
             // Read first, so the index has at least these. To replay a commit that it has does no harm.
             let revisions = reader.core.stores.iter().map(|store| store.head.lock().revision).collect();

@@ -9,7 +9,7 @@ use memoryd_protocol::{Code, CollectionSettings, Error, EventType, Evict, Id, Re
 
 use crate::transaction::{Removal, Transaction};
 
-fn is_within(settings: &CollectionSettings, (items, bytes): (u64, u64)) -> bool {
+pub fn is_within(settings: &CollectionSettings, (items, bytes): (u64, u64)) -> bool {
     settings.max_items.is_none_or(|most| items <= most) && settings.max_bytes.is_none_or(|most| bytes <= most)
 }
 

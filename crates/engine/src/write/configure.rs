@@ -140,7 +140,7 @@ impl Engine {
         Ok(Indexes { indexes: self.user(user).await?.policy().preferences.indexes.clone() })
     }
 
-    async fn configure(
+    pub(crate) async fn configure(
         &self,
         user: &UserId,
         claim: Option<Claim>,
@@ -176,8 +176,9 @@ impl Engine {
                 }
                 transaction.finish()?;
                 if preferences != transaction.policy.preferences {
+                    let bytes = Some(bytes).filter(|_| preferences != Preferences::default());
                     Policy::new(preferences, transaction.policy.retention)?;
-                    transaction.set_record(Shelf::Preferences, numbered(0), Some(bytes));
+                    transaction.set_record(Shelf::Preferences, numbered(0), bytes);
                 }
                 Ok(reply)
             })
@@ -185,9 +186,9 @@ impl Engine {
         let reply = self.transact_alone(self.core.store_of_preferences(), user, commit).await?;
         let adopt = self.read(user, move |reader| {
             let (old, new) = (reader.user.policy(), reader.core.read_policy(&reader.user.id)?);
-            let has_other_paths = new.field_paths != old.field_paths;
+            let affects_all = new.field_paths != old.field_paths || new.retention != old.retention;
             if new.shape != old.shape
-                && (has_other_paths || reader.user.index.read().table().all().any(is_affected))
+                && (affects_all || reader.user.index.read().table().all().any(is_affected))
             {
                 return reader.rebuild(Arc::new(new));
             }

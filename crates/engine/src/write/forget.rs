@@ -5,24 +5,47 @@ use std::sync::Arc;
 use memoryd_index::{Criteria, Pick};
 use memoryd_protocol::{Deleted, Error, Forget, Millis, Packed, Result, UserId, limits};
 
-use super::receipt::claim;
+use super::receipt::{Claim, claim};
 use crate::Engine;
+use crate::erasure::Occasion;
+use crate::policy::Preferences;
 use crate::read::Selector;
 use crate::transaction::{Removal, Transaction};
+use crate::users::User;
 use crate::vault::Parts;
 
 impl Engine {
     pub async fn forget(&self, user: &UserId, forget: Forget) -> Result<Packed> {
         let user = self.user(user).await?;
-        let claim = claim(&forget.request_key, &forget);
-        if let Some(claim) = claim.clone()
-            && let Some(reply) =
-                self.transact(0, &user, move |transaction| transaction.earlier_reply(&claim)).await?
-        {
-            return Ok(reply);
+        let (claim, is_whole) = (claim(&forget.request_key, &forget), forget.all == Some(true));
+        let earlier = match claim.clone() {
+            Some(claim) => self.transact(0, &user, move |it| it.earlier_reply(&claim)).await?,
+            None => None,
+        };
+        let reply = match earlier {
+            Some(reply) => reply,
+            None if is_whole => {
+                let reply = self.delete_selection(&user, forget, None).await?;
+                let reset = |preferences: &mut Preferences| Packed::new(&std::mem::take(preferences));
+                self.configure(&user.id, None, reset).await?;
+                self.transact(0, &user, |transaction| transaction.once(claim, |_| Ok(reply))).await?
+            }
+            None => self.delete_selection(&user, forget, claim).await?,
+        };
+        if is_whole {
+            // On a retry too, since the first try may have been cut off before this.
+            self.renew_keys(&user, Occasion::Forgetting).await?;
         }
+        Ok(reply)
+    }
 
-        let find = self.read(&user, move |reader| {
+    async fn delete_selection(
+        &self,
+        user: &Arc<User>,
+        forget: Forget,
+        claim: Option<Claim>,
+    ) -> Result<Packed> {
+        let find = self.read(user, move |reader| {
             let mut selector = Selector::new(&forget.selection)?;
             if selector.criteria.is_everything() && forget.all != Some(true) {
                 return Err(Error::invalid(
@@ -50,12 +73,12 @@ impl Engine {
         for (store, picks) in steps {
             let criteria = Arc::clone(&criteria);
             deleted +=
-                self.transact(store, &user, move |transaction| transaction.forget(&picks, &criteria)).await?;
+                self.transact(store, user, move |transaction| transaction.forget(&picks, &criteria)).await?;
         }
         let finish = move |transaction: &mut Transaction<'_>| {
             Packed::new(&Deleted { deleted: deleted + transaction.forget(&last_picks, &criteria)? })
         };
-        self.transact(last_store, &user, move |transaction| transaction.once(claim, finish)).await
+        self.transact(last_store, user, move |transaction| transaction.once(claim, finish)).await
     }
 }
 

@@ -20,6 +20,7 @@ use memoryd_protocol::{
 };
 use serde::Serialize;
 
+pub(crate) use self::bounds::is_within;
 pub(crate) use self::links::add_edge;
 pub(crate) use self::receipt::Receipt;
 use crate::engine::Core;
@@ -247,7 +248,7 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    fn check_space(&self, record: &Record) -> Result<()> {
+    pub(crate) fn check_space(&self, record: &Record) -> Result<()> {
         let Memory { id, tier, collection, content, .. } = &record.memory;
         let Some(model) = &content.model else { return Ok(()) };
         // They all share one space, so any one of them tells which.

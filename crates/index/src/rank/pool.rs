@@ -7,7 +7,7 @@ use super::Probe;
 use super::relevance::Signals;
 use crate::best::Best;
 use crate::vectors::{Bounds, Search};
-use crate::words::{ASKS, Holders, Matches, TELLS_TIME};
+use crate::words::{ASKS, Holders, Matches, TELLS_TIME, worths_of};
 use crate::{Index, Query, Slot};
 
 /// Each signal puts forward twice as many memories as are wanted, and at least this many.
@@ -47,7 +47,10 @@ fn literal_shares<'a>(index: &'a Index, query: &Query, matches: &Matches<'_>) ->
         let beyond_words: f32 = forms.iter().filter(|_| literal.is_code).map(|form| form.rarity()).sum();
         let weight = beyond_words + literal.words.iter().map(|&word| rarities[word]).sum::<f32>();
         whole += beyond_words;
-        shares.extend(forms.iter().map(|&form| (form, weight / forms.len() as f32)));
+        let worths = worths_of(&literal.forms);
+        shares.extend(
+            forms.iter().zip(&worths).map(|(&form, it)| (form, weight * it / worths.iter().sum::<f32>())),
+        );
     }
     shares.into_iter().map(|(form, weight)| (form, weight / whole)).collect()
 }

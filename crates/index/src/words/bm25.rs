@@ -133,6 +133,9 @@ impl<'a> Matches<'a> {
             let frequency = |&(passage, share): &(usize, f32)| {
                 holders.first_in(passage..passage + 1).map_or(0.0, |posting| share * self.frequency(posting))
             };
+            if std::env::var_os("XM").is_some() {
+                return rarity * saturated(passages.iter().map(frequency).fold(0.0, f32::max));
+            }
             rarity * saturated(passages.iter().map(frequency).sum())
         };
         self.as_evidence(self.terms.iter().map(score).sum())

@@ -7,6 +7,7 @@ use super::script::{clipped, fold, is_letter, is_unspaced};
 
 /// Of a longer chain, only the first links are indexed.
 const MOST_PAIRS: usize = 8;
+const WHOLE_BESIDE_PAIRS: f32 = 0.1;
 
 fn joins(c: char) -> bool {
     matches!(c, '_' | '-' | '.' | '/' | '\\' | ':' | '@' | '#' | '+')
@@ -41,4 +42,13 @@ pub fn forms(token: &str) -> Vec<CompactString> {
         forms.push(format_compact!("={folded}"));
     }
     forms
+}
+
+/// What each of a token's forms counts for. With all its pairs it is nearly there, if within a longer token.
+pub fn worths_of(forms: &[CompactString]) -> Vec<f32> {
+    let mut worths = vec![1.0; forms.len()];
+    if let (Some(whole), true) = (worths.last_mut(), forms.iter().any(|form| form.contains(' '))) {
+        *whole = WHOLE_BESIDE_PAIRS;
+    }
+    worths
 }

@@ -17,6 +17,7 @@ use serde_bytes::Bytes;
 use smallvec::SmallVec;
 
 pub use self::bm25::Matches;
+pub use self::literals::worths_of;
 pub use self::query::Query;
 pub use self::terms::{ASKS, TELLS_TIME, Terms};
 use crate::{DEAD, Slot};

@@ -1,0 +1,85 @@
+//! What each operation takes. The match has no default, so a new operation cannot go without.
+
+use memoryd_engine::{Credential, Engine};
+use memoryd_protocol::{Code, Error, Extent, Request, Result, Rights, UserId};
+
+/// Rights, over some users or with `None` over all.
+#[derive(Clone)]
+pub struct Need(Rights, Option<Vec<UserId>>);
+
+impl Need {
+    /// `transfer` is what the connection's backup or restore took to begin.
+    pub fn of(request: &Request, user: &UserId, transfer: &Self) -> Self {
+        let own = |rights| Self(rights, Some(vec![user.clone()]));
+        let over = |extent: &Extent| Self(Rights::Admin, extent.users.clone());
+        match request {
+            Request::Hello(_) | Request::Unwatch(_) => Self::nobodys(Rights::Read),
+
+            Request::Watch(watch) if watch.all_users == Some(true) => Self(Rights::Admin, None),
+            Request::Get(_)
+            | Request::List(_)
+            | Request::Count(_)
+            | Request::Recall(_)
+            | Request::Similar(_)
+            | Request::Related(_)
+            | Request::Context(_)
+            | Request::Settle(_)
+            | Request::Watch(_)
+            | Request::ListSessions(_)
+            | Request::DescribeSession(_)
+            | Request::ListIndexes(_)
+            | Request::Info(_) => own(Rights::Read),
+
+            Request::Put(_)
+            | Request::Update(_)
+            | Request::Delete(_)
+            | Request::Batch(_)
+            | Request::Import(_)
+            | Request::Forget(_)
+            | Request::Link(_)
+            | Request::Unlink(_)
+            | Request::PruneSession(_)
+            | Request::EndSession(_)
+            | Request::ConfigureContext(_)
+            | Request::ConfigureCollection(_)
+            | Request::ConfigureDiscovery(_)
+            | Request::CreateIndex(_)
+            | Request::DropIndex(_) => own(Rights::Write),
+
+            Request::ConfigureQuota(_) => own(Rights::Admin),
+            Request::ListUsers(_) => Self::nobodys(Rights::Admin),
+            Request::BeginBackup(begin) => over(&begin.extent),
+            Request::BeginRestore(begin) => over(&begin.extent),
+            Request::ReadBackup(_) | Request::WriteBackup(_) => transfer.clone(),
+
+            Request::Maintain(_)
+            | Request::Verify(_)
+            | Request::Compact(_)
+            | Request::RotateKey(_)
+            | Request::CreateToken(_)
+            | Request::ListTokens(_)
+            | Request::RevokeToken(_)
+            | Request::Stop(_) => Self(Rights::Admin, None),
+        }
+    }
+
+    /// Whichever users they are over.
+    pub fn nobodys(rights: Rights) -> Self {
+        Self(rights, Some(Vec::new()))
+    }
+
+    pub fn check(&self, engine: &Engine, credential: Credential) -> Result<()> {
+        let Self(rights, users) = self;
+        engine.with_grant(credential, |grant| {
+            let problem = match users.iter().flatten().find(|user| !grant.has_user(user)) {
+                Some(user) => format!("the token is not for user {:?}", Error::excerpt(user.as_str())),
+                None if grant.rights < *rights => {
+                    format!("this takes {rights} rights, and the token has {} rights", grant.rights)
+                }
+                None if users.is_none() && grant.users.is_some() => "this takes a token for all users".into(),
+                None => return Ok(()),
+            };
+            Err(Error::new(Code::Unauthorized, problem))
+        })
+    }
+}

@@ -1,0 +1,63 @@
+//! One function for each parser of outside input. None may panic, and each says whether it took its input.
+//!
+//! `scripts/soak` runs them under libFuzzer, from the seeds here; the tests run them on seeded mutations.
+
+#[path = "../../src/jsonl.rs"]
+pub mod jsonl;
+pub mod seeds;
+#[path = "../../src/time.rs"]
+pub mod time;
+
+use std::sync::LazyLock;
+
+use memoryd_backup::{Kind, Origin, Reader, Writer};
+use memoryd_index::{Bookkeeping, Criteria, Filter, Row, Table};
+use memoryd_protocol::{Digest, Memory, Raw, Result, frame};
+use memoryd_seal::MasterKeys;
+
+/// Fixed, so that a backup among the seeds opens in every run.
+static KEYS: LazyLock<MasterKeys> =
+    LazyLock::new(|| MasterKeys::read_from("00".repeat(32).as_bytes()).expect("these are 64 digits"));
+
+pub fn frames(body: &[u8]) -> bool {
+    frame::read_request(body).map_err(|error| frame::error(frame::id_of(body), &error)).is_ok()
+}
+
+/// The index may leave a memory undecided, but must never disagree with a test of the whole record.
+pub fn filters(filter: &[u8]) -> bool {
+    static MEMORY: LazyLock<Memory> = LazyLock::new(seeds::memory);
+
+    let Ok(filter) = Raw::parse(filter).and_then(Filter::parse) else { return false };
+    let (criteria, paths) = (Criteria { filter: Some(filter), ..Criteria::default() }, vec!["meta.n".into()]);
+    let mut table = Table::new(paths.clone());
+    table.push(Row::new(&MEMORY, Bookkeeping::default(), &paths));
+    let selected = table.select(&criteria, 0);
+    assert!(selected.matches.contains(0) == criteria.holds(&MEMORY) || selected.undecided.contains(0));
+    true
+}
+
+pub fn import_lines(file: &[u8]) -> bool {
+    jsonl::read(file).all(|line| line.is_ok())
+}
+
+fn backup_of(chunk: &[u8]) -> Vec<u8> {
+    let origin = Origin { store: Digest::of(&0), revision: 1, taken_at: 0 };
+    let mut writer = Writer::new(Kind::Backup, KEYS.current(), origin);
+    writer.add_encoded(chunk);
+    writer.end();
+    writer.take(usize::MAX)
+}
+
+fn read_backup(bytes: &[u8]) -> Result<()> {
+    let mut reader = Reader::new(KEYS.clone());
+    for part in bytes.chunks(97) {
+        reader.give(part);
+        while reader.next_chunk()?.is_some() {}
+    }
+    reader.finish()
+}
+
+/// As a whole backup, and as a chunk that someone with the key has sealed.
+pub fn backups(input: &[u8]) -> bool {
+    read_backup(input).is_ok() | read_backup(&backup_of(input)).is_ok()
+}

@@ -1,0 +1,72 @@
+//! Reads the configuration file again when it is saved, or on SIGHUP.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use memoryd_engine::Engine;
+use notify::{RecursiveMode, Watcher};
+use tokio::sync::{Notify, watch};
+
+use crate::cli::Global;
+use crate::settings::{InForce, Schedule, Settings, create_parent};
+
+/// An editor saves in several steps, between which the file can be empty or gone.
+const QUIET: Duration = Duration::from_millis(200);
+
+/// Watches folders, since a file that is saved by renaming is a new file.
+pub fn watch_file(file: &Path, asked: Arc<Notify>) -> Result<impl Watcher + use<>> {
+    let named = create_parent(file)?.canonicalize()?.join(file.file_name().unwrap_or_default());
+    let files: Vec<PathBuf> = file.canonicalize().into_iter().chain([named]).collect();
+    let wanted = files.clone();
+    let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+        let is_change = |event: notify::Event| {
+            event.need_rescan()
+                || (!event.kind.is_access() && event.paths.iter().any(|it| wanted.contains(it)))
+        };
+        if event.is_ok_and(is_change) {
+            asked.notify_one();
+        }
+    })?;
+    for folder in files.iter().filter_map(|file| file.parent()) {
+        watcher.watch(folder, RecursiveMode::NonRecursive)?;
+    }
+    Ok(watcher)
+}
+
+pub struct Reloader {
+    pub engine: Engine,
+    pub flags: Global,
+    pub at_start: Vec<InForce>,
+    pub schedule: watch::Sender<Schedule>,
+}
+
+impl Reloader {
+    pub async fn run(self, asked: Arc<Notify>) {
+        loop {
+            asked.notified().await;
+            while tokio::time::timeout(QUIET, asked.notified()).await.is_ok() {}
+            let notices = self.reload().await.unwrap_or_else(|error| vec![format!("{error:#}")]);
+            notices.iter().for_each(|notice| tracing::warn!("{}", crate::output::harmless(notice)));
+            self.engine.set_notices(notices);
+        }
+    }
+
+    async fn reload(&self) -> Result<Vec<String>> {
+        let flags = self.flags.clone();
+        let settings = match tokio::task::spawn_blocking(move || Settings::load(&flags)).await? {
+            Ok(settings) => settings,
+            Err(error) => return Ok(vec![format!("{error:#}; the earlier settings stay in force")]),
+        };
+        self.schedule.send_replace(settings.schedule);
+        self.engine.reconfigure(settings.engine).await?;
+        tracing::info!("reloaded the settings");
+        let changed =
+            settings.in_force.iter().zip(&self.at_start).filter(|(now, then)| now.value != then.value);
+        let waiting = changed.map(|(now, _)| now).filter(|now| now.needs_restart());
+        Ok(waiting
+            .map(|now| format!("`{}` has changed, and needs a restart: run `memoryd stop`", now.name))
+            .collect())
+    }
+}

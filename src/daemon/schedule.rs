@@ -1,0 +1,97 @@
+//! Scheduled backups and compactions. When each last ran is read from what it left, so a restart loses no beat.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use memoryd_engine::{Engine, Transfer};
+use memoryd_protocol::{BeginBackup, Millis};
+use tokio::sync::watch;
+
+use crate::backups::{self, Location, Series};
+use crate::output;
+use crate::settings::Schedule;
+
+const TICK: Duration = Duration::from_secs(1);
+const RETRY_MS: Millis = 5 * 60 * 1000;
+
+/// When a job is next to be looked at.
+#[derive(Default)]
+struct Pause(std::ops::Range<Millis>);
+
+impl Pause {
+    /// `job` gives when it last ran, and what it did if that was just now.
+    async fn run(
+        &mut self,
+        engine: &Engine,
+        (name, every_ms): (&'static str, Millis),
+        job: impl AsyncFnOnce(Millis) -> Result<(Millis, Option<String>)>,
+    ) {
+        let now = engine.now();
+        // A clock that has gone back ends a pause too.
+        if self.0.contains(&now) {
+            return;
+        }
+        match job(now).await {
+            Ok((last_run, done)) => {
+                self.0 = last_run..last_run.saturating_add(every_ms);
+                done.into_iter().for_each(|done| engine.report_task(name, Ok(done)));
+            }
+            Err(error) => {
+                let error = format!("{error:#}");
+                tracing::warn!(task = name, error, "a scheduled task failed");
+                engine.report_task(name, Err(error));
+                self.0 = now..now + RETRY_MS.min(every_ms);
+            }
+        }
+    }
+}
+
+async fn back_up(
+    engine: &Engine,
+    to: &Location,
+    schedule: &Schedule,
+    now: Millis,
+) -> Result<(Millis, Option<String>)> {
+    let shelf = to.shelf()?;
+    let earlier = Series::Scheduled.on(&shelf).await?;
+    if let Some((last, _)) =
+        earlier.iter().rfind(|(at, _)| (0..schedule.backup_every_ms).contains(&(now - at)))
+    {
+        return Ok((*last, None));
+    }
+    let (item, mut transfer) = (shelf.item(Series::Scheduled.name_at(now)?), Transfer::default());
+    transfer.begin_backup(engine, BeginBackup::default()).await?;
+    let last = backups::save(&item, Series::Scheduled.kind(), async || Ok(transfer.read().await?)).await?;
+    for (_, name) in earlier.into_iter().rev().skip(schedule.backups_kept - 1) {
+        shelf.item(name).remove().await?;
+    }
+    Ok((now, Some(format!("{} to {item}", output::memories(last.memories)))))
+}
+
+async fn compact(engine: &Engine, every_ms: Millis, now: Millis) -> Result<(Millis, Option<String>)> {
+    if let Some(last) = engine.compacted_at().filter(|at| (0..every_ms).contains(&(now - at))) {
+        return Ok((last, None));
+    }
+    let done = engine.compact().await?;
+    Ok((now, Some(format!("from {} to {} bytes", done.bytes_before, done.bytes_after))))
+}
+
+/// It writes files as it goes, so it must not run on a worker thread.
+pub async fn run(engine: Engine, mut schedules: watch::Receiver<Schedule>) {
+    let (mut backups, mut compactions) = (Pause::default(), Pause::default());
+    loop {
+        let schedule = schedules.borrow_and_update().clone();
+        if let Some(every_ms) = schedule.compact_every_ms {
+            compactions
+                .run(&engine, ("compact", every_ms), async |now| compact(&engine, every_ms, now).await)
+                .await;
+        }
+        if let Some(to) = &schedule.backup_to {
+            let job = async |now| back_up(&engine, to, &schedule, now).await;
+            backups.run(&engine, ("backup", schedule.backup_every_ms), job).await;
+        }
+        if let Ok(Ok(())) = tokio::time::timeout(TICK, schedules.changed()).await {
+            (backups, compactions) = Default::default();
+        }
+    }
+}
