@@ -64,7 +64,7 @@ pub async fn to_running(settings: &Settings, role: Role) -> Result<Option<Client
 }
 
 pub async fn or_start(settings: &Settings, role: Role) -> Result<Client> {
-    let (deadline, mut has_started) = (Instant::now() + PATIENCE, false);
+    let (deadline, mut started) = (Instant::now() + PATIENCE, None::<Result<()>>);
     loop {
         if let Some(client) = to_running(settings, role).await? {
             return check_backend(settings, client).await;
@@ -72,15 +72,17 @@ pub async fn or_start(settings: &Settings, role: Role) -> Result<Client> {
         // A daemon that holds this lock and does not answer is starting or stopping, so it is waited for.
         let is_vacant = || Lock::holder(&settings.socket_lock()).is_none();
         settings.prepare_socket_folder()?;
-        if !has_started
-            && let Ok(_turn) = Lock::try_take(&settings.start_lock())?
-            && is_vacant()
-        {
-            match start(settings) {
-                Err(error) if is_vacant() => return Err(error),
-                _ => has_started = true,
+        match started.take_if(|started| started.is_err() && is_vacant()) {
+            // Had it only lost a race to another daemon, the lock would be held.
+            Some(failed) => failed?,
+            None if started.is_none()
+                && let Ok(_turn) = Lock::try_take(&settings.start_lock())?
+                && is_vacant() =>
+            {
+                started = Some(start(settings));
+                continue;
             }
-            continue;
+            None => {}
         }
         ensure!(
             Instant::now() < deadline,

@@ -34,9 +34,9 @@ class Question:
     is_evidence: NDArray[np.bool_]
     evidence: int
 
-    def found(self, weights: Floats) -> tuple[bool, bool]:
-        count = self.is_evidence[np.argsort(-self.parts @ weights, kind="stable")[:10]].sum()
-        return count > 0, count == self.evidence
+    def found(self, weights: Floats) -> tuple[bool, bool, bool]:
+        top = self.is_evidence[np.argsort(-self.parts @ weights, kind="stable")[:10]]
+        return top.any(), top.sum() == self.evidence, top[0]
 
 
 def ask(client: Client, conversation: str, line: Fields, limit: int, rerank: bool) -> Question:
@@ -61,7 +61,7 @@ def fit(questions: list[Question]) -> Floats:
     return weights
 
 
-def row(name: str, found: list[tuple[bool, bool]]) -> list[object]:
+def row(name: str, found: list[tuple[bool, bool, bool]]) -> list[object]:
     return [name, *100 * np.mean(found, axis=0)]
 
 
@@ -107,7 +107,7 @@ def main() -> None:
     if reranked:
         name = f"With `rerank`, at {1000 * rerank_seconds / len(reranked):.0f} ms a question"
         rows.append(row(name, [question.found(built_in) for question in reranked]))
-    print_table("Evidence in the top 10", ["", "Any, %", "All, %"], rows)
+    print_table("Evidence in the top 10", ["", "Any, %", "All, %", "First, %"], rows)
 
     weights = fit(questions)[: len(PARTS)]
     print_table(

@@ -30,7 +30,7 @@ fn some_filters() -> [Value; 3] {
     [
         json!({"$or": [{"meta.n": {"$in": [1, "x"], "$gt": 0}}, {"$not": {"value.1.a": {"$contains": "x"}}}]}),
         json!({"meta.n": 1.0, "kind": ["episodic"], "importance": {"$lte": 0.5}, "author": {"$exists": false}}),
-        json!({"$and": [{"meta.tags": {"$contains": "x"}}, {"text": {"$ne": "t", "$nin": [null]}}]}),
+        json!({"$and": [{"meta.tags": {"$contains": "x"}}, {"text": {"$ne": "t", "$nin": ["u"]}}]}),
     ]
 }
 

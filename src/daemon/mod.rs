@@ -144,7 +144,6 @@ fn lock_store(settings: &Settings) -> Result<Lock> {
 }
 
 fn open_engine(settings: &Settings) -> Result<Engine> {
-    let embedder = settings.embedding.clone().start().context("the embedding model")?;
     let (keys, key_home) = key::for_store(settings)?;
     let mut stores = Vec::new();
     for (choice, tiers) in &settings.backends {
@@ -154,7 +153,7 @@ fn open_engine(settings: &Settings) -> Result<Engine> {
         stores,
         keys,
         key_home,
-        embedder,
+        embedder: settings.embedding.clone().start().context("the embedding model")?,
         reranker: Reranker::new(settings.reranker.clone()),
         clock: std::env::var_os("MEMORYD_TEST_CLOCK").map_or(Clock::System, |file| Clock::File(file.into())),
         config: settings.engine.clone(),

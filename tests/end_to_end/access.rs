@@ -38,7 +38,7 @@ fn demands(op: &str, ids: &[Value]) -> (usize, bool, Value) {
         "context.configure" => (write, json!({"max_tokens": 99})),
         "discovery.configure" => (write, json!({"min_confidence": 0.1})),
         "session.prune" | "session.end" | "index.create" | "index.drop" => (write, json!({})),
-        "quota.configure" => (admin, json!({"max_memories": 99})),
+        "quota.configure" => (admin, json!({"max_memories": 99_999})),
         "backup.begin" | "restore.begin" => (admin, json!({})),
         "maintain" | "verify" | "compact" | "key.rotate" | "token.create" | "token.list" | "token.revoke"
         | "stop" => return (admin, true, required_arguments(op)),

@@ -54,7 +54,7 @@ fn the_same_model_gives_the_same_cosines_by_name_from_a_folder_and_from_safetens
 fn other_weights_in_the_same_folder_are_another_model_and_a_damaged_one_is_reported() {
     let mut home = with_settings(Home::offline(), "embedding.model = 'model'");
     fs::create_dir(home.path("model")).unwrap();
-    assert!(home.fails(&["serve"]).contains("needs tokenizer.json"));
+    assert!(home.fails(&["list"]).contains("needs tokenizer.json"));
     home.write("model/tokenizer.json", "{");
     let names = ["first", "second"].map(|weights| {
         home.write("model/model.onnx", weights);

@@ -225,7 +225,7 @@ fn an_unrelated_query_stays_under_the_documented_min_score_whatever_else_it_name
         for (query, is_related) in [
             ("volcanic basalt erosion", false),
             ("When did Skipper climb a volcano today?", false),
-            ("food allergies", true),
+            ("which food am I allergic to?", true),
         ] {
             let hits = wire.recalled(json!({"query": query, "min_score": 0.3}), "text");
             assert_eq!(!hits.is_empty(), is_related, "{query}");

@@ -10,7 +10,8 @@ use memoryd_seal::Keyring;
 use crate::Engine;
 use crate::commit::{Committer, StoreEdit};
 use crate::failure::{blocking, from_store};
-use crate::reseal::Reason;
+use crate::reseal::{Reason, Resealed};
+use crate::store::Store;
 use crate::users::User;
 use crate::vault::{self, Shelf};
 use crate::writer::stopping;
@@ -77,22 +78,18 @@ impl Engine {
     }
 
     async fn put_under_new_key(&self, user: &Arc<User>, shelves: &[Shelf]) -> Result<u64> {
-        let mut records = 0;
+        let mut done = Resealed::default();
         for store in 0..self.writers.len() {
-            let done = self.reseal(store, user, shelves, Reason::NewKey).await?;
-            if done.was_cut_short {
-                return Err(stopping(()));
-            }
-            records += done.records;
+            self.reseal(store, user, shelves, Reason::NewKey, &mut done).await?;
         }
-        Ok(records)
+        if done.was_cut_short { Err(stopping(())) } else { Ok(done.records) }
     }
 
     /// Trims each store's log to its revision, and has it give back its garbage. Gives the bytes left.
     async fn reclaim(&self, revisions: Vec<u64>) -> Result<u64> {
         let core = Arc::clone(&self.core);
         blocking(move || {
-            let reclaim = |(store, revision): (&crate::store::Store, u64)| {
+            let reclaim = |(store, revision): (&Store, u64)| {
                 store.trim_log(revision)?;
                 store.backend.reclaim().and_then(|()| store.backend.stored_bytes()).map_err(from_store)
             };

@@ -34,21 +34,23 @@ pub struct Resealed {
 }
 
 impl Engine {
+    /// Adds to `done` as it goes, so that what was done before an error counts.
     pub(crate) async fn reseal(
         &self,
         store: usize,
         user: &Arc<User>,
         shelves: &[Shelf],
         reason: Reason,
-    ) -> Result<Resealed> {
-        let mut done = Resealed::default();
+        done: &mut Resealed,
+    ) -> Result<()> {
         for &shelf in shelves {
             let (mut after, mut started) = (None, Instant::now());
             while let Some((last, rewrites)) =
                 self.read(user, move |reader| reader.reseal_some(store, shelf, after, reason)).await?
             {
                 if self.core.stopping.is_cancelled() {
-                    return Ok(Resealed { was_cut_short: true, ..done });
+                    done.was_cut_short = true;
+                    return Ok(());
                 }
                 after = Some(last);
                 done.records += rewrites.len() as u64;
@@ -61,7 +63,7 @@ impl Engine {
                 started = Instant::now();
             }
         }
-        Ok(done)
+        Ok(())
     }
 }
 

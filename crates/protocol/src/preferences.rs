@@ -51,10 +51,8 @@ arguments! {
 impl Category {
     fn check(&self) -> Result<()> {
         if !(1..=limits::CATEGORY_EXAMPLES).contains(&self.examples.len()) {
-            return Err(Error::invalid(format!(
-                "`examples` must have 1 to {} texts",
-                limits::CATEGORY_EXAMPLES
-            )));
+            let error = if self.examples.is_empty() { Error::invalid } else { Error::too_large };
+            return Err(error(format!("`examples` must have 1 to {} texts", limits::CATEGORY_EXAMPLES)));
         }
         Ok(())
     }

@@ -197,7 +197,14 @@ impl Connection<'_> {
         }
         let mut outcome = work.await;
         let size: usize = outcome.iter_mut().flat_map(memories).map(|memory| memory.wire_size()).sum();
-        match off_worker_if(size > SMALL_FRAME_BYTES, move || Reply::new(id, outcome, memories)).await {
+        // Many large replies can wait to be encoded at once, so those count against the budget too.
+        let share = self.outbox.try_reserve(size - Reply::shared_bytes(&mut outcome, memories));
+        if let Err(error) = &share {
+            outcome = Err(error.clone());
+        }
+        let reply = off_worker_if(size > SMALL_FRAME_BYTES, move || Reply::new(id, outcome, memories)).await;
+        drop(share);
+        match reply {
             Some(reply) => self.outbox.offer(reply).await,
             None => self.fail(id, Error::unavailable("the reply could not be written")).await,
         }

@@ -37,6 +37,10 @@ async fn take(from: &Arc<Semaphore>, bytes: usize) -> Option<Share> {
     Arc::clone(from).acquire_many_owned(bytes as u32).await.ok().map(Arc::new)
 }
 
+fn is_busy() -> Error {
+    Error::unavailable("too many large replies are waiting to be read; try again")
+}
+
 impl ReplyBudget {
     pub fn new() -> Self {
         Self { bytes: Arc::new(Semaphore::new(BUDGET_BYTES)), values: Mutex::default() }
@@ -87,6 +91,11 @@ impl Outbox {
         }
     }
 
+    /// A share of the budget, unless so few bytes need none.
+    pub fn try_reserve(&self, bytes: usize) -> Result<Option<Share>, Error> {
+        (bytes > ALLOWANCE_BYTES).then(|| try_take(&self.budget.bytes, bytes).ok_or_else(is_busy)).transpose()
+    }
+
     /// For what must get through: an error, an event, or the reply to a write.
     pub async fn send(&self, frame: Vec<u8>) {
         self.queue(frame.into(), true).await;
@@ -110,8 +119,7 @@ impl Outbox {
         let shares: Option<Vec<Share>> =
             reply.shared.iter().map(|value| self.budget.try_hold(value)).chain([own]).collect();
         if shares.is_none() {
-            let is_busy = Error::unavailable("too many large replies are waiting to be read; try again");
-            reply = frame::error(frame::id_of(&reply.own[0][frame::HEADER_BYTES..]), &is_busy).into();
+            reply = frame::error(frame::id_of(&reply.own[0][frame::HEADER_BYTES..]), &is_busy()).into();
         }
         // If the client is gone, nobody wants the reply.
         drop(self.queue.send((reply, shares.into_iter().flatten().chain(room).collect())));

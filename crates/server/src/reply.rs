@@ -20,11 +20,19 @@ impl From<Vec<u8>> for Reply {
 /// The memories of a reply, in the order in which they are written.
 pub type MemoriesOf<T> = fn(&mut T) -> Vec<&mut Memory>;
 
+fn large_values<T>(outcome: &mut Result<T>, memories: MemoriesOf<T>) -> impl Iterator<Item = &mut Packed> {
+    let values = outcome.iter_mut().flat_map(memories).filter_map(|memory| memory.content.value.as_mut());
+    values.filter(|value| value.size() > SMALL_FRAME_BYTES)
+}
+
 impl Reply {
+    pub fn shared_bytes<T>(outcome: &mut Result<T>, memories: MemoriesOf<T>) -> usize {
+        large_values(outcome, memories).map(|value| value.size()).sum()
+    }
+
     /// Encodes with a random marker in place of each large value, and cuts the frame at the markers.
     pub fn new<T: Serialize>(id: u64, mut outcome: Result<T>, memories: MemoriesOf<T>) -> Self {
-        let values = outcome.iter_mut().flat_map(memories).filter_map(|memory| memory.content.value.as_mut());
-        let large: Vec<&mut Packed> = values.filter(|value| value.size() > SMALL_FRAME_BYTES).collect();
+        let large: Vec<&mut Packed> = large_values(&mut outcome, memories).collect();
         let marker = (!large.is_empty()).then(|| Packed::new(&rand::random::<u128>()).ok()).flatten();
         let Some(marker) = marker else { return frame::reply(id, &outcome).into() };
         let shared: Vec<Packed> =

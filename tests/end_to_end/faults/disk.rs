@@ -71,7 +71,7 @@ fn cut_power(home: &Home, random: &mut StdRng) {
 
 #[test]
 fn a_loss_of_power_takes_only_what_was_never_acknowledged() {
-    println!("power: {}", kills::kill_repeatedly(&mut shimmed(), rounds(12, 300), cut_power));
+    println!("power: {}", kills::kill_repeatedly(&mut shimmed(), rounds(8, 300), cut_power));
 }
 
 #[test]

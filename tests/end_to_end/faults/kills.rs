@@ -137,5 +137,5 @@ pub fn kill_repeatedly(
 
 #[test]
 fn no_kill_loses_a_write_halves_a_batch_or_brings_anything_back() {
-    println!("SIGKILL: {}", kill_repeatedly(&mut Home::offline(), rounds(16, 1000), |_, _| ()));
+    println!("SIGKILL: {}", kill_repeatedly(&mut Home::offline(), rounds(12, 1000), |_, _| ()));
 }

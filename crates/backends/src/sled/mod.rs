@@ -28,8 +28,10 @@ use self::tree::Tree;
 /// Past this size the journal is emptied into sled, which bounds the replay after a crash.
 const CHECKPOINT_BYTES: u64 = 8 << 20;
 
-/// Kept free for deletes and reclaiming, since sled cannot even open on a full disk.
+/// Kept free for deletes and for reclaiming.
 const RESERVE_BYTES: u64 = 64 << 20;
+/// Below this even a delete is refused, so that sled never meets a full disk.
+const LEAST_FREE_BYTES: u64 = 4 << 20;
 
 pub fn stored_keyring(folder: &Path) -> Result<Option<Bytes>> {
     let folder = Folder(folder.to_owned());
@@ -85,6 +87,10 @@ impl SledBackend {
         let (journal, entries) = Journal::open(&self.folder)?;
 
         let mut slot = self.tree.write();
+        if slot.is_some() {
+            // sled would not open again on a disk that is still broken or full, and reads need it.
+            self.check_room(LEAST_FREE_BYTES).and_then(|()| anchor.sync())?;
+        }
         // A write error sticks to an open sled.
         slot.take_if(|tree| tree.sync().is_err());
         let tree = match &mut *slot {
@@ -98,7 +104,7 @@ impl SledBackend {
         for entry in &entries {
             if entry.previous == head {
                 // A file that this frees may be one that a later entry names, so only the sweep removes any.
-                tree.apply(entry)?;
+                tree.apply(entry)??;
                 head = entry.head;
             }
         }
@@ -178,20 +184,15 @@ impl SledBackend {
         }
     }
 
-    fn free_bytes(&self) -> Result<u64> {
+    fn check_room(&self, needed: u64) -> Result<()> {
         let disk = rustix::fs::statvfs(&self.folder.0).map_err(std::io::Error::from).at(&self.folder.0)?;
-        Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
-    }
-
-    fn check_room(&self, batch: &Batch) -> Result<()> {
-        let free = self.free_bytes()?;
-        let size: usize = batch.records.iter().flat_map(|(_, value)| value).map(|value| value.len()).sum();
-        // Once in the journal, once in sled.
-        if !batch.only_deletes && free < RESERVE_BYTES + 2 * size as u64 {
+        let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+        if free < needed {
             return Err(Error::Unavailable(format!(
-                "the disk of {} has only {} MiB free; make room, or delete memories",
+                "the disk of {} has only {} MiB free, and this takes {}; make room, or delete memories and compact",
                 self.folder.0.display(),
                 free >> 20,
+                needed.div_ceil(1 << 20),
             )));
         }
         Ok(())
@@ -204,7 +205,8 @@ impl SledBackend {
         let (records, settling) = (entry.records.iter().cloned().collect(), self.settled.write());
         *self.applying.write() = records;
         // Half a batch must not be read.
-        let applied = self.read(|tree| tree.apply(entry)).inspect_err(|_| *self.tree.write() = None);
+        let applied =
+            self.read(|tree| tree.apply(entry)).and_then(|it| it.inspect_err(|_| *self.tree.write() = None));
         let records = std::mem::take(&mut *self.applying.write());
         drop((settling, records));
         tree::remove_files(&applied?);
@@ -244,7 +246,9 @@ impl Backend for SledBackend {
         if log.head != expected {
             return Ok(Outcome::Conflict);
         }
-        self.check_room(batch)?;
+        let size: usize = batch.records.iter().flat_map(|(_, value)| value).map(|value| value.len()).sum();
+        // Once in the journal, once beside sled.
+        self.check_room(2 * size as u64 + if batch.only_deletes { LEAST_FREE_BYTES } else { RESERVE_BYTES })?;
         let entry = Entry::prepare(&self.folder, expected, batch)?;
         if let Err(error) = self.publish(log, &entry) {
             tracing::error!(%error, "a commit failed part-way");
@@ -278,14 +282,7 @@ impl Backend for SledBackend {
         let _renewing = self.renewing.lock();
         let mut slot = self.log.lock();
         self.open_log(&mut slot)?;
-        let needed = self.read(|tree| Ok(tree.live_bytes()))? + CHECKPOINT_BYTES;
-        let free = self.free_bytes()?;
-        if free < needed {
-            let (folder, needed, free) = (self.folder.0.display(), needed >> 20, free >> 20);
-            return Err(Error::Unavailable(format!(
-                "a fresh copy of {folder} takes {needed} MiB, and the disk has only {free} MiB free"
-            )));
-        }
+        self.check_room(self.read(|tree| Ok(tree.live_bytes()))? + CHECKPOINT_BYTES)?;
         let copy = self.read(|tree| renewal::Copy::begin(&self.folder, tree));
         let copy = MutexGuard::unlocked(&mut slot, || self.copy_most(copy?));
         let emptied = self.open_log(&mut slot).and_then(|log| {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -15,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::files::{self, Folder, IoResult};
 use super::held::Held;
 use super::journal::{Entry, encode};
-use super::values::{FRAME_HEADER_BYTES, Values};
+use super::values::{FRAME_HEADER_BYTES, Place, Values};
 
 pub const VALUES: &str = "values";
 
@@ -69,8 +70,25 @@ struct Synced {
     live_bytes: u64,
 }
 
+/// sled panics if the sync fails with which it closes.
+struct Db(Option<sled::Db>);
+
+impl std::ops::Deref for Db {
+    type Target = sled::Db;
+
+    fn deref(&self) -> &sled::Db {
+        self.0.as_ref().expect("only dropping takes it")
+    }
+}
+
+impl Drop for Db {
+    fn drop(&mut self) {
+        drop(catch_unwind(AssertUnwindSafe(|| drop(self.0.take()))));
+    }
+}
+
 pub struct Tree {
-    db: sled::Db,
+    db: Db,
     values: Values,
     head: Mutex<Head>,
     folder: Folder,
@@ -87,9 +105,9 @@ impl Tree {
         wait_for_last_sled(&path)?;
         // Checkpoints flush, so an idle daemon leaves the disk alone.
         let config = sled::Config::new().path(&path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
-        let opened = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| config.open()));
+        let opened = catch_unwind(AssertUnwindSafe(|| config.open()));
         let db = opened.map_err(|_| Error::Corrupt(format!("sled cannot read {}", path.display())))?;
-        let db = db.map_err(from_sled)?;
+        let db = Db(Some(db.map_err(from_sled)?));
         let synced: Synced =
             db.get(SYNCED).map_err(from_sled)?.map_or(Ok(Synced::default()), |bytes| decode(&bytes))?;
         Ok(Self {
@@ -208,14 +226,16 @@ impl Tree {
     }
 
     /// Safe to repeat, even after later entries. Gives the large files that it leaves unused.
-    pub fn apply(&self, entry: &Entry) -> Result<Vec<PathBuf>> {
-        let (edits, mut freed) = (edits_of(entry), Vec::new());
+    ///
+    /// After the outer error nothing of the entry can be read, and after the inner one a part.
+    pub fn apply(&self, entry: &Entry) -> Result<Result<Vec<PathBuf>>> {
+        let edits = edits_of(entry);
         let framed = edits.iter().map(|(key, held)| (&key[..], held.map(|held| &held[..])));
-        for ((key, held), placed) in edits.iter().zip(self.values.append(framed)?) {
-            freed.extend(self.set(key, placed.map(|place| Held::Placed(place).encode()).as_ref().or(*held))?);
-        }
-        *self.head.lock() = entry.head;
-        Ok(freed)
+        let set = |((key, held), placed): (&(Vec<u8>, Option<&Bytes>), Option<Place>)| {
+            self.set(key, placed.map(|place| Held::Placed(place).encode()).as_ref().or(*held)).transpose()
+        };
+        let freed: Result<_> = edits.iter().zip(self.values.append(framed)?).filter_map(set).collect();
+        Ok(freed.inspect(|_| *self.head.lock() = entry.head))
     }
 
     /// Gives the large file that the key no longer names, if there is one.

@@ -4,7 +4,7 @@ use memoryd_protocol::{Maintained, Result, UserId};
 
 use super::{Run, combine};
 use crate::Engine;
-use crate::reseal::Reason;
+use crate::reseal::{Reason, Resealed};
 use crate::vault::Shelf;
 
 pub async fn run(engine: &Engine, run: Run, report: &mut Maintained) -> Result<bool> {
@@ -24,9 +24,11 @@ async fn for_user(
 ) -> Result<()> {
     let (user, wanted) = (engine.user(user).await?, Some(engine.core.tuning().compression_digest));
     let reason = Reason::Compression { is_dry: run == Run::Dry };
-    let done = engine.reseal(store, &user, &Shelf::OF_MEMORIES, reason).await?;
+    let mut done = Resealed::default();
+    let resealed = engine.reseal(store, &user, &Shelf::OF_MEMORIES, reason, &mut done).await;
     report.recompressed += done.records;
     report.bytes_saved += done.bytes_saved;
+    resealed?;
     let finish = engine.transact(store, &user, move |transaction| {
         transaction.note(move |agenda| agenda.compression = wanted);
         Ok(())

@@ -125,7 +125,7 @@ impl<'a> Matches<'a> {
         self.as_evidence(self.best_passage(slot).map_or(0.0, |(_, score)| score))
     }
 
-    /// The evidence of several memories read as one text, in which each one's words count by its share.
+    /// The evidence of several memories read as one text, in which a word counts by the best share that has it.
     pub fn joint_evidence(&self, shares: impl Iterator<Item = (Slot, f32)>) -> f32 {
         let passages: Vec<_> =
             shares.filter_map(|(slot, share)| Some((self.best_passage(slot)?.0 as usize, share))).collect();
@@ -133,10 +133,7 @@ impl<'a> Matches<'a> {
             let frequency = |&(passage, share): &(usize, f32)| {
                 holders.first_in(passage..passage + 1).map_or(0.0, |posting| share * self.frequency(posting))
             };
-            if std::env::var_os("XM").is_some() {
-                return rarity * saturated(passages.iter().map(frequency).fold(0.0, f32::max));
-            }
-            rarity * saturated(passages.iter().map(frequency).sum())
+            rarity * saturated(passages.iter().map(frequency).fold(0.0, f32::max))
         };
         self.as_evidence(self.terms.iter().map(score).sum())
     }
