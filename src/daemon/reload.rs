@@ -60,7 +60,9 @@ impl Reloader {
             Err(error) => return Ok(vec![format!("{error:#}; the earlier settings stay in force")]),
         };
         self.schedule.send_replace(settings.schedule);
-        self.engine.reconfigure(settings.engine).await?;
+        // On a task of its own, since a shutdown must not drop it while it holds a user's writes still.
+        let engine = self.engine.clone();
+        tokio::spawn(async move { engine.reconfigure(settings.engine).await }).await??;
         tracing::info!("reloaded the settings");
         let changed =
             settings.in_force.iter().zip(&self.at_start).filter(|(now, then)| now.value != then.value);

@@ -56,7 +56,7 @@ impl MasterKeys {
         let mut bytes = Zeroizing::new(Vec::new());
         source.take(FILE_BYTES).read_to_end(&mut bytes)?;
         let (text, mut keys) = (Zeroizing::new(String::from_utf8_lossy(&bytes).to_lowercase()), Vec::new());
-        for (number, line) in (1..).zip(text.lines()) {
+        for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
             let (line, mut secret) = (line.trim_start_matches('\u{feff}').trim(), Secret([0; 32]));
             match hex::decode_to_slice(line.trim_start_matches(LINE_PREFIX).trim(), &mut secret.0) {
                 Ok(()) => keys.push(MasterKey(secret)),

@@ -75,9 +75,12 @@ fn a_key_file_is_private_never_overwritten_and_survives_an_editor() {
 
     let text = std::fs::read_to_string(&path).unwrap();
     let line = text.lines().last().unwrap();
-    for saved in
-        [text.replace('\n', "\r\n\r\n"), format!("\u{feff}{line}"), format!(" {} ", line.to_uppercase())]
-    {
+    for saved in [
+        text.replace('\n', "\r\n\r\n"),
+        text.replace('\n', "\r"),
+        format!("\u{feff}{line}"),
+        format!(" {} ", line.to_uppercase()),
+    ] {
         std::fs::write(&path, saved).unwrap();
         assert_eq!(MasterKeys::read(&path).unwrap().current().id(), key.id());
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::io::Read;
 use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::ops::Range;
 use std::path::Path;
 
 use memoryd_store::{Bytes, Change, Error, Remains, Result};
@@ -26,6 +27,8 @@ struct Salvage {
     /// The keys that the commit being read has had frames for.
     seen: HashSet<Vec<u8>>,
     revision: u64,
+    /// The revisions of which no entry of the change log was found.
+    gaps: Vec<Range<u64>>,
     /// Bytes in which no frame was found.
     skipped: u64,
 }
@@ -41,7 +44,10 @@ impl Salvage {
             };
             self.seen.insert(key.to_vec());
         } else if let Some(Ok(revision)) = key.strip_prefix(CHANGE).map(TryInto::try_into) {
-            self.revision = self.revision.max(u64::from_be_bytes(revision));
+            let revision = u64::from_be_bytes(revision);
+            // With nothing held, it ends a copy that has all the commits before.
+            self.gaps.extend(held.map(|_| self.revision + 1..revision).filter(|gap| !gap.is_empty()));
+            self.revision = self.revision.max(revision);
             let change = held.and_then(|held| self.values.load(&self.folder, held).ok());
             // What a commit wrote and damage took must not be stood in for by an older value.
             let written = change.and_then(|change| tree::decode::<Change>(&change).ok()).map(|it| it.keys);
@@ -59,7 +65,7 @@ impl Salvage {
                 window.drain(..at);
                 (start, at) = (start + at as u64, 0);
                 has_more = file.take(READ_BYTES).read_to_end(&mut window).at(path)? > 0;
-            } else if let Some((edit, length)) = values::read_frame(&window[at..]) {
+            } else if let Some((edit, length)) = values::read_frame(&window[at..], start + at as u64) {
                 at += length;
                 self.take(edit, Some(start + at as u64));
             } else {
@@ -93,9 +99,12 @@ impl Remains for Salvage {
     }
 
     fn losses(&self) -> Vec<String> {
-        let missed = Anchor::read(&self.folder).map_or(0, |head| head.revision.saturating_sub(self.revision));
+        let last = Anchor::read(&self.folder).map_or(0, |head| head.revision);
+        let gaps = self.gaps.iter().map(|gap| gap.end.saturating_sub(gap.start));
+        let missed = gaps.sum::<u64>() + last.saturating_sub(self.revision);
         let skipped = format!("{} bytes of the values file are unreadable", self.skipped);
-        let lost = format!("the last {missed} commits are lost, so what they deleted or replaced is back");
+        let lost =
+            format!("{missed} commits are lost or damaged, so what they deleted or replaced may be back");
         [(self.skipped, skipped), (missed, lost)].into_iter().filter(|it| it.0 > 0).map(|it| it.1).collect()
     }
 }
@@ -109,14 +118,22 @@ pub fn salvage(folder: &Path) -> Result<Box<dyn Remains>> {
     let file = File::open(&path).at(&folder.sled().join(VALUES))?;
     let values = Values::over(file.try_clone().at(&path)?, path.clone())?;
     let journal = files::read_if_there(&folder.journal())?.unwrap_or_default();
-    let mut salvage =
-        Salvage { folder, values, records: BTreeMap::new(), seen: HashSet::new(), revision: 0, skipped: 0 };
+    let mut salvage = Salvage {
+        folder,
+        values,
+        records: BTreeMap::new(),
+        seen: HashSet::new(),
+        revision: 0,
+        gaps: Vec::new(),
+        skipped: 0,
+    };
     salvage.read_values(&file, &path)?;
 
     let entries = journal::read_entries(&journal);
     // Those that go on from one another up to the end, and on from the values, also mend damage there.
     let chain = entries.chunk_by(|a, b| a.head == b.previous).next().unwrap_or_default();
     if chain.last().is_some_and(|last| last.head.revision >= salvage.revision) {
+        salvage.gaps.iter_mut().for_each(|gap| gap.end = gap.end.min(chain[0].head.revision));
         for (key, held) in chain.iter().flat_map(tree::edits_of) {
             salvage.take((&key, held.map(|held| &held[..])), None);
         }

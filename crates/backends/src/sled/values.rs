@@ -23,23 +23,30 @@ pub const FRAME_HEADER_BYTES: usize = 12;
 /// A key, and its value as [`Held`], or `None` for a deletion.
 pub type Edit<'a> = (&'a [u8], Option<&'a [u8]>);
 
-/// The whole frame at the start of `bytes`, and its length.
-pub fn read_frame(bytes: &[u8]) -> Option<(Edit<'_>, usize)> {
+/// It covers where the frame starts, so one that has been moved is not taken for whole.
+fn checksum_at(offset: u64, checked: &[u8]) -> [u8; 4] {
+    (crc32fast::hash(checked) ^ offset as u32).to_be_bytes()
+}
+
+/// The whole frame at the start of `bytes`, which are from `offset` on, and its length.
+pub fn read_frame(bytes: &[u8], offset: u64) -> Option<(Edit<'_>, usize)> {
     let (checksum, checked) = bytes.strip_prefix(&MARK)?.split_first_chunk()?;
     let (&[k0, k1, held_length @ ..], rest) = checked.split_first_chunk::<6>()?;
     let (key, rest) = rest.split_at_checked(u16::from_be_bytes([k0, k1]).into())?;
     let held = rest.get(..u32::from_be_bytes(held_length) as usize)?;
     let length = FRAME_HEADER_BYTES + key.len() + held.len();
-    let is_whole = crc32fast::hash(&bytes[MARK.len() + 4..length]).to_be_bytes() == *checksum;
+    let is_whole = checksum_at(offset, &bytes[MARK.len() + 4..length]) == *checksum;
     is_whole.then_some(((key, Some(held).filter(|held| !held.is_empty())), length))
 }
 
-fn write_frame(bytes: &mut Vec<u8>, (key, held): Edit<'_>) {
+/// `bytes` will go at `start`.
+fn write_frame(bytes: &mut Vec<u8>, start: u64, (key, held): Edit<'_>) {
+    let offset = start + bytes.len() as u64;
     let (checked, held) = (bytes.len() + MARK.len() + 4, held.unwrap_or_default());
     let lengths = ((key.len() as u16).to_be_bytes(), (held.len() as u32).to_be_bytes());
     [&MARK[..], &[0; 4], &lengths.0, &lengths.1, key, held].iter().for_each(|part| bytes.extend(*part));
-    let checksum = crc32fast::hash(&bytes[checked..]);
-    bytes[checked - 4..checked].copy_from_slice(&checksum.to_be_bytes());
+    let checksum = checksum_at(offset, &bytes[checked..]);
+    bytes[checked - 4..checked].copy_from_slice(&checksum);
 }
 
 #[derive(Clone, Copy)]
@@ -108,7 +115,7 @@ impl Values {
     pub fn append<'a>(&self, edits: impl Iterator<Item = Edit<'a>>) -> Result<Vec<Option<Place>>> {
         let (start, mut bytes) = (self.bytes(), Vec::new());
         let place = |edit: Edit<'_>| {
-            write_frame(&mut bytes, edit);
+            write_frame(&mut bytes, start, edit);
             Some(Place::of(Held::inline(edit.1?)?, start + bytes.len() as u64))
         };
         let places = edits.map(place).collect();
