@@ -16,6 +16,7 @@ mod context;
 mod discovery;
 mod engine;
 mod erasure;
+mod events;
 mod failure;
 mod info;
 mod lifetime;

@@ -7,80 +7,22 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use memoryd_index::Criteria;
-use memoryd_protocol::{Error, Event, EventType, Id, Memory, Name, Result, Tier, UserId, Watch};
+use memoryd_protocol::{Error, Event, EventType, Id, Memory, Name, Result, UserId, Watch};
 use memoryd_seal::Keyring;
-use memoryd_store::Bytes;
-use serde::{Deserialize, Serialize};
 
 use crate::Engine;
 use crate::engine::Core;
+use crate::events::{Happening, Logged};
 use crate::failure::{blocking, from_store};
 use crate::lifetime;
 use crate::read::Selector;
 use crate::store::Store;
-use crate::transaction::{Change, Staged};
-use crate::vault::{Parts, Vault, unreadable};
+use crate::vault::Parts;
 
-/// Events have no backend key, so they are sealed under this in its place.
-const CONTEXT: &[u8] = b"events";
 /// One step reads this many commits, or stops at this many events or bytes.
 const STEP_COMMITS: usize = 16;
 const STEP_EVENTS: usize = 1024;
 const STEP_BYTES: usize = 4 << 20;
-
-/// What the log keeps of an event: never a memory's content, which must go when the memory does.
-#[derive(Serialize, Deserialize)]
-struct Happening {
-    r#type: EventType,
-    id: Option<Id>,
-    tier: Option<Tier>,
-    collection: Option<Name>,
-    session: Option<Name>,
-}
-
-/// One user's events of one commit.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Logged {
-    user: String,
-    happenings: Vec<Happening>,
-}
-
-impl Logged {
-    pub fn seal(vault: &Vault<'_>, staged: &Staged) -> Option<Bytes> {
-        let of_change = |Change { row, event, .. }: &Change| {
-            let (id, tier, collection) = (Some(row.id), Some(row.tier), Some(row.collection.clone()));
-            Some(Happening { r#type: (*event)?, id, tier, collection, session: row.session.clone() })
-        };
-        let mut ends = staged.ended_sessions.iter().peekable();
-        let mut happenings = Vec::new();
-        for position in 0..=staged.changes.len() {
-            while let Some((_, session)) = ends.next_if(|(after, _)| *after == position) {
-                let session = Some(session.clone());
-                happenings.push(Happening {
-                    r#type: EventType::SessionEnd,
-                    id: None,
-                    tier: None,
-                    collection: None,
-                    session,
-                });
-            }
-            happenings.extend(staged.changes.get(position).and_then(of_change));
-        }
-        let logged = Some(Self { user: staged.user.id.as_str().into(), happenings })
-            .filter(|it| !it.happenings.is_empty())?;
-        // Without field names, which would be most of its size.
-        let plain = rmp_serde::to_vec(&logged).ok()?;
-        let sealed = vault.keys.seal(CONTEXT, &plain, vault.compression).into_bytes();
-        Some(Bytes::from([&vault.prefix[..], &sealed].concat()))
-    }
-
-    /// `None` if its key has been destroyed.
-    fn open(keyrings: [&Keyring; 2], entry: &[u8]) -> Result<Option<Self>> {
-        let (prefix, sealed) = entry.split_first_chunk().ok_or_else(|| unreadable(()))?;
-        let plain = keyrings.iter().find_map(|keyring| keyring.user(prefix)?.open(CONTEXT, sealed).ok());
-        plain.map(|plain| rmp_serde::from_slice(&plain).map_err(unreadable)).transpose()
-    }
-}
 
 /// The next event to read in one store: a commit, a user's entry in it, and an event in that.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]

@@ -11,13 +11,13 @@ use serde::Serialize;
 
 use crate::agenda::Agenda;
 use crate::engine::Core;
+use crate::events::Logged;
 use crate::policy::Policy;
 use crate::record::{Record, VectorRecord};
 use crate::store::Store;
 use crate::transaction::{Change, Removal, Staged};
 use crate::users::User;
 use crate::vault::{self, Shelf, Vault};
-use crate::watch::Logged;
 
 enum Edit {
     Put(Box<Entry>),
