@@ -36,7 +36,7 @@ class Question:
 
     def found(self, weights: Floats) -> tuple[bool, bool, bool]:
         top = self.is_evidence[np.argsort(-self.parts @ weights, kind="stable")[:10]]
-        return top.any(), top.sum() == self.evidence, top[0]
+        return bool(top.any()), top.sum() == self.evidence, top[0]
 
 
 def ask(client: Client, conversation: str, line: Fields, limit: int, rerank: bool) -> Question:
