@@ -24,10 +24,13 @@ pub enum Role {
     Bearer,
     /// The same, or with no token the holder of the master key, who must be able to make the first.
     Owner,
+    /// A bearer, on behalf of an MCP host.
+    Mcp,
 }
 
-async fn greet(settings: &Settings, token: Option<String>) -> Result<Result<Client, Error>> {
-    let (user, agent) = (Some(settings.user.clone()), Some("memoryd-cli".into()));
+async fn greet(settings: &Settings, role: Role, token: Option<String>) -> Result<Result<Client, Error>> {
+    let agent = if role == Role::Mcp { "memoryd-mcp" } else { "memoryd-cli" };
+    let (user, agent) = (Some(settings.user.clone()), Some(agent.into()));
     let hello = Hello { user, agent, token: token.map(Into::into), ..Hello::default() };
     let connected = tokio::time::timeout(PATIENCE, Client::connect(&settings.socket, hello)).await;
     connected.ok().with_context(|| format!("socket {} does not answer", settings.socket.display()))
@@ -38,10 +41,10 @@ pub async fn to_running(settings: &Settings, role: Role) -> Result<Option<Client
     let token =
         std::env::var("MEMORYD_TOKEN").ok().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty());
     let may_show_key = role == Role::Owner && token.is_none();
-    let mut connected = greet(settings, token).await?;
+    let mut connected = greet(settings, role, token).await?;
     if may_show_key && matches!(&connected, Err(Error::Refused(error)) if error.code == Code::Unauthorized) {
         let keys = settings.key.read().context("this takes an admin token in MEMORYD_TOKEN, or the key")?;
-        connected = greet(settings, Some(keys.current().owner_token())).await?;
+        connected = greet(settings, role, Some(keys.current().owner_token())).await?;
     }
     match connected {
         Ok(client) => {

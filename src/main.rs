@@ -7,7 +7,6 @@ mod cli;
 mod commands;
 mod connect;
 mod daemon;
-mod jsonl;
 mod lock;
 mod output;
 mod service;
@@ -30,6 +29,10 @@ fn run(cli: Cli) -> Result<()> {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "memoryd", &mut script);
             Ok(io::stdout().write_all(&script)?)
+        }
+        Command::Mcp(mcp) => {
+            anyhow::ensure!(cli.global.user.len() < 2, "this command takes one --user");
+            commands::mcp::serve(Settings::load(&cli.global)?, mcp)
         }
         Command::Client(command) => {
             let settings = Settings::load(&cli.global)?;

@@ -6,11 +6,12 @@ use std::io::{self, Write};
 use anyhow::Result;
 use comfy_table::{ContentArrangement, Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use memoryd_formats::jsonl;
 use memoryd_protocol::{DEFAULT_COLLECTION, Memory, Tier};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{jsonl, time};
+use crate::time;
 
 const SUMMARY_CHARACTERS: usize = 400;
 

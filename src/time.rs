@@ -3,16 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp, civil};
+use memoryd_formats::parse_exact;
 use memoryd_protocol::Millis;
-
-/// A time in a file must say its offset, or it would mean another moment on another machine.
-pub fn parse_exact(text: &str) -> Result<Millis> {
-    let time: Timestamp = text.trim().parse().ok().with_context(|| {
-        let text = memoryd_protocol::Error::excerpt(text);
-        format!("is {text:?}; write it in RFC 3339 with an offset, like 2024-05-08T13:56:00Z")
-    })?;
-    Ok(time.as_millisecond())
-}
 
 /// A time in a flag may leave out the offset, or the time of day, and is then local.
 pub fn parse_local(text: &str) -> Result<Millis> {

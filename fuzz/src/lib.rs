@@ -2,15 +2,12 @@
 //!
 //! `scripts/soak` runs them under libFuzzer, from the seeds here; the tests run them on seeded mutations.
 
-#[path = "../../src/jsonl.rs"]
-pub mod jsonl;
 pub mod seeds;
-#[path = "../../src/time.rs"]
-pub mod time;
 
 use std::sync::LazyLock;
 
 use memoryd_backup::{Kind, Origin, Reader, Writer};
+use memoryd_formats::{Format, Options};
 use memoryd_index::{Bookkeeping, Criteria, Filter, Row, Table};
 use memoryd_protocol::{Digest, Memory, Raw, Result, frame};
 use memoryd_seal::MasterKeys;
@@ -37,7 +34,12 @@ pub fn filters(filter: &[u8]) -> bool {
 }
 
 pub fn import_lines(file: &[u8]) -> bool {
-    jsonl::read(file).all(|line| line.is_ok())
+    let options = Options::default();
+    let takes =
+        |format| memoryd_formats::read(format, file, &options).is_ok_and(|mut all| all.all(|it| it.is_ok()));
+    // Any text is Markdown, so that says nothing.
+    takes(Format::Markdown);
+    takes(Format::Csv) | Format::of("".as_ref(), file).is_ok_and(takes)
 }
 
 fn backup_of(chunk: &[u8]) -> Vec<u8> {

@@ -61,7 +61,16 @@ fn import_lines() -> Vec<Vec<u8>> {
     let typed =
         json!({"Text": "t", "observed_at": "2024-05-08T13:56:00+02:00", "value": {"$msgpack": "xAEA"}});
     let wide = format!("\u{feff}{typed}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    vec![format!("{}\r\n\r\n{typed}\n", exported()).into(), wide]
+    let call = json!({"id": "c", "function": {"name": "f", "arguments": "{}"}});
+    let others = [
+        json!({"type": "entity", "name": "n", "entityType": "t", "observations": ["o"]}),
+        json!({"results": [{"id": "i", "memory": "m", "created_at": "8 May 2024 1:56 PM", "expiration_date": "2031-01-01"}]}),
+        json!([{"id": "i", "collection": "c", "content": "t", "created_at": 1, "vector": "AAAAAAAA8D8="}]),
+        json!({"messages": [{"role": "assistant", "content": [{"text": "t"}], "tool_calls": [call]}]}),
+    ];
+    let table = "# Title\n\nText;Date;Importance\n- a;25/12/2024;0,5\n\"1. b\n   - c\";;80%\n";
+    let own = [format!("{}\r\n\r\n{typed}\n", exported()).into(), wide, table.into()];
+    own.into_iter().chain(others.map(|it| format!("{it:#}").into())).collect()
 }
 
 fn backups() -> Vec<Vec<u8>> {

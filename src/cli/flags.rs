@@ -5,10 +5,11 @@ use std::str::FromStr;
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args};
+use memoryd_formats::jsonl;
 use memoryd_protocol::{Address, Content, Fields, Kind, Millis, Name, Origin, Place, Selection, Tier};
 use serde_json::{Value, json};
 
-use crate::{jsonl, time};
+use crate::time;
 
 pub fn one_of<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
 where

@@ -1,6 +1,7 @@
 //! The command line's grammar.
 
 mod custody;
+mod exchange;
 mod flags;
 mod manage;
 
@@ -10,6 +11,7 @@ use clap::{Args, Parser, Subcommand};
 use memoryd_protocol::{Mode, Unset};
 
 pub use self::custody::*;
+pub use self::exchange::*;
 pub use self::flags::{AddressFlags, names};
 use self::flags::{FieldFlags, PlaceFlags, SelectionFlags, one_of};
 pub use self::manage::*;
@@ -46,6 +48,8 @@ pub struct Global {
 pub enum Command {
     /// Run the daemon
     Serve(Serve),
+    /// Serve MCP on standard input and output, for a host to run
+    Mcp(Mcp),
     #[command(flatten)]
     Client(Box<ClientCommand>),
     /// Print a shell's completion script
@@ -109,11 +113,8 @@ pub enum ClientCommand {
     /// Index paths of meta and value
     #[command(subcommand)]
     Index(Index),
-    /// Store the memories of a JSON Lines file, skipping those stored before
-    Import {
-        /// The file, or - for standard input
-        file: PathBuf,
-    },
+    /// Store the memories of a file, skipping those stored before
+    Import(Import),
     /// Write memories as JSON Lines, unencrypted
     Export {
         /// The file [default: standard output]
@@ -159,6 +160,8 @@ pub enum ClientCommand {
     Service(Service),
     /// Print a template for config.toml, and the settings in force
     Config,
+    /// Start the daemon, unless it is running
+    Start,
     /// Show how the daemon stands
     Status,
     /// Stop the daemon, and wait until it has

@@ -1,4 +1,4 @@
-//! `status` and `stop`. Neither starts a daemon.
+//! `start`, `status` and `stop`.
 
 use std::time::Instant;
 
@@ -12,6 +12,14 @@ use crate::lock::Lock;
 use crate::{output, time};
 
 impl Context {
+    pub(super) async fn start(&self) -> Result<()> {
+        self.client().await?;
+        let socket = self.settings.socket.display().to_string();
+        self.show(&serde_json::json!({"socket": socket}), |_| {
+            Ok(format!("The daemon is running on {socket}"))
+        })
+    }
+
     pub(super) async fn status(&self) -> Result<()> {
         let socket = self.settings.socket.display();
         let client = connect::to_running(&self.settings, Role::Bearer)

@@ -6,10 +6,11 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result};
 use memoryd_client::Client;
+use memoryd_formats::jsonl;
 use memoryd_protocol::{Count, List, Memory, Selection};
 
 use super::Context;
-use crate::{jsonl, output, time};
+use crate::{output, time};
 
 const PAGE_MEMORIES: u64 = 1000;
 

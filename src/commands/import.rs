@@ -1,18 +1,20 @@
 //! `import`: one pass checks the whole file, and a second stores it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 
 use anyhow::{Context as _, Result, anyhow};
 use memoryd_client::{Client, Error};
+use memoryd_formats::{Entry, Format, Found, Options, Position};
 use memoryd_protocol::{
     self as protocol, Code, Content, Digest, Fields, Id, Import, Imported, Incoming, Info, Name, Place, Tier,
 };
+use serde::Serialize;
 
 use super::Context;
-use crate::{jsonl, output};
+use crate::{cli, output};
 
 /// One request takes memories until it has this many, or this many bytes.
 const STEP_MEMORIES: usize = 1000;
@@ -29,14 +31,32 @@ fn open_for_two_passes(path: &Path) -> io::Result<File> {
     io::copy(&mut pipe, &mut copy).map(|_| copy)
 }
 
-fn pass(task: &'static str, mut file: &File) -> Result<impl Iterator<Item = Result<(u64, Incoming)>>> {
-    file.rewind()?;
-    let bar = output::progress(task, file.metadata()?.len(), "{bytes} of {total_bytes}")?;
-    Ok(jsonl::read(bar.wrap_read(file)))
+struct Source {
+    file: File,
+    format: Format,
+    options: Options,
 }
 
-fn key_of(memory: &Incoming) -> Option<Digest> {
-    memory.fields.place.full_key().map(|key| key.digest())
+impl Source {
+    fn pass(&self, task: &'static str) -> Result<impl Iterator<Item = Result<Found>>> {
+        (&self.file).rewind()?;
+        let bar = output::progress(task, self.file.metadata()?.len(), "{bytes} of {total_bytes}")?;
+        memoryd_formats::read(self.format, bar.wrap_read(&self.file), &self.options)
+    }
+
+    /// Its memories, each with how many came before it.
+    fn entries(&self, task: &'static str) -> Result<impl Iterator<Item = Result<(u64, Entry)>>> {
+        let entries = self.pass(task)?.filter_map(|found| match found {
+            Ok(Found::Skipped(_)) => None,
+            Ok(Found::Memory(entry)) => Some(Ok(*entry)),
+            Err(error) => Some(Err(error)),
+        });
+        Ok((0..).zip(entries).map(|(number, entry)| Ok((number, entry?))))
+    }
+}
+
+fn key_of(entry: &Entry) -> Option<Digest> {
+    entry.memory.fields.place.full_key().map(|key| Digest::of(&(&entry.user, key.digest())))
 }
 
 fn is_new_discovery(memory: &Incoming) -> bool {
@@ -46,32 +66,48 @@ fn is_new_discovery(memory: &Incoming) -> bool {
 /// What the first pass learns.
 #[derive(Default)]
 struct Survey {
-    /// The last line with each key. Only that one is stored, so that a second import has nothing to redo.
-    last_lines: HashMap<Digest, u64>,
-    /// For each collection, the first line with a vector, cut down to that vector.
-    first_vectors: HashMap<(Tier, Name), (u64, Incoming)>,
-    /// Whether some lines must pass the user's rules for discoveries.
+    /// The last entry with each key. Only that one is stored, so that a second import has nothing to redo.
+    last_entries: HashMap<Digest, u64>,
+    /// For each collection, the first entry with a vector, cut down to that vector.
+    first_vectors: HashMap<(Tier, Name), Entry>,
+    /// Whether some entries must pass the user's rules for discoveries.
     has_discoveries: bool,
+    /// Those whom the file names.
+    users: BTreeSet<Name>,
+    /// What is no memory, counted by its reason.
+    left_out: BTreeMap<&'static str, u64>,
 }
 
 impl Survey {
-    fn take(file: &File) -> Result<Self> {
-        let mut survey = Self::default();
-        for line in pass("Checking", file)? {
-            let (number, memory) = line?;
-            survey.last_lines.extend(key_of(&memory).map(|key| (key, number)));
-            survey.has_discoveries |= is_new_discovery(&memory);
-            if memory.fields.content.vector.is_some() {
-                survey.check_vector(number, memory.fields).with_context(|| format!("line {number}"))?;
+    fn take(source: &Source) -> Result<Self> {
+        let (mut survey, mut number) = (Self::default(), 0);
+        for found in source.pass("Checking")? {
+            let entry = match found? {
+                Found::Memory(entry) => *entry,
+                Found::Skipped(why) => {
+                    *survey.left_out.entry(why).or_default() += 1;
+                    continue;
+                }
+            };
+            survey.last_entries.extend(key_of(&entry).map(|key| (key, number)));
+            survey.has_discoveries |= is_new_discovery(&entry.memory);
+            survey.users.extend(entry.user.map(|user| user.as_str().into()));
+            if entry.memory.fields.content.vector.is_some() {
+                survey.check_vector(entry.position, entry.memory.fields).context(entry.position)?;
             }
+            number += 1;
         }
         Ok(survey)
     }
 
-    fn check_vector(&mut self, number: u64, Fields { place, content, .. }: Fields) -> protocol::Result<()> {
+    fn check_vector(
+        &mut self,
+        position: Position,
+        Fields { place, content, .. }: Fields,
+    ) -> protocol::Result<()> {
         let dimensions =
             |content: &Content| content.vector.as_ref().map_or(0, |vector| vector.components().len());
-        let (first_line, first) =
+        let Entry { position: first_place, memory: first, .. } =
             self.first_vectors.entry((place.tier(), place.collection())).or_insert_with(|| {
                 let content = Content {
                     vector: content.vector.clone(),
@@ -80,80 +116,90 @@ impl Survey {
                 };
                 let fields = Fields { place: Place { key: None, ..place }, content, ..Fields::default() };
                 // With an id it passes for an export, to which the rules for discoveries do not apply.
-                (number, Incoming { id: Some(Id::default()), fields, ..Incoming::default() })
+                let memory = Incoming { id: Some(Id::default()), fields, ..Incoming::default() };
+                Entry { position, user: None, memory }
             });
         let (first, rule) = (&first.fields.content, "and a collection holds one model and size");
         if first.model != content.model {
-            let problem = format!("`model` differs from that of line {first_line}, {rule}");
+            let problem = format!("`model` differs from that of {first_place}, {rule}");
             return Err(protocol::Error::new(Code::EmbeddingSpaceMismatch, problem));
         }
         let (expected, found) = (dimensions(first), dimensions(&content));
         if expected != found {
             let problem =
-                format!("`vector` has {found} dimensions where line {first_line} has {expected}, {rule}");
+                format!("`vector` has {found} dimensions where {first_place} has {expected}, {rule}");
             return Err(protocol::Error::new(Code::DimensionMismatch, problem));
         }
         Ok(())
     }
 }
 
-async fn send(client: &Client, lines: Vec<(u64, Incoming)>, dry_run: bool, more: bool) -> Result<Imported> {
-    let (numbers, memories): (Vec<u64>, Vec<Incoming>) = lines.into_iter().unzip();
+/// The entries are all of one user.
+async fn send(client: &Client, entries: Vec<Entry>, dry_run: bool, more: bool) -> Result<Imported> {
+    let client =
+        entries.first().and_then(|it| it.user.clone()).map_or(client.clone(), |user| client.for_user(user));
+    let (positions, memories): (Vec<_>, _) = entries.into_iter().map(|it| (it.position, it.memory)).unzip();
     client
         .import(&Import { memories, dry_run: Some(dry_run), more: Some(more), request_key: None })
         .await
         .map_err(|error| {
             let index = if let Error::Refused(refusal) = &error { refusal.index } else { None };
-            match index.and_then(|index| numbers.get(index as usize)) {
-                Some(number) => anyhow!(error).context(format!("line {number}")),
+            match index.and_then(|index| positions.get(index as usize)) {
+                Some(&position) => anyhow!(error).context(position),
                 None => error.into(),
             }
         })
 }
 
-async fn check_discoveries(client: &Client, file: &File) -> Result<()> {
-    for line in pass("Checking", file)? {
-        let line = line?;
-        if is_new_discovery(&line.1) {
-            send(client, vec![line], true, true).await?;
+/// What only the daemon can tell: its rules, its collections' vectors, and the token's users.
+async fn check(client: &Client, source: &Source, survey: &mut Survey) -> Result<()> {
+    for (_, first) in survey.first_vectors.drain() {
+        send(client, vec![first], true, true).await?;
+    }
+    for user in &survey.users {
+        send(&client.for_user(user.parse()?), Vec::new(), true, true).await?;
+    }
+    if survey.has_discoveries {
+        for entry in source.entries("Checking")? {
+            let (_, entry) = entry?;
+            if is_new_discovery(&entry.memory) {
+                send(client, vec![entry], true, true).await?;
+            }
         }
     }
     Ok(())
 }
 
-async fn store(
-    client: &Client,
-    file: &File,
-    last_lines: &HashMap<Digest, u64>,
-    totals: &mut Imported,
-) -> Result<()> {
-    let (mut lines, mut repeats) = (pass("Storing", file)?.peekable(), HashMap::<Digest, u64>::new());
-    // One request can write to one backend only.
+async fn store(client: &Client, source: &Source, survey: &Survey, totals: &mut Imported) -> Result<()> {
+    let (mut entries, mut repeats) = (source.entries("Storing")?.peekable(), HashMap::<Digest, u64>::new());
+    // One request can write for one user, to one backend.
     let backends: HashMap<_, _> =
         client.info(&Info {}).await?.tiers.into_iter().map(|it| (it.tier, it.backend)).collect();
-    let backend_of =
-        |line: Option<&Result<(u64, Incoming)>>| backends.get(&line?.as_ref().ok()?.1.fields.place.tier());
-    while lines.peek().is_some() {
-        let (mut step, mut bytes, backend) = (Vec::new(), 0, backend_of(lines.peek()));
-        while step.len() < STEP_MEMORIES && bytes < STEP_BYTES && backend_of(lines.peek()) == backend {
-            let Some((number, mut memory)) = lines.next().transpose()? else { break };
-            match key_of(&memory) {
-                Some(key) if last_lines.get(&key) != Some(&number) => {
+    let target_of = |entry: Option<&Result<(u64, Entry)>>| {
+        let (_, entry) = entry?.as_ref().ok()?;
+        Some((entry.user.clone(), backends.get(&entry.memory.fields.place.tier())))
+    };
+    while entries.peek().is_some() {
+        let (mut step, mut bytes, target) = (Vec::new(), 0, target_of(entries.peek()));
+        while step.len() < STEP_MEMORIES && bytes < STEP_BYTES && target_of(entries.peek()) == target {
+            let Some((number, mut entry)) = entries.next().transpose()? else { break };
+            match key_of(&entry) {
+                Some(key) if survey.last_entries.get(&key) != Some(&number) => {
                     totals.skipped += 1;
                     continue;
                 }
                 // "Yes" said twice is two turns, on the first import and on no later one.
-                None if memory.id.is_none() => {
-                    let earlier =
-                        repeats.entry(Digest::of(&memory)).and_modify(|count| *count += 1).or_default();
-                    memory.repeat = Some(*earlier).filter(|&earlier| earlier > 0);
+                None if entry.memory.id.is_none() => {
+                    let digest = Digest::of(&(&entry.user, &entry.memory));
+                    let earlier = repeats.entry(digest).and_modify(|count| *count += 1).or_default();
+                    entry.memory.repeat = Some(*earlier).filter(|&earlier| earlier > 0);
                 }
                 _ => {}
             }
-            bytes += memory.fields.content.size();
-            step.push((number, memory));
+            bytes += entry.memory.fields.content.size();
+            step.push(entry);
         }
-        let counts = send(client, step, false, lines.peek().is_some()).await?;
+        let counts = send(client, step, false, entries.peek().is_some()).await?;
         totals.stored += counts.stored;
         totals.skipped += counts.skipped;
         totals.expired += counts.expired;
@@ -161,33 +207,60 @@ async fn store(
     Ok(())
 }
 
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    totals: Imported,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    left_out: BTreeMap<&'static str, u64>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    users: BTreeSet<Name>,
+}
+
+impl Report {
+    fn describe(&self) -> Result<String> {
+        let Imported { stored, skipped, expired } = self.totals;
+        let reasons = [("already stored or repeated", skipped), ("expired", expired)];
+        let reasons = reasons.into_iter().chain(self.left_out.clone()).filter(|(_, count)| *count > 0);
+        let skips: String = reasons.map(|(why, count)| format!("; skipped {count} {why}")).collect();
+        let users = match self.users.first() {
+            None => String::new(),
+            Some(user) if self.users.len() == 1 => {
+                format!("\nThe file names a user: give --user {user:?} to see theirs")
+            }
+            Some(_) => format!("\nThe file names {} users: `memoryd user list` shows them", self.users.len()),
+        };
+        Ok(format!("Imported {}{skips}{users}", output::memories(stored)))
+    }
+}
+
 impl Context {
-    pub(super) async fn import(&self, path: &Path) -> Result<()> {
+    pub(super) async fn import(&self, flags: cli::Import) -> Result<()> {
+        let path = &flags.file;
         let name = if path == "-" { "standard input".into() } else { path.display().to_string() };
-        let file = open_for_two_passes(path).with_context(|| format!("cannot read {name}"))?;
+        let mut file = open_for_two_passes(path).with_context(|| format!("cannot read {name}"))?;
         let refused = || format!("nothing was imported from {name}");
-        let Survey { last_lines, first_vectors, has_discoveries } =
-            Survey::take(&file).with_context(refused)?;
+        file.rewind()?;
+        let format = flags.format.map_or_else(|| Format::of(path, &file), Ok).with_context(refused)?;
+        let options = Options {
+            collection: flags.collection.map(Into::into),
+            session: flags.session.map(Into::into),
+            date_order: flags.date_order,
+            title: path
+                .file_stem()
+                .filter(|_| path != "-")
+                .map_or("imported".into(), |it| it.display().to_string()),
+        };
+        let source = Source { file, format, options };
+        let mut survey = Survey::take(&source).with_context(refused)?;
         let client = self.client().await?;
-        for first in first_vectors.into_values() {
-            send(&client, vec![first], true, true).await.with_context(refused)?;
-        }
-        if has_discoveries {
-            check_discoveries(&client, &file).await.with_context(refused)?;
-        }
+        check(&client, &source, &mut survey).await.with_context(refused)?;
 
         let mut totals = Imported::default();
-        let stored = store(&client, &file, &last_lines, &mut totals).await;
+        let stored = store(&client, &source, &survey, &mut totals).await;
         stored.with_context(|| {
             format!("the import stopped after {}, and is safe to run again", output::memories(totals.stored))
         })?;
-        self.show(&totals, |totals| {
-            let left_out = [(totals.skipped, "already stored or repeated"), (totals.expired, "expired")];
-            let left_out = left_out
-                .iter()
-                .filter(|(count, _)| *count > 0)
-                .map(|(count, why)| format!("; skipped {count} {why}"));
-            Ok(format!("Imported {}{}", output::memories(totals.stored), left_out.collect::<String>()))
-        })
+        self.show(&Report { totals, left_out: survey.left_out, users: survey.users }, Report::describe)
     }
 }

@@ -3,17 +3,22 @@
 use std::path::Path;
 
 use anyhow::{Context as _, Result};
+use memoryd_formats::jsonl;
 use memoryd_protocol::{
     ConfigureCollection, ConfigureDiscovery, CreateIndex, Decode, DescribeSession, DropIndex, EndSession,
     IndexType, ListIndexes, ListSessions, PruneSession, SessionInfo,
 };
 
 use super::Context;
-use crate::{cli, jsonl, output, time};
+use crate::{cli, output, time};
 
 fn read_json<T: Decode>(name: &str, path: &Path) -> Result<T> {
-    let read =
-        || jsonl::decode_field(name, &serde_json::from_reader(jsonl::decoded(std::fs::File::open(path)?))?);
+    let read = || {
+        jsonl::decode_field(
+            name,
+            &serde_json::from_reader(memoryd_formats::decoded(std::fs::File::open(path)?))?,
+        )
+    };
     read().with_context(|| path.display().to_string())
 }
 

@@ -8,6 +8,7 @@ mod import;
 mod keys;
 mod links;
 mod manage;
+pub mod mcp;
 mod read;
 mod service;
 mod upkeep;
@@ -47,7 +48,7 @@ impl Context {
             ClientCommand::Update(update) => self.update(update).await,
             ClientCommand::List(list) => self.list(list).await,
             ClientCommand::Forget(forget) => self.forget(forget).await,
-            ClientCommand::Import { file } => self.import(&file).await,
+            ClientCommand::Import(import) => self.import(import).await,
             ClientCommand::Export { file, selection } => {
                 self.export(file.as_deref(), selection.selection()?).await
             }
@@ -76,6 +77,7 @@ impl Context {
             ClientCommand::Quota(quota) => self.quota(quota).await,
             ClientCommand::Service(command) => self.service(command).await,
             ClientCommand::Config => self.config(),
+            ClientCommand::Start => self.start().await,
             ClientCommand::Status => self.status().await,
             ClientCommand::Stop => self.stop().await,
         }

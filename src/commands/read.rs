@@ -1,13 +1,14 @@
 //! `recall`, `similar`, `context`, `get` and `list`.
 
 use anyhow::{Context as _, Result};
+use memoryd_formats::jsonl;
 use memoryd_protocol::{
     self as protocol, ConfigureContext, ContextOptions, Cut, Get, Hit, List, Mode, Recall, Recalled,
     Selection, Similar, Weighting,
 };
 
 use super::Context;
-use crate::{cli, jsonl, output};
+use crate::{cli, output};
 
 fn describe_hit(hit: &Hit) -> Result<String> {
     let mut lines = output::summary(&format!("{:.2}  ", hit.score), &hit.memory)?;
@@ -85,6 +86,7 @@ impl Context {
             query: Some(context.query.join(" ")),
             session: context.session.map(Into::into),
             collections: cli::names(&context.collection),
+            messages: None,
             r#where: context.filter.map(|filter| jsonl::decode_field("--where", &filter)).transpose()?,
             options,
         };

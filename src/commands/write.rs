@@ -7,7 +7,7 @@ use memoryd_client::Client;
 use memoryd_protocol::{Address, Count, Delete, Fields, Forget, Place, Put, Selection, Set, Update, limits};
 
 use super::Context;
-use crate::{cli, jsonl, output};
+use crate::{cli, output};
 
 const UNTIL_COMPACTED: &str = "`memoryd compact` makes this final";
 
@@ -17,7 +17,7 @@ fn read_standard_input() -> Result<String> {
     }
     // Twice the limit leaves room for line ends, which shrink below.
     let (mut bytes, most) = (Vec::new(), limits::TEXT_BYTES);
-    jsonl::decoded(io::stdin()).take(2 * most as u64 + 1).read_to_end(&mut bytes)?;
+    memoryd_formats::decoded(io::stdin()).take(2 * most as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() <= 2 * most, "standard input is longer than the limit of {most} bytes for a text");
     let text = String::from_utf8(bytes).ok().context("standard input is not UTF-8 text")?;
     Ok(text.replace("\r\n", "\n").trim_matches('\n').to_owned())

@@ -8,8 +8,6 @@ use std::path::Path;
 use anyhow::{Result, anyhow, bail, ensure};
 use toml::de::{DeTable, DeValue};
 
-use crate::jsonl;
-
 const FILE_BYTES: u64 = 1 << 20;
 
 /// Each setting's value as text, with its line, under its dotted name in lower case.
@@ -21,7 +19,7 @@ impl File {
         let mut text = String::new();
         match fs::File::open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
-            file => jsonl::decoded(file?).take(FILE_BYTES + 1).read_to_string(&mut text)?,
+            file => memoryd_formats::decoded(file?).take(FILE_BYTES + 1).read_to_string(&mut text)?,
         };
         ensure!(text.len() as u64 <= FILE_BYTES, "it is larger than the limit of {FILE_BYTES} bytes");
         let line_at = |offset: usize| text.get(..offset).unwrap_or_default().matches('\n').count() + 1;

@@ -3,6 +3,7 @@
 mod access;
 mod backups;
 mod bounds;
+mod cases;
 mod command_line;
 mod context;
 mod daemon;
@@ -15,6 +16,7 @@ mod faults;
 mod files;
 mod filters;
 mod fixtures;
+mod formats;
 mod frames;
 mod indexes;
 mod keys;

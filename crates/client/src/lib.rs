@@ -101,7 +101,8 @@ impl Client {
         Events::open(dial(socket).await?, hello, self.user.as_ref(), watch).await
     }
 
-    async fn call<O: Operation>(&self, arguments: &O) -> Result<O::Reply> {
+    /// Any operation, by the type of its arguments.
+    pub async fn call<O: Operation>(&self, arguments: &O) -> Result<O::Reply> {
         read(&self.link.exchange(|id| frame::request(id, self.user.as_ref(), arguments)).await?, "ok")
     }
 }

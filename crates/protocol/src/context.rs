@@ -74,6 +74,8 @@ arguments! {
         pub collections: Option<Vec<Name>>,
         /// Narrows what is searched for, and not the session's own working memory and last turns.
         pub r#where: Option<Packed>,
+        /// Also gives the text as chat messages.
+        pub messages: Option<bool>,
         ..options: ContextOptions,
     }
 }
@@ -161,10 +163,28 @@ reply! {
     }
 }
 
+text_enum! {
+    pub enum Role {
+        System = "system",
+        User = "user",
+        Assistant = "assistant",
+    }
+}
+
 reply! {
+    pub struct Message {
+        pub role: Role,
+        pub content: String,
+    }
+}
+
+reply! {
+    #[derive(Default)]
     pub struct Prompt {
         /// At most [`limits::TEXT_BYTES`] long.
         pub text: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub messages: Option<Vec<Message>>,
         pub tokens: u64,
         pub sections: Sections,
         /// What gave way to `max_tokens`.

@@ -4,7 +4,7 @@
 //! `prioritise`; and last the oldest sets of short-term memory.
 
 use memoryd_protocol::{
-    ContextOptions, Cut, Id, Memory, Omission, Prioritise, Prompt, Section, Sections, limits,
+    ContextOptions, Cut, Id, Memory, Message, Omission, Prioritise, Prompt, Role, Section, Sections, limits,
 };
 
 use super::gather::{Gathered, Unit};
@@ -25,22 +25,21 @@ struct Item {
     content: String,
     line: String,
     cost: usize,
-    is_shortened: bool,
+    /// How many bytes of `content` the line has.
+    shown: usize,
 }
 
 impl Item {
     fn new(section: Section, memory: Memory, counter: &Counter) -> Self {
         let (label, content) = (render::label(section, &memory), render::content_of(&memory));
-        let mut item =
-            Self { section, memory, label, content, line: String::new(), cost: 0, is_shortened: false };
+        let mut item = Self { section, memory, label, content, line: String::new(), cost: 0, shown: 0 };
         item.show(SHOWN_BYTES.min(BYTES_PER_TOKEN * counter.budget), counter);
         item
     }
 
     fn show(&mut self, bytes: usize, counter: &Counter) {
-        let shown = &self.content[..self.content.floor_char_boundary(bytes)];
-        self.is_shortened = shown.len() < self.content.len();
-        self.line = render::line(&self.label, shown, self.is_shortened);
+        self.shown = self.content.floor_char_boundary(bytes);
+        self.line = render::line(&self.label, &self.content[..self.shown], self.shown < self.content.len());
         self.cost = counter.cost(&self.line);
     }
 
@@ -156,11 +155,18 @@ impl Page {
             (item.section, is_turn(item).then_some((item.memory.observed_at, item.memory.id)))
         });
         let (mut text, mut sections, mut omitted) = (String::new(), Sections::default(), Vec::new());
-        for Item { section, memory, line, is_shortened, .. } in self.items {
+        let (mut turns, mut before_turns) = (Vec::new(), 0);
+        for Item { section, memory, line, content, shown, .. } in self.items {
+            let is_shortened = shown < content.len();
             if sections.of(section).is_empty() {
                 text += render::heading(section);
             }
             text += &line;
+            if section == Section::ShortTerm {
+                turns.push(render::message(&memory, &content[..shown], is_shortened));
+            } else {
+                before_turns = text.len();
+            }
             omitted.extend(is_shortened.then_some(Omission {
                 id: memory.id,
                 section,
@@ -171,7 +177,10 @@ impl Page {
         let dropped =
             self.dropped.into_iter().map(|(section, id)| Omission { id, section, reason: Cut::Dropped });
         omitted.extend(dropped.take(limits::PAGE_MEMORIES.saturating_sub(omitted.len())));
-        Prompt { tokens: self.counter.tokens(&text) as u64, text, sections, omitted }
+        let system =
+            (before_turns > 0).then(|| Message { role: Role::System, content: text[..before_turns].into() });
+        let messages = Some(system.into_iter().chain(turns).collect());
+        Prompt { tokens: self.counter.tokens(&text) as u64, text, messages, sections, omitted }
     }
 }
 
@@ -191,7 +200,7 @@ fn shorten_tool_results(groups: &mut [Group], counter: &Counter) {
 pub fn fit(Gathered { mut units, unread, .. }: Gathered, options: &ContextOptions) -> Prompt {
     if units.is_empty() && unread.is_empty() {
         // Which spares loading the tokenizer.
-        return Prompt { text: String::new(), tokens: 0, sections: Sections::default(), omitted: Vec::new() };
+        return Prompt { messages: Some(Vec::new()), ..Prompt::default() };
     }
     let counter = Counter::new(options);
 

@@ -23,7 +23,8 @@ impl Engine {
         }
         self.read(&user, move |reader| {
             let mut gatherer = Gatherer::new(reader, &context)?;
-            let prompt = fit::fit(reader.consistently(|| gatherer.gather())?, &context.options);
+            let mut prompt = fit::fit(reader.consistently(|| gatherer.gather())?, &context.options);
+            prompt.messages.take_if(|_| context.messages != Some(true));
             reader.user.usage.note(prompt.sections.all().map(|memory| memory.id), reader.core.clock.now());
             Ok(prompt)
         })

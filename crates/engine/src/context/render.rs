@@ -5,7 +5,7 @@
 
 use std::io::Write;
 
-use memoryd_protocol::{Memory, Millis, Origin, Section};
+use memoryd_protocol::{Memory, Message, Millis, Origin, Role, Section};
 
 /// No more of a memory than this is shown. The tokenizer's pattern is safe on runs of this length.
 pub const SHOWN_BYTES: usize = 256 << 10;
@@ -82,7 +82,21 @@ pub fn label(section: Section, memory: &Memory) -> String {
     format!("- {when}{}", name.map(|name| name.replace(breaks_line, " ") + ": ").unwrap_or_default())
 }
 
+fn cut_mark(is_shortened: bool) -> &'static str {
+    if is_shortened { " […]" } else { "" }
+}
+
+/// A tool's turns keep their label and have no role of their own, so that any chat API takes them.
+pub fn message(memory: &Memory, content: &str, is_shortened: bool) -> Message {
+    let author = memory.content.author.as_deref();
+    let is_agents = memory.content.origin.map_or(author == Some("assistant"), |it| it == Origin::Intention);
+    let role = if is_agents { Role::Assistant } else { Role::User };
+    let is_told_by_role = call_id(memory).is_none() && author.is_none_or(|author| author == role.as_str());
+    let label = if is_told_by_role { String::new() } else { label(Section::ShortTerm, memory).split_off(2) };
+    Message { role, content: format!("{label}{content}{}", cut_mark(is_shortened)) }
+}
+
 pub fn line(label: &str, content: &str, is_shortened: bool) -> String {
     let content = content.replace("\r\n", "\n").replace(breaks_line, "\n  | ");
-    format!("{label}{content}{}\n", if is_shortened { " […]" } else { "" })
+    format!("{label}{content}{}\n", cut_mark(is_shortened))
 }

@@ -1,26 +1,21 @@
-//! Reads the import format: one memory a line, in JSON.
+//! memoryd's own format: one memory a line, in JSON.
 
-use std::io::{BufRead, BufReader, Read};
+use std::collections::BTreeMap;
+use std::io::Read;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use memoryd_protocol::{Decode, Incoming, JSON_ESCAPE, Packed, frame, limits};
+use memoryd_protocol::{Decode, Incoming, JSON_ESCAPE, Name, Packed, Token, frame};
 use serde::ser::Error as _;
 use serde::{Serialize, Serializer};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::time;
+use crate::{Draft, Position, dates, text};
 
 pub const TIME_FIELDS: [&str; 5] = ["observed_at", "created_at", "updated_at", "expires_at", "due_at"];
 const WORD_FIELDS: [&str; 4] = ["tier", "kind", "origin", "novelty"];
 
 /// As milliseconds, a smaller number is a time within three years of 1970. It is far likelier seconds.
 const LEAST_MILLISECONDS: f64 = 1e11;
-
-/// UTF-8, from a file that may start with a byte-order mark for UTF-8 or UTF-16.
-pub fn decoded(file: impl Read) -> impl BufRead {
-    BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file))
-}
 
 /// JSON as the MessagePack that it stands for.
 struct Unescaped<'a>(&'a Value);
@@ -48,7 +43,7 @@ pub fn decode_field<T: Decode>(name: &str, json: &Value) -> Result<T> {
 fn read_field(name: &str, value: Value) -> Result<Packed> {
     let value = match value {
         Value::String(text) if TIME_FIELDS.contains(&name) => {
-            time::parse_exact(&text).map_err(|error| anyhow!("`{name}` {error}"))?.into()
+            dates::parse_exact(&text).map_err(|error| anyhow!("`{name}` {error}"))?.into()
         }
         Value::Number(number)
             if TIME_FIELDS.contains(&name)
@@ -64,40 +59,38 @@ fn read_field(name: &str, value: Value) -> Result<Packed> {
     decode_field(name, &value)
 }
 
-fn read_line(line: &str) -> Result<Incoming> {
-    ensure!(
-        line.starts_with('{'),
-        "it is not a JSON object; the file must have one whole object on each line"
-    );
-    let object: Map<String, Value> = serde_json::from_str(line).map_err(|error| {
+pub(crate) fn parse_line(line: &str) -> Result<Value> {
+    serde_json::from_str(line).map_err(|error| {
         let problem = error.to_string().replace(" at line 1 column ", " at column ");
         anyhow!("it is not one whole JSON object, ended by a line feed: {problem}")
-    })?;
-    let mut fields = std::collections::BTreeMap::new();
+    })
+}
+
+/// `defaults` stand in for fields that `object` lacks.
+pub(crate) fn memory(object: Value, defaults: [(&str, &Option<Name>); 2]) -> Result<Incoming> {
+    let Value::Object(object) = object else { bail!("it is not a JSON object") };
+    let mut fields = BTreeMap::new();
     for (name, value) in object {
         let name = name.trim().to_lowercase();
         let value = read_field(&name, value)?;
         ensure!(fields.insert(name.clone(), value).is_none(), "`{name}` is given twice");
     }
+    for (name, default) in defaults {
+        if default.is_some() && fields.get(name).is_none_or(|given| given.raw().token() == Token::Nil) {
+            fields.insert(name.into(), Packed::new(default)?);
+        }
+    }
     Ok(frame::from_bytes(&frame::to_bytes(&fields))?)
 }
 
-/// Each memory with its line number, up to the first fault. Blank lines are passed over.
-pub fn read(file: impl Read) -> impl Iterator<Item = Result<(u64, Incoming)>> {
-    let (mut file, mut bytes) = (decoded(file), Vec::new());
-    let mut next_line = move || -> Result<Option<Option<Incoming>>> {
-        bytes.clear();
-        let most = limits::FRAME_BYTES;
-        let length = file.by_ref().take(most as u64 + 1).read_until(b'\n', &mut bytes)?;
-        ensure!(length <= most, "it is longer than the limit of {most} bytes");
-        let line = str::from_utf8(&bytes).ok().context("it is not UTF-8; save the file as UTF-8")?;
-        // Joining files leaves their byte-order marks at the starts of lines.
-        let line = line.trim_start_matches('\u{feff}').trim();
-        (length > 0).then(|| (!line.is_empty()).then(|| read_line(line)).transpose()).transpose()
-    };
-    let lines = (1..).map_while(move |number| {
-        let line = next_line().with_context(|| format!("line {number}")).transpose()?;
-        Some(line.map(|memory| memory.map(|memory| (number, memory))))
-    });
-    lines.filter_map(Result::transpose)
+pub(crate) fn read(file: impl Read) -> impl Iterator<Item = Result<(Position, Draft)>> {
+    text::lines(text::decoded(file)).map(|line| {
+        let (position, line) = line?;
+        ensure!(
+            line.starts_with('{'),
+            "{position}: it is not a JSON object; the file must have one whole object on each line, \
+             or --format must name its kind"
+        );
+        Ok((position, parse_line(&line).context(position)?.into()))
+    })
 }

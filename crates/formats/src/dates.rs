@@ -1,0 +1,86 @@
+//! Times, as programs and people spell them.
+
+use anyhow::{Context, Result, anyhow, bail};
+use jiff::civil::{DateTime, Time};
+use jiff::fmt::strtime::BrokenDownTime;
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, fmt::rfc2822};
+use memoryd_protocol::{Error, Millis};
+use serde_json::Value;
+
+use crate::DateOrder;
+
+const HINT: &str = "write it like 2024-05-08T13:56:00Z";
+const PLAIN_DATES: [&str; 9] = [
+    "%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %B %Y", "%d %b %Y", "%d-%b-%Y", "%B %d %Y", "%b %d %Y",
+    "%Y.%m.%d",
+];
+const TIMES: [&str; 5] = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p"];
+
+/// A time in an export must say its offset, or it would mean another moment on another machine.
+pub fn parse_exact(text: &str) -> Result<Millis> {
+    let time: Timestamp = text.trim().parse().ok().with_context(|| {
+        let text = Error::excerpt(text);
+        format!("is {text:?}; write it in RFC 3339 with an offset, like 2024-05-08T13:56:00Z")
+    })?;
+    Ok(time.as_millisecond())
+}
+
+/// A year of two digits is refused, since it could be a day too.
+fn spelt(text: &str, dates: &[&str]) -> Option<DateTime> {
+    let formats = dates.iter().flat_map(|date| TIMES.map(|time| format!("{date}{time}")));
+    formats.into_iter().find_map(|format| {
+        let read = BrokenDownTime::parse(format, text).ok()?;
+        let date = read.to_date().ok().filter(|date| date.year() >= 1000)?;
+        Some(date.to_datetime(read.to_time().unwrap_or(Time::midnight())))
+    })
+}
+
+fn civil(text: &str, order: Option<DateOrder>) -> Result<DateTime> {
+    let text = text.replace(',', " ").split_whitespace().collect::<Vec<_>>().join(" ");
+    if let Some(time) = text.parse().ok().or_else(|| spelt(&text, &PLAIN_DATES)) {
+        return Ok(time);
+    }
+    let day_first = spelt(&text, &["%d/%m/%Y", "%d-%m-%Y"]).filter(|_| order != Some(DateOrder::MonthFirst));
+    let month_first = spelt(&text, &["%m/%d/%Y", "%m-%d-%Y"]).filter(|_| order != Some(DateOrder::DayFirst));
+    match (day_first, month_first) {
+        (Some(one), Some(other)) if one != other => {
+            bail!("may have its day or its month first; give --date-order dmy or mdy")
+        }
+        _ => day_first.or(month_first).with_context(|| format!("is not a date that can be read; {HINT}")),
+    }
+}
+
+fn from_number(number: f64) -> Result<Millis> {
+    // From 1973 on, a number tells which it is.
+    match number {
+        1e8..1e11 => Ok((number * 1000.0).round() as Millis),
+        1e11..1e14 => Ok(number as Millis),
+        _ => bail!("is neither seconds nor milliseconds since 1970; {HINT}"),
+    }
+}
+
+fn from_text(text: &str, order: Option<DateOrder>) -> Result<Millis> {
+    if let Ok(number) = text.parse() {
+        return from_number(number);
+    }
+    let exact = text.parse().or_else(|_| rfc2822::DateTimeParser::new().parse_timestamp(text));
+    let time = match (exact, text.strip_suffix("UTC").or(text.strip_suffix("GMT"))) {
+        (Ok(time), _) => time,
+        (_, Some(text)) => civil(text, order)?.to_zoned_datetime(TimeZone::UTC)?.timestamp(),
+        _ => civil(text, order)?.to_zoned_datetime(TimeZone::system())?.timestamp(),
+    };
+    Ok(time.as_millisecond())
+}
+
+/// Another program's time, as memoryd's format has it. One with no offset is local.
+pub(crate) fn read(name: &str, given: &Value, order: Option<DateOrder>) -> Result<Value> {
+    let text = match given {
+        Value::Null => return Ok(Value::Null),
+        Value::String(text) => text.trim().to_owned(),
+        other => other.to_string(),
+    };
+    let ms = from_text(&text, order)
+        .map_err(|error| anyhow!("`{name}` is {:?}, which {error}", Error::excerpt(&text)))?;
+    Ok(Timestamp::from_millisecond(ms)?.to_string().into())
+}

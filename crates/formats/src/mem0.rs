@@ -1,0 +1,43 @@
+//! What mem0's `get_all` returns.
+
+use anyhow::{Context, Result, ensure};
+use jiff::civil::Date;
+use serde_json::json;
+
+use crate::records::Record;
+use crate::{DateOrder, Draft, NO_TEXT, dates};
+
+pub fn draft(mut record: Record, order: Option<DateOrder>) -> Result<Draft> {
+    if record.has("relationship") && !record.has("memory") {
+        return Ok(Draft::Skipped("in mem0's graph, which names no user"));
+    }
+    ensure!(record.has("memory"), "it has no `memory`, as each of mem0's results has");
+    let Some(text) = record.text("memory")?.filter(|text| !text.trim().is_empty()) else {
+        return Ok(NO_TEXT);
+    };
+    // mem0 hides a memory once that day is over in UTC.
+    let last_day = record.text("expirationdate")?.map(|day| day.parse::<Date>()?.tomorrow()).transpose();
+    let expires_at = last_day.context("`expiration_date`")?.map(|day| format!("{day}T00:00:00Z"));
+    let created_at = dates::read("created_at", &record.take("createdat"), order)?;
+    let updated_at = dates::read("updated_at", &record.take("updatedat"), order)?;
+    let author = match record.text("actorid")? {
+        None => record.text("role")?,
+        actor => actor,
+    };
+    // Of the text, and of a search: neither means anything here.
+    let _ = (record.take("hash"), record.take("score"));
+    let user = record.text("userid")?;
+    let fields = json!({
+        "key": record.text("id")?,
+        "tier": "user",
+        "session": record.text("runid")?,
+        "agent": record.text("agentid")?,
+        "author": author,
+        "text": text,
+        "updated_at": if updated_at.is_null() { &created_at } else { &updated_at },
+        "created_at": created_at,
+        "expires_at": expires_at,
+        "meta": record.into_meta()?,
+    });
+    Ok(Draft::Memory { fields, user })
+}

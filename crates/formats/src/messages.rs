@@ -1,0 +1,67 @@
+//! A conversation as OpenAI's APIs take it: chat messages, or the items of a response.
+
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+
+use crate::records::Record;
+use crate::{Draft, NO_TEXT, Options, dates};
+
+/// Content is a text, or a list of parts of which some are.
+fn words(content: &Value) -> String {
+    match content {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(parts) => {
+            let texts = parts.iter().filter_map(|part| part.as_str().or(part["text"].as_str()));
+            texts.collect::<Vec<_>>().join("\n")
+        }
+        other => other.to_string(),
+    }
+}
+
+pub fn drafts(mut record: Record, options: &Options) -> Result<Vec<Draft>> {
+    let title = options.session.as_deref().unwrap_or(&options.title);
+    let session = if record.list > 1 { format!("{title}/{}", record.list) } else { title.to_owned() };
+    let time = ["createdat", "timestamp"].into_iter().map(|name| record.take(name)).find(|it| !it.is_null());
+    let observed_at = dates::read("created_at", &time.unwrap_or_default(), options.date_order)?;
+    let turn = |origin: &str, author: Option<&str>, text: String, call: Option<&str>| {
+        (!text.trim().is_empty()).then(|| {
+            let meta = call.map(|call| json!({"call_id": call}));
+            Draft::from(json!({
+                "session": session, "origin": origin, "author": author, "text": text, "meta": meta,
+                "observed_at": observed_at,
+            }))
+        })
+    };
+    let call = |function: &Value, id: Option<&str>| {
+        let arguments = Some(words(&function["arguments"])).filter(|it| !it.trim().is_empty());
+        turn("intention", function["name"].as_str(), arguments.unwrap_or_else(|| "{}".into()), id)
+    };
+
+    let (name, content) = (record.text("name")?, words(&record.take("content")));
+    let call_id = record.text("toolcallid")?.or(record.text("callid")?);
+    let Some(role) = record.text("role")?.or(record.text("type")?) else { bail!("it has no `role`") };
+    let (name, call_id) = (name.as_deref(), call_id.as_deref());
+    let turns = match &*role.trim().to_lowercase() {
+        "system" | "developer" => vec![Some(Draft::Skipped("instructing the model"))],
+        "user" | "human" => vec![turn("observation", name.or(Some("user")), content, None)],
+        "tool" | "function" => vec![turn("observation", name, content, call_id.or(name))],
+        "function_call_output" => vec![turn("observation", name, words(&record.take("output")), call_id)],
+        "function_call" => vec![call(&json!({"name": name, "arguments": record.take("arguments")}), call_id)],
+        "assistant" | "ai" => {
+            let (calls, older_call) = (record.take("toolcalls"), record.take("functioncall"));
+            let calls =
+                calls.as_array().into_iter().flatten().map(|it| call(&it["function"], it["id"].as_str()));
+            let older_call = older_call.is_object().then(|| call(&older_call, older_call["name"].as_str()));
+            [turn("intention", name.or(Some("assistant")), content, None)]
+                .into_iter()
+                .chain(calls)
+                .chain(older_call)
+                .collect()
+        }
+        _ if content.is_empty() => vec![],
+        _ => bail!("`role` must be user, assistant, tool, system or developer"),
+    };
+    let turns: Vec<_> = turns.into_iter().flatten().collect();
+    Ok(if turns.is_empty() { vec![NO_TEXT] } else { turns })
+}

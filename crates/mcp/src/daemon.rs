@@ -1,0 +1,67 @@
+//! The connection to the daemon, made again whenever it is lost.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use memoryd_client::protocol::{Code, Name, Operation};
+use memoryd_client::{Client, Error};
+use tokio::sync::Mutex;
+use tokio::time::{sleep, timeout};
+
+/// Reaches the daemon, and starts it if need be.
+pub type Connect = Box<dyn Fn() -> Pin<Box<dyn Future<Output = Result<Client>> + Send>> + Send + Sync>;
+
+/// Hosts commonly give a tool a minute.
+const PATIENCE: Duration = Duration::from_secs(50);
+const RETRIES: u32 = 40;
+const PAUSE: Duration = Duration::from_millis(50);
+
+/// Under it a write that is sent again applies once.
+pub fn request_key() -> Option<Name> {
+    Some(format!("{:032x}", rand::random::<u128>()).into())
+}
+
+pub fn code_of(error: &anyhow::Error) -> Option<Code> {
+    match error.downcast_ref() {
+        Some(Error::Refused(refusal)) => Some(refusal.code),
+        _ => None,
+    }
+}
+
+pub struct Daemon {
+    connect: Connect,
+    client: Mutex<Option<Client>>,
+}
+
+impl Daemon {
+    pub fn new(connect: Connect) -> Self {
+        Self { connect, client: Mutex::default() }
+    }
+
+    async fn client(&self) -> Result<Client> {
+        let mut held = self.client.lock().await;
+        match &*held {
+            Some(client) => Ok(client.clone()),
+            None => Ok(held.insert((self.connect)().await?).clone()),
+        }
+    }
+
+    async fn persist<O: Operation>(&self, arguments: &O) -> Result<O::Reply> {
+        for _ in 0..RETRIES {
+            match self.client().await?.call(arguments).await {
+                Err(Error::Disconnected) => {}
+                Err(Error::Refused(refusal)) if refusal.code == Code::Unavailable => {}
+                outcome => return Ok(outcome?),
+            }
+            *self.client.lock().await = None;
+            sleep(PAUSE).await;
+        }
+        Ok(self.client().await?.call(arguments).await?)
+    }
+
+    /// A write must bring a [`request_key`].
+    pub async fn call<O: Operation>(&self, arguments: &O) -> Result<O::Reply> {
+        timeout(PATIENCE, self.persist(arguments)).await.ok().context("the daemon did not answer in time")?
+    }
+}
