@@ -1,0 +1,90 @@
+/** One socket, with one request on it at a time. */
+
+import { once } from "node:events";
+import { statSync } from "node:fs";
+import { connect, type Socket } from "node:net";
+
+import { type ErrorCode, Lost, MemorydError } from "./errors.js";
+import { decode, type Fields } from "./wire.js";
+
+const ABSENT = ["ENOENT", "ECONNREFUSED"];
+const PASSING = [...ABSENT, "EAGAIN", "ECONNRESET"];
+
+/** Node cannot ask who the peer is. A socket's file belongs to the OS user who listens on it. */
+function checkOwner(path: string): void {
+  const { uid } = statSync(path);
+  if (uid !== process.geteuid?.()) {
+    throw new MemorydError(
+      "unauthorized",
+      `${path} belongs to another OS user (uid ${uid}), so nothing was sent to it`,
+    );
+  }
+}
+
+export class Connection {
+  /** False while a reply is owed, which would be taken for that of the next request. */
+  isClean = true;
+  #wake?: () => void;
+
+  private constructor(private readonly socket: Socket) {
+    const wake = (): void => this.#wake?.();
+    socket.on("readable", wake).on("close", wake).on("error", wake);
+  }
+
+  static async open(path: string, signal: AbortSignal): Promise<Connection> {
+    let socket: Socket | undefined;
+    try {
+      // Before and after, in case the file is replaced in between.
+      checkOwner(path);
+      socket = connect({ path });
+      await once(socket, "connect", { signal });
+      checkOwner(path);
+      return new Connection(socket.unref());
+    } catch (error) {
+      socket?.destroy();
+      if (error instanceof MemorydError) throw error;
+      const { code = "", message } = error as NodeJS.ErrnoException;
+      if (PASSING.includes(code)) throw new Lost(ABSENT.includes(code));
+      throw new MemorydError("unavailable", `cannot connect to ${path}: ${message}`);
+    }
+  }
+
+  close(): void {
+    this.socket.destroy();
+  }
+
+  async #read(length: number, signal: AbortSignal): Promise<Buffer> {
+    for (;;) {
+      signal.throwIfAborted();
+      const bytes = this.socket.read(length) as Buffer | null;
+      if (bytes?.length === length) return bytes;
+      if (bytes !== null || this.socket.destroyed) throw new Lost();
+      await new Promise<void>((wake) => (this.#wake = wake));
+    }
+  }
+
+  /** The next frame. An error in it is thrown, and an abort closes the connection. */
+  async receive(signal: AbortSignal): Promise<Fields> {
+    const abort = this.close.bind(this);
+    signal.addEventListener("abort", abort);
+    // An idle connection does not keep the process alive.
+    this.socket.ref();
+    try {
+      const frame = decode(await this.#read((await this.#read(4, signal)).readUInt32BE(), signal));
+      this.isClean = frame.id !== null;
+      const error = frame.error as { code: ErrorCode; message: string; index?: number } | undefined;
+      if (error) throw new MemorydError(error.code, error.message, error.index);
+      return frame;
+    } finally {
+      signal.removeEventListener("abort", abort);
+      this.socket.unref();
+    }
+  }
+
+  async exchange<Reply>(request: Buffer, signal: AbortSignal): Promise<Reply> {
+    signal.throwIfAborted();
+    this.isClean = false;
+    this.socket.write(request);
+    return (await this.receive(signal)).ok as Reply;
+  }
+}

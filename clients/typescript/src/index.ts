@@ -1,0 +1,11 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+
+/** The client of memoryd. The rules all live in the daemon; start at `Client`. */
+
+export { Client, type ClientOptions, type UserClient } from "./client.js";
+export { type ErrorCode, MemorydError, TimedOut } from "./errors.js";
+export { VERSION } from "./link.js";
+export type { Agent, AgentOptions, Replier, Session } from "./session.js";
+export type { Discoveries, Finding, TierView, Validator, Working } from "./tiers.js";
+export type * from "./types.js";
+export type { Handler, Subscription, Watch, Watching } from "./watch.js";

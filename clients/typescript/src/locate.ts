@@ -1,0 +1,81 @@
+/** Finds the socket and the user as the binary does, and has the binary start a daemon. */
+
+import { execFile } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { isAbsolute, join, resolve } from "node:path";
+
+import { MemorydError } from "./errors.js";
+
+export interface Identity {
+  socket: string;
+  user: string;
+  agent?: string;
+  token?: string;
+}
+
+/** Only two settings above the first table are wanted, which is not worth a TOML reader. */
+const SETTING =
+  /^\s*["']?(socket|user)["']?\s*=\s*(?:"{1,3}((?:[^"\\\n]|\\.)+)"|'{1,3}([^'\n]+)'|([\w.+-]+))/gim;
+
+function xdg(name: string, otherwise: string): string {
+  const folder = process.env[name] ?? "";
+  return isAbsolute(folder) ? folder : otherwise;
+}
+
+function folders(): { config: string; run: string } {
+  const home = process.env.MEMORYD_HOME;
+  if (home) return { config: home, run: home };
+  if (process.platform === "darwin") {
+    const library = join(homedir(), "Library");
+    return {
+      config: join(library, "Preferences/memoryd"),
+      run: join(library, "Application Support/memoryd"),
+    };
+  }
+  const data = xdg("XDG_DATA_HOME", join(homedir(), ".local/share"));
+  return {
+    config: join(xdg("XDG_CONFIG_HOME", join(homedir(), ".config")), "memoryd"),
+    run: join(xdg("XDG_RUNTIME_DIR", data), "memoryd"),
+  };
+}
+
+function saved(file: string): Partial<Record<string, string>> {
+  if (!existsSync(file)) return {};
+  const content = readFileSync(file);
+  const encoding = { 0xff: "utf-16le", 0xfe: "utf-16be" }[content[0] ?? 0] ?? "utf-8";
+  const [top = ""] = new TextDecoder(encoding).decode(content).split(/^\s*\[/m);
+  return Object.fromEntries(
+    Array.from(top.matchAll(SETTING), ([, name = "", escaped, literal, bare]) => [
+      name.toLowerCase(),
+      escaped ? (JSON.parse(`"${escaped}"`) as string) : (literal ?? bare),
+    ]),
+  );
+}
+
+/** An argument beats a variable, which beats the file. */
+export function locate(given: Partial<Identity>): Identity {
+  const { config, run } = folders();
+  const { socket, user } = saved(join(config, "config.toml"));
+  const inFile = socket?.startsWith("~/")
+    ? join(homedir(), socket.slice(2))
+    : socket && resolve(config, socket);
+  return {
+    socket: resolve(given.socket ?? process.env.MEMORYD_SOCKET ?? inFile ?? join(run, "memoryd.sock")),
+    user: given.user ?? process.env.MEMORYD_USER ?? user ?? "default",
+    agent: given.agent,
+    token: (given.token ?? process.env.MEMORYD_TOKEN?.trim()) || undefined,
+  };
+}
+
+/** False if the binary is not on the PATH. */
+export function startDaemon({ socket, user, token }: Identity, signal: AbortSignal): Promise<boolean> {
+  const env = { ...process.env, MEMORYD_SOCKET: socket, MEMORYD_USER: user, MEMORYD_TOKEN: token };
+  return new Promise((done, fail) => {
+    execFile("memoryd", ["start"], { env, signal }, (error, _, stderr) => {
+      if (error && error.code !== "ENOENT")
+        fail(new MemorydError("unavailable", stderr.trim() || error.message));
+      else done(!error);
+    });
+  });
+}

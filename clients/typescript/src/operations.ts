@@ -1,0 +1,211 @@
+import type { Link } from "./link.js";
+import type * as t from "./types.js";
+
+const FIRST_PAGE = 100;
+const LARGEST_PAGE = 1000;
+
+const address = (given: string | object): object => (typeof given === "string" ? { id: given } : given);
+
+/**
+ * A method for each operation on a user's memories.
+ * A reply with one field is returned as that field, and a reply in pages as a lazy iterator.
+ */
+export class Operations {
+  constructor(
+    protected readonly daemon: Link,
+    /** If it is not the user of the connections. */
+    protected readonly otherUser?: string,
+  ) {}
+
+  /** Any operation by its name, with its whole reply. */
+  call<Reply = Record<string, unknown>>(
+    op: string,
+    args: object = {},
+    options: t.CallOptions = {},
+  ): Promise<Reply> {
+    return this.daemon.call(op, args, this.otherUser, options);
+  }
+
+  protected async field<T>(name: string, op: string, args: object, options?: t.CallOptions): Promise<T> {
+    return (await this.call(op, args, options))[name] as T;
+  }
+
+  protected async *pages<T>(
+    name: string,
+    op: string,
+    args: { limit?: number },
+    options?: t.CallOptions,
+  ): AsyncGenerator<T> {
+    let [left, size] = [args.limit ?? Infinity, FIRST_PAGE];
+    let cursor: unknown;
+    while (left !== 0 && cursor !== null) {
+      const page = await this.call(op, { ...args, cursor, limit: Math.min(size, left) }, options);
+      const items = page[name] as T[];
+      yield* items;
+      [left, size, cursor] = [left - items.length, Math.min(2 * size, LARGEST_PAGE), page.cursor ?? null];
+    }
+  }
+
+  /** Stores a text or a memory, or replaces the one with its key. */
+  put(memory: string | t.Put, options?: t.CallOptions): Promise<t.Stored> {
+    return this.call("put", typeof memory === "string" ? { text: memory } : memory, options);
+  }
+
+  /** Reads one memory, by its id or its address. */
+  get(
+    id: string | (t.Address & { with_vector?: boolean }),
+    options?: t.CallOptions,
+  ): Promise<t.Memory | null> {
+    return this.field("memory", "get", address(id), options);
+  }
+
+  /** Changes the fields in `set`, and clears those in `unset`. */
+  update(args: t.Update, options?: t.CallOptions): Promise<t.Stored> {
+    return this.call("update", args, options);
+  }
+
+  /** Gives 1, or 0 if there was no such memory. */
+  delete(id: string | t.Delete, options?: t.CallOptions): Promise<number> {
+    return this.field("deleted", "delete", address(id), options);
+  }
+
+  /** Applies the writes, all or none. */
+  batch(
+    args: t.Keyed & { ops: readonly t.Write[] },
+    options?: t.CallOptions,
+  ): Promise<(t.Stored | { deleted: number })[]> {
+    return this.field("results", "batch", args, options);
+  }
+
+  /** Stores memories from elsewhere, all or none, skipping those stored before. */
+  import(
+    args: t.Keyed & { memories: readonly Partial<t.Memory>[]; dry_run?: boolean; more?: boolean },
+    options?: t.CallOptions,
+  ): Promise<t.Imported> {
+    return this.call("import", args, options);
+  }
+
+  /** The whole selection in time order, or its first `limit`. */
+  list(args: t.List & t.Selection = {}, options?: t.CallOptions): AsyncGenerator<t.Memory> {
+    return this.pages("memories", "list", args, options);
+  }
+
+  count(args: t.Selection = {}, options?: t.CallOptions): Promise<number> {
+    return this.field("count", "count", args, options);
+  }
+
+  /** Deletes a selection, or with `all: true` erases the user. */
+  forget(args: t.Selection & t.Keyed & { all?: boolean }, options?: t.CallOptions): Promise<number> {
+    return this.field("deleted", "forget", args, options);
+  }
+
+  /** Finds the memories that best match a query, a vector or both. */
+  recall(
+    query: string | (t.Search & t.Selection & { query?: string }),
+    options?: t.CallOptions,
+  ): Promise<t.Recalled> {
+    return this.call("recall", typeof query === "string" ? { query } : query, options);
+  }
+
+  similar(
+    args: t.Selection & t.Reading & { id: string; min_score?: number },
+    options?: t.CallOptions,
+  ): Promise<t.Recalled> {
+    return this.call("similar", args, options);
+  }
+
+  /** Waits until the user's texts are embedded, and gives the number that are not. */
+  settle({ timeout_ms = 30_000 }: { timeout_ms?: number } = {}, options?: t.CallOptions): Promise<number> {
+    return this.field(
+      "unembedded",
+      "settle",
+      { timeout_ms },
+      { timeout_ms: timeout_ms + this.daemon.timeoutMs, ...options },
+    );
+  }
+
+  /** Builds an agent's next prompt, within a token budget. */
+  context(args: t.Context = {}, options?: t.CallOptions): Promise<t.Prompt> {
+    return this.call("context", args, options);
+  }
+
+  contextConfigure(args: t.Configure<t.Budget> = {}, options?: t.CallOptions): Promise<Required<t.Budget>> {
+    return this.call("context.configure", args, options);
+  }
+
+  /** The latest active first. */
+  sessionList(args: { limit?: number } = {}, options?: t.CallOptions): AsyncGenerator<t.SessionInfo> {
+    return this.pages("sessions", "session.list", args, options);
+  }
+
+  sessionInfo(args: { session: string }, options?: t.CallOptions): Promise<t.SessionInfo> {
+    return this.call("session.info", args, options);
+  }
+
+  sessionPrune(
+    args: t.Keyed & { session: string; keep_last: number },
+    options?: t.CallOptions,
+  ): Promise<number> {
+    return this.field("deleted", "session.prune", args, options);
+  }
+
+  /** Clears the session's working memory, and keeps its history. */
+  sessionEnd(args: t.Keyed & { session: string }, options?: t.CallOptions): Promise<number> {
+    return this.field("cleared", "session.end", args, options);
+  }
+
+  collectionConfigure(
+    args: t.Configure<t.CollectionSettings> = {},
+    options?: t.CallOptions,
+  ): Promise<t.CollectionSettings> {
+    return this.call("collection.configure", args, options);
+  }
+
+  discoveryConfigure(
+    args: t.Configure<t.DiscoveryRules> = {},
+    options?: t.CallOptions,
+  ): Promise<t.DiscoveryRules> {
+    return this.call("discovery.configure", args, options);
+  }
+
+  /** False if the link was there. */
+  link(
+    args: t.Keyed & { from: string; type: string; to: string },
+    options?: t.CallOptions,
+  ): Promise<boolean> {
+    return this.field("created", "link", args, options);
+  }
+
+  unlink(
+    args: t.Keyed & { from: string; type?: string; to: string },
+    options?: t.CallOptions,
+  ): Promise<number> {
+    return this.field("deleted", "unlink", args, options);
+  }
+
+  related(id: string | t.Related, options?: t.CallOptions): Promise<t.Relatives> {
+    return this.call("related", address(id), options);
+  }
+
+  indexCreate(
+    args: t.Keyed & { path: string; type?: t.IndexType },
+    options?: t.CallOptions,
+  ): Promise<t.Index[]> {
+    return this.field("indexes", "index.create", args, options);
+  }
+
+  indexList(options?: t.CallOptions): Promise<t.Index[]> {
+    return this.field("indexes", "index.list", {}, options);
+  }
+
+  indexDrop(
+    args: t.Keyed & { path: string; type?: t.IndexType },
+    options?: t.CallOptions,
+  ): Promise<t.Index[]> {
+    return this.field("indexes", "index.drop", args, options);
+  }
+
+  info(options?: t.CallOptions): Promise<t.Info> {
+    return this.call("info", {}, options);
+  }
+}

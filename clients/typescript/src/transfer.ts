@@ -1,0 +1,56 @@
+/** Moves a backup between the daemon and a file, on a connection of its own. */
+
+import { randomUUID } from "node:crypto";
+import { createReadStream } from "node:fs";
+import { link, open, rm } from "node:fs/promises";
+import { dirname, join } from "node:path";
+
+import type { Link } from "./link.js";
+import type { BackedUp, CallOptions } from "./types.js";
+import { encode } from "./wire.js";
+
+const PART_BYTES = 1 << 20;
+
+export type Call = <Reply>(op: string, args: object) => Promise<Reply>;
+
+export function transfer<T>(
+  daemon: Link,
+  options: CallOptions,
+  work: (call: Call) => Promise<T>,
+): Promise<T> {
+  return daemon.alone(options, true, (connection) =>
+    work((op, args) => daemon.within(options, (signal) => connection.exchange(encode(op, args), signal))),
+  );
+}
+
+export async function save(call: Call, path: string, args: object): Promise<BackedUp> {
+  const { key } = await call<BackedUp>("backup.begin", args);
+  const draftPath = join(dirname(path), `.${randomUUID()}`);
+  const draft = await open(draftPath, "wx", 0o600);
+  try {
+    let part;
+    do {
+      part = await call<{ bytes: Uint8Array; end: boolean; memories: number; users: number }>(
+        "backup.read",
+        {},
+      );
+      await draft.appendFile(part.bytes);
+    } while (!part.end);
+    await draft.sync();
+    // Unlike a rename, this never replaces a file, which might be the only copy of an archive.
+    await link(draftPath, path);
+    const folder = await open(dirname(path));
+    await folder.sync().finally(() => folder.close());
+    return { key, memories: part.memories, users: part.users };
+  } finally {
+    await draft.close();
+    await rm(draftPath);
+  }
+}
+
+export async function send<Reply>(call: Call, path: string): Promise<Reply> {
+  for await (const bytes of createReadStream(path, { highWaterMark: PART_BYTES })) {
+    await call("backup.write", { bytes: bytes as Buffer });
+  }
+  return call("backup.write", { end: true });
+}

@@ -1,0 +1,330 @@
+/** Arguments and replies. Their fields have the protocol's names, and its manual says what each means. */
+
+export type Tier = "working" | "session" | "discovery" | "user";
+export type Kind = "episodic" | "semantic" | "prospective" | "procedural" | "working";
+export type Origin = "observation" | "intention";
+export type Mode = "hybrid" | "semantic" | "keyword";
+export type Evict = "oldest" | "least_used" | "least_important";
+export type Rights = "read" | "write" | "admin";
+export type IndexType = "field" | "text";
+export type EventType = "put" | "delete" | "expire" | "evict" | "discovery" | "due" | "session_end" | "gap";
+export type Vector = readonly number[] | Float32Array | Float64Array;
+export type Filter = Readonly<Record<string, unknown>>;
+
+export interface CallOptions {
+  signal?: AbortSignal;
+  timeout_ms?: number;
+}
+
+export interface Keyed {
+  request_key?: string;
+}
+
+export interface Versioned extends Keyed {
+  if_version?: number;
+}
+
+export interface Place {
+  key?: string;
+  tier?: Tier;
+  session?: string;
+  collection?: string;
+}
+
+export type Address = { id: string } | (Place & { key: string });
+
+export interface Content {
+  kind?: Kind;
+  origin?: Origin;
+  author?: string;
+  text?: string;
+  /** A `Uint8Array` is binary. Integers past 2^53 are `bigint`, and a map with keys other than text a `Map`. */
+  value?: unknown;
+  meta?: Record<string, unknown>;
+  category?: string;
+  vector?: Vector;
+  model?: string;
+  embed?: boolean;
+  importance?: number;
+  confidence?: number;
+  pinned?: boolean;
+  observed_at?: Date;
+  expires_at?: Date;
+  due_at?: Date;
+}
+
+export interface Memory extends Place, Content {
+  id: string;
+  tier: Tier;
+  collection: string;
+  kind: Kind;
+  agent?: string;
+  novelty?: "novel" | "known";
+  links?: { type: string; to: string }[];
+  superseded?: boolean;
+  observed_at: Date;
+  created_at: Date;
+  updated_at: Date;
+  version: number;
+}
+
+export interface Changes extends Place, Content {
+  ttl_ms?: number;
+}
+
+export interface Put extends Changes, Versioned {
+  supersedes?: readonly string[];
+}
+
+/** For a view, which knows the place. */
+export type Store = Omit<Put, "tier" | "session" | "text">;
+export type Update = Address &
+  Versioned & { set?: Changes; unset?: readonly (keyof Changes | "superseded")[] };
+export type Delete = Address & Versioned;
+export type Write =
+  { op: "put"; args: Put } | { op: "update"; args: Update } | { op: "delete"; args: Delete };
+
+export interface Stored {
+  id: string;
+  version: number;
+  duplicate?: boolean;
+}
+
+export interface Imported {
+  stored: number;
+  skipped: number;
+  expired: number;
+}
+
+export interface Narrowing {
+  collections?: readonly string[];
+  where?: Filter;
+}
+
+export interface Selection extends Narrowing {
+  tiers?: readonly Tier[];
+  session?: string;
+}
+
+export interface Reading {
+  limit?: number;
+  fields?: readonly (keyof Memory)[];
+}
+
+export interface List extends Narrowing, Reading {
+  newest_first?: boolean;
+  with_vector?: boolean;
+}
+
+export interface Search extends Narrowing, Reading {
+  vector?: Vector;
+  model?: string;
+  mode?: Mode;
+  weighting?: { relevance?: number; recency?: number; half_life_ms?: number };
+  overfetch?: number;
+  min_score?: number;
+  explain?: boolean;
+  rerank?: boolean;
+  exact?: boolean;
+  with_vector?: boolean;
+}
+
+export interface Hit {
+  memory: Memory;
+  score: number;
+  similarity: number | null;
+  explanation?: Record<string, number>;
+  matched?: string[];
+}
+
+export interface Recalled {
+  hits: Hit[];
+  unembedded: number;
+  mode: Mode;
+  notice?: string;
+}
+
+export type Related = Address &
+  Reading & { type?: string; direction?: "both" | "out" | "in"; depth?: number };
+
+export interface Relatives {
+  related: { memory: Memory; type: string; direction: "out" | "in"; via: string; depth: number }[];
+  truncated: boolean;
+}
+
+export interface Budget {
+  max_tokens?: number;
+  short_term?: number;
+  long_term?: number;
+  prioritise?: "relevance" | "recency";
+  include_discoveries?: boolean;
+  tokenizer?: "o200k_base" | "cl100k_base";
+}
+
+export interface Context extends Budget, Narrowing {
+  query?: string;
+  session?: string;
+  messages?: boolean;
+}
+
+export interface Message {
+  role: "system" | "user" | "assistant";
+  content: string;
+}
+
+export type Section = "working" | "user" | "discoveries" | "long_term" | "short_term";
+
+export interface Prompt {
+  text: string;
+  /** If they were asked for. */
+  messages?: Message[];
+  tokens: number;
+  sections: Record<Section, Memory[]>;
+  omitted: { id: string; section: Section; reason: "dropped" | "shortened" }[];
+}
+
+export interface SessionInfo {
+  session: string;
+  memories: number;
+  counts: Record<Tier, number>;
+  agents: string[];
+  first_activity: Date;
+  last_activity: Date;
+}
+
+export type Configure<Settings> = Keyed & { reset?: boolean } & {
+  [Name in keyof Settings]?: NonNullable<Settings[Name]>;
+};
+
+export interface CollectionSettings {
+  tier: Tier;
+  collection: string;
+  max_items: number | null;
+  max_bytes: number | null;
+  max_age_ms: number | null;
+  evict: Evict;
+  searchable: boolean;
+}
+
+export interface DiscoveryRules {
+  min_confidence: number;
+  categories: string[];
+  schemas: Record<string, unknown> | null;
+  reference_collection: string | null;
+  detect: { name: string; description: string; examples: string[] }[];
+}
+
+export interface Index {
+  path: string;
+  type: IndexType;
+}
+
+export interface Subscribe extends Selection {
+  position?: string;
+  all_users?: boolean;
+}
+
+export interface Event {
+  type: EventType;
+  position: string;
+  user?: string;
+  id?: string;
+  tier?: Tier;
+  collection?: string;
+  session?: string;
+  memory?: Memory;
+}
+
+export interface Info {
+  version: string;
+  protocol: number;
+  pid: number;
+  uptime_ms: number;
+  user: string;
+  memories: number;
+  unembedded: number;
+  expired: number;
+  model: { name: string; state: "downloading" | "ready" | "unavailable"; detail?: string };
+  tiers: {
+    tier: Tier;
+    backend: string;
+    version: string;
+    durability: "durable" | "volatile";
+    capabilities: string[];
+    memories: number;
+  }[];
+  tasks: { name: string; last_run: Date | null; result: string; failures: number }[];
+  ram: { resident_mb: number; limit_mb: number; cached_bytes: number };
+  notices: string[];
+}
+
+export interface Maintained {
+  expired: number;
+  past_retention: number;
+  memories: { user: string; id: string }[];
+  recompressed: number;
+  bytes_saved: number;
+  dead_entries: number;
+  snapshots: number;
+  receipts: number;
+}
+
+export interface Verified {
+  records: number;
+  memories: number;
+  damaged: number;
+  repaired: number;
+  damage: { user: string; id?: string; problem: string; repaired: boolean }[];
+}
+
+export interface Compacted {
+  users: number;
+  records: number;
+  bytes_before: number;
+  bytes_after: number;
+}
+
+export interface Extent {
+  users?: readonly string[];
+  tiers?: readonly Tier[];
+}
+
+export interface BackedUp {
+  /** The id of the master key that opens it. */
+  key: string;
+  memories: number;
+  users: number;
+}
+
+export interface Restore extends Extent {
+  dry_run?: boolean;
+  overwrite?: boolean;
+  revive?: boolean;
+  keys?: string;
+}
+
+export interface Restored {
+  taken_at: Date;
+  restored: number;
+  unchanged: number;
+  newer: number;
+  expired: number;
+  unfit: number;
+  forgotten_users: string[];
+}
+
+export interface Token {
+  id: string;
+  name: string | null;
+  rights: Rights;
+  /** Null for all users. */
+  users: string[] | null;
+  created_at: Date;
+}
+
+export interface Quota {
+  memories: number;
+  bytes: number;
+  max_memories: number | null;
+  max_bytes: number | null;
+}
