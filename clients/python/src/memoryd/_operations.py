@@ -1,0 +1,219 @@
+"""A method for each operation on a user's memories.
+
+A reply with one field is returned as that field, and a reply in pages as a lazy iterator.
+"""
+
+from __future__ import annotations
+
+import builtins
+import copy
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, cast
+
+from . import _wire, replies
+from . import arguments as takes
+from ._link import Link
+from ._modes import Awaited, M, Scoped, iterator, method
+from .replies import Memory
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Write = tuple[Literal["put", "update", "delete"], Mapping[str, Any]]
+
+_FIRST_PAGE, _LARGEST_PAGE = 100, 1000
+
+
+class Operations(Scoped[M]):
+    _link: Link
+    #: If it is not the user of the connections.
+    _user: str | None
+    _timeout: float
+    #: The link that blocks the thread, and the one that waits on the event loop.
+    _links: tuple[Link, Link]
+    _validators: builtins.list[Callable[..., Any]]
+
+    def _awaited(self, on_loop: bool | None = None) -> Operations[Awaited]:
+        """For code that serves both kinds of client. Unless it is `on_loop`, `finish` runs its coroutines."""
+        twin = cast("Operations[Awaited]", copy.copy(self))
+        twin._is_blocking, twin._link = False, self._link if on_loop is None else self._links[on_loop]
+        return twin
+
+    def _call(self, op: str, given: Mapping[str, Any], **more: Any) -> Coroutine[Any, Any, Any]:
+        return self._link.call(op, _wire.arguments({**given, **more}), self._user, self._timeout)
+
+    async def _pages(self, op: str, field: str, given: Mapping[str, Any]) -> AsyncGenerator[Any, None]:
+        left, size, cursor = given.get("limit"), _FIRST_PAGE, given.get("cursor")
+        while left != 0:
+            page = await self._call(op, given, cursor=cursor, limit=size if left is None else min(size, left))
+            for item in page[field]:
+                yield item
+            if (cursor := page.get("cursor")) is None:
+                return
+            left, size = None if left is None else left - len(page[field]), min(2 * size, _LARGEST_PAGE)
+
+    @method
+    async def call(self, op: str, /, **arguments: Any) -> Any:
+        """Any operation by its name, with its reply as the daemon sent it."""
+        return await self._call(op, arguments)
+
+    @method
+    async def put(self, text: str | None = None, **fields: Unpack[takes.Put]) -> replies.Stored:
+        """Stores a memory, or replaces the one with its key."""
+        return replies.Stored.of(await self._call("put", fields, text=text))
+
+    @method
+    async def get(self, id: str | None = None, **address: Unpack[takes.Get]) -> Memory | None:
+        """Reads one memory, by its id or its key."""
+        # The most frequent call has nothing to convert.
+        arguments: Any = address
+        if id is not None:
+            arguments["id"] = id
+        memory = (await self._link.call("get", arguments, self._user, self._timeout))["memory"]
+        return None if memory is None else Memory.of(memory)
+
+    @method
+    async def update(self, id: str | None = None, **change: Unpack[takes.Update]) -> replies.Stored:
+        """Changes the fields in `set`, and clears those in `unset`."""
+        return replies.Stored.of(await self._call("update", change, id=id))
+
+    @method
+    async def delete(self, id: str | None = None, **address: Unpack[takes.Delete]) -> int:
+        """Gives 1, or 0 if there was no such memory."""
+        return int((await self._call("delete", address, id=id))["deleted"])
+
+    @method
+    async def batch(
+        self, ops: Iterable[Write], **options: Unpack[takes.Keyed]
+    ) -> builtins.list[replies.Stored | replies.Deleted]:
+        """Applies writes like `("put", {"text": "..."})`, all or none."""
+        steps = [{"op": op, "args": _wire.arguments(given)} for op, given in ops]
+        results = (await self._call("batch", options, ops=steps))["results"]
+        return [replies.Deleted.of(it) if "deleted" in it else replies.Stored.of(it) for it in results]
+
+    @method
+    async def import_(
+        self, memories: Iterable[Memory | Mapping[str, Any]], **options: Unpack[takes.Import]
+    ) -> replies.Imported:
+        """Stores memories from elsewhere, all or none, skipping those stored before."""
+        incoming = [vars(it) if isinstance(it, Memory) else _wire.arguments(it) for it in memories]
+        return replies.Imported.of(await self._call("import", options, memories=incoming))
+
+    @iterator
+    async def list(self, **selection: Unpack[takes.List]) -> AsyncGenerator[Memory, None]:
+        """The whole selection in time order, or its first `limit`."""
+        async for memory in self._pages("list", "memories", selection):
+            yield Memory.of(memory)
+
+    @method
+    async def count(self, **selection: Unpack[takes.Selection]) -> int:
+        return int((await self._call("count", selection))["count"])
+
+    @method
+    async def forget(self, **selection: Unpack[takes.Forget]) -> int:
+        """Deletes a selection, or with `all=True` erases the user."""
+        return int((await self._call("forget", selection))["deleted"])
+
+    @method
+    async def recall(self, query: str | None = None, **options: Unpack[takes.Recall]) -> replies.Recalled:
+        """Finds the memories that best match a query, a vector or both."""
+        return replies.Recalled.of(await self._call("recall", options, query=query))
+
+    @method
+    async def similar(self, id: str, **options: Unpack[takes.Similar]) -> replies.Recalled:
+        return replies.Recalled.of(await self._call("similar", options, id=id))
+
+    @method
+    async def settle(self, timeout: takes.Duration = 30) -> int:
+        """Waits until the user's texts are embedded, and gives the number that are not."""
+        arguments, patience = _wire.arguments({"timeout": timeout}), self._timeout + _wire.seconds(timeout)
+        return int((await self._link.call("settle", arguments, self._user, patience))["unembedded"])
+
+    @method
+    async def context(
+        self,
+        query: str | None = None,
+        *,
+        session: str | None = None,
+        messages: bool = False,
+        **options: Unpack[takes.ContextOptions],
+    ) -> replies.Prompt:
+        """Builds an agent's next prompt, within a token budget."""
+        return replies.Prompt.of(
+            await self._call("context", options, query=query, session=session, messages=messages)
+        )
+
+    @method
+    async def context_configure(self, **defaults: Unpack[takes.ConfigureContext]) -> replies.ContextDefaults:
+        return replies.ContextDefaults.of(await self._call("context.configure", defaults))
+
+    @iterator
+    async def session_list(self, limit: int | None = None) -> AsyncGenerator[replies.SessionInfo, None]:
+        """The latest active first."""
+        async for session in self._pages("session.list", "sessions", {"limit": limit}):
+            yield replies.SessionInfo.of(session)
+
+    @method
+    async def session_info(self, session: str) -> replies.SessionInfo:
+        return replies.SessionInfo.of(await self._call("session.info", {"session": session}))
+
+    @method
+    async def session_prune(self, session: str, keep_last: int, **options: Unpack[takes.Keyed]) -> int:
+        return int(
+            (await self._call("session.prune", options, session=session, keep_last=keep_last))["deleted"]
+        )
+
+    @method
+    async def session_end(self, session: str, **options: Unpack[takes.Keyed]) -> int:
+        """Clears the session's working memory, and keeps its history."""
+        return int((await self._call("session.end", options, session=session))["cleared"])
+
+    @method
+    async def collection_configure(
+        self, collection: str = "default", **settings: Unpack[takes.ConfigureCollection]
+    ) -> replies.CollectionSettings:
+        return replies.CollectionSettings.of(
+            await self._call("collection.configure", settings, collection=collection)
+        )
+
+    @method
+    async def discovery_configure(self, **rules: Unpack[takes.ConfigureDiscovery]) -> replies.DiscoveryRules:
+        return replies.DiscoveryRules.of(await self._call("discovery.configure", rules))
+
+    @method
+    async def link(self, from_: str, type: str, to: str, **options: Unpack[takes.Keyed]) -> bool:
+        """As in `link(child, "child_of", parent)`. False if the link was there."""
+        return bool((await self._call("link", {"from": from_, **options}, type=type, to=to))["created"])
+
+    @method
+    async def unlink(
+        self, from_: str, to: str, type: str | None = None, **options: Unpack[takes.Keyed]
+    ) -> int:
+        return int((await self._call("unlink", {"from": from_, **options}, type=type, to=to))["deleted"])
+
+    @method
+    async def related(self, id: str | None = None, **options: Unpack[takes.Related]) -> replies.Relatives:
+        return replies.Relatives.of(await self._call("related", options, id=id))
+
+    async def _indexes(self, op: str, given: Mapping[str, Any], **more: Any) -> builtins.list[replies.Index]:
+        return [replies.Index.of(index) for index in (await self._call(op, given, **more))["indexes"]]
+
+    @method
+    async def index_create(
+        self, path: str, type: takes.IndexType = "field", **options: Unpack[takes.Keyed]
+    ) -> builtins.list[replies.Index]:
+        return await self._indexes("index.create", options, path=path, type=type)
+
+    @method
+    async def index_list(self) -> builtins.list[replies.Index]:
+        return await self._indexes("index.list", {})
+
+    @method
+    async def index_drop(
+        self, path: str, type: takes.IndexType | None = None, **options: Unpack[takes.Keyed]
+    ) -> builtins.list[replies.Index]:
+        return await self._indexes("index.drop", options, path=path, type=type)
+
+    @method
+    async def info(self) -> replies.Info:
+        return replies.Info.of(await self._call("info", {}))
