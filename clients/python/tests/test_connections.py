@@ -192,6 +192,7 @@ def test_a_token_is_shown_and_revoking_it_ends_a_watch(memory, monkeypatch):
     token = memory.token_create("read", users=["default"])
     monkeypatch.setenv("MEMORYD_TOKEN", token.token)
     reader = memoryd.Client()
+    monkeypatch.delenv("MEMORYD_TOKEN")
     with pytest.raises(memoryd.Unauthorized):
         reader.put("no")
     with reader.watch() as watch, pytest.raises(memoryd.Unauthorized):

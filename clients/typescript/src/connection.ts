@@ -81,7 +81,7 @@ export class Connection {
     }
   }
 
-  async exchange<Reply>(request: Buffer, signal: AbortSignal): Promise<Reply> {
+  async exchange<Reply>(request: Uint8Array, signal: AbortSignal): Promise<Reply> {
     signal.throwIfAborted();
     this.isClean = false;
     this.socket.write(request);

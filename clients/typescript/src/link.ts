@@ -154,7 +154,7 @@ export class Link {
     else this.#turns += 1;
   }
 
-  async #persist<Reply>(request: Buffer, signal: AbortSignal): Promise<Reply> {
+  async #persist<Reply>(request: Uint8Array, signal: AbortSignal): Promise<Reply> {
     let giveUpAt: number | undefined;
     for (;;) {
       const connection = this.#idle.pop() ?? (await this.open(signal));

@@ -71,7 +71,7 @@ function fromWire(value: unknown, isOpaque: boolean, name?: unknown): unknown {
   return read.every(([key]) => typeof key === "string") ? Object.fromEntries(read) : new Map(read);
 }
 
-export function encode(op: string, args: object, user?: string): Buffer {
+export function encode(op: string, args: object, user?: string): Uint8Array {
   let body: Buffer;
   try {
     body = packer.pack(toWire({ id: 1, op, args, user }, false));
@@ -86,7 +86,7 @@ export function encode(op: string, args: object, user?: string): Buffer {
   return Buffer.concat([header, body]);
 }
 
-export function decode(body: Buffer): Fields {
+export function decode(body: Uint8Array): Fields {
   try {
     return fromWire(unpacker.unpack(body), false) as Fields;
   } catch (error) {

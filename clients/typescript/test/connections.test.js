@@ -15,7 +15,8 @@ async function relay(change) {
   const server = createServer((client) => {
     const daemon = connect(inHome("memoryd.sock")).unref();
     let isPut;
-    client.unref().on("close", () => daemon.destroy());
+    client.unref();
+    for (const end of ["close", "error"]) client.on(end, () => daemon.destroy());
     client.on("data", (request) => (isPut = request.includes("\xa3put", "latin1"))).pipe(daemon);
     daemon.on("data", (reply) => {
       const changed = change(isPut, reply);

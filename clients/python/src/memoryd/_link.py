@@ -125,7 +125,8 @@ class Link:
                 try:
                     connection = self._idle.pop()
                 except IndexError:
-                    connection = await self.open(deadline)
+                    connection = None
+                connection = connection or await self.open(deadline)
                 try:
                     return await connection.exchange(request, deadline)
                 except OSError:
