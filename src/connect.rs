@@ -102,10 +102,10 @@ async fn check_backend(settings: &Settings, client: Client) -> Result<Client> {
     if settings.asked_backend.is_some() {
         for running in client.info(&Info {}).await?.tiers {
             let wanted = settings.backends.iter().find(|(_, tiers)| tiers.contains(&running.tier));
+            let used = running.url.as_ref().unwrap_or(&running.backend);
             ensure!(
-                wanted.is_some_and(|(choice, _)| choice.name() == running.backend),
-                "the running daemon uses the {} backend; run `memoryd stop` first to use another",
-                running.backend,
+                wanted.is_some_and(|(choice, _)| choice.to_string() == *used),
+                "the running daemon uses the {used} backend; run `memoryd stop` first to use another",
             );
         }
     }

@@ -9,6 +9,7 @@ mod connect;
 mod daemon;
 mod lock;
 mod output;
+mod placement;
 mod service;
 mod settings;
 mod time;

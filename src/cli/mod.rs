@@ -1,5 +1,6 @@
 //! The command line's grammar.
 
+mod backends;
 mod custody;
 mod exchange;
 mod flags;
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use memoryd_protocol::{Mode, Unset};
 
+pub use self::backends::*;
 pub use self::custody::*;
 pub use self::exchange::*;
 pub use self::flags::{AddressFlags, names};
@@ -39,7 +41,7 @@ pub struct Global {
     /// The daemon's socket [default: $MEMORYD_SOCKET, or see `memoryd config`]
     #[arg(long, global = true, value_name = "PATH")]
     pub socket: Option<String>,
-    /// Where the daemon keeps memories: sled (on disk) or memory (lost when it stops) [default: $MEMORYD_BACKEND, or sled]
+    /// Where the daemon keeps memories: sled, memory, file, sqlite, kuzu, or a server's URL [default: $MEMORYD_BACKEND, or sled]
     #[arg(long, global = true)]
     pub backend: Option<String>,
 }
@@ -99,6 +101,8 @@ pub enum ClientCommand {
     },
     /// Follow links from a memory
     Related(Related),
+    /// Run a read-only query on a graph backend
+    Cypher(Cypher),
     /// Print events as they happen
     Watch(Watch),
     /// List, describe, prune or end sessions
@@ -140,6 +144,8 @@ pub enum ClientCommand {
     Restore(Restore),
     /// Move old memories into a backup
     Archive(Archive),
+    /// Copy the memories to another backend, and check the copy
+    Migrate(Migrate),
     /// Make a backup of what still opens in a damaged data folder
     Salvage(Salvage),
     /// Make all earlier deletions final, and give their disk space back

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Context as _, Result, ensure};
 use jiff::SignedDuration;
-use memoryd_protocol::{DaemonInfo, Info, ModelState, Stop};
+use memoryd_protocol::{DaemonInfo, Info, ModelState, Stop, TierInfo};
 
 use super::Context;
 use crate::connect::{self, PATIENCE, POLL, Role};
@@ -41,10 +41,10 @@ impl Context {
                 ),
             ];
             let tiers = info.tiers.iter().map(|tier| {
-                (
-                    tier.tier.as_str(),
-                    format!("{} in {} {} ({})", tier.memories, tier.backend, tier.version, tier.durability),
-                )
+                let TierInfo { memories, backend, version, durability, .. } = tier;
+                let detail = tier.detail.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+                let url = tier.url.as_ref().map(|url| format!(" at {url}")).unwrap_or_default();
+                (tier.tier.as_str(), format!("{memories} in {backend} {version}{url} ({durability}{detail})"))
             });
             let tiers = output::table(tiers);
             let ram = format!("{} MB of {} MB", info.ram.resident_mb, info.ram.limit_mb);

@@ -44,6 +44,7 @@ impl Context {
         cli::Related { address, r#type, direction, depth, limit }: cli::Related,
     ) -> Result<()> {
         let related = Related {
+            consistent: None,
             address: address.address(),
             r#type: r#type.map(Into::into),
             direction,

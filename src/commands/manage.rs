@@ -30,23 +30,25 @@ impl Context {
     pub(super) async fn session(&self, command: cli::Session) -> Result<()> {
         let client = self.client().await?;
         match command {
-            cli::Session::List { limit } => {
-                self.show(&client.session_list(&ListSessions { limit, cursor: None }).await?, |list| {
+            cli::Session::List { limit } => self.show(
+                &client.session_list(&ListSessions { consistent: None, limit, cursor: None }).await?,
+                |list| {
                     if list.cursor.is_some() {
                         output::note("there are more; raise --limit");
                     }
                     let row = |it: &SessionInfo| format!("{}, {}", span(it), output::memories(it.memories));
                     Ok(output::table(list.sessions.iter().map(|it| (&*it.session, row(it)))))
-                })
-            }
-            cli::Session::Info { session } => {
-                self.show(&client.session_info(&DescribeSession { session: session.into() }).await?, |it| {
+                },
+            ),
+            cli::Session::Info { session } => self.show(
+                &client.session_info(&DescribeSession { consistent: None, session: session.into() }).await?,
+                |it| {
                     let agents = it.agents.iter().map(|agent| &**agent).collect::<Vec<_>>().join(", ");
                     let rows =
                         [("session", it.session.to_string()), ("active", span(it)), ("agents", agents)];
                     Ok(output::table(rows.into_iter().chain([("memories", output::fields(&it.counts)?)])))
-                })
-            }
+                },
+            ),
             cli::Session::Prune { session, keep_last } => {
                 let pruned = client
                     .session_prune(&PruneSession { session: session.into(), keep_last, request_key: None })

@@ -3,12 +3,14 @@
 mod access;
 mod backup;
 mod control;
+mod cypher;
 mod export;
 mod import;
 mod keys;
 mod links;
 mod manage;
 pub mod mcp;
+mod migrate;
 mod read;
 mod service;
 mod upkeep;
@@ -59,6 +61,8 @@ impl Context {
             ClientCommand::Link { from, r#type, to } => self.link(from, r#type, to).await,
             ClientCommand::Unlink { from, to, r#type } => self.unlink(from, to, r#type).await,
             ClientCommand::Related(related) => self.related(related).await,
+            ClientCommand::Cypher(cypher) => self.cypher(cypher).await,
+            ClientCommand::Migrate(migrate) => self.migrate(migrate).await,
             ClientCommand::Watch(watch) => self.watch(watch).await,
             ClientCommand::Session(command) => self.session(command).await,
             ClientCommand::Collection(command) => self.collection(command).await,

@@ -62,7 +62,8 @@ impl Context {
     }
 
     pub(super) async fn similar(&self, id: String, limit: Option<u64>, selection: Selection) -> Result<()> {
-        let similar = Similar { id: id.into(), limit, min_score: None, fields: None, selection };
+        let similar =
+            Similar { consistent: None, id: id.into(), limit, min_score: None, fields: None, selection };
         self.show(&self.client().await?.similar(&similar).await?, describe_hits)
     }
 
@@ -83,6 +84,7 @@ impl Context {
             return self.show(&self.client().await?.context_configure(&configure).await?, output::fields);
         }
         let request = protocol::Context {
+            consistent: None,
             query: Some(context.query.join(" ")),
             session: context.session.map(Into::into),
             collections: cli::names(&context.collection),
@@ -106,13 +108,14 @@ impl Context {
         let found = self
             .client()
             .await?
-            .get(&Get { address: address.address(), with_vector: Some(with_vector) })
+            .get(&Get { consistent: None, address: address.address(), with_vector: Some(with_vector) })
             .await?;
         self.show(&found, |found| output::fields(found.memory.as_ref().context("there is no such memory")?))
     }
 
     pub(super) async fn list(&self, list: cli::List) -> Result<()> {
         let list = List {
+            consistent: None,
             limit: list.limit,
             cursor: list.cursor.map(Into::into),
             newest_first: Some(list.newest_first),

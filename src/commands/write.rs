@@ -111,7 +111,7 @@ impl Context {
     }
 
     async fn confirm(&self, client: &Client, selection: &Selection) -> Result<()> {
-        let count = client.count(&Count { selection: selection.clone() }).await?.count;
+        let count = client.count(&Count { consistent: None, selection: selection.clone() }).await?.count;
         if count == 0 {
             return Ok(());
         }

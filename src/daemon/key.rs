@@ -3,19 +3,26 @@
 use std::os::unix::fs::PermissionsExt;
 
 use anyhow::{Context, Result, anyhow, bail};
+use memoryd_backends::Choice;
 use memoryd_engine::KeyHome;
 use memoryd_seal::{Error, Keyring, MasterKey, MasterKeys};
 
+use crate::placement::Placement;
 use crate::settings::{KeySource, Settings, create_parent};
 
 /// A key file is made with a new store, and never for an existing one.
-pub fn for_store(settings: &Settings) -> Result<(MasterKeys, KeyHome)> {
+pub fn for_store(settings: &Settings, placement: &Placement) -> Result<(MasterKeys, KeyHome)> {
     let mut keyrings = Vec::new();
-    for (choice, _) in &settings.backends {
-        keyrings.extend(choice.stored_keyring(&settings.data)?);
+    for choice in
+        settings.backends.iter().map(|(choice, _)| choice.clone()).chain(placement.local_ones_left(settings))
+    {
+        keyrings.extend(choice.stored_keyring(&settings.data)?.map(|keyring| (choice, keyring)));
     }
-    let (source, store) = (&settings.key, settings.data.display());
-    let damaged = || format!("the store is damaged: the keyring in {store} does not open");
+    let (source, place) = (&settings.key, |choice: &Choice| choice.place(&settings.data));
+    let damaged = |choice| format!("the store is damaged: the keyring in {} does not open", place(choice));
+    let or_another = |choice: &Choice| {
+        if choice.is_server() { "; or add ?store=NAME to the URL, for a store of your own" } else { "" }
+    };
     let (home, mend) = match source {
         KeySource::File(path) => {
             (KeyHome::File(path.clone()), "restore that file, or set key_file in config.toml")
@@ -24,9 +31,10 @@ pub fn for_store(settings: &Settings) -> Result<(MasterKeys, KeyHome)> {
     };
 
     let keys = match (&home, keyrings.first()) {
-        (_, Some(keyring)) if source.is_missing() => {
-            let needed = Keyring::key_needed(keyring).with_context(damaged)?;
-            bail!("{source} is missing, and the store in {store} needs key {needed}; {mend}")
+        (_, Some((choice, keyring))) if source.is_missing() => {
+            let needed = Keyring::key_needed(keyring).with_context(|| damaged(choice))?;
+            let (store, other) = (place(choice), or_another(choice));
+            bail!("{source} is missing, and the store in {store} needs key {needed}; {mend}{other}")
         }
         (KeyHome::File(path), None) if source.is_missing() => {
             let keys = MasterKeys::from(MasterKey::generate());
@@ -42,12 +50,16 @@ pub fn for_store(settings: &Settings) -> Result<(MasterKeys, KeyHome)> {
         (KeyHome::File(_), _) => source.read().map_err(|error| anyhow!("{error:#}; {mend}"))?,
         _ => source.read()?,
     };
-    for keyring in &keyrings {
+    for (choice, keyring) in &keyrings {
         match keys.unwrap(keyring) {
             Err(wrong @ Error::WrongKey { .. }) => {
-                bail!("{source} does not open the store in {store} ({wrong}); {mend}")
+                bail!(
+                    "{source} does not open the store in {} ({wrong}); {mend}{}",
+                    place(choice),
+                    or_another(choice)
+                )
             }
-            opened => drop(opened.with_context(damaged)?),
+            opened => drop(opened.with_context(|| damaged(choice))?),
         }
     }
     if let KeyHome::File(path) = &home

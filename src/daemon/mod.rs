@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use memoryd_embed::Reranker;
-use memoryd_engine::{Clock, Engine, READS_IN_PLACE, Setup, StoreSetup};
+use memoryd_engine::{Clock, Engine, READS_IN_PLACE, Setup};
 use memoryd_protocol::limits;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
@@ -25,7 +25,8 @@ use self::background::Starter;
 use self::reload::Reloader;
 use crate::cli::{Global, Serve};
 use crate::lock::Lock;
-use crate::settings::{Settings, create_parent};
+use crate::placement::Placement;
+use crate::settings::Settings;
 
 /// Requests that may read the store at once. Further ones wait their turn.
 const BLOCKING_THREADS: usize = 2 * READS_IN_PLACE;
@@ -66,7 +67,8 @@ fn run(settings: &Settings, flags: &Global, starter: &mut Starter) -> Result<()>
     let shutdown = on_signals(Arc::clone(&reload_asked))?;
     allow_all_connections();
 
-    let store_lock = settings.is_lasting().then(|| lock_store(settings)).transpose()?;
+    let store_lock =
+        (settings.is_lasting() || settings.data.exists()).then(|| settings.lock_data()).transpose()?;
     settings.prepare_socket_folder()?;
     let socket_lock = Lock::try_take(&settings.socket_lock())?
         .map_err(|holder| anyhow!("{holder} is already serving {}", settings.socket.display()))?;
@@ -135,20 +137,10 @@ fn allow_all_connections() {
     }
 }
 
-fn lock_store(settings: &Settings) -> Result<Lock> {
-    let path = settings.data.join("lock");
-    create_parent(&path)?;
-    Lock::try_take(&path)?.map_err(|holder| {
-        anyhow!("{holder} holds the store in {}; use that one, or stop it first", settings.data.display())
-    })
-}
-
 fn open_engine(settings: &Settings) -> Result<Engine> {
-    let (keys, key_home) = key::for_store(settings)?;
-    let mut stores = Vec::new();
-    for (choice, tiers) in &settings.backends {
-        stores.push(StoreSetup { backend: choice.open(&settings.data)?, tiers: tiers.clone() });
-    }
+    let placement = Placement::read(settings)?;
+    let (keys, key_home) = key::for_store(settings, &placement)?;
+    let stores = placement.open_stores(settings, &keys)?;
     Ok(Engine::open(Setup {
         stores,
         keys,

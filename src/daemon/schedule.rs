@@ -31,8 +31,9 @@ impl Pause {
         if self.0.contains(&now) {
             return;
         }
-        match job(now).await {
-            Ok((last_run, done)) => {
+        match engine.one_at_a_time(name, job(now)).await.map_err(Into::into).and_then(Option::transpose) {
+            Ok(None) => {}
+            Ok(Some((last_run, done))) => {
                 self.0 = last_run..last_run.saturating_add(every_ms);
                 done.into_iter().for_each(|done| engine.report_task(name, Ok(done)));
             }

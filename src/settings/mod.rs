@@ -23,6 +23,7 @@ pub use self::resolver::InForce;
 use self::resolver::Resolver;
 pub use self::schedule::Schedule;
 use crate::cli::Global;
+use crate::lock::Lock;
 use crate::time;
 
 pub const TEMPLATE: &str = include_str!("template.toml");
@@ -84,7 +85,12 @@ impl Resolver {
     fn backends(&mut self, default: &Choice) -> Result<Vec<(Choice, Vec<Tier>)>> {
         let mut backends: Vec<(Choice, Vec<Tier>)> = Vec::new();
         for &tier in Tier::ALL {
-            let choice = self.get(&format!("tiers.{tier}"), default.name(), parse_backend)?;
+            let name = format!("tiers.{tier}");
+            let own = self.get(&name, default, parse_backend)?;
+            // The default's text has lost its password.
+            let is_own = self.source_of(&name).is_some_and(|it| it.source == "file");
+            let choice = if is_own { own } else { default.clone() };
+            self.show_as(&name, &choice);
             match backends.iter_mut().find(|(used, _)| *used == choice) {
                 Some((_, tiers)) => tiers.push(tier),
                 None => backends.push((choice, vec![tier])),
@@ -94,7 +100,7 @@ impl Resolver {
     }
 }
 
-fn parse_backend(name: &str) -> Result<Choice> {
+pub fn parse_backend(name: &str) -> Result<Choice> {
     name.parse().map_err(|problem: String| anyhow!(problem))
 }
 
@@ -155,6 +161,7 @@ impl Settings {
             .source_of("backend")
             .filter(|it| ["flag", "variable"].contains(&it.source))
             .map(|it| it.value.clone());
+        resolver.show_as("backend", &backend);
         let backends = resolver.backends(&backend)?;
         let mut engine = resolver.engine_config()?;
         // Naming a volatile backend as the only one says that it is meant.
@@ -189,6 +196,15 @@ impl Settings {
     /// Whether any tier outlives the daemon.
     pub fn is_lasting(&self) -> bool {
         self.backends.iter().any(|(choice, _)| !choice.is_volatile())
+    }
+
+    /// Keeps other processes out of the data folder.
+    pub fn lock_data(&self) -> Result<Lock> {
+        let path = self.data.join("lock");
+        create_parent(&path)?;
+        Lock::try_take(&path)?.map_err(|holder| {
+            anyhow!("{holder} holds the store in {}; use that one, or stop it first", self.data.display())
+        })
     }
 
     /// Held by the daemon that serves the socket, until its process ends.

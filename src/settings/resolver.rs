@@ -102,6 +102,11 @@ impl Resolver {
         self.get(name, false, |text| Ok(text.to_lowercase().parse()?))
     }
 
+    /// For a value that may hold a password.
+    pub fn show_as(&mut self, name: &str, shown: impl Display) {
+        self.in_force.iter_mut().filter(|it| it.name == name).for_each(|it| it.value = shown.to_string());
+    }
+
     pub fn source_of(&self, name: &str) -> Option<&InForce> {
         self.in_force.iter().find(|setting| setting.name == name)
     }

@@ -40,7 +40,7 @@ fn demands(op: &str, ids: &[Value]) -> (usize, bool, Value) {
         "session.prune" | "session.end" | "index.create" | "index.drop" => (write, json!({})),
         "quota.configure" => (admin, json!({"max_memories": 99_999})),
         "backup.begin" | "restore.begin" => (admin, json!({})),
-        "maintain" | "verify" | "compact" | "key.rotate" | "token.create" | "token.list" | "token.revoke"
+        "cypher" | "maintain" | "verify" | "compact" | "key.rotate" | "token.create" | "token.list" | "token.revoke"
         | "stop" => return (admin, true, required_arguments(op)),
         other => panic!("say what `{other}` demands"),
     };

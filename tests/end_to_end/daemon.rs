@@ -71,7 +71,7 @@ fn the_memory_backend_writes_nothing_and_is_never_mistaken_for_sled() {
     assert!(home.fails(&["remember", "lasting", "--backend", "sled"]).contains("uses the memory backend"));
     home.run(&["stop"]);
     assert!(!home.path("data").exists() && !home.path("key").exists());
-    assert!(!home.fails(&["serve", "--backend", "postgres://name:hunter2@host"]).contains("hunter2"));
+    assert!(!home.fails(&["serve", "--backend", "postgres://name:hunter2"]).contains("hunter2"));
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn tiers_can_have_their_own_backends() {
     assert_eq!(home.crash_and_restart().listed(json!({}), "tier"), ["user"]);
     home.stop();
 
-    for (config, cause) in [("", "meant to last"), ("allow_volatile = true\n", "sled holds user memories")] {
+    for (config, cause) in [("", "meant to last"), ("allow_volatile = true\n", "memoryd migrate")] {
         home.write("config.toml", format!("{config}[tiers]\nuser = \"memory\"\n"));
         let message = home.fails(&["list"]);
         assert!(message.contains(cause) && message.contains("unsafe_memory_configuration"), "{message}");

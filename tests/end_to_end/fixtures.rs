@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::support::*;
 
 const USERS: [&str; 2] = ["default", "second"];
+const OTHER_BACKENDS: [&str; 2] = ["file", "sqlite"];
 
 fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")
@@ -38,13 +39,26 @@ fn write_fixture(folder: &Path) {
     fs::copy(home.path("key"), folder.join("key")).unwrap();
 }
 
+/// The same store, in another backend's own files.
+fn migrate_fixture(folder: &Path, backend: &str) {
+    let home = Home::offline().with_clock();
+    copy(folder, &home.path(""));
+    home.run(&["migrate", "--to", backend]);
+    copy(&home.path("data").join(backend), &folder.join(backend).join("data").join(backend));
+}
+
 #[test]
 fn every_releases_store_backup_and_export_open_whole() {
     let own = fixtures().join(env!("CARGO_PKG_VERSION"));
-    if !own.exists() {
+    let mut was_missing = !own.exists();
+    if was_missing {
         write_fixture(&own);
-        panic!("this version had no fixture; commit the one that is now in {}", own.display());
     }
+    for backend in OTHER_BACKENDS.into_iter().filter(|backend| !own.join(backend).exists()) {
+        migrate_fixture(&own, backend);
+        was_missing = true;
+    }
+    assert!(!was_missing, "this version lacked a fixture; commit what is now in {}", own.display());
     for folder in fs::read_dir(fixtures()).unwrap().map(|entry| entry.unwrap().path()) {
         let file = |name: &str| folder.join(name).display().to_string();
         let [mut opened, restored, imported] = [(); 3].map(|()| Home::offline().with_clock());
@@ -54,10 +68,16 @@ fn every_releases_store_backup_and_export_open_whole() {
         assert_eq!(wire.ok("quota.configure", json!({}))["max_memories"], 100);
         assert_eq!(each(&wire.ok("token.list", json!({}))["tokens"], "rights"), ["read"]);
         restored.run(&["restore", &file("all.backup"), "--key-file", &file("key")]);
+        let others = OTHER_BACKENDS.map(|backend| {
+            let home = Home::offline().with_clock().on(backend);
+            copy(&folder.join(backend), &home.path(""));
+            fs::copy(file("key"), home.path("key")).unwrap();
+            home
+        });
         for user in USERS {
             let export = file(&format!("{user}.jsonl"));
             imported.run(&["import", &export, "--user", user]);
-            for home in [&opened, &restored, &imported] {
+            for home in [&opened, &restored, &imported].into_iter().chain(&others) {
                 assert_eq!(home.run(&["export", "--user", user]), fs::read_to_string(&export).unwrap());
                 home.run(&["verify"]);
             }

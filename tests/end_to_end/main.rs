@@ -1,6 +1,7 @@
 //! The real binary, through its socket and its command line. One test program, so that it links once.
 
 mod access;
+mod backends;
 mod backups;
 mod bounds;
 mod cases;

@@ -12,6 +12,12 @@ export class Administration extends Operations {
     return this.call("verify", args, options);
   }
 
+  /** Runs a read-only query on a graph backend. */
+  cypher(args: { query: string; tier?: t.Tier; limit?: number; timeout_ms?: number }, options?: t.CallOptions): Promise<t.Rows> {
+    const timeout_ms = (args.timeout_ms ?? 0) + this.daemon.timeoutMs;
+    return this.call("cypher", args, { timeout_ms, ...options });
+  }
+
   compact(options?: t.CallOptions): Promise<t.Compacted> {
     return this.call("compact", {}, options);
   }

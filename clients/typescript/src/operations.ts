@@ -53,7 +53,7 @@ export class Operations {
 
   /** Reads one memory, by its id or its address. */
   get(
-    id: string | (t.Address & { with_vector?: boolean }),
+    id: string | (t.Address & t.Consistent & { with_vector?: boolean }),
     options?: t.CallOptions,
   ): Promise<t.Memory | null> {
     return this.field("memory", "get", address(id), options);
@@ -90,7 +90,7 @@ export class Operations {
     return this.pages("memories", "list", args, options);
   }
 
-  count(args: t.Selection = {}, options?: t.CallOptions): Promise<number> {
+  count(args: t.Selection & t.Consistent = {}, options?: t.CallOptions): Promise<number> {
     return this.field("count", "count", args, options);
   }
 
@@ -134,11 +134,11 @@ export class Operations {
   }
 
   /** The latest active first. */
-  sessionList(args: { limit?: number } = {}, options?: t.CallOptions): AsyncGenerator<t.SessionInfo> {
+  sessionList(args: t.Consistent & { limit?: number } = {}, options?: t.CallOptions): AsyncGenerator<t.SessionInfo> {
     return this.pages("sessions", "session.list", args, options);
   }
 
-  sessionInfo(args: { session: string }, options?: t.CallOptions): Promise<t.SessionInfo> {
+  sessionInfo(args: t.Consistent & { session: string }, options?: t.CallOptions): Promise<t.SessionInfo> {
     return this.call("session.info", args, options);
   }
 

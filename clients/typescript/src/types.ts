@@ -106,7 +106,12 @@ export interface Selection extends Narrowing {
   session?: string;
 }
 
-export interface Reading {
+export interface Consistent {
+  /** Sees all that other daemons have acknowledged. */
+  consistent?: boolean;
+}
+
+export interface Reading extends Consistent {
   limit?: number;
   fields?: readonly (keyof Memory)[];
 }
@@ -161,7 +166,7 @@ export interface Budget {
   tokenizer?: "o200k_base" | "cl100k_base";
 }
 
-export interface Context extends Budget, Narrowing {
+export interface Context extends Budget, Narrowing, Consistent {
   query?: string;
   session?: string;
   messages?: boolean;
@@ -249,13 +254,20 @@ export interface Info {
     tier: Tier;
     backend: string;
     version: string;
-    durability: "durable" | "volatile";
+    url?: string;
+    durability: "durable" | "delayed" | "volatile";
+    detail?: string;
     capabilities: string[];
     memories: number;
   }[];
   tasks: { name: string; last_run: Date | null; result: string; failures: number }[];
   ram: { resident_mb: number; limit_mb: number; cached_bytes: number };
   notices: string[];
+}
+
+export interface Rows {
+  rows: Record<string, unknown>[];
+  truncated: boolean;
 }
 
 export interface Maintained {

@@ -1,9 +1,11 @@
 //! The volatile backend: a map in RAM.
 
 use std::collections::BTreeMap;
-use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::ops::Bound::{Excluded, Unbounded};
 
-use memoryd_store::{Backend, Batch, Bytes, Change, Head, Info, Outcome, Result, page};
+use memoryd_store::{
+    Backend, Batch, Bytes, Change, Durability, Head, Info, Outcome, Result, page, scan_start,
+};
 use parking_lot::RwLock;
 
 #[derive(Default)]
@@ -28,9 +30,8 @@ impl Backend for MemoryBackend {
     }
 
     fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>> {
-        let start = after.filter(|after| *after >= prefix).map_or(Included(prefix), Excluded);
         let state = self.0.read();
-        let records = state.records.range((start.map(Bytes::from), Unbounded));
+        let records = state.records.range(Bytes::from(scan_start(prefix, after))..);
         let within = records.take_while(|(key, _)| key.starts_with(prefix));
         page(within.map(|(key, value)| Ok((key.clone(), value.clone()))), limit)
     }
@@ -72,6 +73,7 @@ impl Backend for MemoryBackend {
     }
 
     fn info(&self) -> Info {
-        Info { name: "memory", version: env!("CARGO_PKG_VERSION").into(), durable: false, capabilities: &[] }
+        let durability = Durability::Volatile("it loses everything when the daemon stops".into());
+        Info { durability, ..Info::durable("memory", env!("CARGO_PKG_VERSION")) }
     }
 }

@@ -10,6 +10,10 @@ use tempfile::TempDir;
 
 const COMMITS: u8 = 50;
 
+fn sled() -> Choice {
+    "sled".parse().unwrap()
+}
+
 fn value(n: u8) -> Bytes {
     Bytes::from(vec![n; if n.is_multiple_of(10) { 100_000 } else { 500 }])
 }
@@ -29,7 +33,7 @@ fn copy(from: &Path, to: &Path) {
 /// A store that lost power before sled had written any commit.
 fn crashed() -> TempDir {
     let (live, empty, crashed) = (TempDir::new().unwrap(), TempDir::new().unwrap(), TempDir::new().unwrap());
-    let backend = Choice::Sled.open(live.path()).unwrap();
+    let backend = sled().open(live.path()).unwrap();
     copy(&live.path().join("sled"), empty.path());
     fill(&*backend);
     copy(live.path(), crashed.path());
@@ -40,7 +44,7 @@ fn crashed() -> TempDir {
 
 fn closed() -> TempDir {
     let folder = TempDir::new().unwrap();
-    fill(&*Choice::Sled.open(folder.path()).unwrap());
+    fill(&*sled().open(folder.path()).unwrap());
     folder
 }
 
@@ -51,7 +55,7 @@ fn edit(path: &Path, edit: impl FnOnce(&mut Vec<u8>)) {
 }
 
 fn assert_whole(folder: &Path) {
-    let backend = Choice::Sled.open(folder).unwrap();
+    let backend = sled().open(folder).unwrap();
     let keys: Vec<_> = (1..=COMMITS).map(|n| Bytes::from([n])).chain([Bytes::from("last")]).collect();
     let values: Vec<_> = (1..=COMMITS).chain([COMMITS]).map(|n| Some(value(n))).collect();
     assert!(backend.get_many(&keys).unwrap() == values);
@@ -60,7 +64,7 @@ fn assert_whole(folder: &Path) {
 }
 
 fn assert_corrupt(folder: &Path) {
-    assert!(matches!(Choice::Sled.open(folder), Err(Error::Corrupt(_))));
+    assert!(matches!(sled().open(folder), Err(Error::Corrupt(_))));
 }
 
 #[test]
@@ -71,7 +75,7 @@ fn the_journal_alone_brings_back_every_commit() {
 #[test]
 fn values_that_sled_points_to_and_the_disk_never_got_come_back_from_the_journal() {
     let (live, crashed) = (TempDir::new().unwrap(), TempDir::new().unwrap());
-    let backend = Choice::Sled.open(live.path()).unwrap();
+    let backend = sled().open(live.path()).unwrap();
     fill(&*backend);
     // Enough keys for sled to write out its buffers by itself.
     let keys: Vec<_> = (0..60_000).map(|n| Bytes::from(format!("x{n}"))).collect();
@@ -83,7 +87,7 @@ fn values_that_sled_points_to_and_the_disk_never_got_come_back_from_the_journal(
     assert!(crashed.path().join("sled/db").metadata().unwrap().len() > 1 << 20);
     edit(&crashed.path().join("sled/values"), |bytes| bytes.truncate(700));
     assert_whole(crashed.path());
-    let found = Choice::Sled.open(crashed.path()).unwrap().get_many(&keys).unwrap();
+    let found = sled().open(crashed.path()).unwrap().get_many(&keys).unwrap();
     assert!(found.into_iter().flatten().eq(keys));
 }
 
@@ -91,7 +95,7 @@ fn values_that_sled_points_to_and_the_disk_never_got_come_back_from_the_journal(
 fn a_damaged_value_is_corrupt_and_spares_the_others() {
     let folder = closed();
     edit(&folder.path().join("sled/values"), |bytes| bytes[100] ^= 1);
-    let backend = Choice::Sled.open(folder.path()).unwrap();
+    let backend = sled().open(folder.path()).unwrap();
     assert!(matches!(backend.get_many(&[Bytes::from([1])]), Err(Error::Corrupt(_))));
     assert_eq!(backend.get_many(&[Bytes::from([2])]).unwrap(), [Some(value(2))]);
 }
@@ -150,7 +154,7 @@ fn a_cut_or_missing_file_is_corrupt_rather_than_an_empty_store() {
 
     let keyless = closed();
     fs::remove_file(keyless.path().join("keyring")).unwrap();
-    assert!(matches!(Choice::Sled.stored_keyring(keyless.path()), Err(Error::Corrupt(_))));
+    assert!(matches!(sled().stored_keyring(keyless.path()), Err(Error::Corrupt(_))));
 }
 
 #[test]
@@ -171,7 +175,7 @@ fn a_crash_at_any_step_of_swapping_in_a_copy_loses_nothing() {
 #[test]
 fn the_file_shrinks_once_most_of_its_records_are_gone() {
     let folder = closed();
-    let backend = Choice::Sled.open(folder.path()).unwrap();
+    let backend = sled().open(folder.path()).unwrap();
     let commit = |id: u32, keys: std::ops::Range<u32>, size: Option<usize>| {
         let records =
             keys.map(|key| (Bytes::from(format!("x{key:06}")), size.map(|size| Bytes::from(vec![1; size]))));
@@ -208,7 +212,7 @@ fn one_bad_byte_in_the_keyring_costs_nothing() {
 #[test]
 fn a_salvage_needs_no_sled_and_never_gives_an_older_value_for_a_lost_one() {
     let folder = closed();
-    let backend = Choice::Sled.open(folder.path()).unwrap();
+    let backend = sled().open(folder.path()).unwrap();
     backend.reclaim().unwrap();
     let records = vec![(Bytes::from([1]), Some(Bytes::from("replaced"))), (Bytes::from([2]), None)];
     backend.commit(backend.head().unwrap(), &Batch { id: 99, records, ..Batch::default() }).unwrap();

@@ -8,6 +8,7 @@ use memoryd_protocol::{Digest, Id, Millis, Tier, UserId, reply};
 
 use crate::engine::Core;
 use crate::lifetime;
+use crate::sharing::Duty;
 use crate::store::Store;
 use crate::transaction::Staged;
 
@@ -94,7 +95,28 @@ impl Agenda {
     }
 }
 
+impl Store {
+    pub fn set_agenda(&self, core: &Core, agenda: Agenda) {
+        let has_work = agenda.has_backlog || agenda.has_unjudged || agenda.last_turn > agenda.detected_up_to;
+        self.agendas.lock().insert(agenda.user.clone(), agenda);
+        if has_work {
+            core.work_arrived.send_replace(());
+        }
+    }
+}
+
 impl Core {
+    /// As [`Self::users_with`], but for the stores in which `duty` is another daemon's.
+    pub fn users_owed(
+        &self,
+        duty: Option<Duty>,
+        is_wanted: impl Fn(&Agenda) -> bool,
+    ) -> Vec<(usize, UserId)> {
+        let mut users = self.users_with(is_wanted);
+        users.retain(|(store, _)| duty.is_none_or(|duty| self.stores[*store].has_duty(duty)));
+        users
+    }
+
     /// Each store's position, with each of its users whose agenda passes `is_wanted`.
     pub fn users_with(&self, is_wanted: impl Fn(&Agenda) -> bool) -> Vec<(usize, UserId)> {
         let in_store = |(position, store): (usize, &Store)| {

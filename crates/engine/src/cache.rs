@@ -64,6 +64,11 @@ impl Cache {
         Self { records, most_record_bytes, ttl: config.cache_ttl, values: values.build() }
     }
 
+    /// Whether it lacks the record, and could hold it.
+    pub fn wants(&self, user: &UserId, pick: Pick) -> bool {
+        self.most_record_bytes > 0 && !self.records.lock().by_use.contains(&(user.clone(), pick))
+    }
+
     pub fn record(
         &self,
         user: &UserId,

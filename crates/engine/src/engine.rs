@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use jiff::tz::TimeZone;
 use memoryd_embed::{Embedder, Reranker};
-use memoryd_protocol::{Code, Digest, Error, Id, Millis, Name, Result, Tier, UserId};
+use memoryd_protocol::{Digest, Id, Millis, Name, Result, Tier, UserId};
 use memoryd_seal::MasterKeys;
 use memoryd_store::Backend;
 use parking_lot::{Mutex, RwLock};
@@ -20,10 +20,10 @@ use crate::clock::WatchedClock;
 use crate::config::Tuning;
 use crate::lifetime::GRACE_MS;
 use crate::register::Register;
-use crate::store::{Ledger, Store};
+use crate::store::{Store, check_durability};
 use crate::users::Users;
 use crate::writer::Writer;
-use crate::{Clock, Config, KeyHome};
+use crate::{Clock, Config, KeyHome, sharing};
 
 /// Each takes one of the runtime's blocking threads, of which there must be more than this.
 pub const READS_IN_PLACE: usize = 16;
@@ -128,15 +128,18 @@ pub struct Engine {
 impl Engine {
     /// Blocks while it reads the stores, and must be called within a tokio runtime.
     pub fn open(setup: Setup) -> Result<Self> {
-        let Setup { stores, keys, key_home, embedder, reranker, clock, config, release_memory } = setup;
+        let Setup { mut stores, keys, key_home, embedder, reranker, clock, config, release_memory } = setup;
+        // Whoever holds the pen of the users' preferences must be able to take the others.
+        stores.sort_by_key(|store| !store.tiers.contains(&Tier::User));
         if !config.allow_volatile {
-            stores.iter().try_for_each(check_durability)?;
+            stores.iter().try_for_each(|store| check_durability(&*store.backend, &store.tiers))?;
         }
         let stores = stores.into_iter().map(|store| Store::open(store, &keys, config.compression));
-        let (stores, ledgers): (Vec<Store>, Vec<Ledger>) = stores.collect::<Result<_>>()?;
+        let stores: Vec<Store> = stores.collect::<Result<_>>()?;
+        stores.iter().try_for_each(Store::check_tiers)?;
+        let ledgers: Vec<_> = stores.iter().map(|store| store.pen.lock().ledger.clone()).collect();
 
-        let home = stores.iter().find(|store| store.tiers.contains(&Tier::User));
-        let register = home.map(Register::read).transpose()?.unwrap_or_default();
+        let register = stores.first().map(Register::read).transpose()?.unwrap_or_default();
         let tuning = Tuning::from(config);
         let sightings = ledgers.iter().map(|ledger| ledger.clock);
         let mut sighting = sightings.max_by_key(|sighting| sighting.last_seen).unwrap_or_default();
@@ -169,11 +172,9 @@ impl Engine {
             stopping: CancellationToken::new(),
             started: Instant::now(),
         });
-        let writers = ledgers
-            .into_iter()
-            .enumerate()
-            .map(|(store, ledger)| Writer::start(Arc::clone(&core), store, ledger));
+        let writers = (0..ledgers.len()).map(|store| Writer::start(Arc::clone(&core), store));
         let engine = Self { writers: writers.collect(), core, running: TaskTracker::new() };
+        sharing::start(&engine, &engine.running);
         background::start(&engine, &engine.running);
         Ok(engine)
     }
@@ -198,20 +199,5 @@ impl Engine {
         for writer in self.writers.iter() {
             writer.stop().await;
         }
-    }
-}
-
-fn check_durability(store: &StoreSetup) -> Result<()> {
-    let backend = store.backend.info();
-    match store.tiers.iter().find(|&&tier| tier != Tier::Working) {
-        Some(tier) if !backend.durable => Err(Error::new(
-            Code::UnsafeMemoryConfiguration,
-            format!(
-                "the {tier} tier is meant to last, and the {} backend loses it when the daemon stops; \
-                 choose another, or set allow_volatile = true",
-                backend.name,
-            ),
-        )),
-        _ => Ok(()),
     }
 }

@@ -23,19 +23,22 @@ pub enum Occasion {
     Forgetting,
 }
 
-impl Committer {
-    fn add_data_key(&mut self, user: &UserId, occasion: Occasion) -> Result<()> {
+impl Committer<'_> {
+    /// Gives the count of seals that the key is made at.
+    fn add_data_key(&mut self, user: &UserId, occasion: Occasion) -> Result<u64> {
         let mut keyring = Keyring::clone(&self.store().keyring());
-        let prefix = keyring.prefix(user.as_str());
-        keyring.add_data_key(&prefix, self.seals());
+        let (prefix, seals) = (keyring.prefix(user.as_str()), self.seals());
+        keyring.add_data_key(&prefix, seals);
         if occasion == Occasion::Forgetting && self.store().tiers.contains(&Tier::User) {
             keyring.note_forgotten(&prefix, self.stamp());
         }
-        self.commit_edit(StoreEdit { keyring: Some(keyring), ..StoreEdit::default() })
+        self.commit_edit(StoreEdit { keyring: Some(keyring), ..StoreEdit::default() }).map(|()| seals)
     }
 
     /// A user who has nothing left loses every key, and their name goes too.
-    fn destroy_old_keys(&mut self, user: UserId, occasion: Occasion) -> Result<()> {
+    ///
+    /// Keys from `seals` on stay, since another daemon may have added one that nothing is under yet.
+    fn destroy_old_keys(&mut self, user: UserId, seals: u64, occasion: Occasion) -> Result<()> {
         let Some((vault, agenda)) = self.store().vault(&user).zip(self.store().agenda(&user)) else {
             return Ok(());
         };
@@ -46,7 +49,7 @@ impl Committer {
             edit.records.push((key, None));
             edit.then = Some(Box::new(move |_, store| drop(store.agendas.lock().remove(&user))));
         } else {
-            keyring.destroy_old_keys(&vault.prefix);
+            keyring.destroy_keys_before(&vault.prefix, seals);
             edit.records.push((key.clone(), Some(vault::seal(&vault.keys, &key, &agenda))));
         }
         self.commit_edit(StoreEdit { keyring: Some(keyring), ..edit })
@@ -57,9 +60,10 @@ impl Engine {
     /// Gives how many records it sealed again.
     pub(crate) async fn renew_keys(&self, user: &Arc<User>, occasion: Occasion) -> Result<u64> {
         let _saving = user.saving.lock().await;
+        let mut renewed_at = Vec::new();
         for writer in self.writers.iter() {
             let id = user.id.clone();
-            writer.alone(move |committer| committer.add_data_key(&id, occasion)).await?;
+            renewed_at.push(writer.alone(move |committer| committer.add_data_key(&id, occasion)).await?);
         }
         self.save_usage(user).await?;
         // An older snapshot has the words and vectors of deleted memories, so it must not get the new key.
@@ -70,9 +74,9 @@ impl Engine {
         while let more @ 1.. = self.put_under_new_key(user, &Shelf::ALL).await? {
             records += more;
         }
-        for writer in self.writers.iter() {
+        for (writer, seals) in self.writers.iter().zip(renewed_at) {
             let id = user.id.clone();
-            writer.alone(move |committer| committer.destroy_old_keys(id, occasion)).await?;
+            writer.alone(move |committer| committer.destroy_old_keys(id, seals, occasion)).await?;
         }
         Ok(records)
     }

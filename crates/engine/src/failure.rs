@@ -15,6 +15,14 @@ pub fn corrupt(problem: impl std::fmt::Display) -> Error {
     Error::new(Code::Corrupt, format!("the store is damaged: {problem}"))
 }
 
+pub fn recovering() -> Error {
+    Error::unavailable("the store is recovering from a failed write")
+}
+
+pub fn too_busy() -> Error {
+    Error::unavailable("other daemons keep the store busy; try again")
+}
+
 pub fn internal() -> Error {
     Error::unavailable("the daemon failed on this request; its log says where")
 }

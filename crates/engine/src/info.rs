@@ -7,6 +7,7 @@ use memoryd_protocol::{
     DaemonInfo, ModelInfo, ModelState, PROTOCOL_VERSION, RamInfo, Result, Settle, Settled, Tier, TierInfo,
     UserId,
 };
+use memoryd_store::Durability;
 use tokio::time::{Instant, timeout_at};
 
 use crate::Engine;
@@ -30,13 +31,26 @@ fn describe(Reader { core, user }: &Reader<'_>) -> Result<DaemonInfo> {
     let index = user.index.read();
     let visible = index.table().visible(core.clock.now());
     let tier_info = |&tier: &Tier| {
-        let backend = core.stores[core.store_of(tier)].backend.info();
+        let store = &core.stores[core.store_of(tier)];
+        let backend = store.backend.info();
+        let (durability, detail) = match backend.durability {
+            Durability::Durable => ("durable", None),
+            Durability::Delayed(reason) => ("delayed", Some(reason)),
+            Durability::Volatile(reason) => ("volatile", Some(reason)),
+        };
+        let capabilities = [("shared", store.is_shared()), ("graph", store.backend.graph().is_some())];
         TierInfo {
             tier,
             backend: backend.name.into(),
             version: backend.version,
-            durability: if backend.durable { "durable" } else { "volatile" }.into(),
-            capabilities: backend.capabilities.iter().map(|&capability| capability.into()).collect(),
+            url: backend.url,
+            durability: durability.into(),
+            detail,
+            capabilities: capabilities
+                .iter()
+                .filter(|(_, has)| *has)
+                .map(|(name, _)| (*name).into())
+                .collect(),
             memories: index.table().in_tier(tier).map_or(0, |slots| slots.intersection_len(&visible)),
         }
     };

@@ -2,7 +2,7 @@
 //!
 //! Depends on protocol, store, seal, index and embed, and on no particular backend. Start at [`Engine`].
 //! A write goes `write` → `writer` → `transaction` → `commit`; a read picks from the index in `read`,
-//! then opens its records through a `vault`.
+//! then opens its records through a `vault`. What other daemons write comes in through `sharing`.
 
 mod access;
 mod agenda;
@@ -18,8 +18,11 @@ mod engine;
 mod erasure;
 mod events;
 mod failure;
+mod graph;
 mod info;
+mod ledger;
 mod lifetime;
+mod migrate;
 mod policy;
 mod quota;
 mod read;
@@ -28,6 +31,7 @@ mod record;
 mod register;
 mod reseal;
 mod rotation;
+mod sharing;
 mod store;
 mod transaction;
 mod users;
@@ -42,7 +46,9 @@ pub use backup::{Salvaged, Transfer, salvage};
 pub use clock::Clock;
 pub use config::{Config, Retention};
 pub use engine::{Caller, Engine, READS_IN_PLACE, Setup, StoreSetup};
+pub use migrate::{Depot, Holding, Progress};
 pub use rotation::KeyHome;
+pub use sharing::Currency;
 pub use watch::Watcher;
 pub use write::{Prepared, Write};
 pub use writer::Manner;

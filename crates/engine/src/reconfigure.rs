@@ -25,8 +25,11 @@ impl Engine {
             let rebuild = async {
                 let user = self.user(id).await?;
                 let _alone = user.writing.write().await;
-                self.read(&user, |reader| reader.rebuild(Arc::new(reader.core.read_policy(&reader.user.id)?)))
-                    .await
+                self.read(&user, |reader| {
+                    let _pens = reader.core.stop_following();
+                    reader.rebuild(Arc::new(reader.core.read_policy(&reader.user.id)?))
+                })
+                .await
             };
             outcome = outcome.and(rebuild.await);
         }

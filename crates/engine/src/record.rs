@@ -164,13 +164,13 @@ impl Record {
 }
 
 /// A memory's vectors: the caller's one, or the daemon's for each piece of its text.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct VectorRecord {
     pub model: String,
     form: Form,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 enum Form {
     /// The MessagePack that the caller sent.
     Own(ByteBuf),

@@ -11,7 +11,7 @@ use crate::failure::from_store;
 use crate::store::Store;
 use crate::vault;
 
-const KEY: &[u8] = b"a";
+pub const KEY: &[u8] = b"a";
 
 reply! {
     pub struct Token {
@@ -48,10 +48,10 @@ impl Register {
 impl Engine {
     pub(crate) async fn edit_register<T: Send + 'static>(
         &self,
-        edit: impl FnOnce(&mut Register) -> Result<T> + Send + 'static,
+        edit: impl FnOnce(&mut Register) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
-        let commit = |committer: &mut Committer| {
-            let mut register = Register::clone(&committer.core().register.borrow());
+        let commit = |committer: &mut Committer<'_>| {
+            let mut register = Register::clone(&committer.core.register.borrow());
             let answer = edit(&mut register)?;
             let sealed = vault::seal(committer.store().keyring().store(), KEY, &register);
             committer.commit_edit(StoreEdit {

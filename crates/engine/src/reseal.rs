@@ -97,9 +97,10 @@ impl Reader<'_> {
 impl Transaction<'_> {
     fn stage_rewrites(&mut self, shelf: Shelf, rewrites: Vec<Rewrite>) -> Result<()> {
         let Some(vault) = self.store.vault(&self.staged.user.id) else { return Ok(()) };
-        for (id, old, new) in rewrites {
+        let ids: Vec<_> = rewrites.iter().map(|(id, ..)| *id).collect();
+        for ((id, old, new), stored) in rewrites.into_iter().zip(vault.sealed_many([shelf], &ids)?) {
             // One that was written or deleted meanwhile must not come back as it was, nor under an old key.
-            if vault.sealed([shelf], id)? == [Some(old)] && vault.keys.has_newest_seal(&new) {
+            if stored == [Some(old)] && vault.keys.has_newest_seal(&new) {
                 self.staged.resealed.insert((shelf, id), new);
             }
         }

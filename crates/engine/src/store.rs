@@ -4,34 +4,21 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use memoryd_protocol::{Code, Digest, Error, Id, Result, Tier, UserId, reply};
+use memoryd_protocol::{Code, Error, Result, Tier, UserId};
 use memoryd_seal::{Compression, Keyring, MasterKey, MasterKeys};
-use memoryd_store::{Backend, Batch, Bytes, Head, Outcome};
+use memoryd_store::{Backend, Batch, Bytes, Durability, Head, Outcome};
 use parking_lot::{Mutex, RwLock};
 
 use crate::StoreSetup;
 use crate::agenda::Agenda;
-use crate::clock::Sighting;
+use crate::commit::Pen;
 use crate::failure::{corrupt, from_store};
+use crate::ledger::{KEYRING_KEY, LEDGER_KEY, Ledger};
+use crate::sharing::Presence;
 use crate::vault::{self, AGENDAS, Vault};
 
-pub const LEDGER_KEY: &[u8] = b"s";
-
-reply! {
-    /// The store's own counters, written with every commit.
-    #[derive(Default)]
-    pub struct Ledger {
-        pub last_id: Id,
-        /// All the records ever sealed, which tells when a key is worn.
-        pub seals: u64,
-        /// The change log is trimmed up to this revision once enough has been sealed since.
-        pub trim_mark: u64,
-        pub seals_at_trim_mark: u64,
-        pub clock: Sighting,
-        /// Of the retention settings at the last commit.
-        pub retention: Option<Digest>,
-    }
-}
+/// Opening a store is tried again if another daemon has changed it meanwhile.
+const OPENING_TRIES: usize = 10;
 
 /// Keeps the change log from being trimmed past a revision. It has the time at which that was last renewed.
 pub type LogHold = Mutex<(u64, Instant)>;
@@ -49,55 +36,59 @@ pub struct Store {
     log_holds: Mutex<Vec<Weak<LogHold>>>,
     pub keyring: RwLock<Arc<Keyring>>,
     pub agendas: Mutex<HashMap<UserId, Agenda>>,
+    /// Only of a store that is shared.
+    pub presence: Option<Presence>,
+    /// Held to commit, or to take in others' commits. Several are taken in the order of the stores.
+    pub pen: Mutex<Pen>,
     /// The writer holds it from before a commit until the indexes have it, so that a reader who holds
     /// it finds records and indexes in step. False while a commit's fate is unknown.
     pub in_step: RwLock<bool>,
 }
 
 impl Store {
-    pub fn open(setup: StoreSetup, keys: &MasterKeys, compression: Compression) -> Result<(Self, Ledger)> {
-        let (StoreSetup { backend, tiers }, master) = (setup, keys.current().clone());
-        let keyring = match backend.keyring().map_err(from_store)? {
-            Some(wrapped) => unwrap(&*backend, &wrapped, keys)?,
-            None => create(&*backend, &master)?,
+    pub fn open(setup: StoreSetup, keys: &MasterKeys, compression: Compression) -> Result<Self> {
+        let (StoreSetup { backend, tiers }, mut tries) = (setup, 1..OPENING_TRIES);
+        // What is read after the head may be newer. Following the log from there puts that right.
+        let (head, (keyring, ledger, agendas)) = loop {
+            let head = backend.head().map_err(from_store)?;
+            let has_moved = || backend.head().is_ok_and(|now| now != head);
+            match read_state(&*backend, head, keys) {
+                Ok(Some(state)) => break (head, state),
+                Ok(None) | Err(_) if has_moved() && tries.next().is_some() => {}
+                Ok(None) => return Err(Error::unavailable("the store's keyring could not be written")),
+                Err(error) => return Err(error),
+            }
         };
-        let head = backend.head().map_err(from_store)?;
-        let ledger = backend.get_many(&[Bytes::from(LEDGER_KEY)]).map_err(from_store)?.pop().flatten();
-        let ledger = vault::open(
-            keyring.store(),
-            LEDGER_KEY,
-            &ledger.ok_or_else(|| corrupt("its ledger is missing"))?,
-        )?;
-        let agendas = read_agendas(&*backend, &keyring)?;
-        if let Some(stray) =
-            agendas.values().flat_map(|agenda| &agenda.tiers).find(|tier| !tiers.contains(tier))
-        {
-            let name = backend.info().name;
-            return Err(Error::new(
-                Code::UnsafeMemoryConfiguration,
-                format!(
-                    "{name} holds {stray} memories, which another backend for that tier would hide; change it back"
-                ),
-            ));
-        }
         let [a, b, c, d, ..] = keyring.store().hash(b"");
-        let (id, head) = (u32::from_be_bytes([a, b, c, d]), Mutex::new(head));
-        let (keyring, agendas) = (RwLock::new(Arc::new(keyring)), Mutex::new(agendas));
-        Ok((
-            Self {
-                backend,
-                id,
-                head,
-                compression: Mutex::new(compression),
-                tiers,
-                master: Mutex::new(master),
-                log_holds: Mutex::default(),
-                keyring,
-                agendas,
-                in_step: RwLock::new(true),
-            },
-            ledger,
-        ))
+        Ok(Self {
+            presence: backend.leases().map(|_| Presence::default()),
+            backend,
+            id: u32::from_be_bytes([a, b, c, d]),
+            head: Mutex::new(head),
+            compression: Mutex::new(compression),
+            tiers,
+            master: Mutex::new(keys.current().clone()),
+            log_holds: Mutex::default(),
+            keyring: RwLock::new(Arc::new(keyring)),
+            agendas: Mutex::new(agendas),
+            pen: Mutex::new(Pen::new(ledger)),
+            in_step: RwLock::new(true),
+        })
+    }
+
+    pub fn head(&self) -> Head {
+        *self.head.lock()
+    }
+
+    /// Whether other daemons may write to it.
+    pub fn is_shared(&self) -> bool {
+        self.presence.is_some()
+    }
+
+    /// The keyring that the backend has now, if other daemons can have changed it.
+    pub fn newest_keyring(&self) -> Option<Arc<Keyring>> {
+        let wrapped = self.is_shared().then(|| self.backend.keyring().ok()?)??;
+        Keyring::unwrap(&wrapped, &self.master.lock()).ok().map(Arc::new)
     }
 
     /// `None` until the user has written here.
@@ -146,46 +137,62 @@ impl Store {
     }
 }
 
-/// A keyring under a retired key is that of a rotation which was cut off, and which this finishes.
-fn unwrap(backend: &dyn Backend, wrapped: &[u8], keys: &MasterKeys) -> Result<Keyring> {
-    let (keyring, used) =
-        keys.unwrap(wrapped).map_err(|error| corrupt(format_args!("its keyring does not open: {error}")))?;
-    if used.id() != keys.current().id() {
-        let wrapped = Some(Bytes::from(keyring.wrap(keys.current()).into_bytes()));
-        let batch = Batch { id: rand::random(), keyring: wrapped, only_deletes: true, ..Batch::default() };
-        let outcome = backend.head().and_then(|head| backend.commit(head, &batch)).map_err(from_store)?;
-        if outcome != Outcome::Committed {
-            return Err(Error::unavailable("the store could not be put under its new key"));
-        }
-    }
-    Ok(keyring)
+/// Refuses to put a tier that is meant to last where it may be lost.
+pub fn check_durability(backend: &dyn Backend, tiers: &[Tier]) -> Result<()> {
+    let (info, lasting) = (backend.info(), tiers.iter().find(|&&tier| tier != Tier::Working));
+    let (Some(tier), Durability::Volatile(reason)) = (lasting, info.durability) else { return Ok(()) };
+    Err(Error::new(
+        Code::UnsafeMemoryConfiguration,
+        format!(
+            "the {tier} tier is meant to last, and the {} backend may lose it: {reason}; \
+             choose another, or set allow_volatile = true",
+            info.name,
+        ),
+    ))
 }
 
-/// The first commit, which ties the store to its master key.
-fn create(backend: &dyn Backend, master: &MasterKey) -> Result<Keyring> {
-    let keyring = Keyring::generate();
-    let batch = Batch {
-        id: rand::random(),
-        records: vec![(
-            Bytes::from(LEDGER_KEY),
-            Some(vault::seal(keyring.store(), LEDGER_KEY, &Ledger::default())),
-        )],
-        keyring: Some(Bytes::from(keyring.wrap(master).into_bytes())),
-        ..Batch::default()
+type State = (Keyring, Ledger, HashMap<UserId, Agenda>);
+
+/// `None` after it has tried to write a keyring: the first, or one whose rotation was cut off.
+fn read_state(backend: &dyn Backend, head: Head, keys: &MasterKeys) -> Result<Option<State>> {
+    let wrap = |keyring: &Keyring| Some(Bytes::from(keyring.wrap(keys.current()).into_bytes()));
+    let commit = |batch| backend.commit(head, &batch).map(|_: Outcome| None).map_err(from_store);
+    let Some(wrapped) = backend.keyring().map_err(from_store)? else {
+        if head != Head::default() {
+            return Err(corrupt("it has commits and no keyring"));
+        }
+        let keyring = Keyring::generate();
+        let mut batch = Batch { keyring: wrap(&keyring), ..Batch::default() };
+        Ledger::default().enter(&mut batch, &keyring, 0);
+        return commit(batch);
     };
-    match backend.commit(Head::default(), &batch).map_err(from_store)? {
-        Outcome::Committed => Ok(keyring),
-        Outcome::Conflict => Err(corrupt("it has commits and no keyring")),
-        Outcome::Unknown => Err(Error::unavailable("the new store could not be written")),
+    let (keyring, used) =
+        keys.unwrap(&wrapped).map_err(|error| corrupt(format_args!("its keyring does not open: {error}")))?;
+    if used.id() != keys.current().id() {
+        let (id, records) = (rand::random(), vec![(Bytes::from(KEYRING_KEY), None)]);
+        return commit(Batch {
+            id,
+            records,
+            keyring: wrap(&keyring),
+            only_deletes: true,
+            ..Batch::default()
+        });
     }
+    let ledger = backend.get_many(&[Bytes::from(LEDGER_KEY)]).map_err(from_store)?.pop().flatten();
+    let ledger =
+        vault::open(keyring.store(), LEDGER_KEY, &ledger.ok_or_else(|| corrupt("its ledger is missing"))?)?;
+    read_agendas(backend, &keyring).map(|agendas| Some((keyring, ledger, agendas)))
+}
+
+pub fn open_agenda(keyring: &Keyring, key: &[u8], sealed: &[u8]) -> Result<Agenda> {
+    let keys = key.last_chunk().and_then(|prefix| keyring.user(prefix));
+    vault::open(keys.ok_or_else(|| corrupt("its keyring lacks a user's keys"))?, key, sealed)
 }
 
 fn read_agendas(backend: &dyn Backend, keyring: &Keyring) -> Result<HashMap<UserId, Agenda>> {
     let mut agendas = HashMap::default();
     vault::scan(backend, AGENDAS, |key, sealed| {
-        let keys = key.last_chunk().and_then(|prefix| keyring.user(prefix));
-        let agenda: Agenda =
-            vault::open(keys.ok_or_else(|| corrupt("its keyring lacks a user's keys"))?, key, sealed)?;
+        let agenda = open_agenda(keyring, key, sealed)?;
         agendas.insert(agenda.user.clone(), agenda);
         Ok(())
     })?;

@@ -46,6 +46,7 @@ impl Change {
 }
 
 /// The daemon's vectors for a memory, good only while its text is the one that they were made from.
+#[derive(Clone)]
 pub struct Embedded {
     pub id: Id,
     pub text: Digest,

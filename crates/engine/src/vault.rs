@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use memoryd_protocol::{Decode, Error, Id, Result, frame};
-use memoryd_seal::{Compression, Keys, Prefix};
+use memoryd_seal::{Compression, Keyring, Keys, Prefix};
 use memoryd_store::{Backend, Bytes};
 use serde::Serialize;
 
@@ -164,9 +164,10 @@ impl Vault<'_> {
 
     pub fn unseal(&self, shelf: Shelf, name: Id, sealed: &[u8]) -> Result<Vec<u8>> {
         let key = self.key(shelf, name);
-        // The user may have got a new key since this vault was made.
+        let under = |keyring: Arc<Keyring>| unseal(keyring.user(&self.prefix)?, &key, sealed).ok();
+        // The user may have got a new key since this vault was made, here or through another daemon.
         unseal(&self.keys, &key, sealed).or_else(|error| {
-            self.store.keyring().user(&self.prefix).map_or(Err(error), |keys| unseal(keys, &key, sealed))
+            under(self.store.keyring()).or_else(|| under(self.store.newest_keyring()?)).ok_or(error)
         })
     }
 
@@ -187,6 +188,18 @@ impl Vault<'_> {
             .map_err(from_store)?
             .into_iter();
         Ok(std::array::from_fn(|_| found.next().flatten()))
+    }
+
+    /// The same for many names.
+    pub fn sealed_many<const N: usize>(
+        &self,
+        shelves: [Shelf; N],
+        names: &[Id],
+    ) -> Result<Vec<[Option<Bytes>; N]>> {
+        let keys: Vec<_> =
+            names.iter().flat_map(|&name| shelves.map(|shelf| self.key(shelf, name))).collect();
+        let mut found = self.store.backend.get_many(&keys).map_err(from_store)?.into_iter();
+        Ok(names.iter().map(|_| std::array::from_fn(|_| found.next().flatten())).collect())
     }
 
     pub fn plain(&self, shelf: Shelf, name: Id) -> Result<Option<Vec<u8>>> {

@@ -8,7 +8,7 @@ use memoryd_protocol::{Code, Damage, Error, Id, Result, UserId, Verified, Verify
 
 use crate::Engine;
 use crate::engine::Core;
-use crate::failure::blocking;
+use crate::failure::{blocking, too_busy};
 use crate::policy::Policy;
 use crate::record::Record;
 use crate::transaction::Transaction;
@@ -169,6 +169,9 @@ impl Inspection<'_> {
 type Faults = Vec<(Option<Id>, String, Remedy)>;
 
 fn inspect(core: &Core, id: &UserId, user: Option<&User>) -> Result<(u64, u64, Faults)> {
+    core.catch_up()?;
+    let pens = core.stop_following();
+    let revisions: Vec<_> = core.stores.iter().map(|store| store.head().revision).collect();
     let loaded = user.map(|user| (user.index.read(), user.policy()));
     let indexed = loaded.as_ref().map(|(index, policy)| (&**index, &**policy));
     let mut inspection = Inspection {
@@ -183,7 +186,18 @@ fn inspect(core: &Core, id: &UserId, user: Option<&User>) -> Result<(u64, u64, F
         holder.vault(id).map_or(Ok(()), |vault| inspection.inspect_store(store, &vault))?;
     }
     inspection.inspect_whole();
-    Ok((inspection.records, inspection.memories.len() as u64, inspection.faults))
+    let Inspection { records, memories, mut faults, .. } = inspection;
+    drop((loaded, pens));
+
+    // What another daemon wrote meanwhile only looks like a fault.
+    core.catch_up()?;
+    let changed = core.changed_since(id, &revisions)?.ok_or_else(too_busy)?;
+    let changed: HashSet<Id> = changed.into_iter().map(|(_, id)| id).collect();
+    faults.retain(|(memory, _, remedy)| {
+        let target = if let Remedy::CutLinksTo(target) = remedy { Some(target) } else { None };
+        !memory.iter().chain(target).any(|id| changed.contains(id))
+    });
+    Ok((records, memories.len() as u64, faults))
 }
 
 impl Engine {
@@ -257,7 +271,11 @@ impl Engine {
         let touches_index =
             |remedy: &Remedy| matches!(remedy, Remedy::RebuildIndex | Remedy::Drop(_, Shelf::Vectors, _));
         if remedies.iter().any(touches_index) {
-            self.read(user, |reader| reader.rebuild(reader.user.policy())).await?;
+            self.read(user, |reader| {
+                let _pens = reader.core.stop_following();
+                reader.rebuild(reader.user.policy())
+            })
+            .await?;
         }
         Ok(())
     }

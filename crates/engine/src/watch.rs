@@ -90,7 +90,7 @@ impl Follower {
                 .stores
                 .iter()
                 .zip(&self.cursors)
-                .any(|(store, at)| at.revision <= store.head.lock().revision)
+                .any(|(store, at)| at.revision != store.head().revision + 1)
     }
 
     fn step(&mut self) -> Result<Vec<Event>> {
@@ -98,8 +98,10 @@ impl Follower {
         for (number, store) in core.stores.iter().enumerate() {
             let (keyring, applied) = (store.keyring(), store.head.lock().revision);
             let from = self.cursors[number].revision - 1;
-            let count = STEP_COMMITS.min((applied - from) as usize);
-            let commits = store.backend.changes(from, count).map_err(from_store)?;
+            // A server that has lost commits is behind the watcher.
+            let count = applied.checked_sub(from).map(|count| STEP_COMMITS.min(count as usize));
+            let commits =
+                count.map_or(Ok(None), |count| store.backend.changes(from, count)).map_err(from_store)?;
             if !commits.map_or(Ok(false), |commits| self.read_commits(number, &commits, &mut events))? {
                 (self.cursors[number], self.has_missed) = (Cursor::after(applied), true);
                 self.members_from[number] = u64::MAX;

@@ -80,8 +80,15 @@ reply! {
         pub tier: Tier,
         pub backend: String,
         pub version: String,
-        /// `durable` or `volatile`.
+        /// A server's, without its password.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub url: Option<String>,
+        /// `durable`, `delayed` or `volatile`.
         pub durability: String,
+        /// Why it is not durable.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub detail: Option<String>,
+        /// Of `shared` and `graph`.
         pub capabilities: Vec<String>,
         /// The user's memories in this tier.
         pub memories: u64,

@@ -76,6 +76,7 @@ arguments! {
         pub r#where: Option<Packed>,
         /// Also gives the text as chat messages.
         pub messages: Option<bool>,
+        pub consistent: Option<bool>,
         ..options: ContextOptions,
     }
 }

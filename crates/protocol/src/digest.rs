@@ -15,6 +15,10 @@ impl Digest {
         Self::finish(&hasher)
     }
 
+    pub fn bits(self) -> u128 {
+        u128::from_le_bytes(self.0)
+    }
+
     fn finish(hasher: &blake3::Hasher) -> Self {
         let mut bytes = [0; 16];
         bytes.copy_from_slice(&hasher.finalize().as_bytes()[..16]);
@@ -35,7 +39,7 @@ fn absorb(hasher: &mut blake3::Hasher, input: &mut &[u8]) {
             for _ in 0..length {
                 absorb(entry.reset(), input);
                 absorb(&mut entry, input);
-                sum = sum.wrapping_add(u128::from_le_bytes(Digest::finish(&entry).0));
+                sum = sum.wrapping_add(Digest::finish(&entry).bits());
             }
             hasher.update(&sum.to_le_bytes());
         }

@@ -39,3 +39,5 @@ pub const TOKENS: usize = 1000;
 pub const TOKEN_USERS: usize = 100;
 /// Users with a quota of their own.
 pub const QUOTAS: usize = 10_000;
+/// How long a `cypher` query may run.
+pub const CYPHER_MS: usize = 60_000;

@@ -58,6 +58,7 @@ arguments! {
         pub depth: Option<u64>,
         pub limit: Option<u64>,
         pub fields: Option<Vec<Name>>,
+        pub consistent: Option<bool>,
         ..address: Address,
     }
 }
@@ -97,6 +98,7 @@ arguments! {
         pub limit: Option<u64>,
         pub min_score: Option<f64>,
         pub fields: Option<Vec<Name>>,
+        pub consistent: Option<bool>,
         ..selection: Selection,
     }
 }

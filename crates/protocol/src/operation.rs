@@ -57,6 +57,8 @@ macro_rules! for_each_operation {
             "related" related(Related) -> Relatives;
             /// Finds the memories nearest to a stored one.
             "similar" similar(Similar) -> Recalled;
+            /// Runs a read-only query on a graph backend.
+            "cypher" cypher(Cypher) -> Rows;
             /// Opens a stream of events on this connection.
             "watch" watch(Watch) -> Watching;
             /// Closes such a stream.

@@ -61,6 +61,8 @@ arguments! {
     #[derive(Default)]
     pub struct Get checked by Get::check {
         pub with_vector: Option<bool>,
+        /// Sees all that other daemons have acknowledged, at the cost of asking the server.
+        pub consistent: Option<bool>,
         ..address: Address,
     }
 }
@@ -80,6 +82,7 @@ arguments! {
         pub with_vector: Option<bool>,
         /// Of the large fields, only these are read and returned.
         pub fields: Option<Vec<Name>>,
+        pub consistent: Option<bool>,
         ..selection: Selection,
     }
 }
@@ -98,6 +101,7 @@ impl List {
 arguments! {
     #[derive(Default)]
     pub struct Count {
+        pub consistent: Option<bool>,
         ..selection: Selection,
     }
 }
@@ -167,6 +171,7 @@ arguments! {
         pub with_vector: Option<bool>,
         /// Of the large fields, only these are read and returned.
         pub fields: Option<Vec<Name>>,
+        pub consistent: Option<bool>,
         ..selection: Selection,
     }
 }

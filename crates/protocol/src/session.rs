@@ -8,6 +8,7 @@ arguments! {
     pub struct ListSessions checked by ListSessions::check {
         pub limit: Option<u64>,
         pub cursor: Option<String>,
+        pub consistent: Option<bool>,
     }
 }
 
@@ -20,6 +21,7 @@ impl ListSessions {
 arguments! {
     pub struct DescribeSession {
         pub session: Name,
+        pub consistent: Option<bool>,
     }
 }
 

@@ -1,6 +1,6 @@
 //! A store's data keys: one set for each user, and one for the store's own records.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,11 @@ struct DataKey {
     secret: Secret,
     /// How many records the whole store had sealed by then. The growth since bounds this key's uses.
     made_at_seals: u64,
+}
+
+fn keyed_hash(secret: &Secret, name: &[u8]) -> [u8; 16] {
+    let hash = blake3::keyed_hash(&secret.0, name);
+    std::array::from_fn(|index| hash.as_bytes()[index])
 }
 
 /// One owner's keys.
@@ -63,8 +68,12 @@ impl Keys {
 
     /// Stands for a name in a backend key, and cannot be tested against guesses without these keys.
     pub fn hash(&self, name: &[u8]) -> [u8; 16] {
-        let hash = blake3::keyed_hash(&self.hashing.0, name);
-        std::array::from_fn(|index| hash.as_bytes()[index])
+        keyed_hash(&self.hashing, name)
+    }
+
+    /// Differs for each key that seals, even if the owner loses all keys and gets new ones.
+    pub fn generation(&self) -> u64 {
+        self.newest().1.made_at_seals
     }
 
     /// The result opens only in this store and under this `record_key`.
@@ -100,13 +109,16 @@ pub struct Keyring {
     users: BTreeMap<Prefix, Arc<Keys>>,
     /// The users who were forgotten whole, each with the store's revision at the time.
     forgotten: BTreeMap<Prefix, u64>,
+    /// Those of the stores that it was migrated from, each with the key that hashed their names.
+    #[serde(default)]
+    forgotten_before: Vec<(Secret, BTreeSet<Prefix>)>,
 }
 
 impl Keyring {
     /// The keyring of a new store, with a new store id.
     pub fn generate() -> Self {
         let store = Arc::new(Keys::generate(rand::random(), 0));
-        Self { store, users: BTreeMap::new(), forgotten: BTreeMap::new() }
+        Self { store, users: BTreeMap::new(), forgotten: BTreeMap::new(), forgotten_before: Vec::new() }
     }
 
     /// The master key that a wrapped keyring needs.
@@ -162,11 +174,17 @@ impl Keyring {
         self.users.entry(*user).and_modify(|keys| Arc::make_mut(keys).add_data_key(seals));
     }
 
-    /// What those keys sealed can never be opened again.
-    pub fn destroy_old_keys(&mut self, user: &Prefix) {
+    /// Gives the user keys that hash names as `other` does, so that hashed names can be brought over.
+    pub fn add_user_like(&mut self, user: &Prefix, other: &Keys, seals: u64) {
+        let keys = Keys { hashing: other.hashing.clone(), ..Keys::generate(self.store.store_id, seals) };
+        self.users.entry(*user).or_insert_with(|| keys.into());
+    }
+
+    /// What keys from before that count of seals have sealed can never be opened again.
+    pub fn destroy_keys_before(&mut self, user: &Prefix, seals: u64) {
         if let Some(keys) = self.users.get_mut(user) {
             let newest = *keys.newest().0;
-            Arc::make_mut(keys).data.retain(|&number, _| number == newest);
+            Arc::make_mut(keys).data.retain(|&number, key| number == newest || key.made_at_seals >= seals);
         }
     }
 
@@ -178,8 +196,27 @@ impl Keyring {
         self.forgotten.insert(*user, revision);
     }
 
-    pub fn forgotten_at(&self, user: &Prefix) -> Option<u64> {
-        self.forgotten.get(user).copied()
+    pub fn forgotten_at(&self, user: &str) -> Option<u64> {
+        let is_among =
+            |(secret, users): &(_, BTreeSet<_>)| users.contains(&keyed_hash(secret, user.as_bytes()));
+        self.forgotten.get(&self.prefix(user)).copied().or(self
+            .forgotten_before
+            .iter()
+            .any(is_among)
+            .then_some(0))
+    }
+
+    /// From now on it knows whom the other store has forgotten, as of its own beginning.
+    pub fn inherit_forgotten(&mut self, other: &Self) {
+        let own = (other.store.hashing.clone(), other.forgotten.keys().copied().collect());
+        for (secret, users) in
+            other.forgotten_before.iter().chain([&own]).filter(|(_, users)| !users.is_empty())
+        {
+            match self.forgotten_before.iter_mut().find(|(known, _)| known.0 == secret.0) {
+                Some((_, known)) => known.extend(users),
+                None => self.forgotten_before.push((secret.clone(), users.clone())),
+            }
+        }
     }
 
     /// The keyring to commit with records of these users, if this one lacks a key or has a worn one.

@@ -9,7 +9,7 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 
-use memoryd_engine::{Caller, Credential, Manner, Transfer, Write};
+use memoryd_engine::{Caller, Credential, Currency, Manner, Transfer, Write};
 use memoryd_protocol::frame::{self, Call};
 use memoryd_protocol::{
     Code, Error, Hello, PROTOCOL_VERSION, Request, Result, Rights, Settle, Unwatched, Watch, Watching,
@@ -116,7 +116,7 @@ impl Connection<'_> {
     async fn handle(&mut self, Call { id, user, request }: Call, budget: Vec<OwnedSemaphorePermit>) {
         let caller = match (&self.caller, &request) {
             (None, Request::Hello(hello)) => {
-                let welcome = self.greet(Hello { user: hello.user.clone().or(user), ..hello.clone() });
+                let welcome = self.greet(Hello { user: hello.user.clone().or(user), ..hello.clone() }).await;
                 return self.reply(id, welcome).await;
             }
             (None, _) => return self.fail(id, Error::invalid("`hello` must come first")).await,
@@ -125,13 +125,18 @@ impl Connection<'_> {
             }
         };
         let need = Need::of(&request, &caller.user, &self.transfer_need);
-        match need.check(&self.server.engine, self.credential) {
+        let engine = &self.server.engine;
+        match engine
+            .be_current(crate::currency::of(&request))
+            .await
+            .and_then(|()| need.check(engine, self.credential))
+        {
             Ok(()) => self.dispatch(id, caller, need, request, budget).await,
             Err(error) => self.fail(id, error).await,
         }
     }
 
-    fn greet(&mut self, hello: Hello) -> Result<Welcome> {
+    async fn greet(&mut self, hello: Hello) -> Result<Welcome> {
         if let Some(other) = hello.protocol.filter(|&protocol| protocol != PROTOCOL_VERSION) {
             return Err(Error::new(
                 Code::Unsupported,
@@ -140,6 +145,10 @@ impl Connection<'_> {
         }
         let (user, engine) = (hello.user.unwrap_or_default(), &self.server.engine);
         self.credential = engine.credential(hello.token.as_deref());
+        if let Credential::Token(_) = self.credential {
+            // Another daemon may just have made it.
+            engine.be_current(Currency::Now).await.ok();
+        }
         // Each request is checked against its own user, which need not be this one.
         Need::nobodys(Rights::Read).check(engine, self.credential)?;
         self.caller = Some(Caller { user: user.clone(), agent: hello.agent });

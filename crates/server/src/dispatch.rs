@@ -88,6 +88,7 @@ impl Connection<'_> {
             Request::Info(_) => return self.in_turn(id, engine.info(user), none).await,
             Request::Maintain(args) => return self.in_turn(id, engine.maintain(args), none).await,
             Request::Verify(args) => return self.in_turn(id, engine.verify(args), none).await,
+            Request::Cypher(args) => return self.in_turn(id, engine.cypher(args), none).await,
             Request::Compact(_) => return self.in_turn(id, engine.compact(), none).await,
             Request::RotateKey(args) => return self.in_turn(id, engine.rotate_key(args), none).await,
             Request::CreateToken(args) => return self.in_turn(id, engine.create_token(args), none).await,

@@ -4,6 +4,7 @@
 //! frame to its last reply.
 
 mod connection;
+mod currency;
 mod dispatch;
 mod intake;
 mod outbox;

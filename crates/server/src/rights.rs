@@ -53,6 +53,7 @@ impl Need {
             Request::ReadBackup(_) | Request::WriteBackup(_) => transfer.clone(),
 
             Request::Maintain(_)
+            | Request::Cypher(_)
             | Request::Verify(_)
             | Request::Compact(_)
             | Request::RotateKey(_)

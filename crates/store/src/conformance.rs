@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use crate::{Backend, Batch, Bytes, Head, Outcome};
+use crate::{Backend, Batch, Bytes, Durability, Head, Outcome, TURN};
 
-/// Opens the same store each time, empty at first. The last one opened has been dropped by then.
+/// Opens the same store each time, empty at first. Only a shared one is opened twice at once.
 pub type Open<'a> = &'a dyn Fn() -> Box<dyn Backend>;
 
 /// Declares one test for each promise. `$fixture` gives a closure that serves as an [`Open`].
 #[macro_export]
 macro_rules! conformance_tests {
-    ($fixture:expr) => {
-        $crate::conformance_tests!($fixture =>
+    ($fixture:expr $(, #[$mark:meta])*) => {
+        $crate::conformance_tests!($fixture $(, #[$mark])* =>
             a_new_store_is_empty
             records_are_put_replaced_and_deleted
             a_stale_head_is_a_conflict_that_changes_nothing
@@ -24,14 +25,18 @@ macro_rules! conformance_tests {
             one_of_several_racing_commits_wins
             reclaiming_keeps_every_commit_made_meanwhile
             reopening_keeps_what_the_durability_promises
+            a_store_is_shared_by_leases_or_not_at_all
         );
     };
-    ($fixture:expr => $($promise:ident)*) => {
-        $(#[test]
+    ($fixture:expr $(, #[$mark:meta])* => $promise:ident $($others:ident)*) => {
+        #[test]
+        $(#[$mark])*
         fn $promise() {
             $crate::conformance::$promise(&$fixture);
-        })*
+        }
+        $crate::conformance_tests!($fixture $(, #[$mark])* => $($others)*);
     };
+    ($fixture:expr $(, #[$mark:meta])* =>) => {};
 }
 
 fn bytes(data: impl AsRef<[u8]>) -> Bytes {
@@ -189,7 +194,7 @@ pub fn reopening_keeps_what_the_durability_promises(open: Open<'_>) {
     drop(backend);
 
     let backend = open();
-    if !backend.info().durable {
+    if matches!(backend.info().durability, Durability::Volatile(_)) {
         return assert_eq!(backend.head().unwrap(), Head::default());
     }
     assert_eq!(backend.head().unwrap(), head);
@@ -217,4 +222,27 @@ pub fn reclaiming_keeps_every_commit_made_meanwhile(open: Open<'_>) {
     assert!(scan_all(&*backend, b"", 1000) == expected);
     let revision = backend.head().unwrap().revision;
     assert_eq!(backend.changes(0, usize::MAX).unwrap().unwrap().len() as u64, revision);
+}
+
+pub fn a_store_is_shared_by_leases_or_not_at_all(open: Open<'_>) {
+    let (first, long) = (&*open(), Duration::from_secs(600));
+    let is_shared = ["postgres", "redis", "mongodb"].contains(&first.info().name);
+    assert_eq!(first.leases().is_some(), is_shared);
+    if !is_shared {
+        return;
+    }
+    let second = &*open();
+    let lease = |backend: &dyn Backend, name, time| backend.leases().unwrap().lease(name, time).unwrap();
+    for name in ["work", TURN] {
+        assert!(lease(first, name, long) && lease(first, name, long));
+        assert!(!lease(second, name, Duration::ZERO) && !lease(second, name, long));
+        lease(first, name, Duration::ZERO);
+        assert!(lease(second, name, Duration::from_millis(1)));
+        assert!((0..10_000).any(|_| lease(first, name, long)), "the lease never ran out");
+    }
+    assert_eq!(second.commit(Head::default(), &batch(1, &[])).unwrap(), Outcome::Conflict);
+    commit(first, &batch(2, &[("a", Some("1"))]));
+    commit(second, &batch(3, &[]));
+    assert_eq!(get(second, &["a"]), [Some(bytes("1"))]);
+    assert!(!lease(second, "work", long));
 }

@@ -4,7 +4,11 @@
 //! backend passes. A backend sees only opaque bytes, so it never searches, filters or expires anything.
 
 pub mod conformance;
+mod graph;
 
+use std::time::Duration;
+
+pub use graph::*;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -39,36 +43,13 @@ impl Head {
     }
 }
 
-/// Structure that only graph backends keep, under opaque ids.
-#[derive(Clone, Debug, PartialEq)]
-pub enum GraphEdit {
-    PutNode {
-        id: Bytes,
-        label: &'static str,
-    },
-    /// Takes the node's edges with it.
-    DeleteNode {
-        id: Bytes,
-    },
-    PutEdge {
-        from: Bytes,
-        to: Bytes,
-        label: &'static str,
-    },
-    DeleteEdge {
-        from: Bytes,
-        to: Bytes,
-        label: &'static str,
-    },
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     pub id: CommitId,
     /// Each key at most once. `None` deletes.
     pub records: Vec<(Bytes, Option<Bytes>)>,
     pub events: Vec<Bytes>,
-    pub graph: Vec<GraphEdit>,
+    pub graph: GraphEdits,
     /// Replaces the keyring. The backend keeps no copy of the old one.
     pub keyring: Option<Bytes>,
     /// It adds no memory, so a backend that is short of room should still take it.
@@ -76,6 +57,10 @@ pub struct Batch {
 }
 
 impl Batch {
+    pub fn value_bytes(&self) -> usize {
+        self.records.iter().flat_map(|(_, value)| value).map(|value| value.len()).sum()
+    }
+
     /// What the change log keeps of this batch.
     pub fn change(&self, revision: u64) -> Change {
         Change {
@@ -104,13 +89,38 @@ pub struct Change {
     pub events: Vec<Bytes>,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub enum Durability {
+    /// A commit is on disk before it is acknowledged.
+    Durable,
+    /// A crash of the server can lose the last commits, for this reason.
+    Delayed(String),
+    /// Anything can be lost, for this reason.
+    Volatile(String),
+}
+
 #[derive(Clone, Debug)]
 pub struct Info {
     pub name: &'static str,
     pub version: String,
-    /// Whether a commit outlives the process.
-    pub durable: bool,
-    pub capabilities: &'static [&'static str],
+    pub durability: Durability,
+    /// A server's URL, without its password.
+    pub url: Option<String>,
+}
+
+impl Info {
+    pub fn durable(name: &'static str, version: impl Into<String>) -> Self {
+        Self { name, version: version.into(), durability: Durability::Durable, url: None }
+    }
+}
+
+/// While one holds this lease, the others' commits are conflicts. Its own next commit ends it.
+pub const TURN: &str = "turn";
+
+/// What lets several daemons share a store. It only divides the work: the expected head keeps the data right.
+pub trait Leases {
+    /// Takes or renews a lease for `time` on the server's clock, unless another has it. Zero gives it up.
+    fn lease(&self, name: &str, time: Duration) -> Result<bool>;
 }
 
 /// Every call may block, so none belongs on an async worker thread.
@@ -148,6 +158,16 @@ pub trait Backend: Send + Sync {
     }
 
     fn info(&self) -> Info;
+
+    /// Only of a backend that other daemons may write to as well.
+    fn leases(&self) -> Option<&dyn Leases> {
+        None
+    }
+
+    /// Only of a backend that keeps a batch's `graph`.
+    fn graph(&self) -> Option<&dyn Graph> {
+        None
+    }
 }
 
 /// What can still be read of a damaged store. A record that is lost is simply not there.
@@ -167,6 +187,24 @@ pub trait Remains {
 }
 
 pub const PAGE_BYTES: usize = 8 << 20;
+/// No key is longer.
+pub const KEY_BYTES: usize = 64;
+
+/// The least key that a [`Backend::scan`] can give.
+pub fn scan_start(prefix: &[u8], after: Option<&[u8]>) -> Vec<u8> {
+    after.filter(|after| *after >= prefix).map_or_else(|| prefix.to_vec(), |after| [after, &[0]].concat())
+}
+
+/// A key above all that start with `prefix`, and not above any later one.
+pub fn scan_end(prefix: &[u8]) -> Vec<u8> {
+    [prefix, &[u8::MAX; KEY_BYTES + 1]].concat()
+}
+
+/// What [`Backend::changes`] answers, given the head and then the entries found after revision `after`.
+pub fn unbroken(after: u64, limit: usize, head: u64, found: Vec<Change>) -> Option<Vec<Change>> {
+    let is_whole = found.first().map_or(after >= head || limit == 0, |it| it.head.revision == after + 1);
+    is_whole.then_some(found)
+}
 
 /// Cuts a page from records in key order, as [`Backend::scan`] promises.
 pub fn page(

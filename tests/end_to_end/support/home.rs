@@ -28,12 +28,24 @@ pub fn binary() -> String {
     std::env::var("MEMORYD_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_memoryd").into())
 }
 
+/// On a server, a store that no other test has.
+pub fn own_store(backend: &str) -> String {
+    let between = if backend.contains('?') { '&' } else { '?' };
+    if backend.contains("://") {
+        format!("{backend}{between}store=t{}", rand::random::<u64>())
+    } else {
+        backend.into()
+    }
+}
+
 impl Home {
     /// With the real model, which the first such test downloads.
     pub fn online() -> Self {
+        // `scripts/test-backend` names one.
+        let chosen = std::env::var("MEMORYD_TEST_BACKEND").map(|it| ("MEMORYD_BACKEND", own_store(&it)));
         Self {
             folder: TempDir::new().unwrap(),
-            variables: BTreeMap::new(),
+            variables: chosen.into_iter().collect(),
             wrapper: Vec::new(),
             daemon: None,
         }
@@ -51,6 +63,11 @@ impl Home {
     pub fn with_clock(mut self) -> Self {
         self.variables.insert("MEMORYD_TEST_CLOCK", self.path("clock").display().to_string());
         self.set_clock(START);
+        self
+    }
+
+    pub fn on(mut self, backend: &str) -> Self {
+        self.variables.insert("MEMORYD_BACKEND", backend.into());
         self
     }
 
@@ -75,7 +92,7 @@ impl Home {
     pub fn program(&self, program: &str, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
         let is_inherited_setting = |name: &String| {
-            ["MEMORYD_", "AWS_", "NOTIFY_", "CREDENTIALS_"].iter().any(|start| name.starts_with(start))
+            ["MEMORYD_", "AWS_", "NOTIFY_", "CREDENTIALS_", "PG"].iter().any(|start| name.starts_with(start))
         };
         for name in std::env::vars().map(|(name, _)| name).filter(is_inherited_setting) {
             command.env_remove(name);

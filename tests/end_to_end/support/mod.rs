@@ -1,9 +1,11 @@
+mod database;
 mod home;
 mod server;
 mod wire;
 
 use std::time::{Duration, Instant};
 
+pub use database::*;
 pub use home::*;
 pub use serde_json::{Value, json};
 pub use server::*;
@@ -60,6 +62,7 @@ pub fn required_arguments(op: &str) -> Value {
         "session.prune" => json!({"session": "s", "keep_last": 0}),
         "link" | "unlink" => json!({"from": "a", "to": "b", "type": "t"}),
         "index.create" | "index.drop" => json!({"path": "meta.a"}),
+        "cypher" => json!({"query": "RETURN 1"}),
         "similar" => json!({"id": "a"}),
         "unwatch" => json!({"watch": 1}),
         "token.create" => json!({"rights": "read", "users": ["nobody"]}),

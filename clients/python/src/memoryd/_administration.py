@@ -6,8 +6,8 @@ import os
 from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING
 
+from . import _wire, replies
 from . import arguments as takes
-from . import replies
 from ._modes import M, iterator, method
 from ._operations import Operations
 from ._transfer import Transfer
@@ -24,6 +24,15 @@ class Administration(Operations[M]):
     @method
     async def verify(self, repair: bool = False) -> replies.Verified:
         return replies.Verified.of(await self._call("verify", {"repair": repair}))
+
+    @method
+    async def cypher(
+        self, query: str, timeout: takes.Duration = 10, **options: Unpack[takes.Cypher]
+    ) -> replies.Rows:
+        """Runs a read-only query on a graph backend."""
+        arguments = _wire.arguments({"query": query, "timeout": timeout, **options})
+        patience = self._timeout + _wire.seconds(timeout)
+        return replies.Rows.of(await self._link.call("cypher", arguments, self._user, patience))
 
     @method
     async def compact(self) -> replies.Compacted:

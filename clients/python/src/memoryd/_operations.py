@@ -106,7 +106,7 @@ class Operations(Scoped[M]):
             yield Memory.of(memory)
 
     @method
-    async def count(self, **selection: Unpack[takes.Selection]) -> int:
+    async def count(self, **selection: Unpack[takes.Count]) -> int:
         return int((await self._call("count", selection))["count"])
 
     @method
@@ -148,14 +148,14 @@ class Operations(Scoped[M]):
         return replies.ContextDefaults.of(await self._call("context.configure", defaults))
 
     @iterator
-    async def session_list(self, limit: int | None = None) -> AsyncGenerator[replies.SessionInfo, None]:
+    async def session_list(self, limit: int | None = None, **options: Unpack[takes.Consistent]) -> AsyncGenerator[replies.SessionInfo, None]:
         """The latest active first."""
-        async for session in self._pages("session.list", "sessions", {"limit": limit}):
+        async for session in self._pages("session.list", "sessions", {"limit": limit, **options}):
             yield replies.SessionInfo.of(session)
 
     @method
-    async def session_info(self, session: str) -> replies.SessionInfo:
-        return replies.SessionInfo.of(await self._call("session.info", {"session": session}))
+    async def session_info(self, session: str, **options: Unpack[takes.Consistent]) -> replies.SessionInfo:
+        return replies.SessionInfo.of(await self._call("session.info", options, session=session))
 
     @method
     async def session_prune(self, session: str, keep_last: int, **options: Unpack[takes.Keyed]) -> int:

@@ -78,7 +78,11 @@ class Put(Place, Content, Versioned, total=False):
     supersedes: Sequence[str] | None
 
 
-class Get(Place, total=False):
+class Consistent(TypedDict, total=False):
+    consistent: bool
+
+
+class Get(Place, Consistent, total=False):
     with_vector: bool
 
 
@@ -101,7 +105,11 @@ class Selection(Narrowing, total=False):
     session: str | None
 
 
-class Reading(TypedDict, total=False):
+class Count(Selection, Consistent, total=False):
+    pass
+
+
+class Reading(Consistent, total=False):
     limit: int | None
     fields: Sequence[str]
 
@@ -161,8 +169,13 @@ class Budget(TypedDict, total=False):
     tokenizer: Tokenizer
 
 
-class ContextOptions(Budget, Narrowing, total=False):
+class ContextOptions(Budget, Narrowing, Consistent, total=False):
     pass
+
+
+class Cypher(TypedDict, total=False):
+    tier: Tier
+    limit: int
 
 
 class Configure(Keyed, total=False):

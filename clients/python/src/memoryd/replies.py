@@ -328,11 +328,18 @@ class ModelInfo(Reply):
     detail: str | None = None
 
 
+class Rows(Reply):
+    rows: list[dict[str, Any]]
+    truncated: bool
+
+
 class TierInfo(Reply):
     tier: Tier
     backend: str
     version: str
-    durability: Literal["durable", "volatile"]
+    url: str | None = None
+    durability: Literal["durable", "delayed", "volatile"]
+    detail: str | None = None
     capabilities: list[str]
     memories: int
 

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use memoryd_store::{Error, Head, Result};
 
-use super::files::{self, Folder, IoResult};
+use super::folder::Folder;
+use crate::disk::{self, IoResult};
 
 /// The version of the whole folder's layout.
 const FORMAT: u8 = 1;
@@ -34,7 +35,7 @@ impl Anchor {
     /// A commit that the store is known to have made. It may have made later ones.
     pub fn read(folder: &Folder) -> Result<Head> {
         let path = folder.anchor();
-        match files::read_if_there(&path)? {
+        match disk::read_if_there(&path)? {
             None if folder.sled().exists() => Err(Error::Corrupt(format!("{} is missing", path.display()))),
             None => Ok(Head::default()),
             Some(bytes) => decode(&bytes).ok_or_else(|| {
@@ -48,13 +49,13 @@ impl Anchor {
         let path = folder.anchor();
         if !path.exists() {
             let draft = path.with_extension("new");
-            files::create_folder(&folder.0)?;
-            files::write_synced(&draft, &encode(Head::default()))?;
+            disk::create_folder(&folder.0)?;
+            disk::write_synced(&draft, &encode(Head::default()))?;
             fs::rename(&draft, &path).at(&path)?;
-            files::sync(&folder.0)?;
-            files::sync(&folder.0.join(".."))?;
+            disk::sync(&folder.0)?;
+            disk::sync(&folder.0.join(".."))?;
         }
-        Ok(Self { file: files::open_private(&path)?, path })
+        Ok(Self { file: disk::open_private(&path)?, path })
     }
 
     /// Needs no sync: an older head on disk is still a true one.

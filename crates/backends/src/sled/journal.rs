@@ -8,8 +8,9 @@ use memoryd_store::{Batch, Bytes, Error, Head, Result};
 use serde::{Deserialize, Serialize};
 
 use super::CHECKPOINT_BYTES;
-use super::files::{self, Folder, IoResult};
+use super::folder::Folder;
 use super::held::Held;
+use crate::disk::{self, IoResult};
 
 const FORMAT: u8 = 1;
 /// The format, the body's length and its checksum.
@@ -40,7 +41,7 @@ impl Entry {
             }
             let name = format!("{:032x}-{files_written}", batch.id);
             files_written += 1;
-            files::write_synced(&folder.large().join(&name), value).map(|()| Held::File(&name).encode())
+            disk::write_synced(&folder.large().join(&name), value).map(|()| Held::File(&name).encode())
         };
         let records = batch
             .records
@@ -49,10 +50,10 @@ impl Entry {
             .collect::<Result<_>>()?;
         let change = hold(&encode(&batch.change(head.revision))?)?;
         if files_written > 0 {
-            files::sync(&folder.large())?;
+            disk::sync(&folder.large())?;
         }
         if let Some(keyring) = &batch.keyring {
-            folder.stage_keyring(head, keyring)?;
+            folder.keyring().stage(head, keyring)?;
         }
         Ok(Self { previous, head, records, change, has_keyring: batch.keyring.is_some() })
     }
@@ -88,7 +89,7 @@ impl Journal {
     /// The caller replays them and makes a checkpoint before it appends.
     pub fn open(folder: &Folder) -> Result<(Self, Vec<Entry>)> {
         let path = folder.journal();
-        let file = files::open_private(&path)?;
+        let file = disk::open_private(&path)?;
         let contents = std::fs::read(&path).at(&path)?;
         Ok((Self { file, path, end: 0, file_length: contents.len() as u64 }, read_entries(&contents)))
     }

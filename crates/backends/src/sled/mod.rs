@@ -5,7 +5,7 @@
 //! far the store had come. `docs/storage.md` has the format and the argument.
 
 mod anchor;
-mod files;
+mod folder;
 mod held;
 mod journal;
 mod renewal;
@@ -20,25 +20,21 @@ use memoryd_store::{Backend, Batch, Bytes, Change, Error, Head, Info, Outcome, R
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use self::anchor::Anchor;
-use self::files::{Folder, IoResult};
+use self::folder::Folder;
 use self::journal::{Entry, Journal};
 pub use self::salvage::salvage;
 use self::tree::Tree;
+use crate::disk::{self, LEAST_FREE_BYTES};
 
 /// Past this size the journal is emptied into sled, which bounds the replay after a crash.
 const CHECKPOINT_BYTES: u64 = 8 << 20;
 
-/// Kept free for deletes and for reclaiming.
-const RESERVE_BYTES: u64 = 64 << 20;
-/// Below this even a delete is refused, so that sled never meets a full disk.
-const LEAST_FREE_BYTES: u64 = 4 << 20;
-
 pub fn stored_keyring(folder: &Path) -> Result<Option<Bytes>> {
     let folder = Folder(folder.to_owned());
     let head = Anchor::read(&folder)?;
-    let keyring = folder.read_keyring()?;
+    let keyring = folder.keyring().read()?;
     if keyring.is_none() && head != Head::default() {
-        return Err(Error::Corrupt(format!("{} is missing", folder.keyring().display())));
+        return Err(Error::Corrupt(format!("{} is missing", folder.keyring().path().display())));
     }
     Ok(keyring)
 }
@@ -89,7 +85,7 @@ impl SledBackend {
         let mut slot = self.tree.write();
         if slot.is_some() {
             // sled would not open again on a disk that is still broken or full, and reads need it.
-            self.check_room(LEAST_FREE_BYTES).and_then(|()| anchor.sync())?;
+            disk::check_room(&self.folder.0, LEAST_FREE_BYTES).and_then(|()| anchor.sync())?;
         }
         // A write error sticks to an open sled.
         slot.take_if(|tree| tree.sync().is_err());
@@ -116,7 +112,7 @@ impl SledBackend {
                 head.revision,
             )));
         }
-        self.folder.settle_keyring(head)?;
+        self.folder.keyring().settle(head)?;
         tree.remove_orphans()?;
         drop(slot);
 
@@ -184,20 +180,6 @@ impl SledBackend {
         }
     }
 
-    fn check_room(&self, needed: u64) -> Result<()> {
-        let disk = rustix::fs::statvfs(&self.folder.0).map_err(std::io::Error::from).at(&self.folder.0)?;
-        let free = disk.f_bavail.saturating_mul(disk.f_frsize);
-        if free < needed {
-            return Err(Error::Unavailable(format!(
-                "the disk of {} has only {} MiB free, and this takes {}; make room, or delete memories and compact",
-                self.folder.0.display(),
-                free >> 20,
-                needed.div_ceil(1 << 20),
-            )));
-        }
-        Ok(())
-    }
-
     /// The commit itself: from the append on, a crash is finished by [`Self::recover`].
     fn publish(&self, log: &mut Log, entry: &Entry) -> Result<()> {
         log.journal.append(entry)?;
@@ -212,7 +194,7 @@ impl SledBackend {
         tree::remove_files(&applied?);
         log.head = entry.head;
         if entry.has_keyring {
-            self.folder.settle_keyring(entry.head)?;
+            self.folder.keyring().settle(entry.head)?;
         }
         Ok(())
     }
@@ -246,9 +228,7 @@ impl Backend for SledBackend {
         if log.head != expected {
             return Ok(Outcome::Conflict);
         }
-        let size: usize = batch.records.iter().flat_map(|(_, value)| value).map(|value| value.len()).sum();
-        // Once in the journal, once beside sled.
-        self.check_room(2 * size as u64 + if batch.only_deletes { LEAST_FREE_BYTES } else { RESERVE_BYTES })?;
+        disk::check_room_for(&self.folder.0, batch)?;
         let entry = Entry::prepare(&self.folder, expected, batch)?;
         if let Err(error) = self.publish(log, &entry) {
             tracing::error!(%error, "a commit failed part-way");
@@ -275,14 +255,14 @@ impl Backend for SledBackend {
     }
 
     fn keyring(&self) -> Result<Option<Bytes>> {
-        self.folder.read_keyring()
+        self.folder.keyring().read()
     }
 
     fn reclaim(&self) -> Result<()> {
         let _renewing = self.renewing.lock();
         let mut slot = self.log.lock();
         self.open_log(&mut slot)?;
-        self.check_room(self.read(|tree| Ok(tree.live_bytes()))? + CHECKPOINT_BYTES)?;
+        disk::check_room(&self.folder.0, self.read(|tree| Ok(tree.live_bytes()))? + CHECKPOINT_BYTES)?;
         let copy = self.read(|tree| renewal::Copy::begin(&self.folder, tree));
         let copy = MutexGuard::unlocked(&mut slot, || self.copy_most(copy?));
         let emptied = self.open_log(&mut slot).and_then(|log| {
@@ -297,11 +277,14 @@ impl Backend for SledBackend {
     }
 
     fn stored_bytes(&self) -> Result<u64> {
-        Ok(files::bytes_under(&self.folder.0))
+        let Self { folder, .. } = self;
+        let parts =
+            [folder.anchor(), folder.journal(), folder.keyring().path(), folder.sled(), folder.large()];
+        Ok(parts.iter().map(|part| disk::bytes_under(part)).sum())
     }
 
     fn info(&self) -> Info {
-        Info { name: "sled", version: "0.34.7".into(), durable: true, capabilities: &[] }
+        Info::durable("sled", "0.34.7")
     }
 }
 

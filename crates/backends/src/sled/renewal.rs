@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use memoryd_store::Result;
 
-use super::files::{self, Folder, IoResult};
+use super::folder::Folder;
 use super::tree::Tree;
+use crate::disk::{self, IoResult};
 
 /// A copy so costs each write at most half its own size again.
 const MOST_GROWTH: u64 = 3;
@@ -62,7 +63,7 @@ pub fn abandon(folder: &Folder) -> Result<()> {
 
 /// Call with the old tree closed, and the copy whole and synced.
 pub fn swap(folder: &Folder) -> Result<()> {
-    files::sync(&folder.0)?;
+    disk::sync(&folder.0)?;
     fs::rename(folder.sled(), beside(folder, "old")).at(&folder.sled())?;
     settle(folder)
 }
@@ -73,6 +74,6 @@ pub fn settle(folder: &Folder) -> Result<()> {
     if old.exists() && !folder.sled().exists() {
         fs::rename(&fresh, folder.sled()).at(&fresh)?;
     }
-    files::sync(&folder.0)?;
+    disk::sync(&folder.0)?;
     remove_if_there(&fresh).and(remove_if_there(&old))
 }

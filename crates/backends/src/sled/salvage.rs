@@ -10,11 +10,12 @@ use std::path::Path;
 use memoryd_store::{Bytes, Change, Error, Remains, Result};
 
 use super::anchor::Anchor;
-use super::files::{self, Folder, IoResult};
+use super::folder::Folder;
 use super::held::Held;
 use super::journal;
 use super::tree::{self, CHANGE, RECORD, VALUES};
 use super::values::{self, Edit, MARK, Place, Values};
+use crate::disk::{self, IoResult};
 
 /// Above any frame, since a larger value has a file of its own.
 const FRAME_BYTES: usize = 256 << 10;
@@ -80,8 +81,8 @@ impl Salvage {
 
 impl Remains for Salvage {
     fn keyring(&self) -> Result<Bytes> {
-        let missing = || Error::Corrupt(format!("{} is missing", self.folder.keyring().display()));
-        self.folder.read_keyring()?.ok_or_else(missing)
+        let missing = || Error::Corrupt(format!("{} is missing", self.folder.keyring().path().display()));
+        self.folder.keyring().read()?.ok_or_else(missing)
     }
 
     fn next_key(&self, prefix: &[u8], after: Option<&[u8]>) -> Option<Bytes> {
@@ -117,7 +118,7 @@ pub fn salvage(folder: &Path) -> Result<Box<dyn Remains>> {
     let path = sled.join(VALUES);
     let file = File::open(&path).at(&folder.sled().join(VALUES))?;
     let values = Values::over(file.try_clone().at(&path)?, path.clone())?;
-    let journal = files::read_if_there(&folder.journal())?.unwrap_or_default();
+    let journal = disk::read_if_there(&folder.journal())?.unwrap_or_default();
     let mut salvage = Salvage {
         folder,
         values,

@@ -13,10 +13,11 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::files::{self, Folder, IoResult};
+use super::folder::Folder;
 use super::held::Held;
 use super::journal::{Entry, encode};
 use super::values::{FRAME_HEADER_BYTES, Place, Values};
+use crate::disk::{self, IoResult};
 
 pub const VALUES: &str = "values";
 
@@ -100,8 +101,8 @@ pub struct Tree {
 
 impl Tree {
     pub fn open(folder: &Folder, path: PathBuf) -> Result<Self> {
-        files::create_folder(&folder.large())?;
-        files::create_folder(&path)?;
+        disk::create_folder(&folder.large())?;
+        disk::create_folder(&path)?;
         wait_for_last_sled(&path)?;
         // Checkpoints flush, so an idle daemon leaves the disk alone.
         let config = sled::Config::new().path(&path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
@@ -264,7 +265,7 @@ impl Tree {
 
     /// Removes the large files of commits that never happened.
     pub fn remove_orphans(&self) -> Result<()> {
-        for path in files::list(&self.folder.large())? {
+        for path in disk::list(&self.folder.large())? {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let listing = [LARGE_FILE, name.as_bytes()].concat();
             let held = self.db.get(&listing).and_then(|key| key.map_or(Ok(None), |key| self.db.get(key)));
@@ -283,14 +284,14 @@ impl Tree {
         self.values.sync()?;
         self.db.insert(SYNCED, encode(&synced)?).and_then(|_| self.db.flush()).map_err(from_sled)?;
         let sled = self.path.clone();
-        let paths = [files::list(&sled.join("blobs"))?, files::list(&sled)?, vec![sled]].concat();
-        paths.iter().try_for_each(|path| files::sync(path))
+        let paths = [disk::list(&sled.join("blobs"))?, disk::list(&sled)?, vec![sled]].concat();
+        paths.iter().try_for_each(|path| disk::sync(path))
     }
 }
 
 /// A dropped sled keeps its file locked until its background threads let go.
 fn wait_for_last_sled(path: &Path) -> Result<()> {
-    let file = files::open_private(&path.join("db"))?;
+    let file = disk::open_private(&path.join("db"))?;
     for _ in 0..500 {
         if file.try_lock().is_ok() {
             return file.unlock().at(path);

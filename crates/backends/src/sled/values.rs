@@ -12,8 +12,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use memoryd_store::{Bytes, Error, Result};
 
-use super::files::{self, Folder, IoResult};
+use super::folder::Folder;
 use super::held::Held;
+use crate::disk::{self, IoResult};
 
 /// Starts each frame, so that the next can be found after damage.
 pub const MARK: [u8; 2] = [0xc1, b'v'];
@@ -93,7 +94,7 @@ pub struct Values {
 impl Values {
     /// `synced_bytes` is how long the file was when it was last synced.
     pub fn open(path: PathBuf, synced_bytes: u64) -> Result<Self> {
-        let values = Self::over(files::open_private(&path)?, path)?;
+        let values = Self::over(disk::open_private(&path)?, path)?;
         match values.bytes() {
             end if end < synced_bytes => Err(Error::Corrupt(format!(
                 "{} has {end} of its {synced_bytes} bytes",
@@ -155,7 +156,7 @@ impl Values {
             Held::File(name) => {
                 let path = folder.large().join(name);
                 let missing = || Error::Corrupt(format!("{} is missing", path.display()));
-                files::read_if_there(&path)?.map(Bytes::from).ok_or_else(missing)
+                disk::read_if_there(&path)?.map(Bytes::from).ok_or_else(missing)
             }
         }
     }

@@ -9,7 +9,7 @@ use crate::vault::Shelf;
 
 pub async fn run(engine: &Engine, run: Run, report: &mut Maintained) -> Result<bool> {
     let (wanted, mut outcome) = (Some(engine.core.tuning().compression_digest), Ok(false));
-    for (store, user) in engine.core.users_with(|agenda| agenda.compression != wanted) {
+    for (store, user) in engine.core.users_owed(run.duty(), |agenda| agenda.compression != wanted) {
         outcome = combine(outcome, for_user(engine, store, &user, run, report).await.map(|()| false));
     }
     outcome

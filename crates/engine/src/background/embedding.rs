@@ -11,6 +11,7 @@ use crate::Engine;
 use crate::agenda::Agenda;
 use crate::read::Reader;
 use crate::record::VectorRecord;
+use crate::sharing::Duty;
 use crate::transaction::Embedded;
 use crate::vault::Parts;
 
@@ -23,7 +24,7 @@ pub async fn round(engine: Engine, long: bool) -> Result<bool> {
     // Under another model than before, every text is to be embedded again.
     let has_work = |agenda: &Agenda| agenda.has_backlog || agenda.model != Some(engine.core.model_digest);
     if engine.core.embedder.state() == State::Ready {
-        for (store, user) in engine.core.users_with(has_work) {
+        for (store, user) in engine.core.users_owed(Some(Duty::Model), has_work) {
             outcome = combine(outcome, step(&engine, store, &user, long).await);
         }
     }

@@ -36,7 +36,7 @@ async fn along(engine: &Engine, timeline: Timeline, run: Run, report: &mut Maint
     let in_force = Some(engine.core.tuning().retention_digest);
     let is_outdated = |agenda: &Agenda| timeline == Timeline::Retention && agenda.retention != in_force;
     let is_due = |agenda: &Agenda| agenda.next_on(timeline).is_some_and(|time| time <= now);
-    for (store, user) in engine.core.users_with(|agenda| is_due(agenda) || is_outdated(agenda)) {
+    for (store, user) in engine.core.users_owed(run.duty(), |agenda| is_due(agenda) || is_outdated(agenda)) {
         outcome =
             combine(outcome, for_user(engine, store, &user, timeline, run, report).await.map(|()| false));
     }

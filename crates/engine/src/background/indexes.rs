@@ -30,7 +30,7 @@ pub async fn run(engine: &Engine, run: Run, report: &mut Maintained) -> Result<b
     }
     let too_old = now - RECEIPT_MS - if run == Run::Routine { RECEIPT_SLACK_MS } else { 0 };
     for (store, user) in
-        core.users_with(|agenda| agenda.oldest_receipt.is_some_and(|oldest| oldest <= too_old))
+        core.users_owed(run.duty(), |agenda| agenda.oldest_receipt.is_some_and(|oldest| oldest <= too_old))
     {
         outcome =
             combine(outcome, drop_old_receipts(engine, store, &user, run, report).await.map(|()| false));

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
 use crate::failure::internal;
+use crate::sharing::Duty;
 use crate::{Engine, discovery};
 
 /// How often a task with nothing to do looks again.
@@ -53,6 +54,13 @@ enum Run {
     Dry,
 }
 
+impl Run {
+    /// What is asked for is done here, whichever daemon has the duty.
+    fn duty(self) -> Option<Duty> {
+        (self == Self::Routine).then_some(Duty::Upkeep)
+    }
+}
+
 #[derive(Default)]
 struct Standing {
     last_run: Option<Millis>,
@@ -68,8 +76,8 @@ pub struct Tasks {
     standings: [Mutex<Standing>; TASKS.len()],
     /// So that `maintain` and the task itself never run at once.
     turns: [tokio::sync::Mutex<()>; TASKS.len()],
-    /// Those that the daemon runs on a schedule, once they have run.
-    scheduled: Mutex<BTreeMap<&'static str, TaskInfo>>,
+    /// The scheduled ones and the followers, once they have run.
+    scheduled: Mutex<BTreeMap<String, TaskInfo>>,
 }
 
 impl Tasks {
@@ -149,12 +157,15 @@ impl Engine {
         outcome
     }
 
-    /// Has `info` show how a run of one of the caller's own tasks went.
-    pub fn report_task(&self, name: &'static str, outcome: Result<String, String>) {
+    /// Has `info` show how a run of a task that is not among these went.
+    pub fn report_task(&self, name: &str, outcome: Result<String, String>) {
         let mut scheduled = self.core.tasks.scheduled.lock();
         let failures = scheduled.get(name).map_or(0, |task| task.failures) + u64::from(outcome.is_err());
         let result = outcome.map_or_else(|why| format!("failed: {why}"), |what| format!("ok; {what}"));
-        scheduled.insert(name, TaskInfo { name: name.into(), last_run: Some(self.now()), result, failures });
+        scheduled.insert(
+            name.into(),
+            TaskInfo { name: name.into(), last_run: Some(self.now()), result, failures },
+        );
     }
 
     pub async fn maintain(&self, maintain: Maintain) -> Result<Maintained> {

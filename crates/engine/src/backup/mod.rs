@@ -25,7 +25,7 @@ use crate::failure::blocking;
 use crate::rotation::read_keys;
 
 /// Tells a store from every other, and reveals nothing of it.
-fn identity(keyring: &Keyring) -> Digest {
+pub fn identity(keyring: &Keyring) -> Digest {
     Digest::of(&keyring.store().hash(b"identity"))
 }
 

@@ -100,7 +100,7 @@ impl Restore {
     fn is_forgotten(&self, engine: &Engine, user: &UserId) -> Result<bool> {
         let ((_, origin, _), keyring) = (self.intake.identity()?, engine.core.home_store().keyring());
         let is_later = |revision| origin.store == super::identity(&keyring) && origin.revision >= revision;
-        let forgotten_at = keyring.forgotten_at(&keyring.prefix(user.as_str()));
+        let forgotten_at = keyring.forgotten_at(user.as_str());
         Ok(self.options.revive != Some(true) && forgotten_at.is_some_and(|revision| !is_later(revision)))
     }
 

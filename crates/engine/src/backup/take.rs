@@ -14,10 +14,11 @@ use memoryd_seal::{MasterKey, Prefix};
 use super::archive::{self, ReadBack};
 use super::packer::Packer;
 use crate::engine::Core;
-use crate::failure::from_store;
+use crate::failure::{from_store, recovering};
 use crate::lifetime;
 use crate::policy::{Policy, Preferences};
 use crate::record::Record;
+use crate::sharing::LONG_TURN;
 use crate::store::LogHold;
 use crate::vault::{self, Parts, SCAN_PAGE, Shelf, Vault};
 
@@ -116,8 +117,11 @@ impl Taking {
             while revision < head {
                 let commits = store.backend.changes(revision, 64.min(head - revision) as usize);
                 let commits = commits.map_err(from_store)?.filter(|commits| !commits.is_empty());
-                let commits =
-                    commits.ok_or_else(|| Error::unavailable("the backup was left unread for too long"))?;
+                let commits = commits.ok_or_else(|| {
+                    Error::unavailable(
+                        "the change log no longer reaches back to the backup's start; take it again",
+                    )
+                })?;
                 revision += commits.len() as u64;
                 for (prefix, shelf, id) in
                     commits.iter().flat_map(|it| &it.keys).filter_map(|it| vault::parse_key(it))
@@ -247,13 +251,13 @@ impl Taking {
             return self.take_changes(PART_BYTES);
         }
         let core = Arc::clone(&self.core);
-        let gates: Vec<_> = core.stores.iter().map(|store| store.in_step.read()).collect();
-        if gates.iter().any(|in_step| !**in_step) {
-            return Err(Error::unavailable("the store is recovering from a failed write"));
+        let still = core.hold_still(LONG_TURN)?;
+        if !still.is_in_step() {
+            return Err(recovering());
         }
         self.follow_logs()?;
         self.take_changes(LAST_BYTES)?;
-        if self.changed.is_empty() {
+        if self.changed.is_empty() && !still.has_moved()? {
             self.packer.end();
             (self.holds, self.has_ended) = (Vec::new(), true);
         }

@@ -4,14 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use foldhash::HashSet;
-use memoryd_index::{Codes, Entry, Row, Vectors};
+use memoryd_index::{Codes, Entry, Index, Row, Vectors};
 use memoryd_protocol::{Id, Result, frame};
 use memoryd_store::{Batch, Bytes};
+use parking_lot::RwLockWriteGuard;
 use serde::Serialize;
 
 use crate::agenda::Agenda;
 use crate::engine::Core;
 use crate::events::Logged;
+use crate::graph;
 use crate::policy::Policy;
 use crate::record::{Record, VectorRecord};
 use crate::store::Store;
@@ -19,7 +21,7 @@ use crate::transaction::{Change, Removal, Staged};
 use crate::users::User;
 use crate::vault::{self, Shelf, Vault};
 
-enum Edit {
+pub enum Edit {
     Put(Box<Entry>),
     Remove(Id, Removal),
     Embedded(Id, Codes),
@@ -40,6 +42,9 @@ impl Draft {
         batch
             .records
             .push((vault.agenda_key(), Some(vault::seal(&vault.keys, &vault.agenda_key(), &agenda))));
+        if vault.store.backend.graph().is_some() {
+            graph::add_edits(vault, &staged, index.table(), &mut batch.graph);
+        }
         let first_record = batch.records.len();
         let mut sealer = Sealer { vault, batch, edits: Vec::new() };
 
@@ -92,37 +97,43 @@ impl Draft {
 
     pub fn apply(self, core: &Core, store: &Store) {
         let Self { user, edits, agenda } = self;
-        let (mut written, mut removed, mut outdated) = (Vec::new(), Vec::new(), Vec::new());
-        let mut index = user.index.write();
-        user.unsaved.fetch_add(edits.len() as u64, Ordering::Relaxed);
-        for edit in edits {
-            match edit {
-                Edit::Put(entry) => {
-                    written.push(entry.row.id);
-                    outdated.extend(index.table().by_id(entry.row.id).map(Row::pick));
-                    index.put(*entry);
-                }
-                Edit::Remove(id, removal) => {
-                    removed.push((id, removal == Removal::Delete));
-                    outdated.extend(index.table().by_id(id).map(Row::pick));
-                    index.remove(id);
-                }
-                Edit::Embedded(id, codes) => index.set_vectors(id, codes),
-            }
-        }
-        removed.iter().for_each(|(id, _)| user.usage.forget(*id));
-        removed.retain(|(id, _)| index.table().linking_to(*id).next().is_some());
-        user.cut_elsewhere.lock().extend(removed);
+        apply_edits(core, &user, user.index.write(), edits, || store.set_agenda(core, agenda));
+    }
+}
 
-        let has_work = agenda.has_backlog || agenda.has_unjudged || agenda.last_turn > agenda.detected_up_to;
-        store.agendas.lock().insert(user.id.clone(), agenda);
-        user.awaited.update(&index, &written);
-        drop(index);
-        outdated.into_iter().for_each(|pick| core.cache.remove(&user.id, pick));
-        if has_work {
-            core.work_arrived.send_replace(());
+/// Readers see all of `edits` and of `meanwhile`, or none.
+pub fn apply_edits(
+    core: &Core,
+    user: &User,
+    mut index: RwLockWriteGuard<'_, Index>,
+    edits: Vec<Edit>,
+    meanwhile: impl FnOnce(),
+) {
+    let (mut written, mut removed, mut outdated) = (Vec::new(), Vec::new(), Vec::new());
+    user.unsaved.fetch_add(edits.len() as u64, Ordering::Relaxed);
+    for edit in edits {
+        match edit {
+            Edit::Put(entry) => {
+                written.push(entry.row.id);
+                outdated.extend(index.table().by_id(entry.row.id).map(Row::pick));
+                index.put(*entry);
+            }
+            Edit::Remove(id, removal) => {
+                removed.push((id, removal == Removal::Delete));
+                outdated.extend(index.table().by_id(id).map(Row::pick));
+                index.remove(id);
+            }
+            Edit::Embedded(id, codes) => index.set_vectors(id, codes),
         }
     }
+    removed.iter().for_each(|(id, _)| user.usage.forget(*id));
+    removed.retain(|(id, _)| index.table().linking_to(*id).next().is_some());
+    user.cut_elsewhere.lock().extend(removed);
+
+    meanwhile();
+    user.awaited.update(&index, &written);
+    drop(index);
+    outdated.into_iter().for_each(|pick| core.cache.remove(&user.id, pick));
 }
 
 struct Sealer<'a> {

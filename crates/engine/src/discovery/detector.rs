@@ -12,6 +12,7 @@ use super::cues::Cues;
 /// Only this many sentences of a turn are looked at.
 const SENTENCES: usize = 64;
 
+#[derive(Clone)]
 pub struct Finding {
     pub text: String,
     pub category: Name,

@@ -3,7 +3,7 @@
 use memoryd_index::{Criteria, Pick, Position, Selected};
 use memoryd_protocol::{Error, List, Memory, Name, Page, Result, UserId};
 
-use super::{Attempt, REPLY_BYTES, Reader, Shape};
+use super::{Attempt, FETCHED_AHEAD, REPLY_BYTES, Reader, Shape};
 use crate::Engine;
 use crate::vault::Parts;
 
@@ -51,7 +51,16 @@ fn line_up(
 fn page(reader: &Reader<'_>, list: &List, criteria: &Criteria, line: &[(Pick, bool)]) -> Attempt<Page> {
     let (mut memories, mut bytes) = (Vec::new(), 0);
     let to_decide = Parts::value_if(criteria.reads_value());
-    for &(pick, is_sure) in line {
+    for (position, &(pick, is_sure)) in line.iter().enumerate() {
+        if position % FETCHED_AHEAD == 0 {
+            reader.fetch_ahead(
+                line[position..]
+                    .iter()
+                    .take(FETCHED_AHEAD)
+                    .filter(|(_, is_sure)| *is_sure)
+                    .map(|(pick, _)| *pick),
+            )?;
+        }
         if !is_sure && !criteria.holds(&reader.fetch(pick, to_decide)?.memory) {
             continue;
         }

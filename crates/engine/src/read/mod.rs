@@ -15,19 +15,25 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use memoryd_index::Pick;
-use memoryd_protocol::{Count, Counted, Error, Found, Get, Memory, Name, Result, UserId, limits};
+use memoryd_protocol::{Count, Counted, Error, Found, Get, Id, Memory, Name, Result, UserId, limits};
 
 pub(crate) use self::search::Ranked;
 pub(crate) use self::select::Selector;
 use crate::Engine;
 use crate::engine::Core;
-use crate::failure::{blocking, corrupt, in_place, internal};
+use crate::failure::{blocking, corrupt, in_place, internal, recovering, too_busy};
 use crate::record::{Record, VectorRecord};
+use crate::sharing::SHORT_TURN;
 use crate::users::User;
-use crate::vault::{Parts, Vault};
+use crate::vault::{Parts, Shelf, Vault};
 
 /// What a reply's memories may add up to, leaving room in the frame for the rest.
 const REPLY_BYTES: usize = limits::FRAME_BYTES - 4096;
+
+const FETCHED_AHEAD: usize = 32;
+
+/// Another daemon's commit may have been under way as this one took the turn.
+const STILL_TRIES: usize = 5;
 
 /// Why an attempt at a read ended early.
 #[derive(Clone)]
@@ -75,24 +81,56 @@ pub(crate) struct Reader<'a> {
 impl Reader<'_> {
     /// Runs `attempt`, and if a write gets in its way, runs it again between two commits.
     pub fn consistently<T>(&self, mut attempt: impl FnMut() -> Attempt<T>) -> Result<T> {
-        match attempt() {
-            Ok(answer) => return Ok(answer),
-            Err(Halt::Failed(error)) => return Err(error),
-            Err(Halt::Stale) => {}
+        let mut outcome = attempt();
+        if matches!(outcome, Err(Halt::Stale)) && self.core.is_shared() {
+            self.core.catch_up()?;
+            outcome = attempt();
         }
-        let gates: Vec<_> = self.core.stores.iter().map(|store| store.in_step.read()).collect();
-        attempt().map_err(|halt| match halt {
-            Halt::Failed(error) => error,
-            Halt::Stale if gates.iter().all(|in_step| **in_step) => {
-                corrupt("a record is missing or out of date")
+        for _ in 0..STILL_TRIES {
+            match outcome {
+                Ok(answer) => return Ok(answer),
+                Err(Halt::Failed(error)) => return Err(error),
+                Err(Halt::Stale) => {}
             }
-            Halt::Stale => Error::unavailable("the store is recovering from a failed write"),
-        })
+            let still = self.core.hold_still(SHORT_TURN)?;
+            outcome = match attempt() {
+                Err(Halt::Stale) if !still.is_in_step() => return Err(recovering()),
+                Err(Halt::Stale) if !still.has_moved()? => {
+                    return Err(corrupt("a record is missing or out of date"));
+                }
+                Ok(answer) => return Ok(answer),
+                other => other,
+            };
+        }
+        Err(too_busy())
     }
 
     /// `None` if the user has been forgotten since the pick.
     fn vault(&self, pick: Pick) -> Option<Vault<'_>> {
         self.core.stores[self.core.store_of(pick.tier)].vault(&self.user.id)
+    }
+
+    /// The ids of `picks`, for each store that has some.
+    fn by_store(&self, picks: &[Pick]) -> impl Iterator<Item = (Vault<'_>, Vec<Id>)> {
+        self.core.stores.iter().filter_map(move |store| {
+            let ids: Vec<_> =
+                picks.iter().filter(|it| store.tiers.contains(&it.tier)).map(|it| it.id).collect();
+            Some((store.vault(&self.user.id).filter(|_| !ids.is_empty())?, ids))
+        })
+    }
+
+    /// Brings into the cache, with one call to each store, the records that are about to be opened.
+    pub fn fetch_ahead(&self, picks: impl Iterator<Item = Pick>) -> Result<()> {
+        let (cache, user) = (&self.core.cache, &self.user.id);
+        let missing: Vec<_> = picks.take(FETCHED_AHEAD).filter(|&pick| cache.wants(user, pick)).collect();
+        for (vault, ids) in self.by_store(&missing) {
+            for (&id, [sealed]) in ids.iter().zip(vault.sealed_many([Shelf::Fields], &ids)?) {
+                let record: Option<Record> =
+                    sealed.map(|it| vault.open(Shelf::Fields, id, &it)).transpose()?;
+                record.into_iter().for_each(|record| drop(cache.record(user, record.pick(), || Ok(record))));
+            }
+        }
+        Ok(())
     }
 
     /// The memory as it is now, which may not be as it was picked.

@@ -63,7 +63,7 @@ impl Engine {
         let user = self.user(user).await?;
         self.catch_up(&user).await;
         self.read(&user, move |reader| {
-            let Similar { id, limit, min_score, fields, selection } = similar;
+            let Similar { id, limit, min_score, fields, selection, .. } = similar;
             let (mut selector, address) = (Selector::new(&selection)?, Address::id(id));
             let recall = Recall { limit, min_score, fields, ..Recall::default() };
             reader.consistently(|| Plan::for_memory(reader, &recall, &address)?.run(reader, &mut selector))
@@ -153,6 +153,7 @@ impl<'a> Plan<'a> {
         ranked.retain(|hit| recall.min_score.is_none_or(|least| hit.score() >= least));
         Ranked::keep_best(&mut ranked, recall.limit());
 
+        reader.fetch_ahead(ranked.iter().map(|hit| hit.candidate.pick))?;
         let (mut hits, mut bytes, shape) = (Vec::new(), 0, Shape::new(&recall.fields, recall.with_vector));
         for Ranked { candidate, similarity, parts } in ranked {
             let memory = reader.open(candidate.pick, shape)?;

@@ -1,10 +1,16 @@
 //! What every search shares: the query's vector, and exact scores for a short list.
 
+use foldhash::HashMap;
 use memoryd_embed::State;
 use memoryd_index::{Candidate, Index, Period, Pick, Probe, Query, Row, SpaceId, cosine, unit};
-use memoryd_protocol::{Address, Explanation, Millis, Result};
+use memoryd_protocol::{Address, Explanation, Id, Millis, Result};
 
 use super::{Attempt, Halt, Reader};
+use crate::record::VectorRecord;
+use crate::vault::Shelf;
+
+/// Few, since a long text's take megabytes.
+const VECTORS_AT_ONCE: usize = 16;
 
 #[derive(Clone, Copy)]
 pub struct Ranked {
@@ -79,21 +85,37 @@ impl Reader<'_> {
     /// The `wanted` most relevant of a short list, by their full vectors.
     pub fn rescore(&self, probe: &Probe, shortlist: Vec<Candidate>, wanted: usize) -> Attempt<Vec<Ranked>> {
         let mut ranked = Vec::with_capacity(shortlist.len());
-        for candidate in shortlist {
-            let query = probe.vector.as_ref().filter(|_| candidate.has_vectors);
-            let similarity =
-                query.map(|(space, query)| self.similarity(candidate.pick, space, query)).transpose()?;
-            ranked.push(Ranked { candidate, similarity, parts: candidate.explain(similarity) });
+        for candidates in shortlist.chunks(VECTORS_AT_ONCE) {
+            let compared = candidates.iter().filter(|it| it.has_vectors && probe.vector.is_some());
+            let mut records = self.vectors_of_all(&compared.map(|it| it.pick).collect::<Vec<_>>())?;
+            for &candidate in candidates {
+                let query = probe.vector.as_ref().filter(|_| candidate.has_vectors);
+                let record = records.remove(&candidate.pick.id);
+                let similarity = query.map(|(space, query)| similarity(record, space, query)).transpose()?;
+                ranked.push(Ranked { candidate, similarity, parts: candidate.explain(similarity) });
+            }
         }
         Ranked::keep_best(&mut ranked, wanted);
         Ok(ranked)
     }
 
-    /// The exact cosine of the memory's best piece.
-    fn similarity(&self, pick: Pick, space: &SpaceId, query: &[f64]) -> Attempt<f64> {
-        let record = self.vectors(pick)?;
-        let vectors = record.filter(|record| record.model == *space.model).ok_or(Halt::Stale)?.vectors()?;
-        let comparable = vectors.iter().filter(|vector| vector.len() == query.len());
-        comparable.map(|vector| cosine(query, vector)).reduce(f64::max).ok_or(Halt::Stale)
+    /// With one call to each store, since a server takes as long for one record as for many.
+    fn vectors_of_all(&self, picks: &[Pick]) -> Result<HashMap<Id, VectorRecord>> {
+        let mut records = HashMap::default();
+        for (vault, ids) in self.by_store(picks) {
+            for (&id, [sealed]) in ids.iter().zip(vault.sealed_many([Shelf::Vectors], &ids)?) {
+                records.extend(
+                    sealed.map(|sealed| vault.open_vectors(id, &sealed)).transpose()?.map(|it| (id, it)),
+                );
+            }
+        }
+        Ok(records)
     }
+}
+
+/// The exact cosine of the memory's best piece.
+fn similarity(record: Option<VectorRecord>, space: &SpaceId, query: &[f64]) -> Attempt<f64> {
+    let vectors = record.filter(|record| record.model == *space.model).ok_or(Halt::Stale)?.vectors()?;
+    let comparable = vectors.iter().filter(|vector| vector.len() == query.len());
+    comparable.map(|vector| cosine(query, vector)).reduce(f64::max).ok_or(Halt::Stale)
 }

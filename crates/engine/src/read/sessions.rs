@@ -37,7 +37,7 @@ impl Engine {
     pub async fn describe_session(
         &self,
         user: &UserId,
-        DescribeSession { session }: DescribeSession,
+        DescribeSession { session, .. }: DescribeSession,
     ) -> Result<SessionInfo> {
         self.read(&self.user(user).await?, move |reader| {
             let info = describe(reader.user.index.read().table(), &session, reader.core.clock.now());

@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
-use memoryd_index::Index;
+use memoryd_index::{Codes, Index, Row};
 use memoryd_protocol::{Code, Id, Result, UserId};
 use parking_lot::RwLock;
 
 use super::{Usage, User};
+use crate::commit::Committer;
 use crate::engine::Core;
 use crate::policy::Policy;
 use crate::record::VectorRecord;
+use crate::store::Store;
 use crate::vault::{Parts, Shelf, numbered};
 
 impl Core {
-    pub(super) fn load(&self, id: UserId) -> Result<User> {
+    pub(super) fn load(&self, id: UserId) -> Result<Arc<User>> {
+        let heads: Vec<_> = self.stores.iter().map(Store::head).collect();
         let policy = self.read_policy(&id)?;
         let (index, unsaved) = match self.restore_snapshot(&id, &policy) {
             Ok(Some(restored)) => restored,
@@ -26,7 +29,7 @@ impl Core {
                 (index, unsaved)
             }
         };
-        let user = User {
+        let user = Arc::new(User {
             usage: Usage::read(self.home_store().vault(&id), index.table()),
             id,
             index: RwLock::new(index),
@@ -36,8 +39,12 @@ impl Core {
             awaited: Default::default(),
             unsaved: unsaved.into(),
             cut_elsewhere: Default::default(),
-        };
+        });
         user.awaited.update(&user.index.read(), &[]);
+        for (position, since) in heads.into_iter().enumerate().filter(|(at, _)| self.stores[*at].is_shared())
+        {
+            Committer::new(self, position).follow(&user, since)?;
+        }
         Ok(user)
     }
 
@@ -63,16 +70,18 @@ impl Core {
         Ok(index)
     }
 
-    /// The daemon's vectors are left out if they are stale or damaged, which has them made again.
     pub(super) fn attach(&self, index: &mut Index, id: Id, vectors: Result<VectorRecord>) -> Result<()> {
-        let Some(row) = index.table().by_id(id) else { return Ok(()) };
-        match vectors {
-            Ok(vectors) if vectors.suits(row, self.embedder.name()) => {
-                index.set_vectors(id, vectors.codes()?)
-            }
-            Err(error) if error.code != Code::Corrupt || row.own_space().is_some() => return Err(error),
-            _ => {}
-        }
+        let codes = index.table().by_id(id).map_or(Ok(None), |row| self.codes_for(row, vectors))?;
+        codes.into_iter().for_each(|codes| index.set_vectors(id, codes));
         Ok(())
+    }
+
+    /// The daemon's vectors are left out if they are stale or damaged, which has them made again.
+    pub fn codes_for(&self, row: &Row, vectors: Result<VectorRecord>) -> Result<Option<Codes>> {
+        match vectors {
+            Ok(vectors) if vectors.suits(row, self.embedder.name()) => vectors.codes().map(Some),
+            Err(error) if error.code != Code::Corrupt || row.own_space().is_some() => Err(error),
+            _ => Ok(None),
+        }
     }
 }

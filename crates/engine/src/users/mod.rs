@@ -1,7 +1,8 @@
 //! The users whose indexes are in RAM.
 //!
 //! Every write holds its [`User`] until it is applied, and an index is dropped only when nobody holds
-//! it. So no write to a user can be under way while their index is being loaded.
+//! it. So no write to a user can be under way while their index is being loaded, but for other
+//! daemons' writes, which it takes in before it is used.
 
 mod awaited;
 mod load;
@@ -93,7 +94,7 @@ impl Engine {
         let load = async || {
             self.shed(0).await?;
             let (core, id) = (Arc::clone(&self.core), id.clone());
-            blocking(move || core.load(id).map(Arc::new)).await
+            blocking(move || core.load(id)).await
         };
         self.core.users.seat(id).get_or_try_init(load).await.cloned()
     }

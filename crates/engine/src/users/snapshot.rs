@@ -37,7 +37,7 @@ reply! {
 
 impl Core {
     fn snapshot_shape(&self, policy: &Policy) -> Digest {
-        let stores: Vec<_> = self.stores.iter().map(|store| store.id).collect();
+        let stores: Vec<_> = self.stores.iter().map(|store| (store.id, &store.tiers)).collect();
         Digest::of(&(SNAPSHOT_FORMAT, self.embedder.name(), stores, policy.shape))
     }
 
@@ -63,7 +63,10 @@ impl Core {
         for &(store, id) in &changed {
             let Some(vault) = self.stores[store].vault(user) else { continue };
             let Some(record) = vault.record(id, Parts::value_if(policy.indexes_values()))? else {
-                index.remove(id);
+                // A migration may have taken it to another store.
+                if index.table().by_id(id).is_some_and(|row| self.store_of(row.tier) == store) {
+                    index.remove(id);
+                }
                 continue;
             };
             index.put(record.entry(policy));
@@ -73,7 +76,7 @@ impl Core {
     }
 
     /// The user's memories that later commits touched, by store. `None` if the log no longer tells.
-    fn changed_since(&self, user: &UserId, revisions: &[u64]) -> Result<Option<BTreeSet<(usize, Id)>>> {
+    pub fn changed_since(&self, user: &UserId, revisions: &[u64]) -> Result<Option<BTreeSet<(usize, Id)>>> {
         let mut changed = BTreeSet::new();
         for ((position, store), mut revision) in self.stores.iter().enumerate().zip(revisions.iter().copied())
         {
@@ -88,6 +91,10 @@ impl Core {
         }
         Ok(Some(changed))
     }
+}
+
+fn key_generation(core: &Core, user: &UserId) -> Option<u64> {
+    core.home_store().vault(user).map(|vault| vault.keys.generation())
 }
 
 impl User {
@@ -110,6 +117,8 @@ impl Engine {
     /// The same, for a caller that holds `saving`.
     pub(crate) async fn replace_snapshot(&self, user: &Arc<User>) -> Result<bool> {
         let take = self.read(user, |reader| {
+            let generation = key_generation(reader.core, &reader.user.id);
+            reader.core.catch_up()?;
             // Read first, so the index has at least these. To replay a commit that it has does no harm.
             let revisions = reader.core.stores.iter().map(|store| store.head.lock().revision).collect();
             let (index, policy) = (reader.user.index.read(), reader.user.policy());
@@ -119,17 +128,30 @@ impl Engine {
             drop(index);
             let (shape, pieces) =
                 (reader.core.snapshot_shape(&policy), bytes.len().div_ceil(PIECE_BYTES) as u64);
-            Ok((Manifest { shape, generation: rand::random(), pieces, revisions }, bytes, unsaved))
+            Ok((
+                Manifest { shape, generation: rand::random(), pieces, revisions },
+                bytes,
+                unsaved,
+                generation,
+            ))
         });
-        let ((manifest, bytes, unsaved), home) = (take.await?, self.core.store_of_preferences());
+        let ((manifest, bytes, unsaved, generation), home) = (take.await?, self.core.store_of_preferences());
 
         for (number, piece) in (1..).zip(bytes.chunks(PIECE_BYTES)) {
             let piece = [&manifest.generation.to_be_bytes(), piece].concat();
             let put = self.transact(home, user, move |transaction| {
-                transaction.set_record(Shelf::Snapshot, numbered(number), Some(piece));
-                Ok(())
+                // Another daemon may be erasing what it holds, so it must not get a newer key.
+                let is_current = generation.is_none_or(|it| {
+                    key_generation(transaction.core, &transaction.staged.user.id) == Some(it)
+                });
+                if is_current {
+                    transaction.set_record(Shelf::Snapshot, numbered(number), Some(piece));
+                }
+                Ok(is_current)
             });
-            put.await?;
+            if !put.await? {
+                return Ok(false);
+            }
         }
         let is_saved = manifest.pieces > 0;
         let finish = self.transact(home, user, move |transaction| {

@@ -24,11 +24,19 @@ pub struct Usage {
 impl Usage {
     /// Counts that cannot be read start again from nothing.
     pub(super) fn read(vault: Option<Vault<'_>>, table: &Table) -> Self {
-        let saved = vault.and_then(|vault| vault.plain(Shelf::Usage, numbered(0)).ok()?);
-        let mut uses: HashMap<Id, Uses> =
-            saved.and_then(|saved| rmp_serde::from_slice(&saved).ok()).unwrap_or_default();
-        uses.retain(|&id, _| table.slot(id).is_some());
-        Self { uses: Mutex::new(uses), is_unsaved: false.into() }
+        let (usage, saved) =
+            (Self::default(), vault.and_then(|vault| vault.plain(Shelf::Usage, numbered(0)).ok()?));
+        usage.merge(&saved.unwrap_or_default(), table);
+        usage
+    }
+
+    /// Of each count and time it keeps the higher, so one daemon's save loses nothing of another's.
+    pub fn merge(&self, saved: &[u8], table: &Table) {
+        let (saved, mut uses) = (rmp_serde::from_slice::<HashMap<Id, Uses>>(saved), self.uses.lock());
+        for (id, (count, last)) in saved.into_iter().flatten().filter(|(id, _)| table.slot(*id).is_some()) {
+            let own = uses.entry(id).or_default();
+            *own = (own.0.max(count), own.1.max(last));
+        }
     }
 
     pub fn note(&self, ids: impl IntoIterator<Item = Id>, now: Millis) {

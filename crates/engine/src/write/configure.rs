@@ -144,7 +144,7 @@ impl Engine {
         &self,
         user: &UserId,
         claim: Option<Claim>,
-        edit: impl FnOnce(&mut Preferences) -> Result<Packed> + Send + 'static,
+        edit: impl FnOnce(&mut Preferences) -> Result<Packed> + Clone + Send + 'static,
     ) -> Result<Packed> {
         let user = self.user(user).await?;
         let alone = user.writing.write().await;
@@ -161,7 +161,7 @@ impl Engine {
         user: &Arc<User>,
         claim: Option<Claim>,
         is_affected: impl Fn(&Row) -> bool + Send + 'static,
-        edit: impl FnOnce(&mut Preferences, &mut Transaction<'_>) -> Result<Packed> + Send + 'static,
+        edit: impl FnOnce(&mut Preferences, &mut Transaction<'_>) -> Result<Packed> + Clone + Send + 'static,
     ) -> Result<Packed> {
         let commit = |transaction: &mut Transaction<'_>| {
             transaction.once(claim, |transaction| {
@@ -185,6 +185,7 @@ impl Engine {
         };
         let reply = self.transact_alone(self.core.store_of_preferences(), user, commit).await?;
         let adopt = self.read(user, move |reader| {
+            let _pens = reader.core.stop_following();
             let (old, new) = (reader.user.policy(), reader.core.read_policy(&reader.user.id)?);
             let affects_all = new.field_paths != old.field_paths || new.retention != old.retention;
             if new.shape != old.shape
@@ -221,7 +222,9 @@ impl Engine {
 }
 
 impl Reader<'_> {
-    /// Reads go on with the old index until the new one is whole. The caller holds the user's writes still.
+    /// Reads go on with the old index until the new one is whole.
+    ///
+    /// The caller holds the user's writes still, and has stopped following other daemons.
     pub fn rebuild(&self, policy: Arc<Policy>) -> Result<()> {
         let fresh = self.core.build_index(&self.user.id, &policy)?;
         let mut index = self.user.index.write();

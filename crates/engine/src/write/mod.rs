@@ -10,6 +10,7 @@ mod receipt;
 mod sessions;
 mod update;
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use memoryd_embed::State;
@@ -31,7 +32,7 @@ use crate::users::User;
 use crate::{Caller, Engine, Manner};
 
 /// A write that commits as one.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub enum Write {
     One(Box<Step>),
     Batch(Batch),
@@ -114,7 +115,7 @@ impl Engine {
         &self,
         store: usize,
         user: &Arc<User>,
-        work: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
         let turn = Arc::clone(&user.writing).read_owned().await;
         let done = self.writers[store].submit(Arc::clone(user), Some(turn), Manner::Queued, work).await.await;
@@ -127,7 +128,7 @@ impl Engine {
         &self,
         store: usize,
         user: &Arc<User>,
-        work: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
         self.writers[store].submit(Arc::clone(user), None, Manner::Queued, work).await.await
     }
@@ -159,8 +160,12 @@ fn spans_backends() -> Error {
 }
 
 fn route(core: &Core, Prepared { write, user, .. }: &Prepared) -> Result<usize> {
-    let index = user.index.read();
-    let tier_of = |id: &Name| Some(index.table().by_id(id.parse().ok()?)?.tier);
+    let caught_up = OnceCell::new();
+    let tier_of = |id: &Name| {
+        let find = || Some(user.index.read().table().by_id(id.parse().ok()?)?.tier);
+        // Another daemon may just have written it.
+        find().or_else(|| caught_up.get_or_init(|| core.catch_up()).as_ref().ok().and_then(|()| find()))
+    };
     let tier_at = |address: &Address| address.id.as_ref().map_or(Some(address.place.tier()), tier_of);
     let tiers_of = |step: &Step| match step {
         Step::Put(put) => [Some(put.fields.place.tier()), None],
@@ -179,6 +184,7 @@ fn route(core: &Core, Prepared { write, user, .. }: &Prepared) -> Result<usize> 
         Write::PruneSession(_) => vec![Some(Tier::Session)],
         Write::EndSession(_) => vec![Some(Tier::Working)],
     };
+    caught_up.into_inner().transpose()?;
     let mut stores = tiers.into_iter().flatten().map(|tier| core.store_of(tier));
     let first = stores.next().unwrap_or(0);
     if stores.any(|store| store != first) { Err(spans_backends()) } else { Ok(first) }

@@ -1,13 +1,18 @@
-//! The data folder's files, and how to write one durably.
+//! What the backends on the local disk share: durable files, the keyring's file, and a reserve of space.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use memoryd_store::{Bytes, Error, Head, Result};
+use memoryd_store::{Batch, Bytes, Error, Head, Result};
 
 const STAGED_KEYRING: &str = "keyring.";
+
+/// Kept free for deletes and for reclaiming.
+const RESERVE_BYTES: u64 = 64 << 20;
+/// Below this even a delete is refused, so that no database meets a full disk.
+pub const LEAST_FREE_BYTES: u64 = 4 << 20;
 
 pub trait IoResult<T> {
     /// Names the file in the error.
@@ -20,64 +25,48 @@ impl<T> IoResult<T> for io::Result<T> {
     }
 }
 
-#[derive(Clone)]
-pub struct Folder(pub PathBuf);
+/// The keyring in this folder. It has a file of its own, since a database would keep old copies.
+pub struct KeyringFile<'a>(pub &'a Path);
 
-impl Folder {
-    pub fn anchor(&self) -> PathBuf {
-        self.0.join("head")
-    }
-
-    pub fn journal(&self) -> PathBuf {
-        self.0.join("journal")
-    }
-
-    pub fn keyring(&self) -> PathBuf {
+impl KeyringFile<'_> {
+    pub fn path(&self) -> PathBuf {
         self.0.join("keyring")
     }
 
-    pub fn sled(&self) -> PathBuf {
-        self.0.join("sled")
-    }
-
-    pub fn large(&self) -> PathBuf {
-        self.0.join("large")
-    }
-
-    pub fn read_keyring(&self) -> Result<Option<Bytes>> {
-        let Some(file) = read_if_there(&self.keyring())? else { return Ok(None) };
+    pub fn read(&self) -> Result<Option<Bytes>> {
+        let Some(file) = read_if_there(&self.path())? else { return Ok(None) };
         let whole = |copy: &[u8]| {
             let (checksum, keyring) = copy.split_first_chunk()?;
             (crc32fast::hash(keyring).to_be_bytes() == *checksum).then(|| Bytes::from(keyring))
         };
         let (first, second) = file.split_at(file.len() / 2);
-        let damaged = || Error::Corrupt(format!("{} is unreadable", self.keyring().display()));
+        let damaged = || Error::Corrupt(format!("{} is unreadable", self.path().display()));
         whole(first).or_else(|| whole(second)).map(Some).ok_or_else(damaged)
     }
 
     /// It is written twice over, since one bad byte in it would cost every memory.
-    pub fn stage_keyring(&self, head: Head, keyring: &[u8]) -> Result<()> {
+    pub fn stage(&self, head: Head, keyring: &[u8]) -> Result<()> {
         let copy = [&crc32fast::hash(keyring).to_be_bytes(), keyring].concat();
-        write_synced(&self.staged_keyring(head), &copy.repeat(2))?;
-        sync(&self.0)
+        write_synced(&self.staged(head), &copy.repeat(2))?;
+        sync(self.0)
     }
 
-    /// Where a keyring waits for its commit. It stays out of the journal, which would keep old keys.
-    fn staged_keyring(&self, head: Head) -> PathBuf {
+    /// Where a keyring waits for its commit.
+    fn staged(&self, head: Head) -> PathBuf {
         self.0.join(format!("{STAGED_KEYRING}{:032x}", head.commit))
     }
 
     /// Puts the keyring that came with `head` in place, and removes those whose commits never happened.
-    pub fn settle_keyring(&self, head: Head) -> Result<()> {
-        for path in list(&self.0)? {
-            if path == self.staged_keyring(head) {
-                fs::rename(&path, self.keyring()).at(&path)?;
+    pub fn settle(&self, head: Head) -> Result<()> {
+        for path in list(self.0)? {
+            if path == self.staged(head) {
+                fs::rename(&path, self.path()).at(&path)?;
             } else if path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(STAGED_KEYRING))
             {
                 fs::remove_file(&path).at(&path)?;
             }
         }
-        sync(&self.0)
+        sync(self.0)
     }
 }
 
@@ -123,4 +112,24 @@ pub fn bytes_under(path: &Path) -> u64 {
         Ok(entries) => entries.iter().map(|entry| bytes_under(entry)).sum(),
         Err(_) => path.metadata().map_or(0, |file| file.len()),
     }
+}
+
+pub fn check_room(folder: &Path, needed: u64) -> Result<()> {
+    let disk = rustix::fs::statvfs(folder).map_err(std::io::Error::from).at(folder)?;
+    let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+    if free < needed {
+        return Err(Error::Unavailable(format!(
+            "the disk of {} has only {} MiB free, and this takes {}; make room, or delete memories and compact",
+            folder.display(),
+            free >> 20,
+            needed.div_ceil(1 << 20),
+        )));
+    }
+    Ok(())
+}
+
+pub fn check_room_for(folder: &Path, batch: &Batch) -> Result<()> {
+    // Once in a journal, and once in its place.
+    let size = 2 * batch.value_bytes() as u64;
+    check_room(folder, size + if batch.only_deletes { LEAST_FREE_BYTES } else { RESERVE_BYTES })
 }

@@ -1,0 +1,104 @@
+//! A server's URL, split so that its password can be kept out of every message.
+//!
+//! The url crate will not do: these URLs can name several hosts, or none.
+
+use std::fmt;
+
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+const DEFAULT_STORE: &str = "default";
+/// With our prefix and suffixes, that stays within PostgreSQL's 63 bytes for a name.
+const STORE_NAME_BYTES: usize = 32;
+/// An option whose name has one of these is never displayed.
+const SECRET_OPTIONS: [&str; 4] = ["pass", "secret", "token", "properties"];
+
+/// Every part is as it was written, percent-encoded.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Address {
+    pub scheme: String,
+    pub user: String,
+    pub password: String,
+    pub hosts: String,
+    pub path: String,
+    pub options: Vec<(String, String)>,
+    /// Keeps it apart from other stores in the same database.
+    pub store: String,
+}
+
+pub fn decoded(part: &str) -> String {
+    percent_decode_str(part).decode_utf8_lossy().into_owned()
+}
+
+pub fn encoded(text: &str) -> String {
+    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
+}
+
+fn halves(text: &str, between: char) -> (&str, &str) {
+    text.split_once(between).unwrap_or((text, ""))
+}
+
+impl Address {
+    /// `rest` follows the `://`.
+    pub fn parse(scheme: String, rest: &str) -> Result<Self, String> {
+        let (authority, tail) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+        if tail.contains('@') {
+            return Err("the URL has an @ after a / or a ?; in a password write those as %2F and %3F, \
+                        and in an option write @ as %40"
+                .into());
+        }
+        let ((login, hosts), (path, query)) =
+            (authority.rsplit_once('@').unwrap_or(("", authority)), halves(tail, '?'));
+        let ((user, password), mut options) = (halves(login, ':'), Vec::new());
+        // A password with no host after it would pass for a port.
+        let has_bad_port = |host: &str| {
+            let port = halves(host.rsplit(']').next().unwrap_or(host), ':').1;
+            !port.is_empty() && port.parse::<u16>().is_err()
+        };
+        if hosts.split(',').any(has_bad_port) {
+            return Err("the URL's port is not a number from 0 to 65535".into());
+        }
+        let mut store = DEFAULT_STORE.to_owned();
+        for (name, value) in query.split('&').filter(|it| !it.is_empty()).map(|it| halves(it, '=')) {
+            match name.eq_ignore_ascii_case("store") {
+                true => store = value.to_lowercase(),
+                false => options.push((name.into(), value.into())),
+            }
+        }
+        let is_plain = store.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        if !is_plain || !(1..=STORE_NAME_BYTES).contains(&store.len()) {
+            return Err(format!("the URL's `store` takes up to {STORE_NAME_BYTES} letters, digits and _"));
+        }
+        Ok(Self {
+            scheme,
+            user: user.into(),
+            password: encoded(&decoded(password)),
+            hosts: hosts.into(),
+            path: path.trim_start_matches('/').into(),
+            options,
+            store,
+        })
+    }
+
+    /// Whole, for a driver, which knows nothing of `store`.
+    pub fn url(&self) -> String {
+        let Self { scheme, user, password, hosts, path, options, .. } = self;
+        let login = match (user.is_empty(), password.is_empty()) {
+            (true, true) => String::new(),
+            (false, true) => format!("{user}@"),
+            (_, false) => format!("{user}:{password}@"),
+        };
+        let options: Vec<_> = options.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let query = if options.is_empty() { String::new() } else { format!("?{}", options.join("&")) };
+        let slash = if path.is_empty() && query.is_empty() { "" } else { "/" };
+        format!("{scheme}://{login}{hosts}{slash}{path}{query}")
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut shown = Self { password: String::new(), ..self.clone() };
+        shown.options.retain(|(name, _)| !SECRET_OPTIONS.iter().any(|it| name.to_lowercase().contains(it)));
+        shown.options.extend((self.store != DEFAULT_STORE).then(|| ("store".into(), self.store.clone())));
+        formatter.write_str(&shown.url())
+    }
+}

@@ -1,0 +1,170 @@
+//! Neo4j, over Bolt.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use memoryd_store::{Cell, Cells, Info, Outcome, Result};
+use neo4rs::{BoltBytes, BoltList, BoltMap, BoltNode, BoltNull, BoltType, ConfigBuilder, Graph, Query, Row};
+
+use super::structure::{HOLDERS, node};
+use super::{Database, GraphBackend, Step, Writing, first_head, records_label, take};
+use crate::address::{Address, decoded};
+use crate::remote::{Attempt, CALL_TIME, Failure, Remote, UPKEEP_TIME, explained};
+
+const ROWS_AT_ONCE: usize = 2000;
+const TIME_PER_ROW: Duration = Duration::from_millis(10);
+
+impl From<neo4rs::Error> for Failure {
+    fn from(error: neo4rs::Error) -> Self {
+        match error {
+            neo4rs::Error::Neo4j(said) => Self::Refused(said.message().into()),
+            other => Self::Broken(explained(&other)),
+        }
+    }
+}
+
+fn sent(step: &Step) -> Query {
+    let value = |cell: &Cell| match cell {
+        Cell::Integer(number) => BoltType::from(*number),
+        Cell::Text(text) => text.as_str().into(),
+        Cell::Bytes(bytes) => BoltType::Bytes(BoltBytes::new(bytes.clone().into())),
+        _ => BoltType::Null(BoltNull),
+    };
+    let row = |row: &Cells| {
+        BoltType::Map(row.iter().map(|(name, cell)| (name.as_str().into(), value(cell))).collect())
+    };
+    let rows = BoltList { value: step.rows.iter().map(row).collect() };
+    Query::new(format!("UNWIND $rows AS row {}", step.statement)).param("rows", BoltType::List(rows))
+}
+
+fn cells(entries: impl IntoIterator<Item = (String, BoltType)>) -> Cells {
+    let mut cells: Cells = entries.into_iter().map(|(name, value)| (name, cell(value))).collect();
+    cells.sort_by(|a, b| a.0.cmp(&b.0));
+    cells
+}
+
+fn properties(map: BoltMap) -> Cells {
+    cells(map.value.into_iter().map(|(name, value)| (name.value, value)))
+}
+
+fn cell(value: BoltType) -> Cell {
+    let list = |list: BoltList| Cell::List(list.value.into_iter().map(cell).collect());
+    match value {
+        BoltType::Null(_) => Cell::Null,
+        BoltType::Boolean(it) => Cell::Bool(it.value),
+        BoltType::Integer(it) => Cell::Integer(it.value),
+        BoltType::Float(it) => Cell::Float(it.value),
+        BoltType::String(it) => Cell::Text(it.value),
+        BoltType::Bytes(it) => Cell::Bytes(it.value.into()),
+        BoltType::List(it) => list(it),
+        BoltType::Map(it) => Cell::Map(properties(it)),
+        BoltType::Node(BoltNode { labels, properties: all, .. }) => {
+            node(&labels.value.first().map(ToString::to_string).unwrap_or_default(), properties(all))
+        }
+        BoltType::Relation(it) => node(&it.typ.value, properties(it.properties)),
+        BoltType::UnboundedRelation(it) => node(&it.typ.value, properties(it.properties)),
+        BoltType::Path(it) => {
+            Cell::Map(vec![("nodes".into(), list(it.nodes)), ("edges".into(), list(it.rels))])
+        }
+        other => Cell::Text(format!("{other:?}")),
+    }
+}
+
+fn received(row: &Row) -> Attempt<Cells> {
+    let row: HashMap<String, BoltType> =
+        row.to_strict().map_err(|error| Failure::Refused(error.to_string()))?;
+    Ok(cells(row))
+}
+
+async fn rows(graph: Graph, query: Query, limit: usize) -> Attempt<Vec<Cells>> {
+    let (mut stream, mut rows) = (graph.execute_read(query).await?, Vec::new());
+    while rows.len() < limit
+        && let Some(row) = stream.next().await?
+    {
+        rows.push(received(&row)?);
+    }
+    Ok(rows)
+}
+
+pub struct Neo4j {
+    remote: Remote<Graph>,
+    version: String,
+}
+
+pub fn open(address: &Address) -> Result<GraphBackend<Neo4j>> {
+    let own = address.clone();
+    let remote = Remote::new(address, move || {
+        // The driver's routing is experimental, so it talks to the server that is named.
+        let server = format!("{}://{}", own.scheme.replace("neo4j", "bolt"), own.hosts);
+        let config =
+            ConfigBuilder::new().uri(server).user(decoded(&own.user)).password(decoded(&own.password));
+        let config = if own.path.is_empty() { config } else { config.db(decoded(&own.path)) };
+        let unknown =
+            own.options.first().map(|_| Failure::Refused("its URL takes no option but `store`".into()));
+        async {
+            unknown.map_or(Ok(()), Err)?;
+            let graph = Graph::connect(config.fetch_size(ROWS_AT_ONCE).build()?)?;
+            Ok(graph.run("RETURN 1").await.map(|()| graph)?)
+        }
+    })?;
+    let records = records_label(&address.store);
+    let labels = ["MemorydHead", &records, "Memory"].into_iter().chain(HOLDERS.map(|(label, _)| label));
+    let unique = |label| {
+        format!("CREATE CONSTRAINT {label}_key IF NOT EXISTS FOR (n:{label}) REQUIRE n.key IS UNIQUE")
+    };
+    for statement in labels.map(unique).chain([first_head(&address.store)]) {
+        remote.call(UPKEEP_TIME, async |graph| Ok(graph.run(&*statement).await?))?;
+    }
+    let describe = "CALL dbms.components() YIELD versions RETURN versions[0] AS version";
+    let mut server = remote.call(CALL_TIME, async |graph| rows(graph, describe.into(), 1).await)?;
+    let version = match server.first_mut().map(|row| take(row, "version")) {
+        Some(Cell::Text(version)) => version,
+        _ => String::new(),
+    };
+    Ok(GraphBackend::new(Neo4j { remote, version }, &address.store))
+}
+
+impl Database for Neo4j {
+    fn read(&self, step: Step) -> Result<Vec<Cells>> {
+        // Only the list of all keys is read without a `key`, and takes long.
+        let time = if step.statement.contains("row.key") { 2 * CALL_TIME } else { UPKEEP_TIME };
+        self.remote.call(time, async |graph| rows(graph, sent(&step), usize::MAX).await)
+    }
+
+    fn write(&self, Writing { lock, expected, steps, before_commit }: Writing<'_>) -> Result<Outcome> {
+        let time =
+            2 * CALL_TIME + TIME_PER_ROW * steps.iter().map(|step| step.rows.len() as u32).sum::<u32>();
+        self.remote.commit(time, async |graph| {
+            let mut transaction = graph.start_txn().await?;
+            let (mut locked, mut found) = (transaction.execute(sent(&lock)).await?, None);
+            while let Some(row) = locked.next(transaction.handle()).await? {
+                found = Some(received(&row)?);
+            }
+            if found != Some(expected) {
+                return Ok(transaction.rollback().await.map(|()| false)?);
+            }
+            for step in &steps {
+                // A failed transaction holds its locks until its connection ends.
+                transaction.run(sent(step)).await.inspect_err(|_| self.remote.disconnect())?;
+            }
+            before_commit();
+            transaction.commit().await.map(|_| true).map_err(|error| Failure::Broken(explained(&error)))
+        })
+    }
+
+    fn query(&self, cypher: &str, limit: usize, time: Duration) -> Result<Result<Vec<Cells>, String>> {
+        let query = Query::from(cypher).extra("tx_timeout", time.as_millis() as i64);
+        let answer = self.remote.attempt(time, async |graph| match rows(graph, query, limit).await {
+            Err(Failure::Refused(problem)) => Ok(Err(problem)),
+            rows => rows.map(Ok),
+        });
+        match answer {
+            Err(Failure::Late) => Ok(Err("it passed its time limit".into())),
+            answer => answer.map_err(|failure| self.remote.unavailable(failure)),
+        }
+    }
+
+    fn info(&self) -> Info {
+        Info { url: Some(self.remote.url.clone()), ..Info::durable("neo4j", &self.version) }
+    }
+}

@@ -1,0 +1,95 @@
+//! The `Memory`, `Session` and `Agent` nodes, and the edges between them.
+
+use std::collections::BTreeSet;
+
+use memoryd_store::{Cell, Cells, GraphEdits, Holder, LinkType};
+
+use super::{Step, row};
+
+/// The label of each kind of holder, and of its edges to memories.
+pub const HOLDERS: [(&str, &str); 2] = [("Session", "HAS_MEMORY"), ("Agent", "CREATED")];
+pub const LINKS: [&str; 4] = ["CHILD_OF", "SUPERSEDES", "DETECTED_IN", "LINK"];
+
+fn key(bytes: &[u8]) -> Cell {
+    Cell::Text(hex::encode(bytes))
+}
+
+/// Its position in [`HOLDERS`], and its key.
+fn holder_parts(holder: &Holder) -> (usize, Cell) {
+    match holder {
+        Holder::Session(name) => (0, key(name)),
+        Holder::Agent(name) => (1, key(name)),
+    }
+}
+
+/// Its position in [`LINKS`], and its `type`.
+fn link_parts(link: &LinkType) -> (usize, Cell) {
+    let position = match link {
+        LinkType::ChildOf => 0,
+        LinkType::Supersedes => 1,
+        LinkType::DetectedIn => 2,
+        LinkType::Other(name) => return (3, key(name)),
+    };
+    (position, Cell::Text(LINKS[position].to_lowercase()))
+}
+
+/// A node as a query gives it.
+pub fn node(label: &str, mut properties: Cells) -> Cell {
+    let record = properties.iter().find_map(|(name, cell)| match cell {
+        Cell::Text(key) if name == "key" && label == "Memory" => hex::decode(key).ok(),
+        _ => None,
+    });
+    properties.retain(|(_, cell)| *cell != Cell::Null);
+    properties.insert(0, ("label".into(), Cell::Text(label.into())));
+    record.map_or(Cell::Map(properties), |record| Cell::Memory(record.into()))
+}
+
+pub fn steps(store: &str, edits: &GraphEdits, has_node: impl Fn(&[u8]) -> bool) -> Vec<Step> {
+    let mut all = Vec::new();
+    let mut each = |statement: &str, rows: Vec<Cells>| all.extend(super::steps(statement, rows));
+    let memory = "MATCH (m:Memory {key: row.key})";
+
+    let removed = edits.removed.iter().filter(|record| has_node(record));
+    each(&format!("{memory} DETACH DELETE m"), removed.map(|record| row([("key", key(record))])).collect());
+    let (old, new): (Vec<_>, Vec<_>) = edits.put.iter().partition(|node| has_node(&node.record));
+    let old: Vec<_> = old.iter().map(|node| row([("key", key(&node.record))])).collect();
+    each(&format!("{memory}-[e]->(:Memory) DELETE e"), old.clone());
+    each(
+        &format!("CREATE (:Memory {{key: row.key, id: row.id, store: '{store}'}})"),
+        new.iter()
+            .map(|node| row([("key", key(&node.record)), ("id", Cell::Text(node.id.clone()))]))
+            .collect(),
+    );
+
+    let holders: BTreeSet<_> = edits.put.iter().flat_map(|node| &node.holders).collect();
+    let released: BTreeSet<_> = edits.released.iter().filter(|holder| !holders.contains(holder)).collect();
+    for (position, (label, edge)) in HOLDERS.into_iter().enumerate() {
+        let key_of =
+            |holder: &Holder| Some(holder_parts(holder)).filter(|it| it.0 == position).map(|it| it.1);
+        let rows = |holders: &BTreeSet<&Holder>| {
+            holders.iter().filter_map(|it| Some(row([("holder", key_of(it)?)]))).collect()
+        };
+        let held = edits.put.iter().filter_map(|node| {
+            Some(row([("holder", node.holders.iter().find_map(key_of)?), ("key", key(&node.record))]))
+        });
+        let holder = format!("(h:{label} {{key: row.holder}})");
+        each(&format!("{memory}<-[e:{edge}]-(:{label}) DELETE e"), old.clone());
+        each(&format!("MERGE {holder} ON CREATE SET h.store = '{store}'"), rows(&holders));
+        each(&format!("MATCH {holder} {memory} CREATE (h)-[:{edge}]->(m)"), held.collect());
+        each(
+            &format!("MATCH {holder} WHERE NOT EXISTS {{ MATCH (h)-[:{edge}]->(:Memory) }} DELETE h"),
+            rows(&released),
+        );
+    }
+
+    for (position, label) in LINKS.into_iter().enumerate() {
+        let links = edits.put.iter().flat_map(|node| node.links.iter().map(move |link| (node, link)));
+        let rows = links.filter_map(|(node, (link, target))| {
+            let (_, kind) = Some(link_parts(link)).filter(|it| it.0 == position)?;
+            Some(row([("key", key(&node.record)), ("target", key(target)), ("kind", kind)]))
+        });
+        let target = "MATCH (t:Memory {key: row.target})";
+        each(&format!("{memory} {target} CREATE (m)-[:{label} {{type: row.kind}}]->(t)"), rows.collect());
+    }
+    all
+}

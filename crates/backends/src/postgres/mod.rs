@@ -1,0 +1,244 @@
+//! PostgreSQL. A commit is one statement, so a daemon that dies holds no lock.
+
+mod settings;
+mod tls;
+
+use std::time::Duration;
+
+use deadpool_postgres::{Hook, HookError, Manager, Pool, PoolError};
+use memoryd_store::{
+    Backend, Batch, Bytes, Change, Durability, Error, Head, Info, Leases, Outcome, PAGE_BYTES, Result, TURN,
+    scan_end, scan_start, unbroken,
+};
+use tokio_postgres::Row;
+use tokio_postgres::error::Severity;
+use tokio_postgres::types::ToSql;
+
+use crate::address::Address;
+use crate::encoding::{decode, encode};
+use crate::remote::{Attempt, CALL_TIME, Failure, Remote, UPKEEP_TIME, commit_time, explained};
+
+const CONNECTIONS: usize = 8;
+
+/// A plan that is made while the tables are small must still do when they are large.
+const SESSION: &str = "
+    SET default_transaction_isolation = 'read committed';
+    SET enable_seqscan = off;
+    SET jit = off;
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+
+/// In every statement, `@` stands for the start of the store's table names.
+const SCHEMA: &str = "
+    SELECT pg_advisory_xact_lock(hashtext('@'));
+    CREATE TABLE IF NOT EXISTS @records (key bytea PRIMARY KEY, value bytea NOT NULL);
+    ALTER TABLE @records ALTER value SET STORAGE EXTERNAL;
+    CREATE TABLE IF NOT EXISTS @log (revision bigint PRIMARY KEY, change bytea NOT NULL);
+    CREATE TABLE IF NOT EXISTS @leases (name text PRIMARY KEY, holder text NOT NULL, until timestamptz NOT NULL);
+    CREATE TABLE IF NOT EXISTS @head (one boolean PRIMARY KEY CHECK (one), head bytea NOT NULL, keyring bytea)";
+
+/// The lock on the head's row is what puts commits in order.
+const COMMIT: &str = "
+    WITH won AS (
+        UPDATE @head SET head = $2, keyring = coalesce($3, keyring) WHERE one AND head = $1
+        AND NOT EXISTS (SELECT FROM @leases WHERE name = $4 AND holder <> $5 AND until > clock_timestamp())
+        RETURNING one
+    ), put AS (
+        INSERT INTO @records SELECT key, value FROM won, unnest($6::bytea[], $7::bytea[]) AS new (key, value)
+        ON CONFLICT (key) DO UPDATE SET value = excluded.value
+    ), deleted AS (
+        DELETE FROM @records WHERE key = ANY ($8) AND EXISTS (SELECT FROM won)
+    ), logged AS (
+        INSERT INTO @log SELECT $9, $10 FROM won
+    ), released AS (
+        DELETE FROM @leases WHERE name = $4 AND holder = $5 AND EXISTS (SELECT FROM won)
+    )
+    SELECT FROM won";
+
+const SCAN: &str = "
+    SELECT key, value FROM (
+        SELECT key, value, sum(length(value)) OVER (ORDER BY key) - length(value) AS bytes_before
+        FROM (SELECT * FROM @records WHERE key >= $1 AND key < $2 ORDER BY key LIMIT $3) AS page
+    ) AS measured WHERE bytes_before < $4 ORDER BY key";
+
+const CHANGES: &str = "
+    SELECT head, ARRAY(SELECT change FROM @log WHERE revision > $1 ORDER BY revision LIMIT $2)
+    FROM @head WHERE one";
+
+/// A lease need not outlive a crash of the server, so it does not wait for the disk.
+const LEASE: &str = "
+    INSERT INTO @leases AS old VALUES ($1, $2, clock_timestamp() + make_interval(secs => $3))
+    ON CONFLICT (name) DO UPDATE SET holder = $2, until = excluded.until
+    WHERE old.holder = $2 OR old.until <= clock_timestamp()
+    RETURNING set_config('synchronous_commit', 'off', true)";
+
+const DESCRIBE: &str = "
+    SELECT current_setting('server_version'), current_setting('fsync') = 'on', to_regclass('@head') IS NOT NULL";
+
+type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
+
+impl From<tokio_postgres::Error> for Failure {
+    fn from(error: tokio_postgres::Error) -> Self {
+        match error.as_db_error() {
+            // Its detail would quote keys and records.
+            Some(said) if said.parsed_severity() == Some(Severity::Error) => {
+                Self::Refused(said.message().into())
+            }
+            _ => Self::Broken(explained(&error)),
+        }
+    }
+}
+
+impl From<PoolError> for Failure {
+    fn from(error: PoolError) -> Self {
+        Self::Refused(match &error {
+            PoolError::Backend(cause) => explained(cause),
+            other => explained(other),
+        })
+    }
+}
+
+async fn run(pool: Pool, statement: &str, parameters: Parameters<'_>) -> Attempt<Vec<Row>> {
+    let client = pool.get().await?;
+    Ok(client.query(&client.prepare_cached(statement).await?, parameters).await?)
+}
+
+fn column<'a, T: tokio_postgres::types::FromSql<'a>>(row: Option<&'a Row>, position: usize) -> Result<T> {
+    let cell = row.and_then(|row| row.try_get(position).ok());
+    cell.ok_or_else(|| Error::Corrupt("its tables are not as memoryd made them".into()))
+}
+
+fn record(row: &Row) -> Result<(Bytes, Bytes)> {
+    Ok((column::<Vec<u8>>(Some(row), 0)?.into(), column::<Vec<u8>>(Some(row), 1)?.into()))
+}
+
+fn count(limit: usize) -> i64 {
+    limit.try_into().unwrap_or(i64::MAX)
+}
+
+pub struct PostgresBackend {
+    remote: Remote<Pool>,
+    tables: String,
+    info: Info,
+}
+
+impl PostgresBackend {
+    pub fn open(address: &Address) -> Result<Self> {
+        let (config, tls) =
+            settings::read(address).map_err(|problem| Error::Unavailable(format!("{address}: {problem}")))?;
+        let remote = Remote::new(address, move || {
+            let set_up = Hook::async_fn(|client, _| {
+                Box::pin(async { client.batch_execute(SESSION).await.map_err(HookError::Backend) })
+            });
+            let pool = Pool::builder(Manager::new(config.clone(), tls.clone()));
+            let pool = pool.max_size(CONNECTIONS).post_create(set_up).build();
+            async {
+                let pool = pool.map_err(|error| Failure::Refused(error.to_string()))?;
+                drop(pool.get().await?);
+                Ok(pool)
+            }
+        })?;
+        let info = Info { url: Some(remote.url.clone()), ..Info::durable("postgres", "") };
+        let mut backend = Self { remote, tables: format!("memoryd_{}_", address.store), info };
+
+        let server = backend.query(DESCRIBE, &[])?;
+        backend.info.version = column::<&str>(server.first(), 0)?.split(' ').take(1).collect();
+        if !column::<bool>(server.first(), 1)? {
+            backend.info.durability = Durability::Delayed("the server has fsync off".into());
+        }
+        // A role that may only use the tables can do so once another has made them.
+        if !column::<bool>(server.first(), 2)? {
+            backend.execute(SCHEMA)?;
+        }
+        let empty = encode(&Head::default());
+        backend.query("INSERT INTO @head VALUES (true, $1) ON CONFLICT DO NOTHING", &[&empty])?;
+        Ok(backend)
+    }
+
+    fn query(&self, statement: &str, parameters: Parameters<'_>) -> Result<Vec<Row>> {
+        let statement = statement.replace('@', &self.tables);
+        self.remote.call(CALL_TIME, async |pool| run(pool, &statement, parameters).await)
+    }
+
+    fn execute(&self, statements: &str) -> Result<()> {
+        let statements = statements.replace('@', &self.tables);
+        self.remote.call(UPKEEP_TIME, async |pool| Ok(pool.get().await?.batch_execute(&statements).await?))
+    }
+}
+
+impl Backend for PostgresBackend {
+    fn head(&self) -> Result<Head> {
+        decode(column(self.query("SELECT head FROM @head WHERE one", &[])?.first(), 0)?)
+    }
+
+    fn get_many(&self, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>> {
+        let select = "SELECT (SELECT value FROM @records WHERE key = wanted)
+            FROM unnest($1::bytea[]) WITH ORDINALITY AS asked (wanted, place) ORDER BY place";
+        let keys: Vec<&[u8]> = keys.iter().map(|key| &key[..]).collect();
+        let value = |row| Ok(column::<Option<Vec<u8>>>(Some(row), 0)?.map(Bytes::from));
+        self.query(select, &[&keys])?.iter().map(value).collect()
+    }
+
+    fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>> {
+        let (start, end) = (scan_start(prefix, after), scan_end(prefix));
+        self.query(SCAN, &[&start, &end, &count(limit), &count(PAGE_BYTES)])?.iter().map(record).collect()
+    }
+
+    fn commit(&self, expected: Head, batch: &Batch) -> Result<Outcome> {
+        let (head, statement) = (expected.after(batch), COMMIT.replace('@', &self.tables));
+        let put = batch.records.iter().filter_map(|(key, value)| Some((&key[..], &value.as_ref()?[..])));
+        let (keys, values): (Vec<_>, Vec<_>) = put.unzip();
+        let deleted = batch.records.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| &key[..]);
+        let parameters: Parameters<'_> = &[
+            &encode(&expected),
+            &encode(&head),
+            &batch.keyring.as_ref().map(|keyring| &keyring[..]),
+            &TURN,
+            &self.remote.holder,
+            &keys,
+            &values,
+            &deleted.collect::<Vec<_>>(),
+            &(head.revision as i64),
+            &encode(&batch.change(head.revision)),
+        ];
+        self.remote
+            .commit(commit_time(batch), async |pool| Ok(!run(pool, &statement, parameters).await?.is_empty()))
+    }
+
+    fn changes(&self, after: u64, limit: usize) -> Result<Option<Vec<Change>>> {
+        let rows = self.query(CHANGES, &[&(after as i64), &count(limit)])?;
+        let found = column::<Vec<&[u8]>>(rows.first(), 1)?.into_iter().map(decode).collect::<Result<_>>()?;
+        Ok(unbroken(after, limit, decode::<Head>(column(rows.first(), 0)?)?.revision, found))
+    }
+
+    fn trim(&self, revision: u64) -> Result<()> {
+        self.execute(&format!("DELETE FROM @log WHERE revision <= {revision}"))
+    }
+
+    fn keyring(&self) -> Result<Option<Bytes>> {
+        let rows = self.query("SELECT keyring FROM @head WHERE one", &[])?;
+        Ok(column::<Option<Vec<u8>>>(rows.first(), 0)?.map(Bytes::from))
+    }
+
+    fn reclaim(&self) -> Result<()> {
+        self.execute("VACUUM @records, @log, @head")
+    }
+
+    fn stored_bytes(&self) -> Result<u64> {
+        let sizes = "SELECT pg_total_relation_size('@records') + pg_total_relation_size('@log')";
+        Ok(column::<i64>(self.query(sizes, &[])?.first(), 0)? as u64)
+    }
+
+    fn info(&self) -> Info {
+        self.info.clone()
+    }
+
+    fn leases(&self) -> Option<&dyn Leases> {
+        Some(self)
+    }
+}
+
+impl Leases for PostgresBackend {
+    fn lease(&self, name: &str, time: Duration) -> Result<bool> {
+        Ok(!self.query(LEASE, &[&name, &self.remote.holder, &time.as_secs_f64()])?.is_empty())
+    }
+}

@@ -1,0 +1,8 @@
+//! The backends. `scripts/test-backend` runs `any` and `graph` on each; the others start their own servers.
+
+mod any;
+mod file;
+mod graph;
+mod migrate;
+mod servers;
+mod sharing;
