@@ -100,7 +100,12 @@ pub async fn or_start(settings: &Settings, role: Role) -> Result<Client> {
 /// A write meant for one backend must not land in another, because a daemon was running already.
 async fn check_backend(settings: &Settings, client: Client) -> Result<Client> {
     if settings.asked_backend.is_some() {
-        for running in client.info(&Info {}).await?.tiers {
+        let tiers = match client.info(&Info {}).await {
+            // Such a token cannot write for this user either.
+            Err(Error::Refused(error)) if error.code == Code::Unauthorized => Vec::new(),
+            info => info?.tiers,
+        };
+        for running in tiers {
             let wanted = settings.backends.iter().find(|(_, tiers)| tiers.contains(&running.tier));
             let used = running.url.as_ref().unwrap_or(&running.backend);
             ensure!(

@@ -72,10 +72,17 @@ def alone(daemon: Daemon, data: WordNet) -> list[object]:
         return client.hits(query=data.queries[n], vector=wire_vector(data.query_vectors[n]), model=MODEL)
 
     def put(n: int) -> object:
-        return client.call("put", text=data.queries[n], vector=wire_vector(data.query_vectors[n]), model=MODEL)
+        return client.call(
+            "put", text=data.queries[n], vector=wire_vector(data.query_vectors[n]), model=MODEL
+        )
 
     row: list[object] = [loading]
-    for request in [lambda n: client.call("get", key=keys[n]), recall, put, lambda n: client.call("delete", key=keys[n])]:
+    for request in [
+        lambda n: client.call("get", key=keys[n]),
+        recall,
+        put,
+        lambda n: client.call("delete", key=keys[n]),
+    ]:
         Timing().add(request, WARMING)
         row.append(spread(Timing().add(request, TIMED)))
     return [*row, round(daemon.resident_mb())]
@@ -114,7 +121,9 @@ def main() -> None:
     names, data = parser.parse_args().names, with_made_up_vectors()
     header = ["", "Durability", "Load s", "get", "recall", "put", "delete", "RSS MB"]
     header += ["Puts a second", "With 3 daemons", "Seen by another"]
-    print_table("Times are the median and the 99th percentile, in ms", header, (measure(it, data) for it in names))
+    print_table(
+        "Times are the median and the 99th percentile, in ms", header, (measure(it, data) for it in names)
+    )
 
 
 if __name__ == "__main__":

@@ -40,8 +40,8 @@ fn demands(op: &str, ids: &[Value]) -> (usize, bool, Value) {
         "session.prune" | "session.end" | "index.create" | "index.drop" => (write, json!({})),
         "quota.configure" => (admin, json!({"max_memories": 99_999})),
         "backup.begin" | "restore.begin" => (admin, json!({})),
-        "cypher" | "maintain" | "verify" | "compact" | "key.rotate" | "token.create" | "token.list" | "token.revoke"
-        | "stop" => return (admin, true, required_arguments(op)),
+        "cypher" | "maintain" | "verify" | "compact" | "key.rotate" | "token.create" | "token.list"
+        | "token.revoke" | "stop" => return (admin, true, required_arguments(op)),
         other => panic!("say what `{other}` demands"),
     };
     let mut arguments = with(&required_arguments(op), arguments);

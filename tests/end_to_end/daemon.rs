@@ -92,10 +92,12 @@ fn tiers_can_have_their_own_backends() {
     assert_eq!(home.crash_and_restart().listed(json!({}), "tier"), ["user"]);
     home.stop();
 
-    for (config, cause) in [("", "meant to last"), ("allow_volatile = true\n", "memoryd migrate")] {
+    for (config, cause) in
+        [("", "unsafe_memory_configuration"), ("allow_volatile = true\n", "memoryd migrate")]
+    {
         home.write("config.toml", format!("{config}[tiers]\nuser = \"memory\"\n"));
         let message = home.fails(&["list"]);
-        assert!(message.contains(cause) && message.contains("unsafe_memory_configuration"), "{message}");
+        assert!(message.contains(cause), "{message}");
     }
 }
 

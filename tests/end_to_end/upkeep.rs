@@ -219,7 +219,7 @@ fn config_prints_a_valid_template_and_each_settings_source() {
         let source = match setting["name"].as_str().unwrap() {
             "user" => "flag",
             "backend" => "variable",
-            "tiers.session" | "tiers.discovery" | "tiers.user" => "default",
+            "tiers.discovery" | "tiers.user" => "default",
             _ => "file",
         };
         assert_eq!(setting["source"], source, "{setting}");

@@ -13,7 +13,10 @@ export class Administration extends Operations {
   }
 
   /** Runs a read-only query on a graph backend. */
-  cypher(args: { query: string; tier?: t.Tier; limit?: number; timeout_ms?: number }, options?: t.CallOptions): Promise<t.Rows> {
+  cypher(
+    args: { query: string; tier?: t.Tier; limit?: number; timeout_ms?: number },
+    options?: t.CallOptions,
+  ): Promise<t.Rows> {
     const timeout_ms = (args.timeout_ms ?? 0) + this.daemon.timeoutMs;
     return this.call("cypher", args, { timeout_ms, ...options });
   }

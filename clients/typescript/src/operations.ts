@@ -134,7 +134,10 @@ export class Operations {
   }
 
   /** The latest active first. */
-  sessionList(args: t.Consistent & { limit?: number } = {}, options?: t.CallOptions): AsyncGenerator<t.SessionInfo> {
+  sessionList(
+    args: t.Consistent & { limit?: number } = {},
+    options?: t.CallOptions,
+  ): AsyncGenerator<t.SessionInfo> {
     return this.pages("sessions", "session.list", args, options);
   }
 

@@ -14,7 +14,7 @@ use crate::agenda::Agenda;
 use crate::commit::Pen;
 use crate::failure::{corrupt, from_store};
 use crate::ledger::{KEYRING_KEY, LEDGER_KEY, Ledger};
-use crate::sharing::Presence;
+use crate::sharing::{Presence, SHORT_TURN, wait_for_turn};
 use crate::vault::{self, AGENDAS, Vault};
 
 /// Opening a store is tried again if another daemon has changed it meanwhile.
@@ -55,6 +55,10 @@ impl Store {
             match read_state(&*backend, head, keys) {
                 Ok(Some(state)) => break (head, state),
                 Ok(None) | Err(_) if has_moved() && tries.next().is_some() => {}
+                // Another daemon has the turn, or has died in a commit.
+                Ok(None) if backend.leases().is_some() && tries.next().is_some() => {
+                    wait_for_turn(&*backend, SHORT_TURN)?;
+                }
                 Ok(None) => return Err(Error::unavailable("the store's keyring could not be written")),
                 Err(error) => return Err(error),
             }

@@ -11,7 +11,7 @@ fn tier(wire: &mut Wire) -> Value {
 
 #[track_caller]
 fn refusal(url: &str) -> String {
-    Home::offline().on(url).fails(&["serve"])
+    Home::offline().on(url).fails(&["start"])
 }
 
 #[test]
@@ -39,6 +39,11 @@ fn a_backend_that_cannot_be_reached_is_an_error_with_no_password() {
         let message = refusal(&url).replace("colour=hunter2", "");
         assert!(message.contains(cause) && !message.contains("hunter2"), "{message}");
     }
+}
+
+#[test]
+fn cypher_needs_a_graph() {
+    start().1.refused("cypher", json!({"query": "RETURN 1"}), "unsupported", "neo4j");
 }
 
 #[test]
@@ -96,7 +101,7 @@ fn durability_is_what_the_server_is_set_to_with_redis() {
         let server = Database::started("redis", options);
         let mut home = Home::offline().on(&server.url);
         if durability == "volatile" {
-            assert!(home.fails(&["serve"]).contains(cause));
+            assert!(home.fails(&["start"]).contains(cause));
             home.write("config.toml", "allow_volatile = true");
         }
         let tier = tier(&mut home.serve());
@@ -114,10 +119,13 @@ fn a_full_server_refuses_writes_whole_and_takes_deletes_with_redis() {
     let mut home = Home::offline().on(&server.url);
     let (mut wire, mut stored) = (home.serve(), 0);
     let put = || map([("value", noise(200_000))]);
-    while wire.call("put", put())["error"].is_null() {
-        stored += 1;
-    }
-    wire.refused("put", put(), "unavailable", "maxmemory");
+    let error = loop {
+        match wire.call("put", put()).get("error") {
+            Some(error) => break error.clone(),
+            None => stored += 1,
+        }
+    };
+    assert!(error["code"] == "unavailable" && error.to_string().contains("maxmemory"), "{error}");
     wire.assert_sound();
     assert_eq!(wire.ok("forget", json!({"tiers": ["user"]}))["deleted"], stored);
     wire.put(put());
@@ -135,13 +143,16 @@ fn a_server_that_has_lost_its_store_or_its_last_commits_is_noticed_with_redis() 
     server.crash();
     earlier.iter().for_each(|(file, bytes)| fs::write(file, bytes).unwrap());
     server.start();
+    assert_eq!(wire.count(json!({"consistent": true})), 1);
     wire.put(json!({"text": "later"}));
     assert_eq!(wire.listed(json!({}), "text"), ["kept", "later"]);
 
     server.crash();
     fs::remove_dir_all(log).unwrap();
     server.start();
-    wire.refused("put", json!({"text": "nowhere"}), "unavailable", "no longer has the store");
+    for (op, arguments) in [("count", json!({"consistent": true})), ("put", json!({"text": "nowhere"}))] {
+        wire.refused(op, arguments, "unavailable", "no longer has the store");
+    }
     home.stop();
     assert!(home.fails(&["serve"]).contains("no longer in redis://"));
 }

@@ -148,7 +148,9 @@ class Operations(Scoped[M]):
         return replies.ContextDefaults.of(await self._call("context.configure", defaults))
 
     @iterator
-    async def session_list(self, limit: int | None = None, **options: Unpack[takes.Consistent]) -> AsyncGenerator[replies.SessionInfo, None]:
+    async def session_list(
+        self, limit: int | None = None, **options: Unpack[takes.Consistent]
+    ) -> AsyncGenerator[replies.SessionInfo, None]:
         """The latest active first."""
         async for session in self._pages("session.list", "sessions", {"limit": limit, **options}):
             yield replies.SessionInfo.of(session)

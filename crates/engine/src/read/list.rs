@@ -1,11 +1,11 @@
 //! `list`: a page of a selection, in time order.
 
+use foldhash::HashMap;
 use memoryd_index::{Criteria, Pick, Position, Selected};
 use memoryd_protocol::{Error, List, Memory, Name, Page, Result, UserId};
 
-use super::{Attempt, FETCHED_AHEAD, REPLY_BYTES, Reader, Shape};
+use super::{Attempt, FETCHED_AHEAD, Halt, REPLY_BYTES, Reader, Shape};
 use crate::Engine;
-use crate::vault::Parts;
 
 /// A cursor is a position and names no memory, so it outlives the deletion of the page before.
 fn write_cursor(last: &Memory) -> Name {
@@ -50,18 +50,15 @@ fn line_up(
 
 fn page(reader: &Reader<'_>, list: &List, criteria: &Criteria, line: &[(Pick, bool)]) -> Attempt<Page> {
     let (mut memories, mut bytes) = (Vec::new(), 0);
-    let to_decide = Parts::value_if(criteria.reads_value());
+    let mut verdicts = HashMap::default();
     for (position, &(pick, is_sure)) in line.iter().enumerate() {
         if position % FETCHED_AHEAD == 0 {
-            reader.fetch_ahead(
-                line[position..]
-                    .iter()
-                    .take(FETCHED_AHEAD)
-                    .filter(|(_, is_sure)| *is_sure)
-                    .map(|(pick, _)| *pick),
-            )?;
+            let ahead = line[position..].iter().take(FETCHED_AHEAD);
+            let picks = |are_sure| ahead.clone().filter(move |it| it.1 == are_sure).map(|it| it.0);
+            reader.fetch_ahead(picks(true))?;
+            verdicts = reader.judge(criteria, &Vec::from_iter(picks(false)))?;
         }
-        if !is_sure && !criteria.holds(&reader.fetch(pick, to_decide)?.memory) {
+        if !is_sure && !*verdicts.get(&pick).ok_or(Halt::Stale)? {
             continue;
         }
         let has_room = memories.len() < list.limit();

@@ -5,8 +5,23 @@ use memoryd_index::{Criteria, Index, Pick, Selected};
 use memoryd_protocol::{Millis, Result, Selection};
 use roaring::RoaringBitmap;
 
-use super::{Attempt, Reader};
-use crate::vault::Parts;
+use super::{Attempt, FETCHED_AHEAD, Reader};
+use crate::vault::{Parts, Shelf};
+
+impl Reader<'_> {
+    /// Whether each of these memories matches as it is now, with one call to each store.
+    pub(super) fn judge(&self, criteria: &Criteria, picks: &[Pick]) -> Result<HashMap<Pick, bool>> {
+        let (parts, mut verdicts) = (Parts::value_if(criteria.reads_value()), HashMap::default());
+        for (vault, ids) in self.by_store(picks) {
+            for (&id, [sealed]) in ids.iter().zip(vault.sealed_many([Shelf::Fields], &ids)?) {
+                let Some(sealed) = sealed else { continue };
+                let record = vault.complete(vault.open(Shelf::Fields, id, &sealed)?, parts)?;
+                verdicts.extend(record.map(|record| (record.pick(), criteria.holds(&record.memory))));
+            }
+        }
+        Ok(verdicts)
+    }
+}
 
 pub struct Selector {
     pub criteria: Criteria,
@@ -35,10 +50,8 @@ impl Selector {
             let picks: Vec<Pick> =
                 selected.undecided.iter().map(|slot| index.table().row(slot).pick()).collect();
             drop(index);
-            for pick in picks {
-                let record = reader.record(pick, parts)?;
-                self.verdicts
-                    .extend(record.map(|record| (record.pick(), self.criteria.holds(&record.memory))));
+            for picks in picks.chunks(FETCHED_AHEAD) {
+                self.verdicts.extend(reader.judge(&self.criteria, picks)?);
             }
             index = reader.user.index.read();
             selected = index.table().select(&self.criteria, now);

@@ -55,10 +55,11 @@ fn renew(core: &Core, store: &Store) {
     for (duty, name) in Duty::ALL {
         let is_able =
             !core.stopping.is_cancelled() && (duty != Duty::Model || core.embedder.state() == State::Ready);
-        let time = if is_able { LEASE_TIME } else { Duration::ZERO };
+        if !is_able && store.has_duty(duty) {
+            store.lease(name, Duration::ZERO).ok();
+        }
         // The follower reports a server that is out of reach.
-        let is_ours =
-            (is_able || store.has_duty(duty)) && store.lease(name, time).is_ok_and(|it| it) && is_able;
+        let is_ours = is_able && store.lease(name, LEASE_TIME).is_ok_and(|it| it);
         if !presence.duties[duty as usize].swap(is_ours, Ordering::Relaxed) && is_ours {
             core.work_arrived.send_replace(());
         }

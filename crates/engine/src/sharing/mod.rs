@@ -17,7 +17,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio_util::task::TaskTracker;
 
 pub use self::duties::Duty;
-pub use self::turns::{LONG_TURN, SHORT_TURN};
+pub use self::turns::{LONG_TURN, SHORT_TURN, wait_for_turn};
 use crate::Engine;
 use crate::commit::{Committer, Pen};
 use crate::engine::Core;

@@ -90,7 +90,7 @@ impl<'a> Committer<'a> {
             let before = news.head;
             self.read_log(&mut news, round == 0)?;
             if news.head == before && (round > 0 || !news.is_afresh) {
-                return failure.map_or_else(|| Ok(self.apply_news(news)), Err);
+                return failure.map_or(Ok(()), Err).map(|()| self.apply_news(news));
             }
             failure = match self.read_records(&mut news) {
                 // A record may be under a key that came after the keyring was read.
@@ -167,7 +167,10 @@ impl<'a> Committer<'a> {
         news.touched.extend([KEYRING_KEY, LEDGER_KEY, register::KEY].map(Bytes::from));
         let known = store.users_with(|_| true);
         news.touched.extend(known.iter().map(|user| vault::agenda_key(&keyring.prefix(user.as_str()))));
-        vault::scan(&*store.backend, AGENDAS, |key, _| Ok(drop(news.touched.insert(key.clone()))))?;
+        vault::scan(&*store.backend, AGENDAS, |key, _| {
+            news.touched.insert(key.clone());
+            Ok(())
+        })?;
         for prefix in self.pen.followed.keys() {
             let Some(UserNews { user, touched, edits, .. }) = self.news_of(prefix, news) else { continue };
             touched.preferences = self.position == self.core.store_of_preferences();

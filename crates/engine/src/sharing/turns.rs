@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use memoryd_protocol::Result;
-use memoryd_store::TURN;
+use memoryd_store::{Backend, TURN};
 use parking_lot::RwLockReadGuard;
 
 use crate::commit::{Committer, Sent};
@@ -17,15 +17,21 @@ pub const LONG_TURN: Duration = Duration::from_secs(20);
 const PATIENCE: Duration = Duration::from_secs(30);
 const ASK_EVERY: std::ops::Range<Duration> = Duration::from_micros(250)..Duration::from_millis(20);
 
+/// The turn ends with this daemon's next commit, or after `time`.
+pub fn wait_for_turn(backend: &dyn Backend, time: Duration) -> Result<()> {
+    let (Some(leases), started) = (backend.leases(), Instant::now()) else { return Ok(()) };
+    while !leases.lease(TURN, time).map_err(from_store)? {
+        if started.elapsed() > PATIENCE {
+            return Err(too_busy());
+        }
+        std::thread::sleep((started.elapsed() / 16).clamp(ASK_EVERY.start, ASK_EVERY.end));
+    }
+    Ok(())
+}
+
 impl Committer<'_> {
     pub fn take_turn(&mut self, time: Duration) -> Result<()> {
-        let started = Instant::now();
-        while !self.store().lease(TURN, time)? {
-            if started.elapsed() > PATIENCE {
-                return Err(too_busy());
-            }
-            std::thread::sleep((started.elapsed() / 16).clamp(ASK_EVERY.start, ASK_EVERY.end));
-        }
+        wait_for_turn(&*self.store().backend, time)?;
         self.has_turn = true;
         Ok(())
     }
