@@ -53,6 +53,16 @@ fn mem0s_memories_go_to_their_users_if_the_token_has_them_all() {
 }
 
 #[test]
+fn a_last_day_in_words_and_a_fenced_table_are_read_as_meant() {
+    let (home, mut wire) = start_in_a_zone();
+    let brief = json!([{"id": "m", "memory": "brief", "expiration_date": "10 May 2031"}]);
+    home.run(&["import", &home.write("mem0.json", brief.to_string())]);
+    home.run(&["import", &home.write("table.csv", "```csv\ntext,topic\nlasting,any\n```\n")]);
+    let expected = json!([["brief", 1_936_224_000_000_u64], ["lasting", null]]);
+    assert_eq!(fields(&mut wire, &["text", "expires_at"]), expected);
+}
+
+#[test]
 fn prisms_rows_keep_their_vectors_and_provenance() {
     let (home, mut wire) = start_in_a_zone();
     home.run(&["import", &sample("prism.jsonl")]);

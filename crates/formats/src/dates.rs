@@ -1,7 +1,7 @@
 //! Times, as programs and people spell them.
 
 use anyhow::{Context, Result, anyhow, bail};
-use jiff::civil::{DateTime, Time};
+use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, fmt::rfc2822};
@@ -73,6 +73,14 @@ fn from_text(text: &str, order: Option<DateOrder>) -> Result<Millis> {
     Ok(time.as_millisecond())
 }
 
+fn naming<T>(name: &str, text: &str, read: Result<T>) -> Result<T> {
+    read.map_err(|error| anyhow!("`{name}` is {:?}, which {error}", Error::excerpt(text)))
+}
+
+pub(crate) fn day(name: &str, text: &str, order: Option<DateOrder>) -> Result<Date> {
+    Ok(naming(name, text, civil(text, order))?.date())
+}
+
 /// Another program's time, as memoryd's format has it. One with no offset is local.
 pub(crate) fn read(name: &str, given: &Value, order: Option<DateOrder>) -> Result<Value> {
     let text = match given {
@@ -80,7 +88,6 @@ pub(crate) fn read(name: &str, given: &Value, order: Option<DateOrder>) -> Resul
         Value::String(text) => text.trim().to_owned(),
         other => other.to_string(),
     };
-    let ms = from_text(&text, order)
-        .map_err(|error| anyhow!("`{name}` is {:?}, which {error}", Error::excerpt(&text)))?;
+    let ms = naming(name, &text, from_text(&text, order))?;
     Ok(Timestamp::from_millisecond(ms)?.to_string().into())
 }

@@ -1,7 +1,6 @@
 //! What mem0's `get_all` returns.
 
-use anyhow::{Context, Result, ensure};
-use jiff::civil::Date;
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::records::Record;
@@ -16,8 +15,8 @@ pub fn draft(mut record: Record, order: Option<DateOrder>) -> Result<Draft> {
         return Ok(NO_TEXT);
     };
     // mem0 hides a memory once that day is over in UTC.
-    let last_day = record.text("expirationdate")?.map(|day| day.parse::<Date>()?.tomorrow()).transpose();
-    let expires_at = last_day.context("`expiration_date`")?.map(|day| format!("{day}T00:00:00Z"));
+    let last_day = record.text("expirationdate")?.map(|day| dates::day("expiration_date", &day, order));
+    let expires_at = last_day.map(|day| anyhow::Ok(format!("{}T00:00:00Z", day?.tomorrow()?))).transpose()?;
     let created_at = dates::read("created_at", &record.take("createdat"), order)?;
     let updated_at = dates::read("updated_at", &record.take("updatedat"), order)?;
     let author = match record.text("actorid")? {

@@ -159,6 +159,8 @@ pub fn read(text: String, order: Option<DateOrder>) -> Result<Drafts<'static>> {
         let row = match row {
             // Joined files repeat their header.
             Ok(row) if row.iter().all(str::is_empty) || row == header.names => return None,
+            // A table copied out of a chat ends with its fence.
+            Ok(row) if row == ["```"][..] => return None,
             Ok(row) => row,
             Err(error) => return Some(Err(error.into())),
         };
