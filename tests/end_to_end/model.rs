@@ -225,7 +225,16 @@ impl Run {
 
 #[test]
 fn the_daemon_agrees_with_a_plain_model() {
-    for seed in 0..4 {
+    run_with(0..1);
+}
+
+#[test]
+fn it_agrees_on_more_seeds() {
+    run_with(1..4);
+}
+
+fn run_with(seeds: std::ops::Range<u64>) {
+    for seed in seeds {
         println!("seed {seed}");
         let mut home = Home::offline().with_clock();
         home.write("config.toml", "[retention]\nsession = \"7d\"");
