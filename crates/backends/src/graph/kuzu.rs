@@ -11,8 +11,7 @@ use super::{Database, GraphBackend, Step, Writing, first_head, records_label};
 use crate::disk;
 
 const STORE: &str = "default";
-/// By default it would take most of the machine's RAM, and 8 TB of addresses.
-const BUFFER_BYTES: u64 = 512 << 20;
+/// By default it would take 8 TB of addresses.
 const MOST_BYTES: u64 = 1 << 40;
 /// It uses its index for one key at a time, and scans the table for a list of them.
 const ROWS_BY_INDEX: usize = 256;
@@ -90,8 +89,8 @@ pub struct Kuzu {
 
 pub fn open(folder: PathBuf) -> Result<GraphBackend<Kuzu>> {
     disk::create_folder(&folder)?;
-    let config =
-        SystemConfig::default().buffer_pool_size(BUFFER_BYTES).max_db_size(MOST_BYTES).max_num_threads(2);
+    // Its buffer is left at 80% of RAM, since a checkpoint fails unless 131,072 records fit in it several times.
+    let config = SystemConfig::default().max_db_size(MOST_BYTES).max_num_threads(2);
     // A crash can tear the last entry of its log, which was then never acknowledged.
     let database = lbug::Database::new(folder.join("store.db"), config.throw_on_wal_replay_failure(false));
     let kuzu = Kuzu { database: database.map_err(failed)?, folder };
