@@ -69,7 +69,7 @@ pub struct Writing<'a> {
     pub lock: Step,
     pub expected: Cells,
     pub steps: Vec<Step>,
-    /// Called just before others can see any of it.
+    /// Called just before others can see any of it, at each try.
     pub before_commit: &'a mut dyn FnMut(),
 }
 
@@ -159,7 +159,7 @@ impl<D: Database> GraphBackend<D> {
             lock: self.at_head("SET h.writes = h.writes + 1 RETURN h.head AS head", head),
             expected: row([("head", Cell::Text(head_text(expected)))]),
             steps,
-            before_commit: &mut || held = Some(self.state.write()),
+            before_commit: &mut || _ = held.get_or_insert_with(|| self.state.write()),
         });
         let has_tried = held.is_some();
         let mut slot = held.unwrap_or_else(|| self.state.write());

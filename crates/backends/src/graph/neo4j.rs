@@ -12,6 +12,8 @@ use crate::address::{Address, decoded};
 use crate::remote::{Attempt, CALL_TIME, Failure, Remote, UPKEEP_TIME, explained};
 
 const ROWS_AT_ONCE: usize = 2000;
+/// Stores share labels and indexes, so a server may turn one's commit down for another's.
+const COMMIT_TRIES: usize = 8;
 const TIME_PER_ROW: Duration = Duration::from_millis(10);
 
 impl From<neo4rs::Error> for Failure {
@@ -135,20 +137,30 @@ impl Database for Neo4j {
         let time =
             2 * CALL_TIME + TIME_PER_ROW * steps.iter().map(|step| step.rows.len() as u32).sum::<u32>();
         self.remote.commit(time, async |graph| {
-            let mut transaction = graph.start_txn().await?;
-            let (mut locked, mut found) = (transaction.execute(sent(&lock)).await?, None);
-            while let Some(row) = locked.next(transaction.handle()).await? {
-                found = Some(received(&row)?);
+            let mut tries = 0;
+            loop {
+                let mut transaction = graph.start_txn().await?;
+                let (mut locked, mut found) = (transaction.execute(sent(&lock)).await?, None);
+                while let Some(row) = locked.next(transaction.handle()).await? {
+                    found = Some(received(&row)?);
+                }
+                if found.as_ref() != Some(&expected) {
+                    transaction.rollback().await?;
+                    let doubt = Failure::Broken("a commit that failed may have been stored".into());
+                    return if tries == 0 { Ok(false) } else { Err(doubt) };
+                }
+                for step in &steps {
+                    // A failed transaction holds its locks until its connection ends.
+                    transaction.run(sent(step)).await.inspect_err(|_| self.remote.disconnect())?;
+                }
+                before_commit();
+                tries += 1;
+                match transaction.commit().await {
+                    Ok(_) => return Ok(true),
+                    Err(neo4rs::Error::Neo4j(_)) if tries < COMMIT_TRIES => {}
+                    Err(error) => return Err(Failure::Broken(explained(&error))),
+                }
             }
-            if found != Some(expected) {
-                return Ok(transaction.rollback().await.map(|()| false)?);
-            }
-            for step in &steps {
-                // A failed transaction holds its locks until its connection ends.
-                transaction.run(sent(step)).await.inspect_err(|_| self.remote.disconnect())?;
-            }
-            before_commit();
-            transaction.commit().await.map(|_| true).map_err(|error| Failure::Broken(explained(&error)))
         })
     }
 
