@@ -153,11 +153,7 @@ async fn limit(texts: &[String]) -> Result<()> {
 async fn time_gets(client: &Client, goes_on: impl Fn(usize) -> bool) -> Result<(usize, [f64; 2])> {
     let mut times = Vec::new();
     while goes_on(times.len()) {
-        let get = Get {
-            consistent: None,
-            address: Address::key((times.len() * 7919 % 50_000).to_string()),
-            with_vector: None,
-        };
+        let get = Get { address: Address::key((times.len() * 7919 % 50_000).to_string()), ..Get::default() };
         let started = Instant::now();
         ensure!(client.get(&get).await?.memory.is_some());
         times.push(started.elapsed());

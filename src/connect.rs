@@ -26,22 +26,34 @@ pub enum Role {
     Owner,
     /// A bearer, on behalf of an MCP host.
     Mcp,
+    /// A bearer, on behalf of a browser.
+    Viewer,
+}
+
+pub fn token() -> Option<String> {
+    std::env::var("MEMORYD_TOKEN").ok().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty())
+}
+
+pub fn hello(settings: &Settings, role: Role, token: Option<String>) -> Hello {
+    let agent = match role {
+        Role::Bearer | Role::Owner => "memoryd-cli",
+        Role::Mcp => "memoryd-mcp",
+        Role::Viewer => "memoryd-ui",
+    };
+    let (user, agent) = (Some(settings.user.clone()), Some(agent.into()));
+    Hello { user, agent, token: token.map(Into::into), ..Hello::default() }
 }
 
 async fn greet(settings: &Settings, role: Role, token: Option<String>) -> Result<Result<Client, Error>> {
-    let agent = if role == Role::Mcp { "memoryd-mcp" } else { "memoryd-cli" };
-    let (user, agent) = (Some(settings.user.clone()), Some(agent.into()));
-    let hello = Hello { user, agent, token: token.map(Into::into), ..Hello::default() };
+    let hello = hello(settings, role, token);
     let connected = tokio::time::timeout(PATIENCE, Client::connect(&settings.socket, hello)).await;
     connected.ok().with_context(|| format!("socket {} does not answer", settings.socket.display()))
 }
 
 /// `None` if no daemon is listening.
 pub async fn to_running(settings: &Settings, role: Role) -> Result<Option<Client>> {
-    let token =
-        std::env::var("MEMORYD_TOKEN").ok().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty());
-    let may_show_key = role == Role::Owner && token.is_none();
-    let mut connected = greet(settings, role, token).await?;
+    let may_show_key = role == Role::Owner && token().is_none();
+    let mut connected = greet(settings, role, token()).await?;
     if may_show_key && matches!(&connected, Err(Error::Refused(error)) if error.code == Code::Unauthorized) {
         let keys = settings.key.read().context("this takes an admin token in MEMORYD_TOKEN, or the key")?;
         connected = greet(settings, role, Some(keys.current().owner_token())).await?;

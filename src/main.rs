@@ -1,12 +1,13 @@
 //! The `memoryd` binary: commands, settings and wiring.
 //!
-//! `daemon` is `memoryd serve`. Every other command is a client of it, and lives in `commands`.
+//! `daemon` is `memoryd serve`, and `doctor` works without it. Every other command is a client of it, and lives in `commands`.
 
 mod backups;
 mod cli;
 mod commands;
 mod connect;
 mod daemon;
+mod doctor;
 mod lock;
 mod output;
 mod placement;
@@ -24,6 +25,7 @@ use crate::cli::{Cli, Command};
 use crate::settings::Settings;
 
 fn run(cli: Cli) -> Result<()> {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
     match cli.command {
         Command::Serve(serve) => daemon::serve(&cli.global, serve),
         Command::Completions { shell } => {
@@ -35,10 +37,11 @@ fn run(cli: Cli) -> Result<()> {
             anyhow::ensure!(cli.global.user.len() < 2, "this command takes one --user");
             commands::mcp::serve(Settings::load(&cli.global)?, mcp)
         }
+        Command::Doctor => runtime()?.block_on(doctor::run(&cli.global)),
         Command::Client(command) => {
             let settings = Settings::load(&cli.global)?;
             let context = commands::Context { settings, json: cli.global.json, named_users: cli.global.user };
-            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(context.run(command))
+            runtime()?.block_on(context.run(command))
         }
     }
 }

@@ -51,6 +51,10 @@ pub fn memories(count: u64) -> String {
     format!("{count} {}", if count == 1 { "memory" } else { "memories" })
 }
 
+pub fn users(count: u64) -> String {
+    format!("{count} {}", if count == 1 { "user" } else { "users" })
+}
+
 /// Drawn only on a terminal. `counter` is an indicatif template.
 pub fn progress(task: &'static str, total: u64, counter: &str) -> Result<ProgressBar> {
     let style = ProgressStyle::with_template(&format!("{{msg:9}} {{wide_bar}} {counter}, {{eta}} left"))?;

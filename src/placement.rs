@@ -226,9 +226,13 @@ impl Placement {
         Ok(())
     }
 
-    /// Opens the stores that the settings name, and notes that they are now the ones in use.
-    pub fn open_stores(mut self, settings: &Settings, keys: &MasterKeys) -> Result<Vec<StoreSetup>> {
-        let (before, mut open) = (self.saved.clone(), Vec::<(&Choice, Depot)>::new());
+    /// Opens the stores that the settings name, unless serving from them would hide memories. It saves nothing.
+    pub fn check_stores<'a>(
+        &mut self,
+        settings: &'a Settings,
+        keys: &MasterKeys,
+    ) -> Result<Vec<(&'a Choice, Depot)>> {
+        let mut open = Vec::<(&Choice, Depot)>::new();
         for (choice, tiers) in &settings.backends {
             let depot = open_depot(choice, settings, keys)?;
             if let Some((same, _)) = open.iter().find(|(_, other)| other.id() == depot.id()) {
@@ -248,6 +252,13 @@ impl Placement {
             }
         }
         self.saved.tiers = places;
+        Ok(open)
+    }
+
+    /// The same, and notes that they are now the ones in use.
+    pub fn open_stores(mut self, settings: &Settings, keys: &MasterKeys) -> Result<Vec<StoreSetup>> {
+        let before = self.saved.clone();
+        let open = self.check_stores(settings, keys)?;
         self.saved.spares.iter_mut().for_each(|spare| spare.may_be_outdated = true);
         let is_all_sled = self.saved.tiers.values().all(|place| place.backend == "sled");
         if self.saved != before && (self.path.exists() || (settings.is_lasting() && !is_all_sled)) {

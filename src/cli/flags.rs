@@ -157,10 +157,10 @@ pub struct SelectionFlags {
     filter: Option<Value>,
     /// Only those observed at or after this time
     #[arg(long, value_name = "TIME", value_parser = time::parse_local)]
-    since: Option<Millis>,
+    pub since: Option<Millis>,
     /// Only those observed before this time
     #[arg(long, value_name = "TIME", value_parser = time::parse_local)]
-    until: Option<Millis>,
+    pub until: Option<Millis>,
 }
 
 impl SelectionFlags {

@@ -164,7 +164,7 @@ pub struct Watch {
     /// Go on after the event with this position
     #[arg(long)]
     pub position: Option<String>,
-    /// Every user's events
+    /// Every user's events, and the daemon's alerts
     #[arg(long)]
     pub all_users: bool,
     #[command(flatten)]

@@ -4,6 +4,7 @@ mod backends;
 mod custody;
 mod exchange;
 mod flags;
+mod insight;
 mod manage;
 
 use std::path::PathBuf;
@@ -16,6 +17,7 @@ pub use self::custody::*;
 pub use self::exchange::*;
 pub use self::flags::{AddressFlags, names};
 use self::flags::{FieldFlags, PlaceFlags, SelectionFlags, one_of};
+pub use self::insight::*;
 pub use self::manage::*;
 use crate::time;
 
@@ -54,6 +56,8 @@ pub enum Command {
     Mcp(Mcp),
     #[command(flatten)]
     Client(Box<ClientCommand>),
+    /// Check the socket, permissions, key, model, backends and service
+    Doctor,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -168,8 +172,12 @@ pub enum ClientCommand {
     Config,
     /// Start the daemon, unless it is running
     Start,
-    /// Show how the daemon stands
+    /// Show the daemon's figures and alerts; with --user, that user's figures
     Status,
+    /// Show what the memories are about, and when and how they are used
+    Analytics(Analytics),
+    /// Open the viewer in a browser
+    Ui(Ui),
     /// Stop the daemon, and wait until it has
     Stop,
 }

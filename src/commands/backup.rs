@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result};
 use memoryd_client::Client;
 use memoryd_protocol::{
-    BackupPart, BackupWritten, BeginBackup, BeginRestore, Extent, ReadBackup, Restored, UserId, WriteBackup,
+    BackupPart, BackupWritten, BeginBackup, BeginRestore, ConfirmBackup, Extent, ReadBackup, Restored,
+    UserId, WriteBackup,
 };
 use memoryd_seal::MasterKeys;
 use serde_json::json;
@@ -24,12 +25,7 @@ fn read_keys(file: &Path) -> Result<MasterKeys> {
 }
 
 fn counted(last: &BackupPart) -> String {
-    format!(
-        "{} of {} {}",
-        output::memories(last.memories),
-        last.users,
-        if last.users == 1 { "user" } else { "users" }
-    )
+    format!("{} of {}", output::memories(last.memories), output::users(last.users))
 }
 
 async fn feed(client: &Client, item: &Item, task: &'static str) -> Result<BackupWritten> {
@@ -97,7 +93,11 @@ impl Context {
     }
 
     pub(super) async fn backup(&self, place: &cli::Place) -> Result<()> {
-        let (item, key, last) = self.take(&self.client().await?, place, None).await?;
+        let client = self.client().await?;
+        let (item, key, last) = self.take(&client, place, None).await?;
+        if let Err(error) = client.backup_confirm(&ConfirmBackup {}).await {
+            output::note(&format!("the backup is whole, but `status` will not show it: {error}"));
+        }
         let reply =
             json!({"location": item.to_string(), "key": key, "memories": last.memories, "users": last.users});
         self.show(&reply, |_| {

@@ -7,6 +7,12 @@ use super::Context;
 use crate::{cli, output};
 
 fn describe(event: &Event) -> Result<String> {
+    if let Some(alert) = &event.alert {
+        return Ok(output::harmless(&format!(
+            "{:<11} {} {}: {}",
+            event.r#type, alert.kind, alert.state, alert.message
+        )));
+    }
     let id = event.id.map(|id| id.to_string());
     let names = [event.user.as_ref().map(|user| user.as_str()), event.session.as_deref(), id.as_deref()];
     let line = format!(

@@ -1,6 +1,7 @@
 //! The commands that are clients of the daemon.
 
 mod access;
+mod analytics;
 mod backup;
 mod control;
 mod cypher;
@@ -13,6 +14,8 @@ pub mod mcp;
 mod migrate;
 mod read;
 mod service;
+mod status;
+mod ui;
 mod upkeep;
 mod write;
 
@@ -83,6 +86,8 @@ impl Context {
             ClientCommand::Config => self.config(),
             ClientCommand::Start => self.start().await,
             ClientCommand::Status => self.status().await,
+            ClientCommand::Analytics(analytics) => self.analytics(analytics).await,
+            ClientCommand::Ui(ui) => self.ui(ui).await,
             ClientCommand::Stop => self.stop().await,
         }
     }

@@ -89,6 +89,7 @@ impl Context {
             session: context.session.map(Into::into),
             collections: cli::names(&context.collection),
             messages: None,
+            peek: None,
             r#where: context.filter.map(|filter| jsonl::decode_field("--where", &filter)).transpose()?,
             options,
         };
@@ -108,7 +109,7 @@ impl Context {
         let found = self
             .client()
             .await?
-            .get(&Get { consistent: None, address: address.address(), with_vector: Some(with_vector) })
+            .get(&Get { address: address.address(), with_vector: Some(with_vector), ..Get::default() })
             .await?;
         self.show(&found, |found| output::fields(found.memory.as_ref().context("there is no such memory")?))
     }
@@ -118,6 +119,7 @@ impl Context {
             consistent: None,
             limit: list.limit,
             cursor: list.cursor.map(Into::into),
+            offset: None,
             newest_first: Some(list.newest_first),
             with_vector: None,
             fields: cli::names(&list.fields),

@@ -1,12 +1,15 @@
 //! `memoryd serve`: takes the locks, opens the stores, and serves until it is told to stop.
 
+mod alerts;
 mod allocator;
 mod background;
-mod key;
+pub mod key;
+mod metrics;
 mod reload;
 mod schedule;
 mod supervisor;
 
+use std::convert::Infallible;
 use std::io::Write;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -14,13 +17,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use memoryd_embed::Reranker;
 use memoryd_engine::{Clock, Engine, READS_IN_PLACE, Setup};
+use memoryd_loopback::Listener;
 use memoryd_protocol::limits;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
+pub use self::alerts::free_mb;
 use self::background::Starter;
 use self::reload::Reloader;
 use crate::cli::{Global, Serve};
@@ -83,16 +89,24 @@ fn run(settings: &Settings, flags: &Global, starter: &mut Starter) -> Result<()>
     let served = runtime.block_on(async {
         let socket = supervisor::listen(passed_socket, &settings.socket).await?;
         let engine = open_engine(settings)?;
+        let metrics = start_metrics(settings, &engine).await?;
         // A full disk must not keep the daemon from serving reads and deletes.
         let write_pid =
             || background::PidFile::write(&settings.pid_file).inspect_err(|it| tracing::warn!("{it:#}"));
         let _pid_file = starter.is_waiting().then(write_pid);
         let (schedule, schedules) = watch::channel(settings.schedule.clone());
+        let (alerting, alertings) = watch::channel(settings.alerting.clone());
+        let alerts = AbortOnDropHandle::new(tokio::spawn(alerts::run(
+            engine.clone(),
+            settings.data.clone(),
+            alertings,
+        )));
         let reloader = Reloader {
             engine: engine.clone(),
             flags: flags.clone(),
             at_start: settings.in_force.clone(),
             schedule,
+            alerting,
         };
         let serving = tokio::spawn(memoryd_server::serve(socket, engine.clone(), shutdown.clone()));
         tokio::spawn(supervisor::feed_watchdog());
@@ -104,6 +118,7 @@ fn run(settings: &Settings, flags: &Global, starter: &mut Starter) -> Result<()>
             async { tokio::join!(reloader.run(reload_asked), schedule::run(engine.clone(), schedules)) };
         shutdown.run_until_cancelled(upkeep).await;
         supervisor::tell(NotifyState::Stopping);
+        drop((alerts, metrics));
         serving.await?;
         engine.stop().await;
         tracing::info!("stopped");
@@ -113,6 +128,17 @@ fn run(settings: &Settings, flags: &Global, starter: &mut Starter) -> Result<()>
     // Whoever waits for the socket's lock must find the store free, so the process's end releases both.
     std::mem::forget((store_lock, socket_lock));
     served
+}
+
+async fn start_metrics(
+    settings: &Settings,
+    engine: &Engine,
+) -> Result<Option<AbortOnDropHandle<Infallible>>> {
+    let (Some(address), engine) = (settings.metrics_address, engine.clone()) else { return Ok(None) };
+    let listener = Listener::bind(address).await.with_context(|| format!("`metrics.listen`: {address}"))?;
+    tracing::info!("serving http://{}/metrics", listener.address);
+    let serving = listener.serve(move |request| metrics::answer(engine.clone(), request));
+    Ok(Some(AbortOnDropHandle::new(tokio::spawn(serving))))
 }
 
 fn on_signals(reload_asked: Arc<Notify>) -> Result<CancellationToken> {
@@ -138,9 +164,8 @@ fn allow_all_connections() {
 }
 
 fn open_engine(settings: &Settings) -> Result<Engine> {
-    let placement = Placement::read(settings)?;
-    let (keys, key_home) = key::for_store(settings, &placement)?;
-    let stores = placement.open_stores(settings, &keys)?;
+    let (keys, key_home) = key::for_store(settings)?;
+    let stores = Placement::read(settings)?.open_stores(settings, &keys)?;
     Ok(Engine::open(Setup {
         stores,
         keys,

@@ -10,7 +10,7 @@ use notify::{RecursiveMode, Watcher};
 use tokio::sync::{Notify, watch};
 
 use crate::cli::Global;
-use crate::settings::{InForce, Schedule, Settings, create_parent};
+use crate::settings::{Alerting, InForce, Schedule, Settings, create_parent};
 
 /// An editor saves in several steps, between which the file can be empty or gone.
 const QUIET: Duration = Duration::from_millis(200);
@@ -40,6 +40,7 @@ pub struct Reloader {
     pub flags: Global,
     pub at_start: Vec<InForce>,
     pub schedule: watch::Sender<Schedule>,
+    pub alerting: watch::Sender<Alerting>,
 }
 
 impl Reloader {
@@ -60,6 +61,7 @@ impl Reloader {
             Err(error) => return Ok(vec![format!("{error:#}; the earlier settings stay in force")]),
         };
         self.schedule.send_replace(settings.schedule);
+        self.alerting.send_replace(settings.alerting);
         // On a task of its own, since a shutdown must not drop it while it holds a user's writes still.
         let engine = self.engine.clone();
         tokio::spawn(async move { engine.reconfigure(settings.engine).await }).await??;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use memoryd_engine::{Engine, Transfer};
 use memoryd_protocol::{BeginBackup, Millis};
 use tokio::sync::watch;
@@ -35,7 +35,10 @@ impl Pause {
             Ok(None) => {}
             Ok(Some((last_run, done))) => {
                 self.0 = last_run..last_run.saturating_add(every_ms);
-                done.into_iter().for_each(|done| engine.report_task(name, Ok(done)));
+                match done {
+                    Some(done) => engine.report_task(name, Ok(done)),
+                    None => engine.withdraw_failure(name),
+                }
             }
             Err(error) => {
                 let error = format!("{error:#}");
@@ -54,7 +57,8 @@ async fn back_up(
     now: Millis,
 ) -> Result<(Millis, Option<String>)> {
     let shelf = to.shelf()?;
-    let earlier = Series::Scheduled.on(&shelf).await?;
+    let earlier = Series::Scheduled.on(&shelf).await;
+    let earlier = earlier.with_context(|| format!("cannot list {}", shelf.item(String::new())))?;
     if let Some((last, _)) =
         earlier.iter().rfind(|(at, _)| (0..schedule.backup_every_ms).contains(&(now - at)))
     {
@@ -62,7 +66,9 @@ async fn back_up(
     }
     let (item, mut transfer) = (shelf.item(Series::Scheduled.name_at(now)?), Transfer::default());
     transfer.begin_backup(engine, BeginBackup::default()).await?;
-    let last = backups::save(&item, Series::Scheduled.kind(), async || Ok(transfer.read().await?)).await?;
+    let last = backups::save(&item, Series::Scheduled.kind(), async || Ok(transfer.read().await?)).await;
+    let last = last.with_context(|| format!("cannot write {item}"))?;
+    transfer.confirm(engine).await?;
     for (_, name) in earlier.into_iter().rev().skip(schedule.backups_kept - 1) {
         shelf.item(name).remove().await?;
     }
@@ -86,10 +92,14 @@ pub async fn run(engine: Engine, mut schedules: watch::Receiver<Schedule>) {
             compactions
                 .run(&engine, ("compact", every_ms), async |now| compact(&engine, every_ms, now).await)
                 .await;
+        } else {
+            engine.withdraw_failure("compact");
         }
         if let Some(to) = &schedule.backup_to {
             let job = async |now| back_up(&engine, to, &schedule, now).await;
             backups.run(&engine, ("backup", schedule.backup_every_ms), job).await;
+        } else {
+            engine.withdraw_failure("backup");
         }
         if let Ok(Ok(())) = tokio::time::timeout(TICK, schedules.changed()).await {
             (backups, compactions) = Default::default();

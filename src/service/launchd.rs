@@ -35,6 +35,12 @@ pub fn is_for(agent: &str, home: Option<&str>) -> bool {
     })
 }
 
+pub fn program_and_socket(agent: &str) -> Option<(String, String)> {
+    let agent = parse(agent)?;
+    let program = agent.get("ProgramArguments")?.as_array()?.first()?.as_string()?;
+    Some((program.into(), agent.get(VARIABLES)?.as_dictionary()?.get("MEMORYD_SOCKET")?.as_string()?.into()))
+}
+
 fn domain() -> String {
     format!("gui/{}", rustix::process::getuid().as_raw())
 }
@@ -43,6 +49,10 @@ pub fn enable() -> Result<()> {
     // It fails if no earlier one is loaded.
     disable().ok();
     call("launchctl", &["bootstrap", &domain(), &file()?.to_string_lossy()])
+}
+
+pub fn check_enabled() -> Result<()> {
+    call("launchctl", &["print", &format!("{}/memoryd", domain())])
 }
 
 pub fn disable() -> Result<()> {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::Access;
 
 use crate::settings::{Settings, create_parent};
 
@@ -88,6 +89,27 @@ impl Manager {
                 Self::Launchd => launchd::is_for(&text, home.as_deref()),
             })
         })
+    }
+
+    /// Fails with what keeps the installed service from serving `socket`.
+    pub fn check(self, socket: &Path) -> Result<()> {
+        let read = |file: &PathBuf| fs::read_to_string(file).with_context(|| file.display().to_string());
+        let text = self.files()?.iter().map(read).collect::<Result<String>>()?;
+        let (program, served) = match self {
+            Self::Systemd => systemd::program_and_socket(&text),
+            Self::Launchd => launchd::program_and_socket(&text),
+        }
+        .context("its files name no program or no socket")?;
+        ensure!(
+            rustix::fs::access(&program, Access::EXEC_OK).is_ok(),
+            "it runs {program}, which is not there"
+        );
+        ensure!(Path::new(&served) == socket, "it serves {served}, and commands use {}", socket.display());
+        match self {
+            Self::Systemd => systemd::check_enabled(),
+            Self::Launchd => launchd::check_enabled(),
+        }
+        .context("it is not enabled")
     }
 
     pub fn write_files(self, plan: &Plan) -> Result<Vec<PathBuf>> {

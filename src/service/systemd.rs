@@ -57,6 +57,13 @@ pub fn is_for(service: &str, home: Option<&str>) -> bool {
     }
 }
 
+/// As [`render`] writes them.
+pub fn program_and_socket(units: &str) -> Option<(String, String)> {
+    let setting = |name| Some(units.lines().find_map(|line| line.strip_prefix(name))?.replace("%%", "%"));
+    let command = setting("ExecStart=")?;
+    Some((command.rsplit_once(" serve")?.0.trim_matches('"').into(), setting("ListenStream=")?))
+}
+
 fn systemctl(arguments: &[&str]) -> Result<()> {
     call("systemctl", &[&["--user"], arguments].concat())
 }
@@ -65,6 +72,10 @@ pub fn enable() -> Result<()> {
     systemctl(&["daemon-reload"])?;
     systemctl(&["enable", UNITS[0], UNITS[1]])?;
     systemctl(&["restart", UNITS[1], UNITS[0]])
+}
+
+pub fn check_enabled() -> Result<()> {
+    systemctl(&["is-enabled", UNITS[0]])
 }
 
 pub fn disable() -> Result<()> {

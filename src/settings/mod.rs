@@ -3,9 +3,11 @@
 mod file;
 mod key;
 mod models;
+mod monitoring;
 mod resolver;
 mod schedule;
 
+use std::net::SocketAddr;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -19,6 +21,7 @@ use memoryd_protocol::{Tier, UserId};
 
 use self::file::File;
 pub use self::key::{CREDENTIAL, KeySource};
+pub use self::monitoring::Alerting;
 pub use self::resolver::InForce;
 use self::resolver::Resolver;
 pub use self::schedule::Schedule;
@@ -57,8 +60,9 @@ impl Resolver {
         let spelt = |ms: i64| format!("{:#}", jiff::SignedDuration::from_millis(ms));
         config.memory_limit_mb = self.number("memory_limit_mb", config.memory_limit_mb, 32..=1 << 24)?;
         config.gc_threshold = self.number("gc_threshold", config.gc_threshold, 0.1..=1.0)?;
-        config.allow_volatile = self.switch("allow_volatile")?;
-        config.require_token = self.switch("require_token")?;
+        config.allow_volatile = self.switch("allow_volatile", false)?;
+        config.require_token = self.switch("require_token", false)?;
+        config.collect_figures = self.switch("collect_figures", true)?;
         config.quota.max_memories = Some(self.number("quota.max_memories", 0, 0..=1 << 53)?);
         config.quota.max_bytes = Some(self.number("quota.max_bytes", 0, 0..=1 << 53)?);
         for &tier in Tier::ALL {
@@ -122,6 +126,8 @@ pub struct Settings {
     pub embedding: memoryd_embed::Choice,
     pub reranker: memoryd_embed::Source,
     pub schedule: Schedule,
+    pub alerting: Alerting,
+    pub metrics_address: Option<SocketAddr>,
     pub file: PathBuf,
     pub in_force: Vec<InForce>,
 }
@@ -169,6 +175,7 @@ impl Settings {
         let (embedding, reranker) =
             (resolver.embedding(&from_file_folder)?, resolver.reranker(&from_file_folder)?);
         let schedule = resolver.schedule(&from_file_folder)?;
+        let (alerting, metrics_address) = (resolver.alerting(&embedding)?, resolver.metrics_address()?);
         resolver
             .file
             .refuse_unknown(resolver.in_force.iter().map(|it| it.name.as_str()))
@@ -188,6 +195,8 @@ impl Settings {
             embedding,
             reranker,
             schedule,
+            alerting,
+            metrics_address,
             file: path,
             in_force: resolver.in_force,
         })

@@ -22,8 +22,8 @@ pub struct InForce {
 impl InForce {
     /// Whether a running daemon keeps the value that it started with.
     pub fn needs_restart(&self) -> bool {
-        let live = ["user", "memory_limit_mb", "gc_threshold", "require_token"];
-        let live_tables = ["retention.", "compression.", "quota.", "backup.", "compact."];
+        let live = ["user", "memory_limit_mb", "gc_threshold", "require_token", "collect_figures"];
+        let live_tables = ["retention.", "compression.", "quota.", "backup.", "compact.", "alerts."];
         !live.contains(&&*self.name) && !live_tables.iter().any(|table| self.name.starts_with(table))
     }
 }
@@ -98,8 +98,8 @@ impl Resolver {
         })
     }
 
-    pub fn switch(&mut self, name: &str) -> Result<bool> {
-        self.get(name, false, |text| Ok(text.to_lowercase().parse()?))
+    pub fn switch(&mut self, name: &str, default: bool) -> Result<bool> {
+        self.get(name, default, |text| Ok(text.to_lowercase().parse()?))
     }
 
     /// For a value that may hold a password.

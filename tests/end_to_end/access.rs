@@ -27,6 +27,7 @@ fn demands(op: &str, ids: &[Value]) -> (usize, bool, Value) {
         "list" | "count" | "settle" | "watch" | "session.list" | "session.info" | "index.list" | "info" => {
             (read, json!({"timeout_ms": (op == "settle").then_some(0)}))
         }
+        "stats" | "analytics" => (read, json!({})),
         "put" => (write, json!({"key": "k", "text": "new words"})),
         "update" => (write, json!({"key": "k", "set": {"text": "new words"}})),
         "delete" => (write, json!({"key": "k"})),
@@ -70,7 +71,7 @@ fn every_operation_respects_user_and_rights() {
         .map(|rights| [token(&mut owner, rights, &["own"]), token(&mut owner, rights, &[])]);
 
     // These have tests of their own below, since they concern a connection and no one user.
-    let apart = ["hello", "unwatch", "user.list", "backup.read", "backup.write"];
+    let apart = ["hello", "unwatch", "user.list", "backup.read", "backup.confirm", "backup.write"];
     for &op in Request::NAMES.iter().filter(|op| !apart.contains(op)) {
         for (rights, is_for_all, user) in (0..12).map(|n| (n / 4, n / 2 % 2 == 1, ["stranger", "own"][n % 2]))
         {

@@ -87,7 +87,16 @@ fn the_shared_cases_have_every_operation_that_is_one_call() {
     let used: Vec<_> = cases().values().flat_map(|steps| each(steps, "op")).collect();
     let missing: Vec<_> =
         Request::NAMES.iter().copied().filter(|name| !used.contains(&json!(name))).collect();
-    let tested_by_each_client =
-        ["hello", "watch", "unwatch", "backup.begin", "backup.read", "restore.begin", "backup.write", "stop"];
+    let tested_by_each_client = [
+        "hello",
+        "watch",
+        "unwatch",
+        "backup.begin",
+        "backup.read",
+        "backup.confirm",
+        "restore.begin",
+        "backup.write",
+        "stop",
+    ];
     assert_eq!(missing, tested_by_each_client);
 }

@@ -1,6 +1,8 @@
 //! The real binary, through its socket and its command line. One test program, so that it links once.
 
 mod access;
+mod alerts;
+mod analytics;
 mod backends;
 mod backups;
 mod bounds;
@@ -9,6 +11,7 @@ mod command_line;
 mod context;
 mod daemon;
 mod discoveries;
+mod doctor;
 mod embedding;
 mod endpoint;
 mod erasure;
@@ -32,6 +35,7 @@ mod s3;
 mod secrecy;
 mod service;
 mod sessions;
+mod stats;
 mod support;
 mod upkeep;
 mod vectors;

@@ -8,7 +8,7 @@ use std::os::unix::net::{UnixDatagram, UnixListener};
 use crate::support::*;
 
 /// With folders of its own for service files, and stand-ins for the managers' commands that note their calls.
-fn managed_home() -> Home {
+pub fn managed_home() -> Home {
     let mut home = Home::offline();
     fs::create_dir(home.path("bin")).unwrap();
     for program in ["bin/systemctl", "bin/launchctl"] {

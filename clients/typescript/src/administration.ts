@@ -34,7 +34,12 @@ export class Administration extends Operations {
 
   /** Writes a sealed copy to a new file. It opens only with the master key. */
   backup(path: string, args: t.Extent = {}, options: t.CallOptions = {}): Promise<t.BackedUp> {
-    return transfer(this.daemon, options, (call) => save(call, path, args));
+    return transfer(this.daemon, options, async (call) => {
+      const saved = await save(call, path, args);
+      // The backup is whole, whether or not the daemon hears of it.
+      await call("backup.confirm", {}).catch(() => undefined);
+      return saved;
+    });
   }
 
   /** Moves old memories to a new file, and deletes them once it has been read back. */

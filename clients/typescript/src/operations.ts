@@ -33,13 +33,14 @@ export class Operations {
   protected async *pages<T>(
     name: string,
     op: string,
-    args: { limit?: number },
+    args: { limit?: number; offset?: number },
     options?: t.CallOptions,
   ): AsyncGenerator<T> {
     let [left, size] = [args.limit ?? Infinity, FIRST_PAGE];
     let cursor: unknown;
     while (left !== 0 && cursor !== null) {
-      const page = await this.call(op, { ...args, cursor, limit: Math.min(size, left) }, options);
+      const offset = cursor === undefined ? args.offset : undefined;
+      const page = await this.call(op, { ...args, cursor, offset, limit: Math.min(size, left) }, options);
       const items = page[name] as T[];
       yield* items;
       [left, size, cursor] = [left - items.length, Math.min(2 * size, LARGEST_PAGE), page.cursor ?? null];
@@ -53,7 +54,7 @@ export class Operations {
 
   /** Reads one memory, by its id or its address. */
   get(
-    id: string | (t.Address & t.Consistent & { with_vector?: boolean }),
+    id: string | (t.Address & t.Consistent & t.Peeking & { with_vector?: boolean }),
     options?: t.CallOptions,
   ): Promise<t.Memory | null> {
     return this.field("memory", "get", address(id), options);
@@ -210,5 +211,15 @@ export class Operations {
 
   info(options?: t.CallOptions): Promise<t.Info> {
     return this.call("info", {}, options);
+  }
+
+  /** The user's figures, or the whole daemon's and its alerts. */
+  stats(args: { all_users?: boolean } = {}, options?: t.CallOptions): Promise<t.Figures> {
+    return this.call("stats", args, options);
+  }
+
+  /** What the memories are about, and when and how they are used. */
+  analytics(args: t.Analytics = {}, options?: t.CallOptions): Promise<t.Analysis> {
+    return this.call("analytics", args, options);
   }
 }

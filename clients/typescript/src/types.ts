@@ -7,7 +7,8 @@ export type Mode = "hybrid" | "semantic" | "keyword";
 export type Evict = "oldest" | "least_used" | "least_important";
 export type Rights = "read" | "write" | "admin";
 export type IndexType = "field" | "text";
-export type EventType = "put" | "delete" | "expire" | "evict" | "discovery" | "due" | "session_end" | "gap";
+export type EventType =
+  "put" | "delete" | "expire" | "evict" | "discovery" | "due" | "session_end" | "gap" | "alert";
 export type Vector = readonly number[] | Float32Array | Float64Array;
 export type Filter = Readonly<Record<string, unknown>>;
 
@@ -111,17 +112,23 @@ export interface Consistent {
   consistent?: boolean;
 }
 
+export interface Peeking {
+  /** Does not count as a use of the memories. */
+  peek?: boolean;
+}
+
 export interface Reading extends Consistent {
   limit?: number;
   fields?: readonly (keyof Memory)[];
 }
 
 export interface List extends Narrowing, Reading {
+  offset?: number;
   newest_first?: boolean;
   with_vector?: boolean;
 }
 
-export interface Search extends Narrowing, Reading {
+export interface Search extends Narrowing, Reading, Peeking {
   vector?: Vector;
   model?: string;
   mode?: Mode;
@@ -166,7 +173,7 @@ export interface Budget {
   tokenizer?: "o200k_base" | "cl100k_base";
 }
 
-export interface Context extends Budget, Narrowing, Consistent {
+export interface Context extends Budget, Narrowing, Consistent, Peeking {
   query?: string;
   session?: string;
   messages?: boolean;
@@ -184,6 +191,8 @@ export interface Prompt {
   /** If they were asked for. */
   messages?: Message[];
   tokens: number;
+  section_tokens: Record<Section, number>;
+  max_tokens: number;
   sections: Record<Section, Memory[]>;
   omitted: { id: string; section: Section; reason: "dropped" | "shortened" }[];
 }
@@ -238,6 +247,7 @@ export interface Event {
   collection?: string;
   session?: string;
   memory?: Memory;
+  alert?: Alert;
 }
 
 export interface Info {
@@ -260,9 +270,70 @@ export interface Info {
     capabilities: string[];
     memories: number;
   }[];
-  tasks: { name: string; last_run: Date | null; result: string; failures: number }[];
+  tasks: { name: string; last_run: Date | null; result: string; failures: number; failing: boolean }[];
   ram: { resident_mb: number; limit_mb: number; cached_bytes: number };
   notices: string[];
+}
+
+export interface Alert {
+  kind: "ram_pressure" | "low_disk" | "backlog" | "task_failing" | "backup_failed" | "backend_unreachable";
+  subject: string | null;
+  state: "raised" | "cleared";
+  message: string;
+  since: Date;
+}
+
+export interface Figures extends Pick<Info, "memories" | "unembedded" | "ram" | "tasks"> {
+  /** Null for the whole daemon, which alone has `disk_bytes` and `alerts`. */
+  user: string | null;
+  users: number;
+  tiers: Record<Tier, number>;
+  kinds: Record<Kind, number>;
+  stored_bytes: number;
+  saved_bytes: number;
+  disk_bytes: number | null;
+  measuring: boolean;
+  operations: { op: string; count: number; mean_ms: number; median_ms: number; p99_ms: number }[];
+  cache: { hits: number; misses: number; hit_rate: number | null };
+  agents: { agent: string | null; user: string | null; connections: number }[];
+  last_backup: Date | null;
+  alerts: Alert[] | null;
+}
+
+export interface Analytics extends Selection, Consistent {
+  since?: Date;
+  until?: Date;
+  limit?: number;
+  group_by?: string;
+  time_zone?: string;
+}
+
+export interface Frequency {
+  value: unknown;
+  count: number;
+}
+
+export interface Activity {
+  writes: number;
+  reads: number;
+}
+
+export interface Analysis {
+  time_zone: string | null;
+  memories: number;
+  earlier: number;
+  sessions: number;
+  active_days: number;
+  agents: Frequency[];
+  categories: Frequency[];
+  groups?: Frequency[];
+  hours: Activity[];
+  weekdays: Activity[];
+  days: (Activity & { day: string })[];
+  most_recalled: { memory: Memory; recalls: number; last_recalled_at: Date }[];
+  never_recalled: number;
+  oldest_never_recalled: Memory[];
+  truncated: boolean;
 }
 
 export interface Rows {

@@ -9,7 +9,7 @@ export type Fields = Record<string, unknown>;
 const FRAME_BYTES = 64 << 20;
 const TIMES = new Set([
   ...["observed_at", "created_at", "updated_at", "expires_at", "due_at"],
-  ...["first_activity", "last_activity", "last_run", "taken_at"],
+  ...["first_activity", "last_activity", "last_run", "taken_at", "since", "last_backup", "last_recalled_at"],
 ]);
 /** Under these names is the caller's own data, where no field has a meaning. */
 const OPAQUE = /^(value|meta|schemas)(\.|$)/;

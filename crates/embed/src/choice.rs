@@ -45,6 +45,18 @@ impl Choice {
             Runner::None => Box::new(NoModel),
         })
     }
+
+    /// Embeds a text, and gives the model's name; `None` if it would first have to be downloaded.
+    pub fn try_out(self) -> Result<Option<String>, Error> {
+        if let Runner::Local(Source::Hub(repository)) = &self.runner
+            && !crate::hub::is_offline()
+            && !repository.cached().is_some_and(|folder| repository.is_intact(&folder))
+        {
+            return Ok(None);
+        }
+        let embedder = self.start()?;
+        embedder.embed_query("a test").map(|_| Some(embedder.name().into()))
+    }
 }
 
 struct NoModel;

@@ -26,20 +26,27 @@ fn size_of_record(record: &Record) -> u64 {
     (record.memory.wire_size() + OVERHEAD_BYTES) as u64
 }
 
+struct Entry {
+    record: Arc<Record>,
+    opened_at: Instant,
+    /// It was fetched ahead, so that its first use is no hit.
+    is_unused: bool,
+}
+
 /// A plain list, since a recall adds ten records and moka takes longer to add one than the store to read it.
 struct Records {
-    by_use: LruCache<Key, (Instant, Arc<Record>), RandomState>,
+    by_use: LruCache<Key, Entry, RandomState>,
     bytes: u64,
 }
 
 impl Records {
     fn remove(&mut self, key: &Key) {
-        self.bytes -= self.by_use.pop(key).map_or(0, |(_, record)| size_of_record(&record));
+        self.bytes -= self.by_use.pop(key).map_or(0, |entry| size_of_record(&entry.record));
     }
 
     fn evict_while(&mut self, is_unwanted: impl Fn(u64, Instant) -> bool) {
-        while self.by_use.peek_lru().is_some_and(|(_, (opened_at, _))| is_unwanted(self.bytes, *opened_at)) {
-            self.bytes -= self.by_use.pop_lru().map_or(0, |(_, (_, record))| size_of_record(&record));
+        while self.by_use.peek_lru().is_some_and(|(_, entry)| is_unwanted(self.bytes, entry.opened_at)) {
+            self.bytes -= self.by_use.pop_lru().map_or(0, |(_, entry)| size_of_record(&entry.record));
         }
     }
 }
@@ -69,23 +76,34 @@ impl Cache {
         self.most_record_bytes > 0 && !self.records.lock().by_use.contains(&(user.clone(), pick))
     }
 
+    /// With whether that was a hit.
     pub fn record(
         &self,
         user: &UserId,
         pick: Pick,
         open: impl FnOnce() -> Attempt<Record>,
-    ) -> Attempt<Arc<Record>> {
-        let (key, now) = ((user.clone(), pick), Instant::now());
-        if let Some((_, record)) = self.records.lock().by_use.get(&key).filter(|(at, _)| now - *at < self.ttl)
+    ) -> Attempt<(Arc<Record>, bool)> {
+        let key = (user.clone(), pick);
+        if let Some(entry) =
+            self.records.lock().by_use.get_mut(&key).filter(|it| it.opened_at.elapsed() < self.ttl)
         {
-            return Ok(Arc::clone(record));
+            return Ok((Arc::clone(&entry.record), !std::mem::take(&mut entry.is_unused)));
         }
-        let (record, mut records) = (Arc::new(open()?), self.records.lock());
+        let record = Arc::new(open()?);
+        self.insert(key, Arc::clone(&record), false);
+        Ok((record, false))
+    }
+
+    pub fn add_ahead(&self, user: &UserId, record: Record) {
+        self.insert((user.clone(), record.pick()), Arc::new(record), true);
+    }
+
+    fn insert(&self, key: Key, record: Arc<Record>, is_unused: bool) {
+        let mut records = self.records.lock();
         records.remove(&key);
         records.bytes += size_of_record(&record);
-        records.by_use.put(key, (now, Arc::clone(&record)));
+        records.by_use.put(key, Entry { record, opened_at: Instant::now(), is_unused });
         records.evict_while(|bytes, _| bytes > self.most_record_bytes);
-        Ok(record)
     }
 
     /// Readers who ask at the same time wait for one `open`, and share what it gives.

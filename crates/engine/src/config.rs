@@ -33,8 +33,16 @@ pub struct Config {
     /// Whether a lasting tier on a volatile backend is meant.
     pub allow_volatile: bool,
     pub require_token: bool,
+    /// Whether requests are timed, and counted by the hour.
+    pub collect_figures: bool,
     /// For users who have none of their own.
     pub quota: Quota,
+}
+
+impl Config {
+    pub(crate) fn threshold_mb(&self) -> u64 {
+        (self.memory_limit_mb as f64 * self.gc_threshold) as u64
+    }
 }
 
 /// The settings in force, with digests by which agendas tell whether they have changed.
@@ -63,6 +71,7 @@ impl Default for Config {
             gc_threshold: 0.8,
             allow_volatile: false,
             require_token: false,
+            collect_figures: true,
             quota: Quota::default(),
         }
     }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use jiff::tz::TimeZone;
 use memoryd_embed::{Embedder, Reranker};
-use memoryd_protocol::{Digest, Id, Millis, Name, Result, Tier, UserId};
+use memoryd_protocol::{Alert, Digest, Id, Millis, Name, Result, Tier, UserId};
 use memoryd_seal::MasterKeys;
 use memoryd_store::Backend;
 use parking_lot::{Mutex, RwLock};
@@ -18,6 +18,7 @@ use crate::background::{self, Tasks};
 use crate::cache::Cache;
 use crate::clock::WatchedClock;
 use crate::config::Tuning;
+use crate::figures::{Meters, Roll, Surveys};
 use crate::lifetime::GRACE_MS;
 use crate::register::Register;
 use crate::store::{Store, check_durability};
@@ -77,6 +78,11 @@ pub(crate) struct Core {
     pub release_memory: fn(),
     pub last_id: Mutex<Id>,
     pub tasks: Tasks,
+    pub meters: Arc<Meters>,
+    pub roll: Roll,
+    pub surveys: Surveys,
+    /// Those that stand.
+    pub alerts: watch::Sender<Vec<Alert>>,
     /// Sent when a commit leaves work for the model.
     pub work_arrived: watch::Sender<()>,
     /// Sent after every commit.
@@ -167,6 +173,10 @@ impl Engine {
             release_memory,
             last_id: Mutex::new(ledgers.iter().map(|ledger| ledger.last_id).max().unwrap_or_default()),
             tasks: Tasks::default(),
+            meters: Arc::default(),
+            roll: Roll::default(),
+            surveys: Surveys::default(),
+            alerts: watch::Sender::default(),
             work_arrived: watch::Sender::new(()),
             committed: watch::Sender::new(()),
             stopping: CancellationToken::new(),

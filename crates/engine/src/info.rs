@@ -4,15 +4,13 @@ use std::time::Duration;
 
 use memoryd_embed::{Embedder, State};
 use memoryd_protocol::{
-    DaemonInfo, ModelInfo, ModelState, PROTOCOL_VERSION, RamInfo, Result, Settle, Settled, Tier, TierInfo,
-    UserId,
+    DaemonInfo, ModelInfo, ModelState, PROTOCOL_VERSION, Result, Settle, Settled, Tier, TierInfo, UserId,
 };
 use memoryd_store::Durability;
 use tokio::time::{Instant, timeout_at};
 
 use crate::Engine;
 use crate::read::Reader;
-use crate::users::resident_mb;
 
 fn model_info(embedder: &dyn Embedder) -> ModelInfo {
     let (state, detail) = match embedder.state() {
@@ -66,11 +64,7 @@ fn describe(Reader { core, user }: &Reader<'_>) -> Result<DaemonInfo> {
         model: model_info(&*core.embedder),
         tiers: Tier::ALL.iter().map(tier_info).collect(),
         tasks: core.tasks.describe(),
-        ram: RamInfo {
-            resident_mb: resident_mb(),
-            limit_mb: core.tuning().config.memory_limit_mb,
-            cached_bytes: core.cache.bytes(),
-        },
+        ram: core.ram(),
         notices: core.notices.lock().clone(),
     })
 }

@@ -34,6 +34,7 @@ reply! {
         /// In the order of the users' names.
         pub quotas: Vec<OwnQuota>,
         pub compacted_at: Option<Millis>,
+        pub backed_up_at: Option<Millis>,
     }
 }
 

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use memoryd_index::Criteria;
-use memoryd_protocol::{Error, Event, EventType, Id, Memory, Name, Result, UserId, Watch};
+use memoryd_protocol::{Alert, Error, Event, EventType, Id, Memory, Name, Result, UserId, Watch};
 use memoryd_seal::Keyring;
+use tokio::sync::watch::Receiver;
 
 use crate::Engine;
 use crate::engine::Core;
@@ -111,9 +112,7 @@ impl Follower {
             }
         }
         if std::mem::take(&mut self.has_missed) {
-            let gap =
-                Happening { r#type: EventType::Gap, id: None, tier: None, collection: None, session: None };
-            events.push(self.event(gap, None, None));
+            events.push(self.notice(EventType::Gap, None));
         }
         Ok(events)
     }
@@ -214,7 +213,13 @@ impl Follower {
         user: Option<UserId>,
         memory: Option<Memory>,
     ) -> Event {
-        Event { r#type, position: self.position(), user, id, tier, collection, session, memory }
+        Event { r#type, position: self.position(), user, id, tier, collection, session, memory, alert: None }
+    }
+
+    /// An event of no user's.
+    fn notice(&self, r#type: EventType, alert: Option<Alert>) -> Event {
+        let happening = Happening { r#type, id: None, tier: None, collection: None, session: None };
+        Event { alert, ..self.event(happening, None, None) }
     }
 }
 
@@ -222,20 +227,35 @@ pub struct Watcher {
     follower: Option<Follower>,
     /// Where it starts.
     pub position: Name,
-    committed: tokio::sync::watch::Receiver<()>,
+    committed: Receiver<()>,
+    alerts: Receiver<Vec<Alert>>,
+    /// The standing ones that it has been told of, if it wants them. They are in no log.
+    known_alerts: Option<Vec<Alert>>,
 }
 
 impl Watcher {
+    fn new_alerts(&mut self) -> Vec<Alert> {
+        let standing = self.alerts.borrow_and_update().clone();
+        let Some(known) = &mut self.known_alerts else { return Vec::new() };
+        Alert::changes(&std::mem::replace(known, standing), known)
+    }
+
     /// The next events, once there are any. Dropping the future ends the watcher.
     pub async fn next(&mut self) -> Result<Vec<Event>> {
         loop {
             let mut follower =
                 self.follower.take().ok_or_else(|| Error::unavailable("the watch has ended"))?;
-            while !follower.is_behind() {
-                drop(self.committed.changed().await);
+            let alerts = self.new_alerts().into_iter();
+            let mut events: Vec<_> = alerts.map(|it| follower.notice(EventType::Alert, Some(it))).collect();
+            if events.is_empty() && follower.is_behind() {
+                (follower, events) =
+                    blocking(move || follower.step().map(|events| (follower, events))).await?;
+            } else if events.is_empty() {
+                tokio::select! {
+                    _ = self.committed.changed() => {}
+                    _ = self.alerts.changed() => {}
+                }
             }
-            let (follower, events) =
-                blocking(move || follower.step().map(|events| (follower, events))).await?;
             self.follower = Some(follower);
             if !events.is_empty() {
                 return Ok(events);
@@ -247,7 +267,7 @@ impl Watcher {
 impl Engine {
     pub async fn watch(&self, user: &UserId, watch: Watch) -> Result<Watcher> {
         let (core, committed) = (Arc::clone(&self.core), self.core.committed.subscribe());
-        let user = self.user(user).await?;
+        let (user, known_alerts) = (self.user(user).await?, watch.wants_alerts().then(Vec::new));
         let start = self.read(&user, move |reader| {
             let heads = || core.stores.iter().map(|store| store.head.lock().revision).collect::<Vec<_>>();
             let resumed =
@@ -280,6 +300,7 @@ impl Engine {
             })
         });
         let follower = start.await?;
-        Ok(Watcher { position: follower.position(), follower: Some(follower), committed })
+        let (position, alerts) = (follower.position(), self.core.alerts.subscribe());
+        Ok(Watcher { position, follower: Some(follower), committed, alerts, known_alerts })
     }
 }

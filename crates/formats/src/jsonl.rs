@@ -35,9 +35,12 @@ impl Serialize for Unescaped<'_> {
     }
 }
 
+pub fn decode<T: Decode>(json: &Value) -> memoryd_protocol::Result<T> {
+    T::decode(Packed::new(&Unescaped(json))?.raw())
+}
+
 pub fn decode_field<T: Decode>(name: &str, json: &Value) -> Result<T> {
-    let decoded = Packed::new(&Unescaped(json)).and_then(|packed| T::decode(packed.raw()));
-    Ok(decoded.map_err(|error| error.in_field(name))?)
+    Ok(decode(json).map_err(|error| error.in_field(name))?)
 }
 
 fn read_field(name: &str, value: Value) -> Result<Packed> {

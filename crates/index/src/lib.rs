@@ -16,7 +16,7 @@ mod turns;
 mod vectors;
 mod words;
 
-pub use filter::{Criteria, Filter, at_path};
+pub use filter::{Criteria, Filter, Tally, at_path};
 pub use index::{Entry, Index, Vectors};
 pub use period::Period;
 pub use rank::{Candidate, Probe, cosine, weigh};

@@ -108,7 +108,7 @@ pub struct Row {
     pub novelty: Option<Novelty>,
     pub is_superseded: bool,
     pub books: Bookkeeping,
-    pub(crate) kind: Kind,
+    pub kind: Kind,
     pub(crate) model: Option<Name>,
     pub(crate) meta: Held,
     pub(crate) pinned: Option<bool>,

@@ -88,11 +88,7 @@ impl Server {
     }
 
     async fn find(&self, id: &str) -> Result<Memory> {
-        let get = Get {
-            consistent: None,
-            address: Address::id(id.trim_matches(['[', ']', ' '])),
-            with_vector: None,
-        };
+        let get = Get { address: Address::id(id.trim_matches(['[', ']', ' '])), ..Get::default() };
         let found = self.daemon.call(&get).await?.memory;
         let own = found.filter(|memory| self.collections().contains(&memory.collection));
         own.context("there is no memory with that id; `recall` gives ids")

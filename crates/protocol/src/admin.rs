@@ -102,6 +102,8 @@ reply! {
         /// What its last run did, or why it failed.
         pub result: String,
         pub failures: u64,
+        /// Whether its last run failed.
+        pub failing: bool,
     }
 }
 

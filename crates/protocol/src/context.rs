@@ -76,6 +76,7 @@ arguments! {
         pub r#where: Option<Packed>,
         /// Also gives the text as chat messages.
         pub messages: Option<bool>,
+        pub peek: Option<bool>,
         pub consistent: Option<bool>,
         ..options: ContextOptions,
     }
@@ -149,6 +150,17 @@ impl Sections {
     }
 }
 
+reply! {
+    #[derive(Default)]
+    pub struct SectionTokens {
+        pub working: u64,
+        pub user: u64,
+        pub discoveries: u64,
+        pub long_term: u64,
+        pub short_term: u64,
+    }
+}
+
 text_enum! {
     pub enum Cut {
         Dropped = "dropped",
@@ -187,6 +199,10 @@ reply! {
         #[serde(skip_serializing_if = "Option::is_none")]
         pub messages: Option<Vec<Message>>,
         pub tokens: u64,
+        /// They add up to `tokens`.
+        pub section_tokens: SectionTokens,
+        /// The budget that was in force.
+        pub max_tokens: u64,
         pub sections: Sections,
         /// What gave way to `max_tokens`.
         pub omitted: Vec<Omission>,

@@ -76,6 +76,18 @@ reply! {
 
 arguments! {
     #[derive(Default)]
+    pub struct ConfirmBackup {}
+}
+
+reply! {
+    pub struct BackupConfirmed {
+        /// False if it was of only some users or tiers.
+        pub is_last_backup: bool,
+    }
+}
+
+arguments! {
+    #[derive(Default)]
     pub struct BeginRestore {
         pub dry_run: Option<bool>,
         /// Replaces newer memories, and users' settings, too.

@@ -5,6 +5,7 @@
 
 mod access;
 mod admin;
+mod analytics;
 mod context;
 mod custody;
 mod cypher;
@@ -24,6 +25,7 @@ mod preferences;
 mod raw;
 mod read;
 mod session;
+mod stats;
 mod stored;
 mod vector;
 mod watch;
@@ -31,6 +33,7 @@ mod write;
 
 pub use access::*;
 pub use admin::*;
+pub use analytics::*;
 pub use context::*;
 pub use custody::*;
 pub use cypher::*;
@@ -48,6 +51,7 @@ pub use preferences::*;
 pub use raw::{Raw, Token};
 pub use read::*;
 pub use session::*;
+pub use stats::*;
 pub use vector::Vector;
 pub use watch::*;
 pub use write::*;

@@ -81,6 +81,8 @@ macro_rules! for_each_operation {
             "backup.begin" backup_begin(BeginBackup) -> BackupBegun;
             /// Gives its next bytes.
             "backup.read" backup_read(ReadBackup) -> BackupPart;
+            /// Says that the backup that was read is safely stored.
+            "backup.confirm" backup_confirm(ConfirmBackup) -> BackupConfirmed;
             /// Begins a restore on this connection.
             "restore.begin" restore_begin(BeginRestore) -> RestoreBegun;
             /// Takes the next bytes of a backup to restore, or of an archive that is read back.
@@ -97,6 +99,10 @@ macro_rules! for_each_operation {
             "quota.configure" quota_configure(ConfigureQuota) -> QuotaUse;
             /// Describes the daemon, its model and its backends.
             "info" info(Info) -> DaemonInfo;
+            /// Gives the user's figures, or the whole daemon's and its alerts.
+            "stats" stats(Stats) -> Figures;
+            /// Tells what the user's memories are about, and when and how they are used.
+            "analytics" analytics(Analytics) -> Analysis;
             /// Asks the daemon to finish its requests and exit.
             "stop" stop(Stop) -> Stopping;
         }
@@ -124,6 +130,12 @@ macro_rules! declare {
 
         impl Request {
             pub const NAMES: &[&str] = &[$($name),*];
+
+            pub fn name(&self) -> &'static str {
+                match self {
+                    $(Self::$arguments(_) => $name,)*
+                }
+            }
 
             pub(crate) fn decode(op: &str, arguments: Raw<'_>) -> Result<Self> {
                 match op {

@@ -61,6 +61,8 @@ arguments! {
     #[derive(Default)]
     pub struct Get checked by Get::check {
         pub with_vector: Option<bool>,
+        /// Does not count as a use of the memory.
+        pub peek: Option<bool>,
         /// Sees all that other daemons have acknowledged, at the cost of asking the server.
         pub consistent: Option<bool>,
         ..address: Address,
@@ -78,6 +80,8 @@ arguments! {
     pub struct List checked by List::check {
         pub limit: Option<u64>,
         pub cursor: Option<Name>,
+        /// Skips this many first.
+        pub offset: Option<u64>,
         pub newest_first: Option<bool>,
         pub with_vector: Option<bool>,
         /// Of the large fields, only these are read and returned.
@@ -168,6 +172,7 @@ arguments! {
         pub explain: Option<bool>,
         /// Has a cross-encoder read the best candidates with the query, and order them.
         pub rerank: Option<bool>,
+        pub peek: Option<bool>,
         pub with_vector: Option<bool>,
         /// Of the large fields, only these are read and returned.
         pub fields: Option<Vec<Name>>,

@@ -1,7 +1,7 @@
 //! The operations on a session as a whole.
 
 use crate::read::check_count;
-use crate::{Member, Millis, Name, Result, arguments, limits, reply};
+use crate::{Member, Millis, Name, Result, Tier, arguments, limits, reply};
 
 arguments! {
     #[derive(Default)]
@@ -48,6 +48,21 @@ reply! {
         pub session: u64,
         pub discovery: u64,
         pub user: u64,
+    }
+}
+
+impl TierCounts {
+    pub fn of(&mut self, tier: Tier) -> &mut u64 {
+        match tier {
+            Tier::Working => &mut self.working,
+            Tier::Session => &mut self.session,
+            Tier::Discovery => &mut self.discovery,
+            Tier::User => &mut self.user,
+        }
+    }
+
+    pub fn each(&self) -> [(Tier, u64); 4] {
+        std::array::from_fn(|at| (Tier::ALL[at], *self.clone().of(Tier::ALL[at])))
     }
 }
 

@@ -1,6 +1,6 @@
 //! `watch`: a stream of what happens to a selection.
 
-use crate::{Id, Member, Memory, Name, Selection, Tier, UserId, arguments, reply, text_enum};
+use crate::{Alert, Id, Member, Memory, Name, Selection, Tier, UserId, arguments, reply, text_enum};
 
 text_enum! {
     pub enum EventType {
@@ -14,6 +14,8 @@ text_enum! {
         SessionEnd = "session_end",
         /// Events were missed, and are no longer kept.
         Gap = "gap",
+        /// One of the daemon's has been raised or cleared.
+        Alert = "alert",
     }
 }
 
@@ -26,6 +28,13 @@ arguments! {
         pub events: Option<Vec<EventType>>,
         pub all_users: Option<bool>,
         ..selection: Selection,
+    }
+}
+
+impl Watch {
+    /// They concern the whole daemon, so they take the rights that `all_users` takes.
+    pub fn wants_alerts(&self) -> bool {
+        self.events.as_ref().map_or(self.all_users == Some(true), |types| types.contains(&EventType::Alert))
     }
 }
 
@@ -65,5 +74,7 @@ reply! {
         /// As it is now, if it still exists, and less a large value.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub memory: Option<Memory>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub alert: Option<Alert>,
     }
 }

@@ -13,6 +13,9 @@ pub use key_file::MasterKeys;
 pub use keyring::{Keyring, Keys, Prefix};
 pub use master::{KeyId, MasterKey};
 
+/// What sealing adds to a record: its header, nonce, mark of compression and tag.
+pub const RECORD_OVERHEAD_BYTES: usize = 5 + 12 + 1 + 16;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("it needs key {needed}")]

@@ -8,8 +8,9 @@ use std::convert::Infallible;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Instant;
 
-use memoryd_engine::{Caller, Credential, Currency, Manner, Transfer, Write};
+use memoryd_engine::{Attendance, Caller, Credential, Currency, Manner, Stopwatch, Transfer, Write};
 use memoryd_protocol::frame::{self, Call};
 use memoryd_protocol::{
     Code, Error, Hello, PROTOCOL_VERSION, Request, Result, Rights, Settle, Unwatched, Watch, Watching,
@@ -38,6 +39,7 @@ pub async fn run(server: &Server, stream: &Stream) {
         server,
         outbox,
         caller: None,
+        attendance: None,
         credential: Credential::None,
         transfer: Transfer::default(),
         transfer_need: Need::nobodys(Rights::Admin),
@@ -69,11 +71,19 @@ async fn off_worker_if<T: Send + 'static>(
     if is_large { tokio::task::spawn_blocking(work).await.ok() } else { Some(work()) }
 }
 
+/// What a request holds until it is answered.
+pub struct Ticket {
+    /// Its share of the RAM for large frames.
+    budget: Vec<OwnedSemaphorePermit>,
+    stopwatch: Option<Stopwatch>,
+}
+
 pub struct Connection<'a> {
     pub server: &'a Server,
     outbox: Outbox,
     /// Set by `hello`.
     caller: Option<Caller>,
+    attendance: Option<Attendance>,
     pub credential: Credential,
     pub transfer: Transfer,
     /// What it took to begin that, and its place among those that may run at once.
@@ -125,13 +135,16 @@ impl Connection<'_> {
             }
         };
         let need = Need::of(&request, &caller.user, &self.transfer_need);
-        let engine = &self.server.engine;
+        let (engine, started) = (&self.server.engine, Instant::now());
         match engine
             .be_current(crate::currency::of(&request))
             .await
             .and_then(|()| need.check(engine, self.credential))
         {
-            Ok(()) => self.dispatch(id, caller, need, request, budget).await,
+            Ok(()) => {
+                let stopwatch = engine.stopwatch(request.name(), &caller.user, started);
+                self.dispatch(id, caller, need, request, Ticket { budget, stopwatch }).await;
+            }
             Err(error) => self.fail(id, error).await,
         }
     }
@@ -151,6 +164,8 @@ impl Connection<'_> {
         }
         // Each request is checked against its own user, which need not be this one.
         Need::nobodys(Rights::Read).check(engine, self.credential)?;
+        let is_theirs = Need::own(Rights::Read, &user).check(engine, self.credential).is_ok();
+        self.attendance = Some(engine.attend(is_theirs.then(|| user.clone()), hello.agent.clone()));
         self.caller = Some(Caller { user: user.clone(), agent: hello.agent });
         Ok(Welcome { protocol: PROTOCOL_VERSION, version: env!("CARGO_PKG_VERSION").into(), user })
     }
@@ -159,13 +174,7 @@ impl Connection<'_> {
         drop(self.writes.acquire_many(WRITES).await);
     }
 
-    pub async fn start_write(
-        &mut self,
-        id: u64,
-        caller: Caller,
-        write: Write,
-        budget: Vec<OwnedSemaphorePermit>,
-    ) {
+    pub async fn start_write(&mut self, id: u64, caller: Caller, write: Write, ticket: Ticket) {
         let engine = &self.server.engine;
         let prepared = match engine.prepare(caller, write).await {
             Ok(prepared) => prepared,
@@ -182,7 +191,7 @@ impl Connection<'_> {
         let (written, outbox) = (engine.submit(prepared, manner).await, self.outbox.clone());
         let mut answer = Box::pin(async move {
             let reply = frame::reply(id, &written.await);
-            drop(budget);
+            drop(ticket);
             outbox.send(reply).await;
             drop(in_flight);
         });
@@ -263,7 +272,9 @@ impl Connection<'_> {
         self.reply(id, Ok(Unwatched { was_open })).await;
     }
 
-    pub async fn start_settle(&self, id: u64, Caller { user, .. }: Caller, settle: Settle) {
+    pub async fn start_settle(&self, id: u64, Caller { user, .. }: Caller, settle: Settle, ticket: Ticket) {
+        let Ticket { budget, stopwatch } = ticket;
+        drop(budget);
         self.finish_writes().await;
         let Ok(waiting) = Arc::clone(&self.settles).try_acquire_owned() else {
             return self
@@ -277,6 +288,7 @@ impl Connection<'_> {
                 Some(settled) => settled,
                 None => engine.settle(&user, Settle { timeout_ms: Some(0) }).await,
             };
+            drop(stopwatch);
             outbox.send(frame::reply(id, &settled)).await;
             drop(waiting);
         });

@@ -6,7 +6,9 @@ use memoryd_protocol::*;
 pub fn of(request: &Request) -> Currency {
     match request {
         // These must work while a server is out of reach.
-        Request::Hello(_) | Request::Info(_) | Request::Stop(_) | Request::Unwatch(_) => Currency::AsItIs,
+        Request::Hello(_) | Request::Info(_) | Request::Stats(_) | Request::Stop(_) | Request::Unwatch(_) => {
+            Currency::AsItIs
+        }
 
         // Their commit finds out.
         Request::Put(_)
@@ -21,6 +23,7 @@ pub fn of(request: &Request) -> Currency {
 
         Request::Get(Get { consistent, .. })
         | Request::List(List { consistent, .. })
+        | Request::Analytics(Analytics { consistent, .. })
         | Request::Count(Count { consistent, .. })
         | Request::Recall(Recall { consistent, .. })
         | Request::Similar(Similar { consistent, .. })

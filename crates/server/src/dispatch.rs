@@ -1,10 +1,9 @@
 //! Which of the engine's calls each operation is, and how it takes its turn.
 
 use memoryd_engine::{Caller, Write};
-use memoryd_protocol::{Error, Memory, Recalled, Request, Sections, Step, Stopping};
-use tokio::sync::OwnedSemaphorePermit;
+use memoryd_protocol::{Analysis, Error, Memory, Recalled, Request, Sections, Step, Stopping};
 
-use crate::connection::Connection;
+use crate::connection::{Connection, Ticket};
 use crate::rights::Need;
 use crate::transfer;
 
@@ -22,16 +21,13 @@ fn sections(
     [working, user, discoveries, long_term, short_term].into_iter().flatten().collect()
 }
 
+fn ranked(analysis: &mut Analysis) -> Vec<&mut Memory> {
+    let recalled = analysis.most_recalled.iter_mut().map(|it| &mut it.memory);
+    recalled.chain(&mut analysis.oldest_never_recalled).collect()
+}
+
 impl Connection<'_> {
-    /// `budget` is the request's share of the RAM for large frames.
-    pub async fn dispatch(
-        &mut self,
-        id: u64,
-        caller: Caller,
-        need: Need,
-        request: Request,
-        budget: Vec<OwnedSemaphorePermit>,
-    ) {
+    pub async fn dispatch(&mut self, id: u64, caller: Caller, need: Need, request: Request, ticket: Ticket) {
         let (engine, user) = (&self.server.engine, &caller.user);
         let write = match request {
             Request::Put(put) => Write::One(Step::Put(put).into()),
@@ -86,6 +82,8 @@ impl Connection<'_> {
             Request::DropIndex(args) => return self.in_turn(id, engine.drop_index(user, args), none).await,
             Request::ListIndexes(_) => return self.in_turn(id, engine.list_indexes(user), none).await,
             Request::Info(_) => return self.in_turn(id, engine.info(user), none).await,
+            Request::Stats(args) => return self.in_turn(id, engine.stats(user, args), none).await,
+            Request::Analytics(args) => return self.in_turn(id, engine.analytics(user, args), ranked).await,
             Request::Maintain(args) => return self.in_turn(id, engine.maintain(args), none).await,
             Request::Verify(args) => return self.in_turn(id, engine.verify(args), none).await,
             Request::Cypher(args) => return self.in_turn(id, engine.cypher(args), none).await,
@@ -108,9 +106,13 @@ impl Connection<'_> {
                 return self.transfer(id, need, transfer::Step::BeginRestore(args)).await;
             }
             Request::ReadBackup(_) => return self.transfer(id, need, transfer::Step::Read).await,
+            Request::ConfirmBackup(_) => {
+                let confirmed = self.transfer.confirm(engine).await;
+                return self.reply(id, confirmed).await;
+            }
             Request::WriteBackup(args) => return self.transfer(id, need, transfer::Step::Write(args)).await,
 
-            Request::Settle(settle) => return self.start_settle(id, caller, settle).await,
+            Request::Settle(settle) => return self.start_settle(id, caller, settle, ticket).await,
             Request::Watch(watch) => return self.start_watch(id, caller, need, watch).await,
             Request::Unwatch(unwatch) => return self.end_watch(id, unwatch.watch).await,
             Request::Stop(_) => {
@@ -121,6 +123,6 @@ impl Connection<'_> {
                 return self.fail(id, Error::invalid("`hello` comes once on a connection")).await;
             }
         };
-        self.start_write(id, caller, write, budget).await;
+        self.start_write(id, caller, write, ticket).await;
     }
 }

@@ -10,12 +10,15 @@ pub struct Need(Rights, Option<Vec<UserId>>);
 impl Need {
     /// `transfer` is what the connection's backup or restore took to begin.
     pub fn of(request: &Request, user: &UserId, transfer: &Self) -> Self {
-        let own = |rights| Self(rights, Some(vec![user.clone()]));
+        let own = |rights| Self::own(rights, user);
         let over = |extent: &Extent| Self(Rights::Admin, extent.users.clone());
         match request {
             Request::Hello(_) | Request::Unwatch(_) => Self::nobodys(Rights::Read),
 
-            Request::Watch(watch) if watch.all_users == Some(true) => Self(Rights::Admin, None),
+            Request::Watch(watch) if watch.all_users == Some(true) || watch.wants_alerts() => {
+                Self(Rights::Admin, None)
+            }
+            Request::Stats(stats) if stats.all_users == Some(true) => Self(Rights::Admin, None),
             Request::Get(_)
             | Request::List(_)
             | Request::Count(_)
@@ -28,6 +31,8 @@ impl Need {
             | Request::ListSessions(_)
             | Request::DescribeSession(_)
             | Request::ListIndexes(_)
+            | Request::Stats(_)
+            | Request::Analytics(_)
             | Request::Info(_) => own(Rights::Read),
 
             Request::Put(_)
@@ -50,7 +55,7 @@ impl Need {
             Request::ListUsers(_) => Self::nobodys(Rights::Admin),
             Request::BeginBackup(begin) => over(&begin.extent),
             Request::BeginRestore(begin) => over(&begin.extent),
-            Request::ReadBackup(_) | Request::WriteBackup(_) => transfer.clone(),
+            Request::ReadBackup(_) | Request::ConfirmBackup(_) | Request::WriteBackup(_) => transfer.clone(),
 
             Request::Maintain(_)
             | Request::Cypher(_)
@@ -62,6 +67,10 @@ impl Need {
             | Request::RevokeToken(_)
             | Request::Stop(_) => Self(Rights::Admin, None),
         }
+    }
+
+    pub fn own(rights: Rights, user: &UserId) -> Self {
+        Self(rights, Some(vec![user.clone()]))
     }
 
     /// Whichever users they are over.

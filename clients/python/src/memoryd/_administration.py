@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from . import _wire, replies
@@ -11,6 +12,7 @@ from . import arguments as takes
 from ._modes import M, iterator, method
 from ._operations import Operations
 from ._transfer import Transfer
+from .errors import MemorydError
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -46,7 +48,11 @@ class Administration(Operations[M]):
     async def backup(self, path: str | os.PathLike[str], **extent: Unpack[takes.Extent]) -> replies.BackedUp:
         """Writes a sealed copy to a new file. It opens only with the master key."""
         async with Transfer(self._link, self._timeout) as transfer:
-            return replies.BackedUp.of(await transfer.save(path, extent))
+            saved = await transfer.save(path, extent)
+            # The backup is whole, whether or not the daemon hears of it.
+            with suppress(MemorydError):
+                await transfer.call("backup.confirm", {})
+            return replies.BackedUp.of(saved)
 
     @method
     async def archive(

@@ -50,6 +50,7 @@ class Operations(Scoped[M]):
                 yield item
             if (cursor := page.get("cursor")) is None:
                 return
+            given = {name: value for name, value in given.items() if name != "offset"}
             left, size = None if left is None else left - len(page[field]), min(2 * size, _LARGEST_PAGE)
 
     @method
@@ -219,3 +220,13 @@ class Operations(Scoped[M]):
     @method
     async def info(self) -> replies.Info:
         return replies.Info.of(await self._call("info", {}))
+
+    @method
+    async def stats(self, all_users: bool = False) -> replies.Figures:
+        """The user's figures, or the whole daemon's and its alerts."""
+        return replies.Figures.of(await self._call("stats", {"all_users": all_users}))
+
+    @method
+    async def analytics(self, **options: Unpack[takes.Analytics]) -> replies.Analysis:
+        """What the memories are about, and when and how they are used."""
+        return replies.Analysis.of(await self._call("analytics", options))

@@ -13,7 +13,7 @@ Rights = Literal["read", "write", "admin"]
 IndexType = Literal["field", "text"]
 Prioritise = Literal["relevance", "recency"]
 Tokenizer = Literal["o200k_base", "cl100k_base"]
-EventType = Literal["put", "delete", "expire", "evict", "discovery", "due", "session_end", "gap"]
+EventType = Literal["put", "delete", "expire", "evict", "discovery", "due", "session_end", "gap", "alert"]
 Filter = Mapping[str, Any]
 #: A number is in seconds.
 Duration = float | timedelta
@@ -82,7 +82,11 @@ class Consistent(TypedDict, total=False):
     consistent: bool
 
 
-class Get(Place, Consistent, total=False):
+class Peeking(TypedDict, total=False):
+    peek: bool
+
+
+class Get(Place, Consistent, Peeking, total=False):
     with_vector: bool
 
 
@@ -115,6 +119,7 @@ class Reading(Consistent, total=False):
 
 
 class ListInTier(Narrowing, Reading, total=False):
+    offset: int
     newest_first: bool
     with_vector: bool
 
@@ -133,7 +138,7 @@ class Weighting(TypedDict, total=False):
     half_life: Duration
 
 
-class Search(Narrowing, Reading, total=False):
+class Search(Narrowing, Reading, Peeking, total=False):
     vector: Vector
     model: str
     mode: Mode
@@ -169,8 +174,16 @@ class Budget(TypedDict, total=False):
     tokenizer: Tokenizer
 
 
-class ContextOptions(Budget, Narrowing, Consistent, total=False):
+class ContextOptions(Budget, Narrowing, Consistent, Peeking, total=False):
     pass
+
+
+class Analytics(Selection, Consistent, total=False):
+    since: datetime | None
+    until: datetime | None
+    limit: int
+    group_by: str | None
+    time_zone: str | None
 
 
 class Cypher(TypedDict, total=False):

@@ -184,6 +184,8 @@ class Prompt(Reply):
     #: If they were asked for.
     messages: list[Message] | None = None
     tokens: int
+    section_tokens: dict[str, int]
+    max_tokens: int
     sections: Sections = _read(Sections.of)
     omitted: list[Omission] = _each(Omission)
 
@@ -229,6 +231,16 @@ class Index(Reply):
     type: IndexType
 
 
+class Alert(Reply):
+    kind: Literal[
+        "ram_pressure", "low_disk", "backlog", "task_failing", "backup_failed", "backend_unreachable"
+    ]
+    subject: str | None = None
+    state: Literal["raised", "cleared"]
+    message: str
+    since: datetime = _time()
+
+
 class Event(Reply):
     type: EventType
     position: str
@@ -238,6 +250,7 @@ class Event(Reply):
     collection: str | None = None
     session: str | None = None
     memory: Memory | None = _read(Memory.of)
+    alert: Alert | None = _read(Alert.of)
 
 
 class Going(Reply):
@@ -349,6 +362,7 @@ class TaskInfo(Reply):
     last_run: datetime | None = _time()
     result: str
     failures: int
+    failing: bool
 
 
 class RamInfo(Reply):
@@ -371,3 +385,82 @@ class Info(Reply):
     tasks: list[TaskInfo] = _each(TaskInfo)
     ram: RamInfo = _read(RamInfo.of)
     notices: list[str]
+
+
+class Latency(Reply):
+    op: str
+    count: int
+    mean_ms: float
+    median_ms: float
+    p99_ms: float
+
+
+class CacheUse(Reply):
+    hits: int
+    misses: int
+    hit_rate: float | None = None
+
+
+class ConnectedAgent(Reply):
+    agent: str | None = None
+    user: str | None = None
+    connections: int
+
+
+class Figures(Reply):
+    #: None for the whole daemon, which alone has `disk_bytes` and `alerts`.
+    user: str | None = None
+    users: int
+    memories: int
+    tiers: dict[Tier, int]
+    kinds: dict[Kind, int]
+    unembedded: int
+    stored_bytes: int
+    saved_bytes: int
+    disk_bytes: int | None = None
+    measuring: bool
+    ram: RamInfo = _read(RamInfo.of)
+    operations: list[Latency] = _each(Latency)
+    cache: CacheUse = _read(CacheUse.of)
+    agents: list[ConnectedAgent] = _each(ConnectedAgent)
+    tasks: list[TaskInfo] = _each(TaskInfo)
+    last_backup: datetime | None = _time()
+    alerts: list[Alert] | None = _each(Alert)
+
+
+class Frequency(Reply):
+    value: Any
+    count: int
+
+
+class Activity(Reply):
+    writes: int
+    reads: int
+
+
+class ActiveDay(Activity):
+    day: str
+
+
+class Recollection(Reply):
+    memory: Memory = _read(Memory.of)
+    recalls: int
+    last_recalled_at: datetime = _time()
+
+
+class Analysis(Reply):
+    time_zone: str | None = None
+    memories: int
+    earlier: int
+    sessions: int
+    active_days: int
+    agents: list[Frequency] = _each(Frequency)
+    categories: list[Frequency] = _each(Frequency)
+    groups: list[Frequency] = _each(Frequency)
+    hours: list[Activity] = _each(Activity)
+    weekdays: list[Activity] = _each(Activity)
+    days: list[ActiveDay] = _each(ActiveDay)
+    most_recalled: list[Recollection] = _each(Recollection)
+    never_recalled: int
+    oldest_never_recalled: list[Memory] = _each(Memory)
+    truncated: bool

@@ -107,7 +107,13 @@ impl Tasks {
                 ),
                 _ => "ok".into(),
             };
-            TaskInfo { name: name.into(), last_run: *last_run, result, failures: *failures }
+            TaskInfo {
+                name: name.into(),
+                last_run: *last_run,
+                result,
+                failures: *failures,
+                failing: failure.is_some(),
+            }
         };
         TASKS.map(describe).into_iter().chain(self.scheduled.lock().values().cloned()).collect()
     }
@@ -160,12 +166,18 @@ impl Engine {
     /// Has `info` show how a run of a task that is not among these went.
     pub fn report_task(&self, name: &str, outcome: Result<String, String>) {
         let mut scheduled = self.core.tasks.scheduled.lock();
-        let failures = scheduled.get(name).map_or(0, |task| task.failures) + u64::from(outcome.is_err());
+        let failing = outcome.is_err();
+        let failures = scheduled.get(name).map_or(0, |task| task.failures) + u64::from(failing);
         let result = outcome.map_or_else(|why| format!("failed: {why}"), |what| format!("ok; {what}"));
         scheduled.insert(
             name.into(),
-            TaskInfo { name: name.into(), last_run: Some(self.now()), result, failures },
+            TaskInfo { name: name.into(), last_run: Some(self.now()), result, failures, failing },
         );
+    }
+
+    /// For a task that has failed, and is no longer to run here.
+    pub fn withdraw_failure(&self, name: &str) {
+        self.core.tasks.scheduled.lock().retain(|task, info| task != name || !info.failing);
     }
 
     pub async fn maintain(&self, maintain: Maintain) -> Result<Maintained> {

@@ -11,7 +11,8 @@ mod take;
 use std::sync::Arc;
 
 use memoryd_protocol::{
-    BackupBegun, BackupPart, BackupWritten, BeginBackup, BeginRestore, Digest, Error, Result, WriteBackup,
+    BackupBegun, BackupConfirmed, BackupPart, BackupWritten, BeginBackup, BeginRestore, Digest, Error,
+    Millis, Result, WriteBackup,
 };
 use memoryd_seal::Keyring;
 use parking_lot::Mutex;
@@ -34,6 +35,8 @@ enum Stage {
     #[default]
     Idle,
     Taking(Arc<Mutex<Taking>>),
+    /// A backup has been read to its end. It has the time at which it was begun, if it is of everything.
+    Read(Option<Millis>),
     ReadingBack(Box<ReadBack>),
     Restoring(Box<Restore>),
 }
@@ -44,7 +47,7 @@ pub struct Transfer(Stage);
 
 impl Transfer {
     pub fn is_idle(&self) -> bool {
-        matches!(self.0, Stage::Idle)
+        matches!(self.0, Stage::Idle | Stage::Read(_))
     }
 
     pub async fn begin_backup(&mut self, engine: &Engine, begin: BeginBackup) -> Result<BackupBegun> {
@@ -73,10 +76,25 @@ impl Transfer {
         let shared = Arc::clone(&taking);
         let part = blocking(move || shared.lock().next_part()).await?;
         self.0 = match part.end {
-            true => taking.lock().read_back().map_or(Stage::Idle, |it| Stage::ReadingBack(Box::new(it))),
+            true => {
+                let mut taken = taking.lock();
+                taken.read_back().map_or(Stage::Read(taken.whole_at), |it| Stage::ReadingBack(Box::new(it)))
+            }
             false => Stage::Taking(taking),
         };
         Ok(part)
+    }
+
+    pub async fn confirm(&mut self, engine: &Engine) -> Result<BackupConfirmed> {
+        let Stage::Read(whole_at) = std::mem::take(&mut self.0) else {
+            return Err(Error::invalid("no backup has just been read to its end on this connection"));
+        };
+        if whole_at.is_some() {
+            engine
+                .edit_register(move |register| Ok(std::mem::replace(&mut register.backed_up_at, whole_at)))
+                .await?;
+        }
+        Ok(BackupConfirmed { is_last_backup: whole_at.is_some() })
     }
 
     pub async fn write(&mut self, engine: &Engine, write: WriteBackup) -> Result<BackupWritten> {

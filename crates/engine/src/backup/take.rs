@@ -44,6 +44,8 @@ pub struct Taking {
     core: Arc<Core>,
     packer: Packer,
     extent: Extent,
+    /// When it was begun, if it is of everything.
+    pub whole_at: Option<Millis>,
     /// For an archive, the time that its memories are older than.
     before: Option<Millis>,
     /// The users of the extent, with what has been taken of each. The other fields name them by position.
@@ -74,6 +76,7 @@ impl Taking {
         let kind = if older_than_ms.is_some() { Kind::Archive } else { Kind::Backup };
         let mut taking = Self {
             packer: Packer::new(Writer::new(kind, master, origin)),
+            whole_at: (extent == Extent::default()).then_some(now),
             extent,
             before: older_than_ms.map(|ms| now.saturating_sub_unsigned(ms)),
             users: Vec::new(),

@@ -126,7 +126,7 @@ pub fn apply_edits(
             Edit::Embedded(id, codes) => index.set_vectors(id, codes),
         }
     }
-    removed.iter().for_each(|(id, _)| user.usage.forget(*id));
+    removed.iter().for_each(|(id, _)| user.usage.forget(*id, index.table()));
     removed.retain(|(id, _)| index.table().linking_to(*id).next().is_some());
     user.cut_elsewhere.lock().extend(removed);
 

@@ -4,7 +4,8 @@
 //! `prioritise`; and last the oldest sets of short-term memory.
 
 use memoryd_protocol::{
-    ContextOptions, Cut, Id, Memory, Message, Omission, Prioritise, Prompt, Role, Section, Sections, limits,
+    ContextOptions, Cut, Id, Memory, Message, Omission, Prioritise, Prompt, Role, Section, SectionTokens,
+    Sections, limits,
 };
 
 use super::gather::{Gathered, Unit};
@@ -155,13 +156,15 @@ impl Page {
             (item.section, is_turn(item).then_some((item.memory.observed_at, item.memory.id)))
         });
         let (mut text, mut sections, mut omitted) = (String::new(), Sections::default(), Vec::new());
-        let (mut turns, mut before_turns) = (Vec::new(), 0);
+        let (mut turns, mut before_turns, mut spans) = (Vec::new(), 0, [const { 0..0 }; 5]);
         for Item { section, memory, line, content, shown, .. } in self.items {
             let is_shortened = shown < content.len();
             if sections.of(section).is_empty() {
+                spans[section as usize].start = text.len();
                 text += render::heading(section);
             }
             text += &line;
+            spans[section as usize].end = text.len();
             if section == Section::ShortTerm {
                 turns.push(render::message(&memory, &content[..shown], is_shortened));
             } else {
@@ -180,7 +183,17 @@ impl Page {
         let system =
             (before_turns > 0).then(|| Message { role: Role::System, content: text[..before_turns].into() });
         let messages = Some(system.into_iter().chain(turns).collect());
-        Prompt { tokens: self.counter.tokens(&text) as u64, text, messages, sections, omitted }
+        let tokens = spans.map(|span| self.counter.tokens(&text[span]) as u64);
+        let [working, user, discoveries, long_term, short_term] = tokens;
+        Prompt {
+            tokens: tokens.iter().sum(),
+            section_tokens: SectionTokens { working, user, discoveries, long_term, short_term },
+            max_tokens: self.counter.budget as u64,
+            text,
+            messages,
+            sections,
+            omitted,
+        }
     }
 }
 
@@ -200,7 +213,11 @@ fn shorten_tool_results(groups: &mut [Group], counter: &Counter) {
 pub fn fit(Gathered { mut units, unread, .. }: Gathered, options: &ContextOptions) -> Prompt {
     if units.is_empty() && unread.is_empty() {
         // Which spares loading the tokenizer.
-        return Prompt { messages: Some(Vec::new()), ..Prompt::default() };
+        return Prompt {
+            messages: Some(Vec::new()),
+            max_tokens: options.max_tokens.unwrap_or(0),
+            ..Prompt::default()
+        };
     }
     let counter = Counter::new(options);
 

@@ -25,7 +25,8 @@ impl Engine {
             let mut gatherer = Gatherer::new(reader, &context)?;
             let mut prompt = fit::fit(reader.consistently(|| gatherer.gather())?, &context.options);
             prompt.messages.take_if(|_| context.messages != Some(true));
-            reader.user.usage.note(prompt.sections.all().map(|memory| memory.id), reader.core.clock.now());
+            let used = prompt.sections.all().map(|memory| memory.id).filter(|_| context.peek != Some(true));
+            reader.note_use(used, reader.core.clock.now());
             Ok(prompt)
         })
         .await

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use memoryd_index::{Criteria, Pick, Position, Selected};
 use memoryd_protocol::{Error, List, Memory, Name, Page, Result, UserId};
 
-use super::{Attempt, FETCHED_AHEAD, Halt, REPLY_BYTES, Reader, Shape};
+use super::{Attempt, FETCHED_AHEAD, Halt, REPLY_BYTES, Reader, Selector, Shape};
 use crate::Engine;
 
 /// A cursor is a position and names no memory, so it outlives the deletion of the page before.
@@ -20,9 +20,20 @@ fn read_cursor(cursor: &str) -> Result<Position> {
 impl Engine {
     pub async fn list(&self, user: &UserId, list: List) -> Result<Page> {
         self.read(&self.user(user).await?, move |reader| {
-            let criteria = Criteria::new(&list.selection)?;
+            let mut selector = Selector::new(&list.selection)?;
             let cursor = list.cursor.as_deref().map(read_cursor).transpose()?;
-            reader.consistently(|| page(reader, &list, &criteria, &line_up(reader, &list, &criteria, cursor)))
+            reader.consistently(|| {
+                let line = match list.offset {
+                    None | Some(0) => line_up(reader, &list, &selector.criteria, cursor),
+                    // To skip memories, it must know of each whether it matches.
+                    Some(offset) => selector.select(reader, reader.core.clock.now(), |index, slots| {
+                        let slots = index.table().in_order(&slots, cursor, list.newest_first == Some(true));
+                        let rows = index.table().rows(slots.skip(offset as usize).take(list.limit() + 1));
+                        Ok(rows.map(|row| (row.pick(), true)).collect())
+                    })?,
+                };
+                page(reader, &list, &selector.criteria, &line)
+            })
         })
         .await
     }

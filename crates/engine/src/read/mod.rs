@@ -3,6 +3,7 @@
 //! A read picks memories from the index, lets go of it, and then opens their records, so it holds up no
 //! writer and waits for no sync. If a record has changed in between, the read runs again.
 
+mod analytics;
 mod list;
 mod recall;
 mod related;
@@ -119,18 +120,25 @@ impl Reader<'_> {
         })
     }
 
-    /// Brings into the cache, with one call to each store, the records that are about to be opened.
-    pub fn fetch_ahead(&self, picks: impl Iterator<Item = Pick>) -> Result<()> {
-        let (cache, user) = (&self.core.cache, &self.user.id);
-        let missing: Vec<_> = picks.take(FETCHED_AHEAD).filter(|&pick| cache.wants(user, pick)).collect();
-        for (vault, ids) in self.by_store(&missing) {
+    /// Visits those of these memories that are still there, as they are now, with one call to each store.
+    fn each_record(&self, picks: &[Pick], parts: Parts, mut visit: impl FnMut(Record)) -> Result<()> {
+        for (vault, ids) in self.by_store(picks) {
             for (&id, [sealed]) in ids.iter().zip(vault.sealed_many([Shelf::Fields], &ids)?) {
-                let record: Option<Record> =
-                    sealed.map(|it| vault.open(Shelf::Fields, id, &it)).transpose()?;
-                record.into_iter().for_each(|record| drop(cache.record(user, record.pick(), || Ok(record))));
+                let Some(sealed) = sealed else { continue };
+                vault
+                    .complete(vault.open(Shelf::Fields, id, &sealed)?, parts)?
+                    .into_iter()
+                    .for_each(&mut visit);
             }
         }
         Ok(())
+    }
+
+    /// Brings into the cache the records that are about to be opened.
+    pub fn fetch_ahead(&self, picks: impl Iterator<Item = Pick>) -> Result<()> {
+        let (cache, user) = (&self.core.cache, &self.user.id);
+        let missing: Vec<_> = picks.take(FETCHED_AHEAD).filter(|&pick| cache.wants(user, pick)).collect();
+        self.each_record(&missing, Parts::default(), |record| cache.add_ahead(user, record))
     }
 
     /// The memory as it is now, which may not be as it was picked.
@@ -151,7 +159,8 @@ impl Reader<'_> {
     pub fn open(&self, pick: Pick, shape: Shape) -> Attempt<Memory> {
         self.core.tasks.pace.note_read();
         let (cache, user) = (&self.core.cache, &self.user.id);
-        let record = cache.record(user, pick, || self.fetch(pick, Parts::default()))?;
+        let (record, is_hit) = cache.record(user, pick, || self.fetch(pick, Parts::default()))?;
+        self.core.note_cache_use(self.user, is_hit);
         let mut memory = record.memory.clone();
         let content = &mut memory.content;
         if record.has_large_value && shape.large_value {
@@ -200,7 +209,7 @@ impl Engine {
             let now = reader.core.clock.now();
             let find = || search::find(&reader.user.index.read(), &get.address, now).map(|row| row.pick());
             let memory = reader.consistently(|| find().map(|pick| reader.open(pick, shape)).transpose())?;
-            reader.user.usage.note(memory.as_ref().map(|memory| memory.id), now);
+            reader.note_use(memory.iter().map(|memory| memory.id).filter(|_| get.peek != Some(true)), now);
             Ok(Found { memory })
         })
         .await

@@ -168,7 +168,7 @@ impl<'a> Plan<'a> {
             let matched = explanation.map(|_| self.matched_words(reader, candidate.pick)).transpose()?;
             hits.push(Hit { memory, score: parts.total(), similarity, explanation, matched });
         }
-        reader.user.usage.note(hits.iter().map(|hit| hit.memory.id), now);
+        reader.note_use(hits.iter().map(|hit| hit.memory.id).filter(|_| recall.peek != Some(true)), now);
         let mode = if self.notice.is_some() { Mode::Keyword } else { recall.mode() };
         let notice = self
             .notice

@@ -6,19 +6,15 @@ use memoryd_protocol::{Millis, Result, Selection};
 use roaring::RoaringBitmap;
 
 use super::{Attempt, FETCHED_AHEAD, Reader};
-use crate::vault::{Parts, Shelf};
+use crate::vault::Parts;
 
 impl Reader<'_> {
-    /// Whether each of these memories matches as it is now, with one call to each store.
+    /// Whether each of these memories matches as it is now.
     pub(super) fn judge(&self, criteria: &Criteria, picks: &[Pick]) -> Result<HashMap<Pick, bool>> {
         let (parts, mut verdicts) = (Parts::value_if(criteria.reads_value()), HashMap::default());
-        for (vault, ids) in self.by_store(picks) {
-            for (&id, [sealed]) in ids.iter().zip(vault.sealed_many([Shelf::Fields], &ids)?) {
-                let Some(sealed) = sealed else { continue };
-                let record = vault.complete(vault.open(Shelf::Fields, id, &sealed)?, parts)?;
-                verdicts.extend(record.map(|record| (record.pick(), criteria.holds(&record.memory))));
-            }
-        }
+        self.each_record(picks, parts, |record| {
+            _ = verdicts.insert(record.pick(), criteria.holds(&record.memory))
+        })?;
         Ok(verdicts)
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use memoryd_index::Table;
 use memoryd_protocol::{
-    Code, DescribeSession, Error, ListSessions, Millis, Name, Result, SessionInfo, Sessions, Tier,
-    TierCounts, UserId,
+    Code, DescribeSession, Error, ListSessions, Millis, Name, Result, SessionInfo, Sessions, TierCounts,
+    UserId,
 };
 
 use crate::Engine;
@@ -17,12 +17,7 @@ const AGENTS: usize = 100;
 fn describe(table: &Table, session: &Name, now: Millis) -> Option<SessionInfo> {
     let (mut counts, mut agents, mut times) = (TierCounts::default(), BTreeSet::new(), None);
     for row in table.in_session(session).filter(|row| row.is_visible(now)) {
-        *match row.tier {
-            Tier::Working => &mut counts.working,
-            Tier::Session => &mut counts.session,
-            Tier::Discovery => &mut counts.discovery,
-            Tier::User => &mut counts.user,
-        } += 1;
+        *counts.of(row.tier) += 1;
         agents.extend(&row.agent);
         let (first, last) = times.unwrap_or((row.observed_at, row.observed_at));
         times = Some((first.min(row.observed_at), last.max(row.observed_at)));

@@ -35,6 +35,7 @@ impl Core {
             index: RwLock::new(index),
             policy: RwLock::new(Arc::new(policy)),
             writing: Arc::default(),
+            meters: Arc::default(),
             saving: Default::default(),
             awaited: Default::default(),
             unsaved: unsaved.into(),

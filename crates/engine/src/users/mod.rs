@@ -25,6 +25,7 @@ pub use self::shed::resident_mb;
 pub use self::usage::Usage;
 use crate::Engine;
 use crate::failure::blocking;
+use crate::figures::Meters;
 use crate::policy::Policy;
 
 pub struct User {
@@ -38,6 +39,7 @@ pub struct User {
     pub saving: tokio::sync::Mutex<()>,
     pub awaited: Awaited,
     pub usage: Usage,
+    pub meters: Arc<Meters>,
     /// Changes to the index that no snapshot has.
     pub unsaved: AtomicU64,
     /// Removed memories that are still linked to from another store, and whether each went on purpose.

@@ -76,9 +76,7 @@ impl Engine {
             self.unload(id).await?;
         }
 
-        let config = &self.core.tuning().config;
-        let threshold_mb = (config.memory_limit_mb as f64 * config.gc_threshold) as u64;
-        let threshold_mb = threshold_mb.saturating_sub(needed_mb);
+        let threshold_mb = self.core.tuning().config.threshold_mb().saturating_sub(needed_mb);
         let core = Arc::clone(&self.core);
         let measure = blocking(move || {
             let before_mb = resident_mb();

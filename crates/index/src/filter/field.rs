@@ -57,6 +57,10 @@ impl Field {
         }
     }
 
+    pub fn is_in_value(&self) -> bool {
+        matches!(self, Self::Path(path) if path.starts_with("value"))
+    }
+
     /// Refuses an operand that this field could never equal, such as a date in text for a time.
     pub fn check_operand(&self, operand: Raw<'_>) -> Result<()> {
         use Column::*;

@@ -2,6 +2,7 @@
 
 mod facets;
 mod field;
+mod tally;
 mod value;
 
 use memoryd_protocol::{Code, Digest, Error, Memory, Name, Raw, Result, Selection, Tier, Token, limits};
@@ -10,6 +11,7 @@ use roaring::RoaringBitmap;
 pub(crate) use self::facets::Facets;
 pub use self::field::at_path;
 use self::field::{Field, Found, InRam, Source, Unseen, Whole};
+pub use self::tally::Tally;
 pub(crate) use self::value::posting;
 use self::value::{Operand, Set, Value};
 use crate::{Selected, Table};
@@ -252,7 +254,7 @@ impl Parser {
             ("$not", _) => parser.filter(operand).map(Node::negated),
             _ => {
                 let field = Field::parse(name)?;
-                parser.reads_value |= matches!(&field, Field::Path(path) if path.starts_with("value"));
+                parser.reads_value |= field.is_in_value();
                 parser.condition(&field, operand)
             }
         })

@@ -108,11 +108,7 @@ impl Store {
     }
 
     async fn get(&self, key: String) -> Result<Option<Memory>> {
-        Ok(self
-            .daemon
-            .call(&Get { consistent: None, address: self.address(key), with_vector: None })
-            .await?
-            .memory)
+        Ok(self.daemon.call(&Get { address: self.address(key), ..Get::default() }).await?.memory)
     }
 
     /// In the order of their creation.

@@ -1,0 +1,97 @@
+//! The HTTP server behind the viewer and the metrics: on loopback only, and bounded.
+//!
+//! Depends on no other memoryd crate. Start at [`Listener`].
+
+use std::convert::Infallible;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http_body_util::{BodyExt, Full, Limited};
+pub use hyper::body::Bytes;
+use hyper::body::Incoming;
+use hyper::header::{CONTENT_TYPE, HOST, HeaderValue};
+use hyper::http::uri::Authority;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+pub use hyper::{Method, StatusCode, header};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+
+/// Further ones wait to be accepted.
+const CONNECTIONS: usize = 64;
+const HEADER_BYTES: usize = 64 << 10;
+/// For a request's headers to arrive, and then for its body.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub type Request = hyper::Request<Incoming>;
+pub type Response = hyper::Response<Full<Bytes>>;
+
+pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
+    let mut response = Response::new(Full::new(body.into()));
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
+
+pub fn refuse(status: StatusCode, reason: &str) -> Response {
+    respond(status, "text/plain; charset=utf-8", format!("{reason}\n"))
+}
+
+/// `None` if it is longer, or does not arrive.
+pub async fn read_body(request: Request, most_bytes: usize) -> Option<Bytes> {
+    let body = Limited::new(request.into_body(), most_bytes).collect();
+    Some(tokio::time::timeout(PATIENCE, body).await.ok()?.ok()?.to_bytes())
+}
+
+/// Any site can point a name of its own at 127.0.0.1. The port is left free, for tunnels.
+fn names_loopback(request: &Request) -> Option<bool> {
+    let authority: Authority = request.headers().get(HOST)?.to_str().ok()?.parse().ok()?;
+    let host = authority.host().trim_matches(['[', ']']);
+    Some(host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().ok()?.is_loopback())
+}
+
+pub struct Listener {
+    listener: TcpListener,
+    pub address: SocketAddr,
+}
+
+impl Listener {
+    pub async fn bind(address: SocketAddr) -> io::Result<Self> {
+        if !address.ip().is_loopback() {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a loopback address"));
+        }
+        let listener = TcpListener::bind(address).await?;
+        Ok(Self { address: listener.local_addr()?, listener })
+    }
+
+    /// Goes on until the future is dropped.
+    pub async fn serve<F>(self, answer: impl Fn(Request) -> F + Clone + Send + 'static) -> Infallible
+    where
+        F: Future<Output = Response> + Send + 'static,
+    {
+        let seats = Arc::new(Semaphore::new(CONNECTIONS));
+        loop {
+            let (seat, answer) = (Arc::clone(&seats).acquire_owned().await, answer.clone());
+            let Ok((stream, _)) = self.listener.accept().await else {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let service = service_fn(move |request| {
+                let answered = (names_loopback(&request) == Some(true)).then(|| answer(request));
+                async {
+                    Ok::<_, Infallible>(match answered {
+                        Some(answered) => answered.await,
+                        None => refuse(StatusCode::FORBIDDEN, "Host must be localhost or a loopback address"),
+                    })
+                }
+            });
+            let mut server = http1::Builder::new();
+            server.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(HEADER_BYTES);
+            let connection = server.serve_connection(TokioIo::new(stream), service);
+            tokio::spawn(async move { drop((connection.await, seat)) });
+        }
+    }
+}

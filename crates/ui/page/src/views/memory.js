@@ -1,0 +1,137 @@
+/** Memory: every field and the links of one, and the ways to correct it. */
+
+/** @import { Memory, Opener, Relative } from "../types.js" */
+
+import { call, hasCode, oneAtATime } from "../api.js";
+import { card, empty, h, show } from "../dom.js";
+import { address, gist, second } from "../format.js";
+import { graph } from "../graph.js";
+import { editor } from "./editor.js";
+
+const SHOWN_CHARACTERS = 100_000;
+
+/** @type {(text: string) => string} */
+const bounded = (text) =>
+  text.length > SHOWN_CHARACTERS
+    ? `${text.slice(0, SHOWN_CHARACTERS)}… (\`memoryd get\` shows it whole)`
+    : text;
+
+/** @type {(name: string, value: unknown) => Node | string} */
+function describe(name, value) {
+  if (name.endsWith("_at")) return second(Number(value));
+  if (name === "session") return h("a", { href: address("sessions", String(value)) }, String(value));
+  const text = bounded(typeof value === "string" ? value : JSON.stringify(value));
+  return ["value", "meta", "vector", "links"].includes(name) ? h("pre", { tabIndex: 0 }, text) : text;
+}
+
+/** @param {Memory} memory */
+function fields(memory) {
+  const entries = Object.entries(memory).filter(([name]) => name !== "text");
+  return h(
+    "dl",
+    {},
+    ...entries.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, describe(name, value))]),
+  );
+}
+
+/** @type {(related: Relative[], isTruncated: boolean) => HTMLElement} */
+function links(related, isTruncated) {
+  if (related.length === 0)
+    return card("Links", h("p", "quiet", "It links to no memory, and none links to it."));
+  const item = (/** @type {Relative} */ { memory, type, direction }) =>
+    h(
+      "li",
+      "clipped",
+      h("span", "quiet", direction === "out" ? `${type} → ` : `${type} ← `),
+      h("a", { href: address("memory", memory.id) }, gist(memory)),
+    );
+  return card(
+    "Links",
+    graph(related),
+    h("ul", {}, ...related.map(item)),
+    isTruncated && h("p", "quiet", "There are more."),
+  );
+}
+
+/** @type {Opener} */
+export function memory(id, signal) {
+  /** @type {Memory | null} */
+  let shown = null;
+  let isForgotten = false;
+  const [body, problem] = [h("div", "stack"), h("p", { className: "problem", role: "alert" })];
+  const [edit, pin] = [h("button", {}, "Edit"), h("button", {}, "Pin")];
+  const forget = h("button", "danger", "Forget");
+  const actions = h("div", { className: "line", hidden: true }, h("h1", {}, "Memory"), edit, pin, forget);
+
+  const refresh = oneAtATime(async () => {
+    const { memory } = await call("get", { id, peek: true, with_vector: true }, { signal });
+    const relatives = memory && (await call("related", { id, limit: 100, fields: ["text"] }, { signal }));
+    if (body.querySelector("form")) return;
+    [shown, actions.hidden, pin.textContent] = [memory, !memory, memory?.pinned ? "Unpin" : "Pin"];
+    if (!memory || !relatives) {
+      return show(
+        body,
+        empty(
+          isForgotten ? "Forgotten" : "There is no such memory",
+          h("a", { href: "#/search" }, "Back to the search"),
+        ),
+      );
+    }
+    show(
+      body,
+      memory.text && h("p", { className: "card text", dir: "auto" }, bounded(memory.text)),
+      h("div", "columns", card("Fields", fields(memory)), links(relatives.related, relatives.truncated)),
+    );
+  });
+
+  /** @param {() => Promise<unknown>} write */
+  async function change(write) {
+    try {
+      await write();
+      show(problem);
+    } catch (error) {
+      const isStale = hasCode(error, "conflict");
+      show(
+        problem,
+        isStale
+          ? "Nothing was done: this memory has just been changed."
+          : /** @type {Error} */ (error).message,
+      );
+    }
+    await refresh();
+  }
+
+  edit.onclick = () => {
+    if (!shown) return;
+    const close = async () => {
+      body.replaceChildren();
+      await refresh();
+      edit.focus();
+    };
+    actions.hidden = true;
+    body.replaceChildren(h("h1", {}, "Edit this memory"), editor(shown, close));
+    body.querySelector("textarea")?.focus();
+  };
+  pin.onclick = () =>
+    change(() => call("update", { id, if_version: shown?.version, set: { pinned: !shown?.pinned } }));
+  forget.onclick = () => {
+    // It may change while the question stands.
+    const if_version = shown?.version;
+    const [keep, confirm] = [h("button", {}, "Keep it"), h("button", "danger", "Forget it")];
+    const question = [
+      h("h2", {}, "Forget this memory?"),
+      h("p", {}, "No agent will recall it again. This cannot be undone."),
+    ];
+    const dialog = h("dialog", "card stack", ...question, h("div", "line", keep, confirm));
+    dialog.onclose = () => dialog.remove();
+    keep.onclick = () => dialog.close();
+    confirm.onclick = () => {
+      dialog.close();
+      change(async () => (isForgotten = (await call("delete", { id, if_version })).deleted > 0));
+    };
+    element.appendChild(dialog).showModal();
+  };
+
+  const element = h("div", "view memory", actions, problem, body);
+  return { element, refresh };
+}

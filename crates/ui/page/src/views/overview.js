@@ -1,0 +1,171 @@
+/** Overview: growth, busy hours, latency, top memories and alerts. */
+
+/** @import { Analysis, Figures, Opener } from "../types.js" */
+
+import { call, hasCode, oneAtATime } from "../api.js";
+import { barChart, growthChart } from "../charts.js";
+import { bar, card, firstMemory, h, show } from "../dom.js";
+import { address, counted, day, dotted, gist, megabytes, memories, minute, number } from "../format.js";
+
+const EVERY_MS = 5000;
+const DAY_MS = 86_400_000;
+const PERIODS = { "All time": 0, "Last 7 days": 7, "Last 30 days": 30, "Last year": 365 };
+const MOST_OPERATIONS = 6;
+/** The viewer's own requests, which would crowd out the agents'. */
+const UNCHARTED = ["watch", "stats", "analytics", "info", "settle"];
+
+let days = 0;
+
+/** @type {(name: string, figure: string, detail: string) => HTMLElement} */
+const tile = (name, figure, detail) =>
+  h("div", "card", h("span", "quiet", name), h("b", {}, figure), h("span", "quiet", detail));
+
+/** @type {(own: Figures, daemon: Figures) => HTMLElement[]} */
+function tiles(own, { ram, cache, agents, last_backup }) {
+  const others = agents.filter(({ agent }) => agent !== "memoryd-ui");
+  return [
+    tile("Memories", number(own.memories), `${number(own.unembedded)} to embed`),
+    tile("Stored", own.measuring ? "…" : megabytes(own.stored_bytes), `${megabytes(own.saved_bytes)} saved`),
+    tile("RAM", `${ram.resident_mb} MB`, `of ${ram.limit_mb} MB`),
+    tile(
+      "Cache hits",
+      cache.hit_rate === null ? "–" : `${Math.round(cache.hit_rate * 100)}%`,
+      `of ${counted(cache.hits + cache.misses, "read")}`,
+    ),
+    tile(
+      "Connected",
+      number(others.length),
+      others
+        .slice(0, 2)
+        .map(({ agent }) => agent ?? "unnamed")
+        .join(", ") || "no agent",
+    ),
+    tile("Last backup", last_backup === null ? "None" : day(last_backup), "memoryd backup"),
+  ];
+}
+
+/** @param {Figures} figures */
+function alerts({ alerts }) {
+  if (!alerts) return [h("p", "quiet", "Alerts take an admin's rights.")];
+  const raised = alerts.map(({ kind, message, since }) =>
+    h("p", "problem", h("b", {}, `${kind.replaceAll("_", " ")}: `), `${message} (since ${minute(since)})`),
+  );
+  return raised.length > 0 ? raised : [h("p", "quiet", "No alerts: all is well.")];
+}
+
+/** @type {(analysis: Analysis, since: number | undefined) => [number[], number[]]} */
+function growth({ days, earlier }, since) {
+  const starts = days.map(({ day }) => new Date(`${day}T00:00`).getTime());
+  let total = earlier;
+  const totals = days.map(({ writes }) => (total += writes));
+  const first = Math.min(since ?? Infinity, (starts[0] ?? Date.now()) - DAY_MS);
+  const last = Math.max(since === undefined ? 0 : Date.now(), (starts.at(-1) ?? Date.now()) + DAY_MS);
+  return [
+    [first, ...starts, last],
+    [earlier, ...totals, total],
+  ];
+}
+
+/** @param {Analysis} analysis */
+function ranking({ most_recalled, never_recalled }) {
+  const most = most_recalled[0]?.recalls ?? 1;
+  const rows = most_recalled.map(({ memory, recalls }) =>
+    h(
+      "a",
+      { href: address("memory", memory.id) },
+      h("span", "clipped", gist(memory)),
+      h("span", "quiet", `${number(recalls)}×`),
+      bar([{ amount: recalls, hue: 1 }], most),
+    ),
+  );
+  return [...rows, h("p", "quiet", `${memories(never_recalled)} never recalled`)];
+}
+
+/** @type {Opener} */
+export function overview(_subject, signal) {
+  const period = h(
+    "select",
+    { ariaLabel: "Period" },
+    ...Object.entries(PERIODS).map(([name, value]) => h("option", { value: `${value}` }, name)),
+  );
+  const [trouble, figures, summary, top] = [
+    h("div", "stack"),
+    h("div", "tiles"),
+    h("span", "quiet"),
+    h("div", "stack ranking"),
+  ];
+  const total = growthChart("Memories", signal);
+  const hours = barChart({ by: "Hour", labels: ["Written", "Read"], isWhole: true, namePx: 40 }, signal);
+  const latency = barChart(
+    { by: "Operation", labels: ["Median", "99th percentile"], isWhole: false, namePx: 1 },
+    signal,
+  );
+  const charts = h(
+    "div",
+    "columns",
+    card("Growth", total.element),
+    card("Busy hours", hours.element),
+    card("Latency, in ms", latency.element),
+    card("Most recalled", top),
+  );
+  const advice = h("div", { className: "card", hidden: true }, firstMemory());
+  let readAt = 0;
+
+  const read = oneAtATime(async () => {
+    readAt = Date.now();
+    const since = days > 0 ? readAt - days * DAY_MS : undefined;
+    const time_zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+    const [own, all, analysis] = await Promise.all([
+      call("stats", {}, { signal }),
+      call("stats", { all_users: true }, { signal }).catch((error) =>
+        hasCode(error, "unauthorized") ? null : Promise.reject(error),
+      ),
+      call("analytics", { since, time_zone, limit: 5 }, { signal }).catch(
+        (/** @type {Error} */ error) => error,
+      ),
+    ]);
+    const daemon = all ?? own;
+    show(trouble, ...alerts(daemon));
+    show(figures, ...tiles(own, daemon));
+    // An alert says why, when a backend is away.
+    if (analysis instanceof Error) throw analysis;
+    [charts.hidden, advice.hidden] = [own.memories === 0, own.memories > 0];
+    show(
+      summary,
+      dotted(
+        counted(analysis.sessions, "session"),
+        counted(analysis.active_days, "active day"),
+        counted(analysis.agents.length, "agent"),
+      ),
+    );
+    show(top, ...ranking(analysis));
+    total.draw(...growth(analysis, since));
+    hours.draw(analysis.hours.map(({ writes, reads }, hour) => [`${hour}:00`, writes, reads]));
+    const busiest = daemon.operations
+      .filter(({ op }) => !UNCHARTED.includes(op))
+      .sort((a, b) => b.count - a.count);
+    const charted = busiest
+      .slice(0, innerWidth < 700 ? 4 : MOST_OPERATIONS)
+      .sort((a, b) => a.op.localeCompare(b.op));
+    latency.draw(charted.map(({ op, median_ms, p99_ms }) => [op, median_ms, p99_ms]));
+  });
+
+  period.value = `${days}`;
+  period.oninput = () => {
+    days = Number(period.value);
+    read();
+  };
+  const timer = setInterval(() => document.hidden || read(), EVERY_MS);
+  signal.addEventListener("abort", () => clearInterval(timer));
+  const element = h(
+    "div",
+    "view",
+    h("div", "line", h("h1", {}, "Overview"), summary, period),
+    trouble,
+    figures,
+    charts,
+    advice,
+  );
+  // It reads every memory, so writes do not hurry it.
+  return { element, refresh: async () => (readAt && advice.hidden ? undefined : read()) };
+}

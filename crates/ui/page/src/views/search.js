@@ -1,0 +1,156 @@
+/** Search: hits as one types, with why each ranked; with no question, every memory, newest first. */
+
+/** @import { Hit, Opener } from "../types.js" */
+
+import { call, oneAtATime } from "../api.js";
+import { bar, empty, firstMemory, h, labelled, options, show, tinted, withArrows } from "../dom.js";
+import { counted, dotted, gist, KINDS, memories, row, TIERS } from "../format.js";
+import { Scroller } from "../scroller.js";
+
+const HITS = 50;
+
+/** The parts of a score. */
+const REASONS = Object.entries({
+  words: "It has the question's words",
+  meaning: "Its meaning is near the question's",
+  neighbours: "The turns around it match",
+  session: "Another turn of its session matches",
+  author: "The question names its author",
+  date: "It is from the time that the question names",
+  when: "The question asks when, and it mentions a time",
+  exact: "It has the question's names and codes as written",
+});
+
+/** It outlasts a look at one memory, and stays out of the browser's history. */
+const asked = { query: "", tier: "", kind: "", agent: "", since: "", until: "" };
+const place = { top: 0, selected: 0 };
+
+/** @type {(date: string, days: number) => number | undefined} */
+function midnight(date, days) {
+  const time = new Date(`${date}T00:00`);
+  return time.setDate(time.getDate() + days) || undefined;
+}
+
+function selection() {
+  const [$gte, $lt] = [midnight(asked.since, 0), midnight(asked.until, 1)];
+  const observed_at = $gte || $lt ? { $gte, $lt } : undefined;
+  const where = { kind: asked.kind || undefined, agent: asked.agent || undefined, observed_at };
+  return { tiers: asked.tier ? [asked.tier] : undefined, where };
+}
+
+/**
+ * The daemon matches by stem and names the question's word, so other endings are marked too.
+ * @type {(word: string, matched: string) => boolean}
+ */
+function isFormOf(word, matched) {
+  const [shorter, longer] = word.length < matched.length ? [word, matched] : [matched, word];
+  const stem = shorter.slice(0, Math.max(4, shorter.length - 2));
+  return word === matched || (stem.length > 2 && longer.startsWith(stem) && longer.length - stem.length < 6);
+}
+
+const WORDS = new Intl.Segmenter(undefined, { granularity: "word" });
+
+/** @type {(text: string, matched: string[]) => (Node | string)[]} */
+const marked = (text, matched) =>
+  Array.from(WORDS.segment(text), ({ segment }) =>
+    matched.some((it) => isFormOf(segment.toLowerCase(), it.toLowerCase()))
+      ? h("mark", {}, segment)
+      : segment,
+  );
+
+/** @type {(hit: Hit, best: number) => HTMLElement} */
+function hitRow({ memory, score, explanation = {}, matched = [] }, best) {
+  const parts = REASONS.map(([name, title], hue) => ({ name, title, hue, amount: explanation[name] ?? 0 }));
+  const shown = parts.filter(({ amount }) => Math.abs(amount) >= 0.005);
+  const reasons = shown.map(({ name, title, hue, amount }) =>
+    tinted(h("span", { className: "swatch", title }, `${name} ${amount.toFixed(2)}`), hue),
+  );
+  const words = matched.length > 0 && h("span", {}, `matched: ${matched.join(", ")}`);
+  const element = row(memory, marked(gist(memory), matched));
+  element.append(h("span", "why quiet", h("b", {}, score.toFixed(2)), bar(shown, best), ...reasons, words));
+  return element;
+}
+
+/** @type {Opener} */
+export function search(_subject, signal) {
+  const any = () => h("option", { value: "" }, "any");
+  const controls = {
+    query: h("input", {
+      type: "search",
+      className: "question",
+      placeholder: "Ask, or type a few words",
+      ariaLabel: "Search",
+    }),
+    tier: h("select", {}, any(), ...options(TIERS)),
+    kind: h("select", {}, any(), ...options(KINDS)),
+    agent: h("select", {}, any(), ...options(asked.agent ? [asked.agent] : [])),
+    since: h("input", { type: "date", max: "9998-12-31" }),
+    until: h("input", { type: "date", max: "9998-12-31" }),
+  };
+  const scroller = new Scroller(place, signal);
+  const hits = withArrows(h("div", { className: "panel", hidden: true }), controls.query);
+  const summary = h("p", { className: "quiet", role: "status" });
+
+  async function showHits() {
+    const args = {
+      ...selection(),
+      query: asked.query,
+      limit: HITS,
+      explain: true,
+      peek: true,
+      fields: ["text"],
+    };
+    const { hits: found, notice, unembedded } = await call("recall", args, { signal });
+    const best = found[0]?.score ?? 1;
+    [hits.hidden, scroller.element.hidden] = [false, true];
+    show(hits, ...found.map((hit) => hitRow(hit, best)), found.length === 0 && empty("Nothing matches"));
+    const caveat =
+      notice ?? (unembedded > 0 && `${memories(unembedded)} can be found only by keyword so far`);
+    show(
+      summary,
+      dotted(found.length < HITS ? counted(found.length, "hit") : `The best ${HITS} hits`, caveat),
+    );
+  }
+
+  async function showAll() {
+    const chosen = selection();
+    const { count } = await call("count", chosen, { signal });
+    [hits.hidden, scroller.element.hidden] = [count > 0, count === 0];
+    show(
+      hits,
+      count === 0 && (Object.values(asked).some(Boolean) ? empty("Nothing matches") : firstMemory()),
+    );
+    show(summary, count > 0 && `${memories(count)}, newest first`);
+    if (count > 0) await scroller.load(chosen, count);
+  }
+
+  async function listAgents() {
+    const { agents } = await call("analytics", { limit: 1 }, { signal });
+    const known = new Set([...controls.agent.options].map((option) => option.value));
+    controls.agent.append(
+      ...options(agents.map(({ value }) => String(value)).filter((it) => !known.has(it))),
+    );
+  }
+
+  const refresh = oneAtATime(() => (asked.query.trim() ? showHits() : showAll()));
+  for (const name of /** @type {(keyof asked)[]} */ (Object.keys(asked))) {
+    controls[name].value = asked[name];
+    controls[name].addEventListener("input", () => {
+      asked[name] = controls[name].value;
+      place.top = place.selected = hits.scrollTop = 0;
+      refresh();
+    });
+  }
+  controls.agent.addEventListener("focus", listAgents);
+  controls.query.addEventListener("keydown", (event) => {
+    if (event.isComposing || (event.key !== "ArrowDown" && event.key !== "Enter")) return;
+    event.preventDefault();
+    (hits.hidden ? scroller.element : hits.querySelector("a"))?.focus();
+  });
+  listAgents();
+
+  const { tier, kind, agent, since, until } = controls;
+  const filters = Object.entries({ Tier: tier, Kind: kind, Agent: agent, From: since, To: until });
+  const fields = h("div", "fields filters", ...filters.map(([name, control]) => labelled(name, control)));
+  return { element: h("div", "view full", controls.query, fields, summary, hits, scroller.element), refresh };
+}

@@ -1,0 +1,123 @@
+/** Sessions: a conversation in order, as it is written. */
+
+/** @import { Memory, Opener } from "../types.js" */
+
+import { call, oneAtATime } from "../api.js";
+import { empty, h, show, withArrows } from "../dom.js";
+import { address, dotted, gist, memories, minute } from "../format.js";
+
+const PAGE = 200;
+const SHOWN_CHARACTERS = 5000;
+/** A conversation that has been still for this long opens at its start. */
+const LIVE_MS = 10 * 60 * 1000;
+
+/** Both outlast the choice of another session. */
+const listed = { pages: /** @type {string[]} */ ([]), top: 0 };
+
+/** @param {Memory} memory */
+function turn(memory) {
+  const { tier, origin, author, agent, text } = memory;
+  const about = dotted(
+    author ?? agent,
+    tier === "session" ? origin : `${tier} memory`,
+    minute(memory.observed_at),
+  );
+  const said = text && text.length > SHOWN_CHARACTERS ? `${text.slice(0, SHOWN_CHARACTERS)}…` : text;
+  return h(
+    "a",
+    {
+      className: `turn ${tier === "session" ? (origin ?? "") : "aside"}`,
+      href: address("memory", memory.id),
+    },
+    h("p", "quiet", about),
+    h("p", { className: "text", dir: "auto" }, said || gist(memory)),
+  );
+}
+
+/**
+ * Buttons that page through a list that is read newest first.
+ * @param {string[]} cursors Of the pages that have been passed.
+ * @param {() => Promise<void>} refresh
+ */
+function pager(cursors, refresh) {
+  /** @type {string | null} */
+  let next = null;
+  const earlier = h("button", { hidden: true }, "Earlier");
+  const later = h("button", { hidden: true }, "Later");
+  earlier.onclick = () => next && cursors.at(-1) !== next && cursors.push(next) && refresh();
+  later.onclick = () => cursors.pop() && refresh();
+  /** @param {string | null} cursor */
+  const update = (cursor) => ([next, earlier.hidden, later.hidden] = [cursor, !cursor, cursors.length === 0]);
+  return { buttons: [earlier, later], update };
+}
+
+/** @type {Opener} */
+export function sessions(session, signal) {
+  const list = withArrows(h("div", { className: "panel", onscroll: () => (listed.top = list.scrollTop) }));
+  const turns = withArrows(
+    h("div", { className: "panel stack turns", role: "log", ariaLabel: "Conversation" }),
+  );
+  /** @type {string[]} */
+  const turnPages = [];
+  let shownPage = -1;
+
+  async function showList() {
+    const page = await call("session.list", { limit: PAGE, cursor: listed.pages.at(-1) }, { signal });
+    const rows = page.sessions.map((it) =>
+      h(
+        "a",
+        {
+          className: "row",
+          href: address("sessions", it.session),
+          ariaCurrent: it.session === session ? "true" : null,
+        },
+        h("span", "clipped", it.session),
+        h("span", "quiet clipped", dotted(memories(it.memories), minute(it.last_activity))),
+      ),
+    );
+    const example = h("pre", {}, 'memoryd remember --session first "Hello"');
+    show(list, ...rows, rows.length === 0 && empty("No sessions yet", example));
+    list.scrollTop = listed.top;
+    listPager.update(page.cursor);
+  }
+
+  async function showTurns() {
+    if (!session) return show(turns, h("p", "empty quiet", "Choose a session to read it."));
+    const args = { session, newest_first: true, limit: PAGE, cursor: turnPages.at(-1), fields: ["text"] };
+    const page = await call("list", args, { signal });
+    const wasAtEnd = turns.scrollHeight - turns.scrollTop - turns.clientHeight < 40;
+    const isLive = Date.now() - (page.memories[0]?.observed_at ?? 0) < LIVE_MS;
+    show(
+      turns,
+      ...page.memories.toReversed().map(turn),
+      page.memories.length === 0 && empty("There is no such session"),
+    );
+    const goesToEnd =
+      shownPage < 0
+        ? isLive || page.cursor
+        : shownPage === turnPages.length
+          ? wasAtEnd
+          : shownPage < turnPages.length;
+    if (goesToEnd || shownPage !== turnPages.length) turns.scrollTop = goesToEnd ? turns.scrollHeight : 0;
+    if (shownPage < 0) turns.focus();
+    shownPage = turnPages.length;
+    turnPager.update(page.cursor);
+  }
+
+  const refresh = oneAtATime(async () => void (await Promise.all([showList(), showTurns()])));
+  const [listPager, turnPager] = [pager(listed.pages, refresh), pager(turnPages, refresh)];
+  const back = h("a", { className: "narrow-only", href: "#/sessions" }, "← All");
+  turns.tabIndex = -1;
+  const split = h(
+    "div",
+    session ? "split open" : "split",
+    h("section", "stack", h("div", "line", h("h1", {}, "Sessions"), ...listPager.buttons), list),
+    h(
+      "section",
+      "stack",
+      h("div", "line", back, h("h1", "clipped", session || "Conversation"), ...turnPager.buttons),
+      turns,
+    ),
+  );
+  return { element: h("div", "view full", split), refresh };
+}

@@ -1,0 +1,92 @@
+//! Turns the page's JSON into operations. The daemon checks them, and the rights, as for any client.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use memoryd_client::Client;
+use memoryd_client::protocol::*;
+use memoryd_formats::jsonl;
+use serde_json::{Value, json};
+
+/// How long the page's wait for a change lasts, before it asks again.
+const WAIT: Duration = Duration::from_secs(20);
+
+/// The page gets and gives these as JSON text, since JavaScript would round their large numbers.
+const AS_TEXT: [&str; 2] = ["value", "meta"];
+
+pub struct Daemon {
+    pub socket: PathBuf,
+    pub hello: Hello,
+}
+
+fn failure(error: memoryd_client::Error) -> Error {
+    match error {
+        memoryd_client::Error::Refused(error) => error,
+        memoryd_client::Error::Connect(_) => {
+            Error::unavailable("no daemon is running; `memoryd start` starts it")
+        }
+        other => Error::unavailable(other.to_string()),
+    }
+}
+
+fn parse(json: &[u8]) -> Result<Value> {
+    serde_json::from_slice(json).map_err(|error| Error::invalid(format!("is not JSON: {error}")))
+}
+
+async fn call<O: Operation>(client: &Client, arguments: &Value) -> Result<Value> {
+    let reply = client.call::<O>(&jsonl::decode(arguments)?).await.map_err(failure)?;
+    serde_json::to_value(reply).map_err(|error| Error::unavailable(error.to_string()))
+}
+
+async fn get(client: &Client, arguments: &Value) -> Result<Value> {
+    let mut found = call::<Get>(client, arguments).await?;
+    for field in AS_TEXT {
+        found["memory"].get_mut(field).into_iter().for_each(|data| *data = format!("{data:#}").into());
+    }
+    Ok(found)
+}
+
+async fn update(client: &Client, mut arguments: Value) -> Result<Value> {
+    for field in AS_TEXT {
+        if let Some(data) = arguments.get_mut("set").and_then(|set| set.get_mut(field)) {
+            *data = parse(data.as_str().unwrap_or_default().as_bytes()).map_err(|it| it.in_field(field))?;
+        }
+    }
+    call::<Update>(client, &arguments).await
+}
+
+/// Waits for an event after `position`. The page then reads again what it shows, so it needs no event.
+async fn changes(client: &Client, arguments: &Value) -> memoryd_client::Result<Value> {
+    if let Some(position) = arguments["position"].as_str() {
+        let mut events = client.watch(&Watch { position: Some(position.into()), ..Watch::default() }).await?;
+        match tokio::time::timeout(WAIT, events.next()).await {
+            Ok(event) => drop(event?),
+            Err(_) => return Ok(json!({"position": position, "changed": false})),
+        }
+    }
+    Ok(json!({"position": client.watch(&Watch::default()).await?.position, "changed": true}))
+}
+
+impl Daemon {
+    /// Each request has a connection of its own, so that none waits for another, or minds a restart.
+    pub(crate) async fn relay(&self, op: &str, body: &[u8]) -> Result<Value> {
+        let arguments = parse(body).map_err(|error| error.in_field("args"))?;
+        let client = &Client::connect(&self.socket, self.hello.clone()).await.map_err(failure)?;
+        match op {
+            Get::NAME => get(client, &arguments).await,
+            Update::NAME => update(client, arguments).await,
+            Delete::NAME => call::<Delete>(client, &arguments).await,
+            List::NAME => call::<List>(client, &arguments).await,
+            Count::NAME => call::<Count>(client, &arguments).await,
+            Recall::NAME => call::<Recall>(client, &arguments).await,
+            Related::NAME => call::<Related>(client, &arguments).await,
+            Context::NAME => call::<Context>(client, &arguments).await,
+            ListSessions::NAME => call::<ListSessions>(client, &arguments).await,
+            Info::NAME => call::<Info>(client, &arguments).await,
+            Stats::NAME => call::<Stats>(client, &arguments).await,
+            Analytics::NAME => call::<Analytics>(client, &arguments).await,
+            "changes" => changes(client, &arguments).await.map_err(failure),
+            _ => Err(Error::new(Code::Unsupported, "the viewer has no such operation")),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! `status`: the user's `info`, and the widest `stats` that the caller may see.
+
+use anyhow::{Context as _, Result};
+use indicatif::DecimalBytes;
+use jiff::SignedDuration;
+use memoryd_client::Error;
+use memoryd_protocol::{Alert, Code, DaemonInfo, Figures, Info, ModelState, Stats, TierInfo};
+use serde::Serialize;
+
+use super::Context;
+use crate::connect::{self, Role};
+use crate::{output, time};
+
+const MINUTE: &str = "%Y-%m-%d %H:%M";
+
+#[derive(Serialize)]
+struct Status {
+    /// It takes the user's index, which cannot be loaded while a backend is away.
+    #[serde(flatten)]
+    info: Option<DaemonInfo>,
+    stats: Figures,
+}
+
+type Rows = Vec<(&'static str, String)>;
+
+fn describe_daemon(info: &DaemonInfo) -> Rows {
+    let (uptime, model) = (SignedDuration::from_secs((info.uptime_ms / 1000) as i64), &info.model);
+    let detail = model.detail.as_ref().map(|detail| format!(" ({detail})")).unwrap_or_default();
+    let meanwhile = if model.state == ModelState::Ready { "" } else { "; recall is by keyword only" };
+    let backend = |tier: &TierInfo| {
+        let TierInfo { backend, version, durability, .. } = tier;
+        let detail = tier.detail.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+        let url = tier.url.as_ref().map(|url| format!(" at {url}")).unwrap_or_default();
+        format!("{backend} {version}{url} ({durability}{detail})")
+    };
+    let backends = match &info.tiers[..] {
+        [first, others @ ..] if others.iter().all(|other| backend(other) == backend(first)) => backend(first),
+        tiers => output::table(tiers.iter().map(|tier| (tier.tier.as_str(), backend(tier)))),
+    };
+    let user = output::harmless(info.user.as_str());
+    let rows = [
+        ("daemon", format!("running for {uptime:#}, version {}, pid {}", info.version, info.pid)),
+        ("model", format!("{}, {}{detail}{meanwhile}", model.name, model.state)),
+        ("backend", backends),
+        (
+            "user",
+            format!(
+                "{user}, with {}; {} more hidden, not yet freed",
+                output::memories(info.memories),
+                info.expired
+            ),
+        ),
+    ];
+    rows.into_iter().chain(info.notices.iter().map(|notice| ("settings", notice.clone()))).collect()
+}
+
+fn counts<T: std::fmt::Display>(counts: &[(T, u64)]) -> String {
+    counts.iter().map(|(name, count)| format!("{count} {name}")).collect::<Vec<_>>().join(", ")
+}
+
+fn or_none(text: String) -> String {
+    if text.is_empty() { "none".into() } else { text }
+}
+
+fn describe_figures(figures: &Figures) -> Rows {
+    let Figures { ram, cache, .. } = figures;
+    let whose = if figures.user.is_some() {
+        "of this user".into()
+    } else {
+        format!("of {}", output::users(figures.users))
+    };
+    let so_far = if figures.measuring { " (still being measured)" } else { "" };
+    let disk =
+        figures.disk_bytes.map(|it| format!("; {} on disk in all", DecimalBytes(it))).unwrap_or_default();
+    let [stored, saved] = [figures.stored_bytes, figures.saved_bytes].map(DecimalBytes);
+    let hits = cache
+        .hit_rate
+        .map(|it| format!("; {:.0}% of {} reads were hits", it * 100.0, cache.hits + cache.misses));
+    let agents = figures.agents.iter().map(|it| {
+        let user = it.user.as_ref().map(|user| format!(" for {}", user.as_str())).unwrap_or_default();
+        let times = if it.connections > 1 { format!(" ×{}", it.connections) } else { String::new() };
+        output::harmless(&format!("{}{user}{times}", it.agent.as_deref().unwrap_or("(unnamed)")))
+    });
+    let latencies = output::table(figures.operations.iter().map(|it| {
+        (
+            &*it.op,
+            format!(
+                "{:>7} × {:>8.2} mean {:>8.2} median {:>8.2} p99",
+                it.count, it.mean_ms, it.median_ms, it.p99_ms
+            ),
+        )
+    }));
+    let tasks = output::table(figures.tasks.iter().map(|task| {
+        let last_run = task.last_run.map(|at| time::local(at, "%H:%M:%S  ")).unwrap_or_default();
+        (&*task.name, last_run + &task.result)
+    }));
+    let line = |alert: &Alert| {
+        format!("{} since {}: {}", alert.kind, time::local(alert.since, MINUTE), alert.message)
+    };
+    let alerts = figures.alerts.as_ref().map(|alerts| alerts.iter().map(line).collect::<Vec<_>>().join("\n"));
+    let rows = [
+        ("memories", format!("{} {whose}, {} still to embed{so_far}", figures.memories, figures.unembedded)),
+        ("by tier", counts(&figures.tiers.each())),
+        ("by kind", counts(&figures.kinds.each())),
+        ("stored", format!("{stored}, and {saved} saved by compression{disk}{so_far}")),
+        ("RAM", format!("{} MB of {} MB", ram.resident_mb, ram.limit_mb)),
+        ("cache", format!("{}{}", DecimalBytes(ram.cached_bytes), hits.unwrap_or_default())),
+        ("latency, ms", or_none(latencies)),
+        ("connected", or_none(agents.collect::<Vec<_>>().join(", "))),
+        ("tasks", tasks),
+        ("last backup", or_none(figures.last_backup.map(|at| time::local(at, MINUTE)).unwrap_or_default())),
+    ];
+    rows.into_iter().chain(alerts.map(|alerts| ("alerts", or_none(alerts)))).collect()
+}
+
+impl Context {
+    pub(super) async fn status(&self) -> Result<()> {
+        let socket = self.settings.socket.display();
+        let client = connect::to_running(&self.settings, Role::Bearer)
+            .await?
+            .with_context(|| format!("no daemon is running on {socket}"))?;
+        let info = match client.info(&Info {}).await {
+            Err(Error::Refused(error)) if error.code != Code::Unauthorized => {
+                output::note(&format!("the user's memories cannot be read: {error}"));
+                None
+            }
+            info => Some(info?),
+        };
+        let stats = match client.stats(&Stats { all_users: Some(self.named_users.is_empty()) }).await {
+            Err(Error::Refused(error)) if error.code == Code::Unauthorized => {
+                client.stats(&Stats::default()).await?
+            }
+            stats => stats?,
+        };
+        self.show(&Status { info, stats }, |Status { info, stats }| {
+            let daemon = info.iter().flat_map(describe_daemon);
+            Ok(output::table(
+                [("socket", socket.to_string())].into_iter().chain(daemon).chain(describe_figures(stats)),
+            ))
+        })
+    }
+}

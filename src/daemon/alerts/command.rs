@@ -1,0 +1,59 @@
+//! Runs `alerts.command`, for one alert at a time. The alert is in variables, so the shell never parses it.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use memoryd_protocol::Alert;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::process::Command;
+use tokio::sync::mpsc;
+
+use crate::output;
+
+const WAITING: usize = 64;
+const TIME: Duration = Duration::from_secs(30);
+
+pub struct Queue(mpsc::Sender<(String, Alert)>);
+
+impl Queue {
+    pub fn start() -> Self {
+        let (queue, mut waiting) = mpsc::channel::<(String, Alert)>(WAITING);
+        tokio::spawn(async move {
+            while let Some((command, alert)) = waiting.recv().await {
+                if let Err(error) = run(&command, &alert).await {
+                    tracing::warn!(kind = %alert.kind, "`alerts.command` failed: {error}");
+                }
+            }
+        });
+        Self(queue)
+    }
+
+    pub fn push(&self, command: &str, alert: &Alert) {
+        if self.0.try_send((command.into(), alert.clone())).is_err() {
+            tracing::warn!(kind = %alert.kind, "`alerts.command` is skipped, since {WAITING} runs of it are waiting");
+        }
+    }
+}
+
+async fn run(command: &str, alert: &Alert) -> Result<()> {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", command]).stdin(Stdio::null()).stdout(Stdio::null()).process_group(0);
+    shell.envs([
+        ("MEMORYD_ALERT", alert.kind.to_string()),
+        ("MEMORYD_ALERT_STATE", alert.state.to_string()),
+        ("MEMORYD_ALERT_SUBJECT", output::harmless(alert.subject.as_deref().unwrap_or_default())),
+        ("MEMORYD_ALERT_MESSAGE", output::harmless(&alert.message)),
+    ]);
+    let mut child = shell.kill_on_drop(true).spawn()?;
+    let Ok(status) = tokio::time::timeout(TIME, child.wait()).await else {
+        child
+            .id()
+            .and_then(|id| Pid::from_raw(id as i32))
+            .map(|group| kill_process_group(group, Signal::KILL));
+        bail!("it did not finish in {} seconds", TIME.as_secs());
+    };
+    let status = status?;
+    ensure!(status.success(), "it ended with {status}");
+    Ok(())
+}

@@ -1,0 +1,148 @@
+//! The checks that are the same whether or not a daemon runs.
+
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::net::{SocketAddr, UnixStream};
+use std::path::Path;
+use std::time::Duration;
+
+use memoryd_client::Client;
+use rustix::fs::Access;
+
+use super::Report;
+use crate::connect::{self, Role};
+use crate::daemon::free_mb;
+use crate::lock::Lock;
+use crate::service::Manager;
+use crate::settings::{KeySource, Settings};
+
+const ANSWER_TIME: Duration = Duration::from_secs(10);
+const ANOTHER_SOCKET: &str = "set `socket` in config.toml to another path";
+
+/// For a command that the reader may paste.
+fn quoted(path: &Path) -> String {
+    format!("'{}'", path.display().to_string().replace('\'', r"'\''"))
+}
+
+pub async fn check_socket(settings: &Settings, report: &mut Report) -> Option<Client> {
+    let (socket, path) = (&settings.socket, settings.socket.display());
+    if SocketAddr::from_pathname(socket).is_err() {
+        let mend = "set `socket` in config.toml to a path of under 100 bytes";
+        report.fault("socket", format!("{path} is too long for a socket"), mend);
+        return None;
+    }
+    if socket.symlink_metadata().is_ok_and(|file| !file.file_type().is_socket()) {
+        report.fault(
+            "socket",
+            format!("{path} is not a socket"),
+            &format!("move that file, or {ANOTHER_SOCKET}"),
+        );
+        return None;
+    }
+    let answer = tokio::time::timeout(ANSWER_TIME, connect::to_running(settings, Role::Owner)).await;
+    match (answer, Lock::holder(&settings.socket_lock())) {
+        (Ok(Ok(Some(client))), _) => {
+            report.ok("socket", format!("a daemon answers on {path}"));
+            return Some(client);
+        }
+        (Ok(Err(error)), Some(_)) => {
+            report.fault(
+                "socket",
+                error,
+                "set MEMORYD_TOKEN to a valid token, or unset it and restore the key",
+            );
+        }
+        (Ok(Err(error)), None) => report.fault("socket", error, ANOTHER_SOCKET),
+        (_, Some(holder)) => {
+            let end = holder.pid().map_or_else(|| "end it".into(), |pid| format!("run `kill {pid}`"));
+            let mend =
+                format!("if it is not just starting or stopping, {end}; the next command starts another");
+            report.fault("socket", format!("{holder} is running, and does not answer on {path}"), &mend);
+        }
+        (_, None) if UnixStream::connect(socket).is_ok() => {
+            let mend =
+                format!("if that is the service, mend what keeps it from starting; else {ANOTHER_SOCKET}");
+            report.fault(
+                "socket",
+                format!("a program listens on {path}, and no daemon answers there"),
+                &mend,
+            );
+        }
+        _ => report.ok("socket", format!("no daemon is running; the next command starts one on {path}")),
+    }
+    None
+}
+
+pub fn check_permissions(settings: &Settings, report: &mut Report) {
+    let (own, all) =
+        (rustix::process::geteuid().as_raw(), Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK);
+    let key_file = match &settings.key {
+        KeySource::File(path) => Some(path.as_path()),
+        _ => None,
+    };
+    // Each with the access that the daemon needs, and the bits that must be off. Whoever can write the
+    // settings can have the daemon run a command.
+    let places = [
+        (Some(settings.data.as_path()), all, 0o077),
+        (key_file, Access::READ_OK, 0o077),
+        (Some(settings.file.as_path()), Access::READ_OK, 0o002),
+        (settings.socket.parent(), all, 0),
+        (Some(settings.log.as_path()), Access::WRITE_OK, 0o002),
+    ];
+    for (path, needed, closed) in
+        places.into_iter().filter_map(|(path, needed, closed)| Some((path?, needed, closed)))
+    {
+        // A folder that is yet to be made needs a place in the one above.
+        let depth = if needed == all { usize::MAX } else { 1 };
+        let Some((found, file)) = path.ancestors().take(depth).find_map(|it| Some((it, it.metadata().ok()?)))
+        else {
+            continue;
+        };
+        let (shown, name) = (found.display(), quoted(found));
+        if file.is_dir() != (needed == all) {
+            let wanted = if file.is_dir() { "a file" } else { "a folder" };
+            report.fault("permissions", format!("{shown} is not {wanted}"), "move it out of the way");
+        } else if rustix::fs::access(found, needed).is_err() {
+            let mend = if file.uid() == own {
+                format!("chmod u+rwX {name}")
+            } else {
+                format!("sudo chown -R {own} {name}")
+            };
+            report.fault("permissions", format!("this OS user may not use {shown}"), &mend);
+        } else if found == path && file.mode() & closed != 0 {
+            let (detail, bits) =
+                (format!("{shown} is open to other OS users"), if closed == 0o002 { "o-w" } else { "go=" });
+            report.fault("permissions", detail, &format!("chmod {bits} {name}"));
+        }
+    }
+    if !report.has("permissions") {
+        report.ok("permissions", "the store, the key and the settings are this OS user's alone");
+    }
+}
+
+pub fn check_disk(settings: &Settings, report: &mut Report) {
+    let Some(free_mb) = free_mb(&settings.data) else { return };
+    let detail = format!("{free_mb} MB free for {}", settings.data.display());
+    if free_mb < settings.alerting.min_free_mb {
+        report.fault(
+            "disk",
+            detail,
+            "free some space; `memoryd compact` gives back that of deleted memories",
+        );
+    } else {
+        report.ok("disk", detail);
+    }
+}
+
+pub fn check_service(settings: &Settings, report: &mut Report) {
+    match Manager::in_charge().map(|manager| manager.check(&settings.socket)) {
+        None => report.ok("service", "none is installed, so commands start the daemon"),
+        Some(Ok(())) => report.ok("service", "it is installed and enabled"),
+        Some(Err(error)) => {
+            report.fault(
+                "service",
+                error,
+                "run `memoryd service install` again, or `memoryd service uninstall`",
+            );
+        }
+    }
+}
