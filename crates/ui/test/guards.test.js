@@ -22,8 +22,8 @@ test("the link lets in one browser, and only while the command runs", async () =
   const first = await visit(link);
   await first.sees("A private fact");
   assert.ok(!first.url().includes("token"));
+  await first.goto("about:blank");
   await first.goto(link);
-  await first.reload();
   await first.sees("A private fact");
   await (await visit(link)).sees("This link has been used");
   await (await visit(origin)).sees("has not been let in");

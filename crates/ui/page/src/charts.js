@@ -18,6 +18,14 @@ const X_AXIS = { ...AXIS, grid: { show: false }, size: 36 };
 const Y_AXIS = { ...AXIS, grid: { stroke: colour("line"), width: 1 }, size: 56 };
 /** @type {Plot.Scale} */
 const FROM_ZERO = { range: (_plot, _least, most) => [0, (most || 1) * 1.08] };
+const POWERS = [0.01, 0.1, 1, 10, 100, 1000, 10_000, 100_000];
+/** @type {Plot.Scale} */
+const BY_POWERS = {
+  distr: 3,
+  range: (_plot, _least, most) => [0.01, POWERS.find((power) => power >= Math.max(1, most)) ?? most],
+};
+/** @type {Plot.Axis.Splits} */
+const powersInSight = (_plot, _axis, _least, most) => POWERS.filter((power) => power <= most);
 const WHOLE_STEPS = [...Array(10).keys()].flatMap((power) => [1, 2, 5].map((step) => step * 10 ** power));
 
 /**
@@ -64,11 +72,11 @@ export function growthChart(label, signal) {
 }
 
 /**
- * Two bars for each of some names.
- * @param {{by: string, labels: [string, string], isWhole: boolean, namePx: number}} options
+ * Two bars for each of some names. What is not a count spans powers of ten, and has a scale of those.
+ * @param {{by: string, labels: [string, string], isCount: boolean, namePx: number}} options
  * @param {AbortSignal} signal
  */
-export function barChart({ by, labels, isWhole, namePx }, signal) {
+export function barChart({ by, labels, isCount, namePx }, signal) {
   /** @type {string[]} */
   let names = [];
   /** @type {Plot.Series[]} */
@@ -92,9 +100,14 @@ export function barChart({ by, labels, isWhole, namePx }, signal) {
           incrs: [1, 2, 3, 6, 12],
           values: (_plot, ticks) => ticks.map((at) => names[at] ?? ""),
         },
-        { ...Y_AXIS, incrs: isWhole ? WHOLE_STEPS : undefined },
+        isCount
+          ? { ...Y_AXIS, incrs: WHOLE_STEPS }
+          : { ...Y_AXIS, splits: powersInSight, filter: (_plot, ticks) => ticks },
       ],
-      scales: { x: { time: false, range: () => [-0.6, names.length - 0.4] }, y: FROM_ZERO },
+      scales: {
+        x: { time: false, range: () => [-0.6, names.length - 0.4] },
+        y: isCount ? FROM_ZERO : BY_POWERS,
+      },
     },
     signal,
   );

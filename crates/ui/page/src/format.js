@@ -11,6 +11,7 @@ const GIST_CHARACTERS = 500;
 
 export const number = new Intl.NumberFormat(undefined, { maximumFractionDigits: 2 }).format;
 export const day = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" }).format;
+export const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "short" }).format;
 export const minute = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" }).format;
 export const second = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" }).format;
 

@@ -49,7 +49,9 @@ function route() {
   }
   main.replaceChildren(view.element);
   main.scrollTop = 0;
-  (view.element.querySelector("input") ?? main).focus();
+  // On a phone, a field with the focus brings up the keyboard.
+  const field = matchMedia("(pointer: coarse)").matches ? null : view.element.querySelector("input");
+  (field ?? main).focus();
   view.refresh().catch(report);
 }
 

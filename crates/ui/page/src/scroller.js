@@ -6,7 +6,7 @@ import { call, oneAtATime } from "./api.js";
 import { h } from "./dom.js";
 import { row } from "./format.js";
 
-const ROW_PX = 80;
+const ROW_PX = 88;
 const PAGE_ROWS = 100;
 const PAGES_KEPT = 20;
 /** Rows drawn beyond each edge. */

@@ -20,8 +20,12 @@ const bounded = (text) =>
 function describe(name, value) {
   if (name.endsWith("_at")) return second(Number(value));
   if (name === "session") return h("a", { href: address("sessions", String(value)) }, String(value));
+  if (name === "links") {
+    const edges = /** @type {NonNullable<Memory["links"]>} */ (value);
+    return h("ul", {}, ...edges.map(({ type, to }) => h("li", "clipped", `${type} → ${to}`)));
+  }
   const text = bounded(typeof value === "string" ? value : JSON.stringify(value));
-  return ["value", "meta", "vector", "links"].includes(name) ? h("pre", { tabIndex: 0 }, text) : text;
+  return ["value", "meta", "vector"].includes(name) ? h("pre", { tabIndex: 0 }, text) : text;
 }
 
 /** @param {Memory} memory */

@@ -5,7 +5,18 @@
 import { call, hasCode, oneAtATime } from "../api.js";
 import { barChart, growthChart } from "../charts.js";
 import { bar, card, firstMemory, h, show } from "../dom.js";
-import { address, counted, day, dotted, gist, megabytes, memories, minute, number } from "../format.js";
+import {
+  address,
+  clock,
+  counted,
+  day,
+  dotted,
+  gist,
+  megabytes,
+  memories,
+  minute,
+  number,
+} from "../format.js";
 
 const EVERY_MS = 5000;
 const DAY_MS = 86_400_000;
@@ -18,7 +29,7 @@ let days = 0;
 
 /** @type {(name: string, figure: string, detail: string) => HTMLElement} */
 const tile = (name, figure, detail) =>
-  h("div", "card", h("span", "quiet", name), h("b", {}, figure), h("span", "quiet", detail));
+  h("div", "card", h("span", "quiet", name), h("b", {}, figure), h("span", "quiet clipped", detail));
 
 /** @type {(own: Figures, daemon: Figures) => HTMLElement[]} */
 function tiles(own, { ram, cache, agents, last_backup }) {
@@ -40,7 +51,11 @@ function tiles(own, { ram, cache, agents, last_backup }) {
         .map(({ agent }) => agent ?? "unnamed")
         .join(", ") || "no agent",
     ),
-    tile("Last backup", last_backup === null ? "None" : day(last_backup), "memoryd backup"),
+    tile(
+      "Last backup",
+      last_backup === null ? "None" : day(last_backup),
+      last_backup === null ? "run memoryd backup" : clock(last_backup),
+    ),
   ];
 }
 
@@ -95,9 +110,9 @@ export function overview(_subject, signal) {
     h("div", "stack ranking"),
   ];
   const total = growthChart("Memories", signal);
-  const hours = barChart({ by: "Hour", labels: ["Written", "Read"], isWhole: true, namePx: 40 }, signal);
+  const hours = barChart({ by: "Hour", labels: ["Written", "Read"], isCount: true, namePx: 40 }, signal);
   const latency = barChart(
-    { by: "Operation", labels: ["Median", "99th percentile"], isWhole: false, namePx: 1 },
+    { by: "Operation", labels: ["Median", "99th percentile"], isCount: false, namePx: 1 },
     signal,
   );
   const charts = h(
@@ -160,7 +175,8 @@ export function overview(_subject, signal) {
   const element = h(
     "div",
     "view",
-    h("div", "line", h("h1", {}, "Overview"), summary, period),
+    h("div", "line", h("h1", {}, "Overview"), period),
+    summary,
     trouble,
     figures,
     charts,

@@ -8,6 +8,9 @@ import { counted, dotted, gist, KINDS, memories, row, TIERS } from "../format.js
 import { Scroller } from "../scroller.js";
 
 const HITS = 50;
+const SEARCHED_CHARACTERS = 5000;
+/** A part is a word, or what stands between two. A row has room for about one in every 20 pixels of the window. */
+const [SHOWN_PARTS, LEADING_PARTS, PX_FOR_EACH_PART] = [250, 6, 20];
 
 /** The parts of a score. */
 const REASONS = Object.entries({
@@ -50,13 +53,21 @@ function isFormOf(word, matched) {
 
 const WORDS = new Intl.Segmenter(undefined, { granularity: "word" });
 
-/** @type {(text: string, matched: string[]) => (Node | string)[]} */
-const marked = (text, matched) =>
-  Array.from(WORDS.segment(text), ({ segment }) =>
-    matched.some((it) => isFormOf(segment.toLowerCase(), it.toLowerCase()))
-      ? h("mark", {}, segment)
-      : segment,
-  );
+/**
+ * A part of the text that has the first matched word in sight.
+ * @type {(text: string, matched: string[]) => (Node | string)[]}
+ */
+function excerpt(text, matched) {
+  const wanted = matched.map((word) => word.toLowerCase());
+  const isMatch = (/** @type {string} */ part) => wanted.some((word) => isFormOf(part.toLowerCase(), word));
+  const parts = Array.from(WORDS.segment(text.slice(0, SEARCHED_CHARACTERS)), ({ segment }) => segment);
+  const first = parts.findIndex(isMatch);
+  const start = first > innerWidth / PX_FOR_EACH_PART ? first - LEADING_PARTS : 0;
+  const shown = parts
+    .slice(start, start + SHOWN_PARTS)
+    .map((part) => (isMatch(part) ? h("mark", {}, part) : part));
+  return start > 0 ? ["…", ...shown] : shown;
+}
 
 /** @type {(hit: Hit, best: number) => HTMLElement} */
 function hitRow({ memory, score, explanation = {}, matched = [] }, best) {
@@ -66,7 +77,7 @@ function hitRow({ memory, score, explanation = {}, matched = [] }, best) {
     tinted(h("span", { className: "swatch", title }, `${name} ${amount.toFixed(2)}`), hue),
   );
   const words = matched.length > 0 && h("span", {}, `matched: ${matched.join(", ")}`);
-  const element = row(memory, marked(gist(memory), matched));
+  const element = row(memory, excerpt(memory.text ?? gist(memory), matched));
   element.append(h("span", "why quiet", h("b", {}, score.toFixed(2)), bar(shown, best), ...reasons, words));
   return element;
 }

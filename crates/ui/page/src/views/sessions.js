@@ -3,7 +3,7 @@
 /** @import { Memory, Opener } from "../types.js" */
 
 import { call, oneAtATime } from "../api.js";
-import { empty, h, show, withArrows } from "../dom.js";
+import { empty, h, show, tinted, withArrows } from "../dom.js";
 import { address, dotted, gist, memories, minute } from "../format.js";
 
 const PAGE = 200;
@@ -14,14 +14,11 @@ const LIVE_MS = 10 * 60 * 1000;
 /** Both outlast the choice of another session. */
 const listed = { pages: /** @type {string[]} */ ([]), top: 0 };
 
-/** @param {Memory} memory */
-function turn(memory) {
+/** @type {(memory: Memory, speakers: (string | undefined)[]) => HTMLElement} */
+function turn(memory, speakers) {
   const { tier, origin, author, agent, text } = memory;
-  const about = dotted(
-    author ?? agent,
-    tier === "session" ? origin : `${tier} memory`,
-    minute(memory.observed_at),
-  );
+  const speaker = (author ?? agent) && tinted(h("b", {}, `${author ?? agent} `), speakers.indexOf(author));
+  const about = dotted(tier === "session" ? origin : `${tier} memory`, minute(memory.observed_at));
   const said = text && text.length > SHOWN_CHARACTERS ? `${text.slice(0, SHOWN_CHARACTERS)}…` : text;
   return h(
     "a",
@@ -29,7 +26,7 @@ function turn(memory) {
       className: `turn ${tier === "session" ? (origin ?? "") : "aside"}`,
       href: address("memory", memory.id),
     },
-    h("p", "quiet", about),
+    h("p", "quiet", speaker, about),
     h("p", { className: "text", dir: "auto" }, said || gist(memory)),
   );
 }
@@ -85,11 +82,12 @@ export function sessions(session, signal) {
     if (!session) return show(turns, h("p", "empty quiet", "Choose a session to read it."));
     const args = { session, newest_first: true, limit: PAGE, cursor: turnPages.at(-1), fields: ["text"] };
     const page = await call("list", args, { signal });
+    const speakers = [...new Set(page.memories.map(({ author }) => author))].sort();
     const wasAtEnd = turns.scrollHeight - turns.scrollTop - turns.clientHeight < 40;
     const isLive = Date.now() - (page.memories[0]?.observed_at ?? 0) < LIVE_MS;
     show(
       turns,
-      ...page.memories.toReversed().map(turn),
+      ...page.memories.toReversed().map((memory) => turn(memory, speakers)),
       page.memories.length === 0 && empty("There is no such session"),
     );
     const goesToEnd =
