@@ -30,7 +30,12 @@ impl Starter {
     /// Only the first call says anything.
     pub fn tell(&mut self, outcome: Result<(), &anyhow::Error>) {
         let message = outcome.map_or_else(|error| format!("{error:#}"), |()| READY.into());
-        self.0.take().map(|mut pipe| pipe.write_all(message.as_bytes()));
+        let Some(mut pipe) = self.0.take() else { return };
+        drop(pipe.write_all(message.as_bytes()));
+        if outcome.is_err() {
+            // The command then waits for this process to end, so the next start finds the locks free.
+            std::mem::forget(pipe);
+        }
     }
 }
 
