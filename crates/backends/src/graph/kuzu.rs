@@ -10,7 +10,14 @@ use super::structure::{HOLDERS, LINKS, node};
 use super::{Database, GraphBackend, Step, Writing, first_head, records_label};
 use crate::disk;
 
+// The size of a group of rows is set when the library is built, and is part of its files' format.
+const _: &str = env!("LBUG_LIBRARY_DIR", "build the kuzu feature with scripts/kuzu");
+
 const STORE: &str = "default";
+/// By default it would take most of the machine's RAM. A checkpoint needs several times a group, up to 256 MiB.
+const BUFFER_BYTES: u64 = 2 << 30;
+/// It keeps each version of a changed row until a checkpoint, and every commit is slower for them.
+const LOG_BYTES: i64 = 512 << 10;
 /// By default it would take 8 TB of addresses.
 const MOST_BYTES: u64 = 1 << 40;
 /// It uses its index for one key at a time, and scans the table for a list of them.
@@ -89,8 +96,11 @@ pub struct Kuzu {
 
 pub fn open(folder: PathBuf) -> Result<GraphBackend<Kuzu>> {
     disk::create_folder(&folder)?;
-    // Its buffer is left at 80% of RAM, since a checkpoint fails unless 131,072 records fit in it several times.
-    let config = SystemConfig::default().max_db_size(MOST_BYTES).max_num_threads(2);
+    let config = SystemConfig::default()
+        .buffer_pool_size(BUFFER_BYTES)
+        .checkpoint_threshold(LOG_BYTES)
+        .max_db_size(MOST_BYTES)
+        .max_num_threads(2);
     // A crash can tear the last entry of its log, which was then never acknowledged.
     let database = lbug::Database::new(folder.join("store.db"), config.throw_on_wal_replay_failure(false));
     let kuzu = Kuzu { database: database.map_err(failed)?, folder };
