@@ -54,7 +54,7 @@ function tiles(own, { ram, cache, agents, last_backup }) {
     tile(
       "Last backup",
       last_backup === null ? "None" : day(last_backup),
-      last_backup === null ? "run memoryd backup" : clock(last_backup),
+      last_backup === null ? "memoryd backup" : clock(last_backup),
     ),
   ];
 }
