@@ -26,12 +26,22 @@ impl Context {
 
     async fn install(&self, credential: Option<PathBuf>, flags: ServiceFlags) -> Result<Vec<PathBuf>> {
         let manager = flags.manager.unwrap_or(Manager::NATIVE);
+        let is_new = manager.files()?.iter().all(|file| !file.exists());
         let files = manager.write_files(&Plan::new(&self.settings, credential.as_deref())?)?;
         if !flags.files_only {
             // With the files in place, no command starts another in between.
             self.stop_daemon().await?;
             self.settings.prepare_socket_folder()?;
-            manager.enable().context(
+            let enabled = manager.enable();
+            if enabled.is_err() && is_new {
+                // Left in place, they would keep every command from starting a daemon.
+                manager.disable().ok();
+                remove(&files)?;
+                let problem =
+                    "the service did not start, so it is not installed; commands start the daemon themselves";
+                return enabled.map(|()| files).context(problem);
+            }
+            enabled.context(
                 "the service's files are in place, but it did not start; `memoryd service uninstall` removes them",
             )?;
         }
@@ -48,8 +58,11 @@ fn uninstall(flags: ServiceFlags) -> Result<Vec<PathBuf>> {
     {
         output::note(&format!("{error:#}"));
     }
-    for file in &files {
-        std::fs::remove_file(file).with_context(|| format!("cannot remove {}", file.display()))?;
-    }
-    Ok(files)
+    remove(&files).map(|()| files)
+}
+
+fn remove(files: &[PathBuf]) -> Result<()> {
+    files.iter().try_for_each(|file| {
+        std::fs::remove_file(file).with_context(|| format!("cannot remove {}", file.display()))
+    })
 }

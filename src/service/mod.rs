@@ -64,7 +64,8 @@ impl Plan {
 fn call(program: &str, arguments: &[&str]) -> Result<()> {
     let what = || format!("`{program} {}`", arguments.join(" "));
     let output = Command::new(program).args(arguments).stdin(Stdio::null()).output().with_context(what)?;
-    ensure!(output.status.success(), "{} failed: {}", what(), String::from_utf8_lossy(&output.stderr).trim());
+    let said = [output.stderr, output.stdout].concat();
+    ensure!(output.status.success(), "{} failed: {}", what(), String::from_utf8_lossy(&said).trim());
     Ok(())
 }
 

@@ -76,6 +76,19 @@ fn beside_an_installed_service_no_command_starts_a_daemon() {
 }
 
 #[test]
+fn an_install_that_the_manager_refuses_leaves_commands_working() {
+    for manager in ["systemd", "launchd"] {
+        let home = managed_home();
+        for program in ["bin/systemctl", "bin/launchctl"] {
+            home.write(program, "#!/bin/sh\necho no bus\nexit 1");
+        }
+        let message = home.fails(&["service", "install", "--manager", manager]);
+        assert!(message.contains("not installed") && message.contains("no bus"), "{message}");
+        home.run(&["remember", "all the same"]);
+    }
+}
+
+#[test]
 fn the_launch_agent_parses_and_its_command_serves() {
     let mut home = managed_home();
     let file = installed_files(&home, &["--manager", "launchd", "--files-only"]).remove(0);
