@@ -26,24 +26,25 @@ impl Context {
 
     async fn install(&self, credential: Option<PathBuf>, flags: ServiceFlags) -> Result<Vec<PathBuf>> {
         let manager = flags.manager.unwrap_or(Manager::NATIVE);
-        let is_new = manager.files()?.iter().all(|file| !file.exists());
+        let is_new = installed_files(manager)?.is_empty();
         let files = manager.write_files(&Plan::new(&self.settings, credential.as_deref())?)?;
         if !flags.files_only {
             // With the files in place, no command starts another in between.
             self.stop_daemon().await?;
             self.settings.prepare_socket_folder()?;
-            let enabled = manager.enable();
-            if enabled.is_err() && is_new {
-                // Left in place, they would keep every command from starting a daemon.
-                manager.disable().ok();
-                remove(&files)?;
-                let problem =
-                    "the service did not start, so it is not installed; commands start the daemon themselves";
-                return enabled.map(|()| files).context(problem);
+            match manager.enable() {
+                Err(error) if is_new => {
+                    // Left in place, they would keep every command from starting a daemon.
+                    manager.disable().ok();
+                    remove(&files)?;
+                    return Err(error.context(
+                        "the service did not start, so it is not installed; commands start the daemon themselves",
+                    ));
+                }
+                enabled => enabled.context(
+                    "the service's files are in place, but it did not start; `memoryd service uninstall` removes them",
+                )?,
             }
-            enabled.context(
-                "the service's files are in place, but it did not start; `memoryd service uninstall` removes them",
-            )?;
         }
         Ok(files)
     }
@@ -51,7 +52,7 @@ impl Context {
 
 fn uninstall(flags: ServiceFlags) -> Result<Vec<PathBuf>> {
     let manager = flags.manager.unwrap_or(Manager::NATIVE);
-    let files: Vec<_> = manager.files()?.into_iter().filter(|file| file.exists()).collect();
+    let files = installed_files(manager)?;
     // The files go even so, or a machine whose manager is gone could never be rid of them.
     if let (false, false) = (files.is_empty(), flags.files_only)
         && let Err(error) = manager.disable()
@@ -59,6 +60,10 @@ fn uninstall(flags: ServiceFlags) -> Result<Vec<PathBuf>> {
         output::note(&format!("{error:#}"));
     }
     remove(&files).map(|()| files)
+}
+
+fn installed_files(manager: Manager) -> Result<Vec<PathBuf>> {
+    Ok(manager.files()?.into_iter().filter(|file| file.exists()).collect())
 }
 
 fn remove(files: &[PathBuf]) -> Result<()> {

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use crate::service::managed_home;
+use crate::service::{make_managers_refuse, managed_home};
 use crate::support::*;
 
 const NO_MODEL: &str = "embedding.model = 'none'\n";
@@ -117,9 +117,7 @@ fn it_checks_the_service() {
         home.variables.insert("MEMORYD_SOCKET", home.place("another.sock"));
         the_fault(&home, "service", "commands use");
         home.variables.remove("MEMORYD_SOCKET");
-        for program in ["bin/systemctl", "bin/launchctl"] {
-            home.write(program, "#!/bin/sh\nexit 1");
-        }
+        make_managers_refuse(&home);
         the_fault(&home, "service", "not enabled");
         let file = installed["files"][0].as_str().unwrap();
         fs::write(file, fs::read_to_string(file).unwrap().replace(&binary(), &home.place("moved"))).unwrap();

@@ -24,6 +24,12 @@ pub fn managed_home() -> Home {
     home
 }
 
+pub fn make_managers_refuse(home: &Home) {
+    for program in ["bin/systemctl", "bin/launchctl"] {
+        home.write(program, "#!/bin/sh\necho no bus\nexit 1");
+    }
+}
+
 fn installed_files(home: &Home, flags: &[&str]) -> Vec<String> {
     serde_json::from_value(home.json(&[&["service", "install"], flags].concat())["files"].clone()).unwrap()
 }
@@ -79,9 +85,7 @@ fn beside_an_installed_service_no_command_starts_a_daemon() {
 fn an_install_that_the_manager_refuses_leaves_commands_working() {
     for manager in ["systemd", "launchd"] {
         let home = managed_home();
-        for program in ["bin/systemctl", "bin/launchctl"] {
-            home.write(program, "#!/bin/sh\necho no bus\nexit 1");
-        }
+        make_managers_refuse(&home);
         let message = home.fails(&["service", "install", "--manager", manager]);
         assert!(message.contains("not installed") && message.contains("no bus"), "{message}");
         home.run(&["remember", "all the same"]);
