@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use memoryd_backends::Choice;
-use memoryd_engine::{Depot, StoreSetup};
+use memoryd_engine::{OfflineStore, StoreSetup};
 use memoryd_protocol::Tier;
 use memoryd_seal::MasterKeys;
 use serde::{Deserialize, Serialize};
@@ -46,18 +46,18 @@ pub struct Placement {
     saved: Saved,
 }
 
-pub fn open_depot(choice: &Choice, settings: &Settings, keys: &MasterKeys) -> Result<Depot> {
-    let depot = Depot::open(choice.open(&settings.data)?, keys, settings.engine.compression);
+pub fn open_offline(choice: &Choice, settings: &Settings, keys: &MasterKeys) -> Result<OfflineStore> {
+    let depot = OfflineStore::open(choice.open(&settings.data)?, keys, settings.engine.compression);
     depot.with_context(|| format!("cannot open the store in {}", choice.place(&settings.data)))
 }
 
-fn fingerprint(depot: &Depot, tier: Tier) -> Result<String> {
-    Ok(format!("{:032x}", depot.holding(tier)?.fingerprint))
+fn fingerprint(depot: &OfflineStore, tier: Tier) -> Result<String> {
+    Ok(format!("{:032x}", depot.contents(tier)?.fingerprint))
 }
 
 impl Spare {
     /// Whether nobody else has written to it since.
-    fn is_untouched(&self, depot: &Depot) -> Result<bool> {
+    fn is_untouched(&self, depot: &OfflineStore) -> Result<bool> {
         self.fingerprints.as_ref().map_or(Ok(true), |[_, own]| Ok(*own == fingerprint(depot, self.tier)?))
     }
 }
@@ -123,7 +123,7 @@ impl Placement {
     }
 
     /// Refuses a source that is not where the tiers are.
-    pub fn note_source(&mut self, source: &Depot, name: &Choice, tiers: &[Tier]) -> Result<()> {
+    pub fn note_source(&mut self, source: &OfflineStore, name: &Choice, tiers: &[Tier]) -> Result<()> {
         for &tier in tiers {
             let place =
                 self.saved.tiers.entry(tier).or_insert(Place { backend: name.to_string(), store: None });
@@ -138,7 +138,7 @@ impl Placement {
     /// Refuses a target that has memories of its own in those tiers.
     pub fn begin_copy(
         &mut self,
-        target: &Depot,
+        target: &OfflineStore,
         name: &Choice,
         tiers: &[Tier],
         settings: &Settings,
@@ -147,7 +147,7 @@ impl Placement {
             let is_spare =
                 self.take_spare(tier, &target.id()).map_or(Ok(false), |spare| spare.is_untouched(target))?;
             ensure!(
-                is_spare || target.holding(tier)?.is_empty(),
+                is_spare || target.contents(tier)?.is_empty(),
                 "{} has a {tier} tier of its own, which this would overwrite; to merge the two, use `backup` and `restore`",
                 name.place(&settings.data)
             );
@@ -156,7 +156,12 @@ impl Placement {
         self.save()
     }
 
-    pub fn finish_copy(&mut self, source: &Depot, target: &Depot, tiers: &[Tier]) -> Result<()> {
+    pub fn finish_copy(
+        &mut self,
+        source: &OfflineStore,
+        target: &OfflineStore,
+        tiers: &[Tier],
+    ) -> Result<()> {
         for &tier in tiers {
             self.add_spare(tier, target.id(), Some([fingerprint(source, tier)?, fingerprint(target, tier)?]));
         }
@@ -167,8 +172,8 @@ impl Placement {
     fn check_move(
         &mut self,
         tier: Tier,
-        new: &Depot,
-        open: &[(&Choice, Depot)],
+        new: &OfflineStore,
+        open: &[(&Choice, OfflineStore)],
         settings: &Settings,
         keys: &MasterKeys,
     ) -> Result<()> {
@@ -200,7 +205,7 @@ impl Placement {
             let reopen = || {
                 choice
                     .stored_keyring(&settings.data)?
-                    .map(|_| open_depot(&choice, settings, keys))
+                    .map(|_| open_offline(&choice, settings, keys))
                     .transpose()
             };
             let reopened = if in_use.is_none() { reopen() } else { Ok(None) };
@@ -208,11 +213,11 @@ impl Placement {
                 format!("the {tier} tier has another backend, and {place} may hold its memories; {advice}")
             })?;
             let old = in_use.map(|(_, depot)| depot).or(reopened.as_ref());
-            let holding = old.map(|old| old.holding(tier)).transpose()?.unwrap_or_default();
+            let holding = old.map(|old| old.contents(tier)).transpose()?.unwrap_or_default();
             source = source.filter(|source| *source == format!("{:032x}", holding.fingerprint));
             // An outdated copy would bring back what has been deleted since.
             if source.is_none()
-                && (!holding.is_empty() || (spare.is_some() && !new.holding(tier)?.is_empty()))
+                && (!holding.is_empty() || (spare.is_some() && !new.contents(tier)?.is_empty()))
             {
                 bail!("the {tier} tier has another backend, which would hide what {place} holds; {advice}");
             }
@@ -231,10 +236,10 @@ impl Placement {
         &mut self,
         settings: &'a Settings,
         keys: &MasterKeys,
-    ) -> Result<Vec<(&'a Choice, Depot)>> {
-        let mut open = Vec::<(&Choice, Depot)>::new();
+    ) -> Result<Vec<(&'a Choice, OfflineStore)>> {
+        let mut open = Vec::<(&Choice, OfflineStore)>::new();
         for (choice, tiers) in &settings.backends {
-            let depot = open_depot(choice, settings, keys)?;
+            let depot = open_offline(choice, settings, keys)?;
             if let Some((same, _)) = open.iter().find(|(_, other)| other.id() == depot.id()) {
                 bail!("{same} and {choice} are the same store; name it in one way");
             }
@@ -275,7 +280,7 @@ impl Placement {
                 self.save()?;
             }
         }
-        let setup = |((_, depot), (_, tiers)): ((_, Depot), &(_, Vec<_>))| StoreSetup {
+        let setup = |((_, depot), (_, tiers)): ((_, OfflineStore), &(_, Vec<_>))| StoreSetup {
             backend: depot.into_backend(),
             tiers: tiers.clone(),
         };

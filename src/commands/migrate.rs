@@ -2,12 +2,12 @@
 
 use anyhow::{Context as _, Result, ensure};
 use memoryd_backends::Choice;
-use memoryd_engine::{Depot, Progress};
+use memoryd_engine::{OfflineStore, Progress};
 use memoryd_protocol::Tier;
 use serde::Serialize;
 
 use super::Context;
-use crate::placement::{Placement, open_depot};
+use crate::placement::{Placement, open_offline};
 use crate::settings::parse_backend;
 use crate::{cli, output};
 
@@ -74,7 +74,7 @@ impl Context {
         );
 
         let (target, mut report) =
-            (open_depot(&to, settings, &keys)?, Migrated { to: to.to_string(), ..Migrated::default() });
+            (open_offline(&to, settings, &keys)?, Migrated { to: to.to_string(), ..Migrated::default() });
         for (choice, tiers) in sources {
             if !settings.engine.allow_volatile {
                 target.check_durability(&tiers)?;
@@ -85,7 +85,7 @@ impl Context {
                 .context("the source; --from takes its whole URL")?
                 .is_some();
             ensure!(has_store, "there is no store in {place} to migrate");
-            let source = open_depot(&choice, settings, &keys)?;
+            let source = open_offline(&choice, settings, &keys)?;
             ensure!(source.id() != target.id(), "{choice} and {to} are the same store");
             placement.note_source(&source, &choice, &tiers)?;
             placement.begin_copy(&target, &to, &tiers, settings)?;
@@ -97,8 +97,8 @@ impl Context {
     }
 }
 
-fn copy(source: &Depot, target: &Depot, tiers: &[Tier], report: &mut Migrated) -> Result<()> {
-    let total = tiers.iter().map(|&tier| Ok(source.holding(tier)?.memories)).sum::<Result<u64>>()?;
+fn copy(source: &OfflineStore, target: &OfflineStore, tiers: &[Tier], report: &mut Migrated) -> Result<()> {
+    let total = tiers.iter().map(|&tier| Ok(source.contents(tier)?.memories)).sum::<Result<u64>>()?;
     let (bar, mut is_comparing) = (output::progress("Copying", total, "{pos} of {len}")?, false);
     let mut count = |progress| {
         if progress == Progress::Compared && !std::mem::replace(&mut is_comparing, true) {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::fast::RandomState;
 use lru::LruCache;
-use memoryd_index::Pick;
+use memoryd_index::VersionRef;
 use memoryd_protocol::{Packed, UserId};
 use moka::policy::EvictionPolicy;
 use parking_lot::Mutex;
@@ -20,7 +20,7 @@ const OVERHEAD_BYTES: usize = 512;
 const RECORDS_PART: u64 = 8;
 
 /// An entry is for one version of a memory, so it can be unwanted but never wrong.
-type Key = (UserId, Pick);
+type Key = (UserId, VersionRef);
 
 fn size_of_record(record: &Record) -> u64 {
     (record.memory.wire_size() + OVERHEAD_BYTES) as u64
@@ -72,7 +72,7 @@ impl Cache {
     }
 
     /// Whether it lacks the record, and could hold it.
-    pub fn wants(&self, user: &UserId, pick: Pick) -> bool {
+    pub fn wants(&self, user: &UserId, pick: VersionRef) -> bool {
         self.most_record_bytes > 0 && !self.records.lock().by_use.contains(&(user.clone(), pick))
     }
 
@@ -80,7 +80,7 @@ impl Cache {
     pub fn record(
         &self,
         user: &UserId,
-        pick: Pick,
+        pick: VersionRef,
         open: impl FnOnce() -> Attempt<Record>,
     ) -> Attempt<(Arc<Record>, bool)> {
         let key = (user.clone(), pick);
@@ -95,7 +95,7 @@ impl Cache {
     }
 
     pub fn add_ahead(&self, user: &UserId, record: Record) {
-        self.insert((user.clone(), record.pick()), Arc::new(record), true);
+        self.insert((user.clone(), record.version_ref()), Arc::new(record), true);
     }
 
     fn insert(&self, key: Key, record: Arc<Record>, is_unused: bool) {
@@ -110,7 +110,7 @@ impl Cache {
     pub fn large_value(
         &self,
         user: &UserId,
-        pick: Pick,
+        pick: VersionRef,
         open: impl FnOnce() -> Attempt<Packed>,
     ) -> Attempt<Packed> {
         let value = self.values.try_get_with((user.clone(), pick), open).map_err(Arc::unwrap_or_clone);
@@ -119,7 +119,7 @@ impl Cache {
         value
     }
 
-    pub fn remove(&self, user: &UserId, pick: Pick) {
+    pub fn remove(&self, user: &UserId, pick: VersionRef) {
         let key = (user.clone(), pick);
         self.records.lock().remove(&key);
         self.values.invalidate(&key);

@@ -193,7 +193,14 @@ impl Engine {
         self.read(&self.user(user).await?, move |reader| {
             let now = reader.core.clock.now();
             let find = || {
-                reader.user.index.read().table().by_id(id).filter(|row| row.is_visible(now)).map(Row::pick)
+                reader
+                    .user
+                    .index
+                    .read()
+                    .table()
+                    .by_id(id)
+                    .filter(|row| row.is_visible(now))
+                    .map(Row::version_ref)
             };
             reader.consistently(|| find().map(|pick| reader.open(pick, Shape::LIGHT)).transpose())
         })

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use memoryd_backup::Embedding;
-use memoryd_index::{Bookkeeping, Codes, Entry, Pick, Row, Terms, Vectors, at_path};
+use memoryd_index::{Bookkeeping, Codes, Entry, Row, Terms, Vectors, VersionRef, at_path};
 use memoryd_protocol::{
     Content, Digest, Memory, Millis, Novelty, Raw, Result, Tier, Vector, frame, limits, reply,
 };
@@ -91,8 +91,8 @@ impl Record {
         }
     }
 
-    pub fn pick(&self) -> Pick {
-        Pick { id: self.memory.id, tier: self.memory.tier, stamp: self.stamp }
+    pub fn version_ref(&self) -> VersionRef {
+        VersionRef { id: self.memory.id, tier: self.memory.tier, stamp: self.stamp }
     }
 
     fn is_searchable(&self, policy: &Policy) -> bool {

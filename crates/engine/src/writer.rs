@@ -66,10 +66,10 @@ enum Message {
 
 /// Where a write runs.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Manner {
+pub enum Dispatch {
     Queued,
     /// On the caller's thread if no other write is about, which spares two waits for a thread to wake.
-    InPlaceIfAlone,
+    Inline,
 }
 
 struct Desk {
@@ -118,7 +118,7 @@ impl Writer {
         &self,
         user: Arc<User>,
         turn: Option<OwnedRwLockReadGuard<()>>,
-        manner: Manner,
+        dispatch: Dispatch,
         work: F,
     ) -> impl Future<Output = Result<T>> + use<T, F>
     where
@@ -128,7 +128,7 @@ impl Writer {
         let (answer, answered) = oneshot::channel();
         let job =
             Job(user, Box::new(Pending { work: Some(work), outcome: Err(internal()), answer, _turn: turn }));
-        if let Some(job) = if manner == Manner::Queued { Some(job) } else { self.try_in_place(job) } {
+        if let Some(job) = if dispatch == Dispatch::Queued { Some(job) } else { self.try_in_place(job) } {
             // If the writer is gone, so is `answer`.
             if let Ok(place) = self.sender.reserve().await {
                 self.desk.queued.fetch_add(1, Ordering::AcqRel);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use memoryd_backends::MemoryBackend;
 use memoryd_embed::{Choice, Reranker, Runner, Source};
-use memoryd_engine::{Caller, Clock, Config, Engine, KeyHome, Manner, Setup, StoreSetup, Write};
+use memoryd_engine::{Caller, Clock, Config, Dispatch, Engine, KeyHome, Setup, StoreSetup, Write};
 use memoryd_protocol::{Code, Count, List, Packed, Put, Step, Tier, UserId};
 use memoryd_seal::MasterKey;
 use memoryd_store::{Backend, Batch, Bytes, Change, Error, Head, Info, Outcome, Result};
@@ -83,7 +83,7 @@ async fn submit(
     let put = Put { request_key: Some(text.into()), ..Put::text(text) };
     let caller = Caller { user: UserId::default(), agent: None };
     engine
-        .submit(engine.prepare(caller, Write::One(Step::Put(put).into())).await.unwrap(), Manner::Queued)
+        .submit(engine.prepare(caller, Write::One(Step::Put(put).into())).await.unwrap(), Dispatch::Queued)
         .await
 }
 

@@ -20,7 +20,7 @@ pub use filter::{Criteria, Filter, Tally, at_path};
 pub use index::{Entry, Index, Vectors};
 pub use period::Period;
 pub use rank::{Candidate, Probe, cosine, weigh};
-pub use row::{Bookkeeping, Ending, Pick, Row, Scope};
+pub use row::{Bookkeeping, Ending, Row, Scope, VersionRef};
 pub use snapshot::SNAPSHOT_FORMAT;
 pub use table::{Position, Selected, Table, Timeline};
 use turns::Turns;

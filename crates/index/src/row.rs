@@ -14,7 +14,7 @@ pub(crate) const HELD_BYTES: usize = 512;
 
 /// One version of one memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Pick {
+pub struct VersionRef {
     pub id: Id,
     pub tier: Tier,
     /// The commit that last wrote it. A record with another stamp has changed since it was picked.
@@ -187,8 +187,8 @@ impl Row {
         self.rare.as_deref().unwrap_or(&NOTHING_RARE)
     }
 
-    pub fn pick(&self) -> Pick {
-        Pick { id: self.id, tier: self.tier, stamp: self.books.stamp }
+    pub fn version_ref(&self) -> VersionRef {
+        VersionRef { id: self.id, tier: self.tier, stamp: self.books.stamp }
     }
 
     pub fn position(&self) -> (Millis, Id) {

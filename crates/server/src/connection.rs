@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Instant;
 
-use memoryd_engine::{Attendance, Caller, Credential, Currency, Manner, Stopwatch, Transfer, Write};
+use memoryd_engine::{Caller, ConnectionGuard, Credential, Dispatch, Freshness, Stopwatch, Transfer, Write};
 use memoryd_protocol::frame::{self, Call};
 use memoryd_protocol::{
     Code, Error, Hello, PROTOCOL_VERSION, Request, Result, Rights, Settle, Unwatched, Watch, Watching,
@@ -39,7 +39,7 @@ pub async fn run(server: &Server, stream: &Stream) {
         server,
         outbox,
         caller: None,
-        attendance: None,
+        registration: None,
         credential: Credential::None,
         transfer: Transfer::default(),
         transfer_need: Need::nobodys(Rights::Admin),
@@ -83,7 +83,7 @@ pub struct Connection<'a> {
     outbox: Outbox,
     /// Set by `hello`.
     caller: Option<Caller>,
-    attendance: Option<Attendance>,
+    registration: Option<ConnectionGuard>,
     pub credential: Credential,
     pub transfer: Transfer,
     /// What it took to begin that, and its place among those that may run at once.
@@ -137,7 +137,7 @@ impl Connection<'_> {
         let need = Need::of(&request, &caller.user, &self.transfer_need);
         let (engine, started) = (&self.server.engine, Instant::now());
         match engine
-            .be_current(crate::currency::of(&request))
+            .catch_up_to(crate::freshness::of(&request))
             .await
             .and_then(|()| need.check(engine, self.credential))
         {
@@ -160,12 +160,13 @@ impl Connection<'_> {
         self.credential = engine.credential(hello.token.as_deref());
         if let Credential::Token(_) = self.credential {
             // Another daemon may just have made it.
-            engine.be_current(Currency::Now).await.ok();
+            engine.catch_up_to(Freshness::Now).await.ok();
         }
         // Each request is checked against its own user, which need not be this one.
         Need::nobodys(Rights::Read).check(engine, self.credential)?;
         let is_theirs = Need::own(Rights::Read, &user).check(engine, self.credential).is_ok();
-        self.attendance = Some(engine.attend(is_theirs.then(|| user.clone()), hello.agent.clone()));
+        self.registration =
+            Some(engine.register_connection(is_theirs.then(|| user.clone()), hello.agent.clone()));
         self.caller = Some(Caller { user: user.clone(), agent: hello.agent });
         Ok(Welcome { protocol: PROTOCOL_VERSION, version: env!("CARGO_PKG_VERSION").into(), user })
     }
@@ -186,9 +187,9 @@ impl Connection<'_> {
         let is_alone = self.is_last_in_hand
             && self.writes.available_permits() == WRITES as usize
             && self.outbox.is_empty();
-        let manner = if is_alone { Manner::InPlaceIfAlone } else { Manner::Queued };
+        let dispatch = if is_alone { Dispatch::Inline } else { Dispatch::Queued };
         let in_flight = Arc::clone(&self.writes).acquire_owned().await;
-        let (written, outbox) = (engine.submit(prepared, manner).await, self.outbox.clone());
+        let (written, outbox) = (engine.submit(prepared, dispatch).await, self.outbox.clone());
         let mut answer = Box::pin(async move {
             let reply = frame::reply(id, &written.await);
             drop(ticket);

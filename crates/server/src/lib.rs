@@ -4,8 +4,8 @@
 //! frame to its last reply.
 
 mod connection;
-mod currency;
 mod dispatch;
+mod freshness;
 mod intake;
 mod outbox;
 mod own_thread;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crate::{Backend, Batch, Bytes, Durability, Head, Outcome, TURN};
+use crate::{Backend, Batch, Bytes, Durability, Head, Outcome, WRITE_LEASE};
 
 /// Opens the same store each time, empty at first. Only a shared one is opened twice at once.
 pub type Open<'a> = &'a dyn Fn() -> Box<dyn Backend>;
@@ -233,7 +233,7 @@ pub fn a_store_is_shared_by_leases_or_not_at_all(open: Open<'_>) {
     }
     let second = &*open();
     let lease = |backend: &dyn Backend, name, time| backend.leases().unwrap().lease(name, time).unwrap();
-    for name in ["work", TURN] {
+    for name in ["work", WRITE_LEASE] {
         assert!(lease(first, name, long) && lease(first, name, long));
         assert!(!lease(second, name, Duration::ZERO) && !lease(second, name, long));
         lease(first, name, Duration::ZERO);

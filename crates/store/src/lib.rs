@@ -115,7 +115,7 @@ impl Info {
 }
 
 /// While one holds this lease, the others' commits are conflicts. Its own next commit ends it.
-pub const TURN: &str = "turn";
+pub const WRITE_LEASE: &str = "turn";
 
 /// What lets several daemons share a store. It only divides the work: the expected head keeps the data right.
 pub trait Leases {
@@ -171,7 +171,7 @@ pub trait Backend: Send + Sync {
 }
 
 /// What can still be read of a damaged store. A record that is lost is simply not there.
-pub trait Remains {
+pub trait SalvageSource {
     fn keyring(&self) -> Result<Bytes>;
 
     /// The first key above `after` that starts with `prefix`.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use memoryd_engine::{Engine, Vitals};
+use memoryd_engine::{Engine, Health};
 use memoryd_protocol::{AlertKind, Millis};
 
 use crate::settings::Alerting;
@@ -46,7 +46,7 @@ impl Lookout {
     }
 
     pub async fn look(&mut self, engine: &Engine, alerting: &Alerting, now: Millis) -> Result<Vec<Trouble>> {
-        let Vitals { resident_mb, threshold_mb, backlog, tasks, unreachable } = engine.vitals().await?;
+        let Health { resident_mb, threshold_mb, backlog, tasks, unreachable } = engine.health().await?;
         let (mut troubles, data) = (Vec::new(), self.data.clone());
         let mut add = |kind, subject, message| troubles.push(Trouble { kind, subject, message });
         if resident_mb > threshold_mb {

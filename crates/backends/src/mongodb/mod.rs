@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use memoryd_store::{
-    Backend, Batch, Bytes, Change, Error, Head, Info, Leases, Outcome, PAGE_BYTES, Result, TURN, scan_end,
-    scan_start, unbroken,
+    Backend, Batch, Bytes, Change, Error, Head, Info, Leases, Outcome, PAGE_BYTES, Result, WRITE_LEASE,
+    scan_end, scan_start, unbroken,
 };
 use mongodb::bson::{Document, doc};
 use mongodb::error::{ErrorKind, TRANSIENT_TRANSACTION_ERROR};
@@ -283,7 +283,7 @@ impl Backend for MongoBackend {
 
 impl Leases for MongoBackend {
     fn lease(&self, name: &str, time: Duration) -> Result<bool> {
-        let (holder, id) = (self.remote.holder.as_str(), if name == TURN { HEAD } else { name });
+        let (holder, id) = (self.remote.holder.as_str(), if name == WRITE_LEASE { HEAD } else { name });
         let take = doc! {"$set": {
             "holder": {"$cond": [is_free_for(holder), holder, "$holder"]},
             "until": {"$cond": [is_free_for(holder), {"$add": ["$$NOW", time.as_millis() as i64]}, "$until"]},

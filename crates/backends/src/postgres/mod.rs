@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use deadpool_postgres::{Hook, HookError, Manager, Pool, PoolError};
 use memoryd_store::{
-    Backend, Batch, Bytes, Change, Durability, Error, Head, Info, Leases, Outcome, PAGE_BYTES, Result, TURN,
-    scan_end, scan_start, unbroken,
+    Backend, Batch, Bytes, Change, Durability, Error, Head, Info, Leases, Outcome, PAGE_BYTES, Result,
+    WRITE_LEASE, scan_end, scan_start, unbroken,
 };
 use tokio_postgres::Row;
 use tokio_postgres::error::Severity;
@@ -192,7 +192,7 @@ impl Backend for PostgresBackend {
             &encode(&expected),
             &encode(&head),
             &batch.keyring.as_ref().map(|keyring| &keyring[..]),
-            &TURN,
+            &WRITE_LEASE,
             &self.remote.holder,
             &keys,
             &values,

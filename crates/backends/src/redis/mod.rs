@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use memoryd_store::{
-    Backend, Batch, Bytes, Change, Durability, Error, Head, Info, Leases, Outcome, PAGE_BYTES, Result, TURN,
-    scan_end, scan_start, unbroken,
+    Backend, Batch, Bytes, Change, Durability, Error, Head, Info, Leases, Outcome, PAGE_BYTES, Result,
+    WRITE_LEASE, scan_end, scan_start, unbroken,
 };
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Client, Cmd, FromRedisValue, InfoDict, RedisError, cmd};
@@ -149,14 +149,14 @@ impl Backend for RedisBackend {
     }
 
     fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>> {
-        let mut script = self.script(SCAN, TURN);
+        let mut script = self.script(SCAN, WRITE_LEASE);
         script.arg(scan_start(prefix, after)).arg(scan_end(prefix)).arg(limit.min(1 << 30)).arg(PAGE_BYTES);
         let page: Vec<[Vec<u8>; 2]> = self.ask(&script)?;
         Ok(page.into_iter().map(|[key, value]| (key.into(), value.into())).collect())
     }
 
     fn commit(&self, expected: Head, batch: &Batch) -> Result<Outcome> {
-        let (head, mut script) = (expected.after(batch), self.script(COMMIT, TURN));
+        let (head, mut script) = (expected.after(batch), self.script(COMMIT, WRITE_LEASE));
         let (put, deleted): (Vec<_>, Vec<_>) = batch.records.iter().partition(|(_, value)| value.is_some());
         script
             .arg(encode(&expected))
@@ -174,13 +174,14 @@ impl Backend for RedisBackend {
     }
 
     fn changes(&self, after: u64, limit: usize) -> Result<Option<Vec<Change>>> {
-        let (head, found): (_, Vec<Vec<u8>>) = self.ask(self.script(CHANGES, TURN).arg(after).arg(limit))?;
+        let (head, found): (_, Vec<Vec<u8>>) =
+            self.ask(self.script(CHANGES, WRITE_LEASE).arg(after).arg(limit))?;
         let found = found.iter().map(|change| decode(change)).collect::<Result<_>>()?;
         Ok(unbroken(after, limit, head_from(head)?.revision, found))
     }
 
     fn trim(&self, revision: u64) -> Result<()> {
-        while self.ask(self.script(TRIM, TURN).arg(revision))? {}
+        while self.ask(self.script(TRIM, WRITE_LEASE).arg(revision))? {}
         Ok(())
     }
 

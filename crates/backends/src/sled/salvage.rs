@@ -7,7 +7,7 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::ops::Range;
 use std::path::Path;
 
-use memoryd_store::{Bytes, Change, Error, Remains, Result};
+use memoryd_store::{Bytes, Change, Error, Result, SalvageSource};
 
 use super::anchor::Anchor;
 use super::folder::Folder;
@@ -79,7 +79,7 @@ impl Salvage {
     }
 }
 
-impl Remains for Salvage {
+impl SalvageSource for Salvage {
     fn keyring(&self) -> Result<Bytes> {
         let missing = || Error::Corrupt(format!("{} is missing", self.folder.keyring().path().display()));
         self.folder.keyring().read()?.ok_or_else(missing)
@@ -110,7 +110,7 @@ impl Remains for Salvage {
     }
 }
 
-pub fn salvage(folder: &Path) -> Result<Box<dyn Remains>> {
+pub fn salvage(folder: &Path) -> Result<Box<dyn SalvageSource>> {
     let folder = Folder(folder.to_owned());
     // A swap that was cut off leaves only the new folder.
     let sled =

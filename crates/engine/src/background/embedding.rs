@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use memoryd_embed::State;
-use memoryd_index::Pick;
+use memoryd_index::VersionRef;
 use memoryd_protocol::{Digest, Error, Id, Result, UserId};
 
 use super::combine;
@@ -50,14 +50,15 @@ async fn step(engine: &Engine, store: usize, user: &UserId, long: bool) -> Resul
 /// Those that a recall would wait for go first, and then the newest.
 fn embed_some(reader: &Reader<'_>, store: usize, long: bool) -> Result<Vec<Embedded>> {
     let awaited = || if long { Vec::new() } else { reader.user.awaited.ids() };
-    let (first_awaited, is_here) = (awaited(), |pick: &Pick| reader.core.store_of(pick.tier) == store);
+    let (first_awaited, is_here) = (awaited(), |pick: &VersionRef| reader.core.store_of(pick.tier) == store);
     let batch_size = if long { 1 } else { reader.core.embedder.batch_size() };
-    let picks: Vec<Pick> = {
+    let picks: Vec<VersionRef> = {
         let count = STEP_TEXTS.max(batch_size);
         let index = reader.user.index.read();
-        let urgent = first_awaited.iter().filter_map(|&id| index.table().by_id(id)).map(|row| row.pick());
-        let newest = index.backlog(long).iter().rev().map(|slot| index.table().row(slot).pick());
-        let urgent: Vec<Pick> = urgent.filter(is_here).take(count).collect();
+        let urgent =
+            first_awaited.iter().filter_map(|&id| index.table().by_id(id)).map(|row| row.version_ref());
+        let newest = index.backlog(long).iter().rev().map(|slot| index.table().row(slot).version_ref());
+        let urgent: Vec<VersionRef> = urgent.filter(is_here).take(count).collect();
         if urgent.is_empty() { newest.filter(is_here).take(count).collect() } else { urgent }
     };
     let (started, mut embedded, mut failure) = (Instant::now(), Vec::new(), None);
@@ -77,7 +78,7 @@ fn embed_some(reader: &Reader<'_>, store: usize, long: bool) -> Result<Vec<Embed
 }
 
 /// Nothing if the memories no longer want it, or the daemon is stopping.
-fn embed(reader: &Reader<'_>, picks: &[Pick]) -> Result<Vec<Embedded>> {
+fn embed(reader: &Reader<'_>, picks: &[VersionRef]) -> Result<Vec<Embedded>> {
     let (policy, embedder, mut sources) =
         (reader.user.policy(), &reader.core.embedder, Vec::<(Id, Digest, String)>::new());
     for &pick in picks {

@@ -5,7 +5,7 @@ use std::io::Write;
 use memoryd_backup::{Kind, Origin, Writer};
 use memoryd_protocol::{Decode, Error, Id, Millis, Result, UserId, reply};
 use memoryd_seal::{Keys, MasterKeys, Prefix};
-use memoryd_store::Remains;
+use memoryd_store::SalvageSource;
 
 use super::packer::Packer;
 use crate::agenda::Agenda;
@@ -24,7 +24,7 @@ reply! {
 }
 
 struct Wreck<'a> {
-    remains: &'a dyn Remains,
+    remains: &'a dyn SalvageSource,
     prefix: &'a Prefix,
     keys: &'a Keys,
 }
@@ -51,7 +51,7 @@ impl Wreck<'_> {
 }
 
 pub fn salvage(
-    remains: &dyn Remains,
+    remains: &dyn SalvageSource,
     keys: &MasterKeys,
     now: Millis,
     mut to: impl Write,

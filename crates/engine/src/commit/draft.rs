@@ -115,12 +115,12 @@ pub fn apply_edits(
         match edit {
             Edit::Put(entry) => {
                 written.push(entry.row.id);
-                outdated.extend(index.table().by_id(entry.row.id).map(Row::pick));
+                outdated.extend(index.table().by_id(entry.row.id).map(Row::version_ref));
                 index.put(*entry);
             }
             Edit::Remove(id, removal) => {
                 removed.push((id, removal == Removal::Delete));
-                outdated.extend(index.table().by_id(id).map(Row::pick));
+                outdated.extend(index.table().by_id(id).map(Row::version_ref));
                 index.remove(id);
             }
             Edit::Embedded(id, codes) => index.set_vectors(id, codes),

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use foldhash::HashSet;
-use memoryd_index::{Criteria, Index, Pick, Probe, Query, Row, Table, Timeline, unit};
+use memoryd_index::{Criteria, Index, Probe, Query, Row, Table, Timeline, VersionRef, unit};
 use memoryd_protocol::{Context, Id, Memory, Millis, Origin, Result, Section, Selection, Tier, limits};
 use roaring::RoaringBitmap;
 
@@ -41,7 +41,7 @@ pub struct Gathered {
 
 const ALWAYS: f64 = 2.0;
 
-type Picks = Vec<Pick>;
+type Picks = Vec<VersionRef>;
 
 /// Hands out each memory once, and with it any partner of its tool call.
 struct Taken {
@@ -59,7 +59,7 @@ impl Taken {
             .into_iter()
             .chain(partners.take(limits::CONTEXT_SECTION))
             .filter(|row| self.ids.insert(row.id))
-            .map(Row::pick)
+            .map(Row::version_ref)
             .collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use memoryd_index::{Pick, Row};
+use memoryd_index::{Row, VersionRef};
 use memoryd_protocol::{
     Code, Content, DETECTED_IN, Edge, Error, Fields, Id, Memory, Place, Result, Tier, UserId,
 };
@@ -43,7 +43,7 @@ pub async fn step(engine: &Engine, user: &UserId) -> Result<bool> {
     store.await
 }
 
-type Found = (Pick, Memory, Finding);
+type Found = (VersionRef, Memory, Finding);
 
 /// The findings in the turns after `done`, and the id up to which it has looked.
 fn look_through(reader: &Reader<'_>, done: Option<Id>, last: Id) -> Result<(Vec<Found>, Id)> {
@@ -58,8 +58,16 @@ fn look_through(reader: &Reader<'_>, done: Option<Id>, last: Id) -> Result<(Vec<
     };
     let is_new_turn = |row: &&Row| row.tier == Tier::Session && Some(row.id) > done && row.id <= last;
     let is_read = |row: &&Row| row.is_visible(now) && !row.books.is_unsearchable && !row.is_superseded;
-    let mut turns: Vec<Pick> =
-        reader.user.index.read().table().all().filter(is_new_turn).filter(is_read).map(Row::pick).collect();
+    let mut turns: Vec<VersionRef> = reader
+        .user
+        .index
+        .read()
+        .table()
+        .all()
+        .filter(is_new_turn)
+        .filter(is_read)
+        .map(Row::version_ref)
+        .collect();
     turns.sort_unstable_by_key(|pick| pick.id);
 
     let (started, mut found) = (Instant::now(), Vec::new());
@@ -69,7 +77,7 @@ fn look_through(reader: &Reader<'_>, done: Option<Id>, last: Id) -> Result<(Vec<
             let finding = detector
                 .detect(embedder, text, rules.min_confidence.max(LEAST_CONFIDENCE))
                 .map_err(failed)?;
-            found.extend(finding.map(|finding| (record.pick(), record.memory, finding)));
+            found.extend(finding.map(|finding| (record.version_ref(), record.memory, finding)));
         }
         if count >= STEP_TURNS || started.elapsed() > STEP_TIME {
             return Ok((found, pick.id));
@@ -79,7 +87,7 @@ fn look_through(reader: &Reader<'_>, done: Option<Id>, last: Id) -> Result<(Vec<
 }
 
 impl Transaction<'_> {
-    fn store_finding(&mut self, source: Pick, turn: Memory, finding: Finding) -> Result<()> {
+    fn store_finding(&mut self, source: VersionRef, turn: Memory, finding: Finding) -> Result<()> {
         // A turn that was deleted or changed while the model worked must not live on in a finding.
         if !self.by_id(source.id).is_some_and(|row| row.version == turn.version && row.is_visible(self.now)) {
             return Ok(());

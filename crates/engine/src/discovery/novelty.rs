@@ -1,7 +1,7 @@
 //! Marks each discovery novel or known, once it and those before it are embedded.
 
 use memoryd_embed::State;
-use memoryd_index::{Criteria, Index, Pick, Probe, Query, Row};
+use memoryd_index::{Criteria, Index, Probe, Query, Row, VersionRef};
 use memoryd_protocol::{EventType, Millis, Novelty, Result, Tier, UserId};
 use roaring::RoaringBitmap;
 
@@ -22,7 +22,7 @@ pub async fn step(engine: &Engine, user: &UserId) -> Result<bool> {
     let verdicts = engine.read(&user, judge_some).await?;
     let mark = engine.transact(engine.core.store_of(Tier::Discovery), &user, move |transaction| {
         for &(pick, novelty) in &verdicts {
-            if transaction.by_id(pick.id).is_some_and(|row| row.pick() == pick) {
+            if transaction.by_id(pick.id).is_some_and(|row| row.version_ref() == pick) {
                 transaction.touch(pick.id, Some(EventType::Discovery), |record| {
                     (record.memory.novelty, record.unjudged) = (Some(novelty), None)
                 })?;
@@ -42,7 +42,7 @@ fn known_ground(index: &Index, policy: &Policy, now: Millis) -> [RoaringBitmap; 
         .map(|criteria| index.table().select(&criteria, now).matches - index.table().unsearchable())
 }
 
-fn judge_some(reader: &Reader<'_>) -> Result<Vec<(Pick, Novelty)>> {
+fn judge_some(reader: &Reader<'_>) -> Result<Vec<(VersionRef, Novelty)>> {
     let (index, policy, now) = (reader.user.index.read(), reader.user.policy(), reader.core.clock.now());
     let [discoveries, reference] = known_ground(&index, &policy, now);
     if reader.core.embedder.state() == State::Ready
@@ -55,7 +55,7 @@ fn judge_some(reader: &Reader<'_>) -> Result<Vec<(Pick, Novelty)>> {
     drop(index);
     let verdict = |id| {
         let row = reader.user.index.read().table().by_id(id).cloned();
-        row.map(|row| Ok((row.pick(), judge(reader, &policy, &row, now)?))).transpose()
+        row.map(|row| Ok((row.version_ref(), judge(reader, &policy, &row, now)?))).transpose()
     };
     ids.into_iter().filter_map(|id| reader.consistently(|| verdict(id)).transpose()).collect()
 }
@@ -67,7 +67,7 @@ fn judge(reader: &Reader<'_>, policy: &Policy, row: &Row, now: Millis) -> Attemp
             .searched_text(policy)
             .map(String::from))
     };
-    let text = text_of(row.pick())?;
+    let text = text_of(row.version_ref())?;
     let probe =
         Probe { query: text.as_deref().map(Query::new), vector: reader.vector_of(row)?, ..Probe::default() };
 

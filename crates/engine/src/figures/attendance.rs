@@ -30,9 +30,9 @@ impl Roll {
 }
 
 /// A connection is on the roll until this is dropped.
-pub struct Attendance(Roll, Attendee);
+pub struct ConnectionGuard(Roll, Attendee);
 
-impl Drop for Attendance {
+impl Drop for ConnectionGuard {
     fn drop(&mut self) {
         if let Entry::Occupied(mut connections) = self.0.0.lock().entry(self.1.clone()) {
             *connections.get_mut() -= 1;
@@ -44,8 +44,8 @@ impl Drop for Attendance {
 }
 
 impl Engine {
-    pub fn attend(&self, user: Option<UserId>, agent: Option<Name>) -> Attendance {
-        let attendance = Attendance(self.core.roll.clone(), (user, agent));
+    pub fn register_connection(&self, user: Option<UserId>, agent: Option<Name>) -> ConnectionGuard {
+        let attendance = ConnectionGuard(self.core.roll.clone(), (user, agent));
         *self.core.roll.0.lock().entry(attendance.1.clone()).or_default() += 1;
         attendance
     }

@@ -12,10 +12,10 @@ use std::sync::Arc;
 
 use memoryd_protocol::{Figures, KindCounts, RamInfo, Result, Stats, Tier, TierCounts, UserId};
 
-pub use self::attendance::{Attendance, Roll};
+pub use self::attendance::{ConnectionGuard, Roll};
 pub use self::meters::{Distribution, Meters, Stopwatch};
 pub use self::survey::Surveys;
-pub use self::vitals::Vitals;
+pub use self::vitals::Health;
 use crate::Engine;
 use crate::engine::Core;
 use crate::failure::blocking;

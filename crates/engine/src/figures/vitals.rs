@@ -11,7 +11,7 @@ use crate::ledger::LEDGER_KEY;
 use crate::store::Store;
 use crate::users::resident_mb;
 
-pub struct Vitals {
+pub struct Health {
     pub resident_mb: u64,
     /// Past this, caches and idle indexes are shed.
     pub threshold_mb: u64,
@@ -28,7 +28,7 @@ fn probe(store: &Store) -> Option<(String, String)> {
 }
 
 impl Engine {
-    pub async fn vitals(&self) -> Result<Vitals> {
+    pub async fn health(&self) -> Result<Health> {
         let core = Arc::clone(&self.core);
         blocking(move || {
             let backlog_of = |id| {
@@ -37,7 +37,7 @@ impl Engine {
                 Some(index.backlog(false).len() + index.backlog(true).len())
             };
             let loaded = core.users.loaded();
-            Ok(Vitals {
+            Ok(Health {
                 tasks: core.tasks.describe(),
                 unreachable: core.stores.iter().filter_map(probe).collect(),
                 resident_mb: resident_mb(),

@@ -8,7 +8,7 @@ use crate::store::Store;
 use crate::vault::{Shelf, numbered};
 
 #[derive(Default)]
-pub struct Holding {
+pub struct TierContents {
     pub memories: u64,
     /// Users' settings, tokens and quotas, which go with the user tier.
     pub settings: u64,
@@ -16,7 +16,7 @@ pub struct Holding {
     pub fingerprint: u128,
 }
 
-impl Holding {
+impl TierContents {
     pub fn is_empty(&self) -> bool {
         self.memories + self.settings == 0
     }
@@ -27,8 +27,8 @@ impl Holding {
 }
 
 impl Store {
-    pub fn holding(&self, tier: Tier) -> Result<Holding> {
-        let mut holding = Holding::default();
+    pub fn contents(&self, tier: Tier) -> Result<TierContents> {
+        let mut holding = TierContents::default();
         // An agenda can still name a tier whose last memory has gone.
         for user in self.users_with(|agenda| agenda.tiers.contains(&tier)) {
             let Some(vault) = self.vault(&user) else { continue };
@@ -60,7 +60,7 @@ impl Store {
     pub fn check_tiers(&self) -> Result<()> {
         let is_named = |tier: &&Tier| !self.users_with(|agenda| agenda.tiers.contains(tier)).is_empty();
         for &stray in Tier::ALL.iter().filter(|tier| !self.tiers.contains(tier)).filter(is_named) {
-            if self.holding(stray)?.memories > 0 {
+            if self.contents(stray)?.memories > 0 {
                 let problem = format!(
                     "{} holds {stray} memories, which another backend for that tier would hide; \
                      change it back, or move them with `memoryd migrate`",

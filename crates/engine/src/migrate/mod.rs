@@ -8,7 +8,7 @@ use memoryd_seal::{Compression, MasterKeys};
 use memoryd_store::Backend;
 
 use self::copy::{Copy, Pass};
-pub use self::holding::Holding;
+pub use self::holding::TierContents;
 use crate::StoreSetup;
 use crate::store::{Store, check_durability};
 
@@ -22,9 +22,9 @@ pub enum Progress {
 }
 
 /// A store that is open, with no engine on it.
-pub struct Depot(Store);
+pub struct OfflineStore(Store);
 
-impl Depot {
+impl OfflineStore {
     /// Makes the store if the backend has none.
     pub fn open(backend: Box<dyn Backend>, keys: &MasterKeys, compression: Compression) -> Result<Self> {
         Store::open(StoreSetup { backend, tiers: Tier::ALL.into() }, keys, compression).map(Self)
@@ -43,8 +43,8 @@ impl Depot {
         format!("{:032x}", u128::from_be_bytes(self.0.keyring().store().hash(b"depot")))
     }
 
-    pub fn holding(&self, tier: Tier) -> Result<Holding> {
-        self.0.holding(tier)
+    pub fn contents(&self, tier: Tier) -> Result<TierContents> {
+        self.0.contents(tier)
     }
 
     pub fn check_durability(&self, tiers: &[Tier]) -> Result<()> {

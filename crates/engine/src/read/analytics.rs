@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use memoryd_index::{Index, Pick, Tally};
+use memoryd_index::{Index, Tally, VersionRef};
 use memoryd_protocol::{
     ActiveDay, Activity, Analysis, Analytics, Error, Memory, Millis, Recollection, Result, Tier, UserId,
     limits,
@@ -53,10 +53,10 @@ struct Count<'a> {
     categories: Tally,
     groups: Option<Tally>,
     /// Those whose records must be read to be grouped.
-    ungrouped: Vec<Pick>,
-    most_recalled: Vec<(Pick, u64, Millis)>,
+    ungrouped: Vec<VersionRef>,
+    most_recalled: Vec<(VersionRef, u64, Millis)>,
     never_recalled: u64,
-    oldest_never_recalled: Vec<Pick>,
+    oldest_never_recalled: Vec<VersionRef>,
 }
 
 fn count<'a>(
@@ -86,12 +86,12 @@ fn count<'a>(
         ungrouped: Vec::new(),
         most_recalled: Vec::new(),
         never_recalled: 0,
-        oldest_never_recalled: never.take(asked.limit()).map(|row| row.pick()).collect(),
+        oldest_never_recalled: never.take(asked.limit()).map(|row| row.version_ref()).collect(),
     };
     let mut sessions = HashSet::default();
     for row in table.rows(slots) {
         match uses.get(&row.id) {
-            Some(&(recalls, last)) => count.most_recalled.push((row.pick(), recalls, last)),
+            Some(&(recalls, last)) => count.most_recalled.push((row.version_ref(), recalls, last)),
             None => count.never_recalled += 1,
         }
         count.earlier += u64::from(row.observed_at < period.start);
@@ -106,7 +106,7 @@ fn count<'a>(
             count.categories.add_row(table, row);
         }
         if count.groups.as_mut().is_some_and(|groups| !groups.add_row(table, row)) {
-            count.ungrouped.push(row.pick());
+            count.ungrouped.push(row.version_ref());
         }
     }
     count.sessions = sessions.len() as u64;

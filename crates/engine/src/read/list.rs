@@ -1,7 +1,7 @@
 //! `list`: a page of a selection, in time order.
 
 use foldhash::HashMap;
-use memoryd_index::{Criteria, Pick, Position, Selected};
+use memoryd_index::{Criteria, Position, Selected, VersionRef};
 use memoryd_protocol::{Error, List, Memory, Name, Page, Result, UserId};
 
 use super::{Attempt, FETCHED_AHEAD, Halt, REPLY_BYTES, Reader, Selector, Shape};
@@ -29,7 +29,7 @@ impl Engine {
                     Some(offset) => selector.select(reader, reader.core.clock.now(), |index, slots| {
                         let slots = index.table().in_order(&slots, cursor, list.newest_first == Some(true));
                         let rows = index.table().rows(slots.skip(offset as usize).take(list.limit() + 1));
-                        Ok(rows.map(|row| (row.pick(), true)).collect())
+                        Ok(rows.map(|row| (row.version_ref(), true)).collect())
                     })?,
                 };
                 page(reader, &list, &selector.criteria, &line)
@@ -45,12 +45,12 @@ fn line_up(
     list: &List,
     criteria: &Criteria,
     cursor: Option<Position>,
-) -> Vec<(Pick, bool)> {
+) -> Vec<(VersionRef, bool)> {
     let index = reader.user.index.read();
     let Selected { matches, undecided } = index.table().select(criteria, reader.core.clock.now());
     let (possible, mut line, mut sure) = (&matches | undecided, Vec::new(), 0);
     for slot in index.table().in_order(&possible, cursor, list.newest_first == Some(true)) {
-        line.push((index.table().row(slot).pick(), matches.contains(slot)));
+        line.push((index.table().row(slot).version_ref(), matches.contains(slot)));
         sure += usize::from(matches.contains(slot));
         if sure > list.limit() {
             break;
@@ -59,7 +59,7 @@ fn line_up(
     line
 }
 
-fn page(reader: &Reader<'_>, list: &List, criteria: &Criteria, line: &[(Pick, bool)]) -> Attempt<Page> {
+fn page(reader: &Reader<'_>, list: &List, criteria: &Criteria, line: &[(VersionRef, bool)]) -> Attempt<Page> {
     let (mut memories, mut bytes) = (Vec::new(), 0);
     let mut verdicts = HashMap::default();
     for (position, &(pick, is_sure)) in line.iter().enumerate() {

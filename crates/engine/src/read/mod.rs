@@ -15,7 +15,7 @@ mod sessions;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use memoryd_index::Pick;
+use memoryd_index::VersionRef;
 use memoryd_protocol::{Count, Counted, Error, Found, Get, Id, Memory, Name, Result, UserId, limits};
 
 pub(crate) use self::search::Ranked;
@@ -107,12 +107,12 @@ impl Reader<'_> {
     }
 
     /// `None` if the user has been forgotten since the pick.
-    fn vault(&self, pick: Pick) -> Option<Vault<'_>> {
+    fn vault(&self, pick: VersionRef) -> Option<Vault<'_>> {
         self.core.stores[self.core.store_of(pick.tier)].vault(&self.user.id)
     }
 
     /// The ids of `picks`, for each store that has some.
-    fn by_store(&self, picks: &[Pick]) -> impl Iterator<Item = (Vault<'_>, Vec<Id>)> {
+    fn by_store(&self, picks: &[VersionRef]) -> impl Iterator<Item = (Vault<'_>, Vec<Id>)> {
         self.core.stores.iter().filter_map(move |store| {
             let ids: Vec<_> =
                 picks.iter().filter(|it| store.tiers.contains(&it.tier)).map(|it| it.id).collect();
@@ -121,7 +121,7 @@ impl Reader<'_> {
     }
 
     /// Visits those of these memories that are still there, as they are now, with one call to each store.
-    fn each_record(&self, picks: &[Pick], parts: Parts, mut visit: impl FnMut(Record)) -> Result<()> {
+    fn each_record(&self, picks: &[VersionRef], parts: Parts, mut visit: impl FnMut(Record)) -> Result<()> {
         for (vault, ids) in self.by_store(picks) {
             for (&id, [sealed]) in ids.iter().zip(vault.sealed_many([Shelf::Fields], &ids)?) {
                 let Some(sealed) = sealed else { continue };
@@ -135,28 +135,28 @@ impl Reader<'_> {
     }
 
     /// Brings into the cache the records that are about to be opened.
-    pub fn fetch_ahead(&self, picks: impl Iterator<Item = Pick>) -> Result<()> {
+    pub fn fetch_ahead(&self, picks: impl Iterator<Item = VersionRef>) -> Result<()> {
         let (cache, user) = (&self.core.cache, &self.user.id);
         let missing: Vec<_> = picks.take(FETCHED_AHEAD).filter(|&pick| cache.wants(user, pick)).collect();
         self.each_record(&missing, Parts::default(), |record| cache.add_ahead(user, record))
     }
 
     /// The memory as it is now, which may not be as it was picked.
-    pub fn record(&self, pick: Pick, parts: Parts) -> Result<Option<Record>> {
+    pub fn record(&self, pick: VersionRef, parts: Parts) -> Result<Option<Record>> {
         self.vault(pick).map_or(Ok(None), |vault| vault.record(pick.id, parts))
     }
 
-    pub fn vectors(&self, pick: Pick) -> Result<Option<VectorRecord>> {
+    pub fn vectors(&self, pick: VersionRef) -> Result<Option<VectorRecord>> {
         self.vault(pick).map_or(Ok(None), |vault| vault.vectors(pick.id))
     }
 
     /// Straight from the store, for reads that would only flush the cache.
-    pub fn fetch(&self, pick: Pick, parts: Parts) -> Attempt<Record> {
-        self.record(pick, parts)?.filter(|record| record.pick() == pick).ok_or(Halt::Stale)
+    pub fn fetch(&self, pick: VersionRef, parts: Parts) -> Attempt<Record> {
+        self.record(pick, parts)?.filter(|record| record.version_ref() == pick).ok_or(Halt::Stale)
     }
 
     /// A memory as a reply has it. The caller must not hold the index.
-    pub fn open(&self, pick: Pick, shape: Shape) -> Attempt<Memory> {
+    pub fn open(&self, pick: VersionRef, shape: Shape) -> Attempt<Memory> {
         self.core.tasks.pace.note_read();
         let (cache, user) = (&self.core.cache, &self.user.id);
         let (record, is_hit) = cache.record(user, pick, || self.fetch(pick, Parts::default()))?;
@@ -207,7 +207,8 @@ impl Engine {
         let shape = Shape::new(&None, get.with_vector);
         self.read_in_place(&*self.user(user).await?, move |reader| {
             let now = reader.core.clock.now();
-            let find = || search::find(&reader.user.index.read(), &get.address, now).map(|row| row.pick());
+            let find =
+                || search::find(&reader.user.index.read(), &get.address, now).map(|row| row.version_ref());
             let memory = reader.consistently(|| find().map(|pick| reader.open(pick, shape)).transpose())?;
             reader.note_use(memory.iter().map(|memory| memory.id).filter(|_| get.peek != Some(true)), now);
             Ok(Found { memory })

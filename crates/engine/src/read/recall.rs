@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use memoryd_embed::State;
-use memoryd_index::{Index, Pick, Probe, Query, SpaceId, unit, weigh};
+use memoryd_index::{Index, Probe, Query, SpaceId, VersionRef, unit, weigh};
 use memoryd_protocol::{Address, Code, Error, Hit, Id, Mode, Recall, Recalled, Result, Similar, UserId};
 use roaring::RoaringBitmap;
 
@@ -114,7 +114,7 @@ impl<'a> Plan<'a> {
         let row = search::find(&reader.user.index.read(), address, reader.core.clock.now()).cloned();
         let row = row.ok_or_else(|| Error::new(Code::NotFound, "`id` names no memory"))?;
         let (vector, policy) = (reader.vector_of(&row)?, reader.user.policy());
-        let record = reader.fetch(row.pick(), Parts::value_if(policy.indexes_values()))?;
+        let record = reader.fetch(row.version_ref(), Parts::value_if(policy.indexes_values()))?;
         let query = record.searched_text(&policy).filter(|_| vector.is_none()).map(|text| Query::new(&text));
         let notice =
             vector.is_none().then(|| "answered by keyword only, because the memory has no vector".into());
@@ -179,7 +179,7 @@ impl<'a> Plan<'a> {
         Ok(Recalled { hits, unembedded, mode, notice })
     }
 
-    fn matched_words(&self, reader: &Reader<'_>, pick: Pick) -> Attempt<Vec<String>> {
+    fn matched_words(&self, reader: &Reader<'_>, pick: VersionRef) -> Attempt<Vec<String>> {
         let policy = reader.user.policy();
         let terms = reader.fetch(pick, Parts::value_if(policy.indexes_values()))?.terms(&policy);
         Ok(self.probe.query.as_ref().map(|query| query.found_in(&terms)).unwrap_or_default())

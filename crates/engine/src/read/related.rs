@@ -1,7 +1,7 @@
 //! `related`: the memories that links lead to, breadth first.
 
 use foldhash::HashSet;
-use memoryd_index::{Pick, Row, Table};
+use memoryd_index::{Row, Table, VersionRef};
 use memoryd_protocol::{
     Code, Direction, Error, Id, Millis, Name, Related, Relative, Relatives, Result, UserId,
 };
@@ -10,7 +10,7 @@ use super::{REPLY_BYTES, Shape, search};
 use crate::Engine;
 
 struct Reached {
-    pick: Pick,
+    pick: VersionRef,
     r#type: Name,
     direction: Direction,
     via: Id,
@@ -44,7 +44,7 @@ fn walk(table: &Table, start: &Row, related: &Related, limit: usize, now: Millis
                 if is_followed && to.is_visible(now) && seen.insert(to.id) {
                     frontier.push(to);
                     reached.push(Reached {
-                        pick: to.pick(),
+                        pick: to.version_ref(),
                         r#type: r#type.clone(),
                         direction,
                         via: from.id,

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use memoryd_embed::State;
-use memoryd_index::{Candidate, Index, Period, Pick, Probe, Query, Row, SpaceId, cosine, unit};
+use memoryd_index::{Candidate, Index, Period, Probe, Query, Row, SpaceId, VersionRef, cosine, unit};
 use memoryd_protocol::{Address, Explanation, Id, Millis, Result};
 
 use super::{Attempt, Halt, Reader};
@@ -71,7 +71,7 @@ impl Reader<'_> {
 
     /// A stored memory's own vector as a query: the mean of its pieces. `None` if it has none yet.
     pub fn vector_of(&self, row: &Row) -> Result<Option<(SpaceId, Vec<f64>)>> {
-        let record = self.vectors(row.pick())?;
+        let record = self.vectors(row.version_ref())?;
         let Some(record) = record.filter(|record| record.suits(row, self.core.embedder.name())) else {
             return Ok(None);
         };
@@ -100,7 +100,7 @@ impl Reader<'_> {
     }
 
     /// With one call to each store, since a server takes as long for one record as for many.
-    fn vectors_of_all(&self, picks: &[Pick]) -> Result<HashMap<Id, VectorRecord>> {
+    fn vectors_of_all(&self, picks: &[VersionRef]) -> Result<HashMap<Id, VectorRecord>> {
         let mut records = HashMap::default();
         for (vault, ids) in self.by_store(picks) {
             for (&id, [sealed]) in ids.iter().zip(vault.sealed_many([Shelf::Vectors], &ids)?) {

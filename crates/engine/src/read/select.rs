@@ -1,7 +1,7 @@
 //! Works out a selection, reading the records of those memories that the index cannot decide.
 
 use foldhash::HashMap;
-use memoryd_index::{Criteria, Index, Pick, Selected};
+use memoryd_index::{Criteria, Index, Selected, VersionRef};
 use memoryd_protocol::{Millis, Result, Selection};
 use roaring::RoaringBitmap;
 
@@ -10,10 +10,14 @@ use crate::vault::Parts;
 
 impl Reader<'_> {
     /// Whether each of these memories matches as it is now.
-    pub(super) fn judge(&self, criteria: &Criteria, picks: &[Pick]) -> Result<HashMap<Pick, bool>> {
+    pub(super) fn judge(
+        &self,
+        criteria: &Criteria,
+        picks: &[VersionRef],
+    ) -> Result<HashMap<VersionRef, bool>> {
         let (parts, mut verdicts) = (Parts::value_if(criteria.reads_value()), HashMap::default());
         self.each_record(picks, parts, |record| {
-            _ = verdicts.insert(record.pick(), criteria.holds(&record.memory))
+            _ = verdicts.insert(record.version_ref(), criteria.holds(&record.memory))
         })?;
         Ok(verdicts)
     }
@@ -22,7 +26,7 @@ impl Reader<'_> {
 pub struct Selector {
     pub criteria: Criteria,
     /// Kept across attempts, so that a second one reads only what has changed.
-    verdicts: HashMap<Pick, bool>,
+    verdicts: HashMap<VersionRef, bool>,
 }
 
 impl Selector {
@@ -43,8 +47,8 @@ impl Selector {
 
         if self.verdicts.is_empty() && !selected.undecided.is_empty() {
             // These reads may take long, so the writer must not wait behind them.
-            let picks: Vec<Pick> =
-                selected.undecided.iter().map(|slot| index.table().row(slot).pick()).collect();
+            let picks: Vec<VersionRef> =
+                selected.undecided.iter().map(|slot| index.table().row(slot).version_ref()).collect();
             drop(index);
             for picks in picks.chunks(FETCHED_AHEAD) {
                 self.verdicts.extend(reader.judge(&self.criteria, picks)?);
@@ -55,7 +59,7 @@ impl Selector {
 
         let Selected { mut matches, undecided } = selected;
         for slot in undecided {
-            let pick = index.table().row(slot).pick();
+            let pick = index.table().row(slot).version_ref();
             let holds = match self.verdicts.get(&pick) {
                 Some(&holds) => holds,
                 None => self.criteria.holds(&reader.fetch(pick, parts)?.memory),

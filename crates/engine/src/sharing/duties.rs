@@ -92,7 +92,7 @@ impl Engine {
         if !lease(JOB_TIME).await? {
             return Ok(None);
         }
-        self.be_current(super::Currency::Now).await?;
+        self.catch_up_to(super::Freshness::Now).await?;
         let done = job.await;
         lease(Duration::ZERO).await.ok();
         Ok(Some(done))

@@ -30,8 +30,8 @@ const RECENT: Duration = Duration::from_millis(800);
 
 /// How much of what other daemons have written a request must see.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Currency {
-    AsItIs,
+pub enum Freshness {
+    Any,
     /// The tokens of a second ago.
     RecentRights,
     /// All of a second ago.
@@ -76,16 +76,16 @@ impl Core {
 }
 
 impl Engine {
-    /// Fails rather than let a request see less than `currency`.
-    pub async fn be_current(&self, currency: Currency) -> Result<()> {
+    /// Fails rather than let a request see less than `freshness`.
+    pub async fn catch_up_to(&self, freshness: Freshness) -> Result<()> {
         for (position, store) in self.core.stores.iter().enumerate() {
             let Some(presence) = &store.presence else { continue };
             let is_old = presence.heard_at.lock().is_none_or(|heard_at| heard_at.elapsed() > RECENT);
-            let must_ask = match currency {
-                Currency::AsItIs => false,
-                Currency::RecentRights => is_old && position == self.core.store_of_preferences(),
-                Currency::Recent => is_old,
-                Currency::Now => true,
+            let must_ask = match freshness {
+                Freshness::Any => false,
+                Freshness::RecentRights => is_old && position == self.core.store_of_preferences(),
+                Freshness::Recent => is_old,
+                Freshness::Now => true,
             };
             if must_ask {
                 let core = Arc::clone(&self.core);

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use memoryd_protocol::Result;
-use memoryd_store::{Backend, TURN};
+use memoryd_store::{Backend, WRITE_LEASE};
 use parking_lot::RwLockReadGuard;
 
 use crate::commit::{Committer, Sent};
@@ -20,7 +20,7 @@ const ASK_EVERY: std::ops::Range<Duration> = Duration::from_micros(250)..Duratio
 /// The turn ends with this daemon's next commit, or after `time`.
 pub fn wait_for_turn(backend: &dyn Backend, time: Duration) -> Result<()> {
     let (Some(leases), started) = (backend.leases(), Instant::now()) else { return Ok(()) };
-    while !leases.lease(TURN, time).map_err(from_store)? {
+    while !leases.lease(WRITE_LEASE, time).map_err(from_store)? {
         if started.elapsed() > PATIENCE {
             return Err(too_busy());
         }
@@ -65,7 +65,7 @@ impl Committer<'_> {
 impl Drop for Committer<'_> {
     fn drop(&mut self) {
         if self.has_turn {
-            self.store().lease(TURN, Duration::ZERO).ok();
+            self.store().lease(WRITE_LEASE, Duration::ZERO).ok();
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use memoryd_index::{Criteria, Pick};
+use memoryd_index::{Criteria, VersionRef};
 use memoryd_protocol::{Deleted, Error, Forget, Millis, Packed, Result, UserId, limits};
 
 use super::receipt::{Claim, claim};
@@ -53,9 +53,9 @@ impl Engine {
                 ));
             }
             // At the dawn of time nothing is hidden, and what is hidden must not outlive a `forget`.
-            let picks: Vec<Pick> = reader.consistently(|| {
+            let picks: Vec<VersionRef> = reader.consistently(|| {
                 selector.select(reader, Millis::MIN, |index, slots| {
-                    Ok(slots.iter().map(|slot| index.table().row(slot).pick()).collect())
+                    Ok(slots.iter().map(|slot| index.table().row(slot).version_ref()).collect())
                 })
             })?;
             Ok((Arc::new(selector.criteria), picks))
@@ -84,12 +84,14 @@ impl Engine {
 
 impl Transaction<'_> {
     /// Counts only those that were visible.
-    fn forget(&mut self, picks: &[Pick], criteria: &Criteria) -> Result<u64> {
+    fn forget(&mut self, picks: &[VersionRef], criteria: &Criteria) -> Result<u64> {
         let mut deleted = 0;
         for pick in picks {
             let Some(row) = self.visible(self.by_id(pick.id)) else { continue };
             // One that was written since it was picked may have left the selection.
-            if row.pick() == *pick || criteria.holds(&self.read(pick.id, Parts::value_if(true))?.memory) {
+            if row.version_ref() == *pick
+                || criteria.holds(&self.read(pick.id, Parts::value_if(true))?.memory)
+            {
                 self.remove(row, Removal::Delete);
                 deleted += 1;
             }

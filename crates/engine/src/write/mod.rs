@@ -29,7 +29,7 @@ use crate::failure::blocking;
 use crate::record::Record;
 use crate::transaction::{Removal, Transaction};
 use crate::users::User;
-use crate::{Caller, Engine, Manner};
+use crate::{Caller, Dispatch, Engine};
 
 /// A write that commits as one.
 #[derive(Clone, Serialize)]
@@ -87,7 +87,7 @@ impl Engine {
     pub async fn submit(
         &self,
         prepared: Prepared,
-        manner: Manner,
+        dispatch: Dispatch,
     ) -> impl Future<Output = Result<Packed>> + use<> {
         let Prepared { write, user, agent, store } = prepared;
         let work = move |transaction: &mut Transaction<'_>| {
@@ -98,7 +98,7 @@ impl Engine {
         };
         let turn = Arc::clone(&user.writing).read_owned().await;
         let (written, engine) =
-            (self.writers[store].submit(Arc::clone(&user), Some(turn), manner, work).await, self.clone());
+            (self.writers[store].submit(Arc::clone(&user), Some(turn), dispatch, work).await, self.clone());
         async move {
             let (reply, has_discoveries) = written.await?;
             engine.cut_links_elsewhere(&user).await;
@@ -118,7 +118,8 @@ impl Engine {
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
         let turn = Arc::clone(&user.writing).read_owned().await;
-        let done = self.writers[store].submit(Arc::clone(user), Some(turn), Manner::Queued, work).await.await;
+        let done =
+            self.writers[store].submit(Arc::clone(user), Some(turn), Dispatch::Queued, work).await.await;
         self.cut_links_elsewhere(user).await;
         done
     }
@@ -130,7 +131,7 @@ impl Engine {
         user: &Arc<User>,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
-        self.writers[store].submit(Arc::clone(user), None, Manner::Queued, work).await.await
+        self.writers[store].submit(Arc::clone(user), None, Dispatch::Queued, work).await.await
     }
 
     /// A commit removes links in its own store only. Those that a crash leaves in another are never shown.
@@ -146,7 +147,7 @@ impl Engine {
                     gone.into_iter().try_for_each(|(id, on_purpose)| transaction.cut_links_to(id, on_purpose))
                 };
                 if let Err(error) =
-                    writer.submit(Arc::clone(user), Some(turn), Manner::Queued, cut).await.await
+                    writer.submit(Arc::clone(user), Some(turn), Dispatch::Queued, cut).await.await
                 {
                     tracing::warn!(%error, "links to deleted memories remain; `memoryd verify --repair` removes them");
                 }

@@ -11,7 +11,7 @@ use self::relevance::Signals;
 pub use self::relevance::weigh;
 use crate::vectors::{Bounds, Search, contenders, dot};
 use crate::words::Matches;
-use crate::{Index, Period, Pick, Query, Slot, SpaceId};
+use crate::{Index, Period, Query, Slot, SpaceId, VersionRef};
 
 /// What to look for.
 #[derive(Default)]
@@ -30,7 +30,7 @@ pub struct Probe {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Candidate {
-    pub pick: Pick,
+    pub pick: VersionRef,
     pub observed_at: Millis,
     /// Whether it has vectors in the probe's space, to be read and compared.
     pub has_vectors: bool,
@@ -61,7 +61,7 @@ impl Index {
 
     fn candidate(&self, slot: Slot, has_vectors: bool, signals: Option<Signals>) -> Candidate {
         let row = self.table.row(slot);
-        Candidate { pick: row.pick(), observed_at: row.observed_at, has_vectors, signals }
+        Candidate { pick: row.version_ref(), observed_at: row.observed_at, has_vectors, signals }
     }
 
     fn by_meaning(

@@ -1,13 +1,13 @@
 //! How much of what other daemons have written each operation must see.
 
-use memoryd_engine::Currency;
+use memoryd_engine::Freshness;
 use memoryd_protocol::*;
 
-pub fn of(request: &Request) -> Currency {
+pub fn of(request: &Request) -> Freshness {
     match request {
         // These must work while a server is out of reach.
         Request::Hello(_) | Request::Info(_) | Request::Stats(_) | Request::Stop(_) | Request::Unwatch(_) => {
-            Currency::AsItIs
+            Freshness::Any
         }
 
         // Their commit finds out.
@@ -19,7 +19,7 @@ pub fn of(request: &Request) -> Currency {
         | Request::Link(_)
         | Request::Unlink(_)
         | Request::PruneSession(_)
-        | Request::EndSession(_) => Currency::RecentRights,
+        | Request::EndSession(_) => Freshness::RecentRights,
 
         Request::Get(Get { consistent, .. })
         | Request::List(List { consistent, .. })
@@ -33,9 +33,9 @@ pub fn of(request: &Request) -> Currency {
         | Request::DescribeSession(DescribeSession { consistent, .. })
             if *consistent != Some(true) =>
         {
-            Currency::Recent
+            Freshness::Recent
         }
 
-        _ => Currency::Now,
+        _ => Freshness::Now,
     }
 }
