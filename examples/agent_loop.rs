@@ -1,12 +1,11 @@
 //! An agent's whole routine: ask for context, reply, and store both turns.
 //!
-//! `cargo run --example agent_loop -- SOCKET` chats on standard input, with a daemon running.
-//! `memoryd status` shows the socket. Run it twice, and the second session remembers the first.
+//! `cargo run --example agent_loop` chats on standard input.
+//! Run it twice, and the second session remembers the first.
 
 use std::io::BufRead;
-use std::path::PathBuf;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use memoryd_client::Client;
 use memoryd_client::protocol::{Context, EndSession, Hello, Name, Origin, Prompt, Put, Tier};
 
@@ -29,10 +28,9 @@ fn turn(session: &Name, origin: Origin, text: &str) -> Put {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let socket = PathBuf::from(std::env::args_os().nth(1).context("usage: agent_loop SOCKET")?);
     let hello =
         Hello { user: Some("example".parse()?), agent: Some("agent-loop".into()), ..Hello::default() };
-    let memory = Client::connect(&socket, hello).await?;
+    let memory = Client::open(hello).await?;
     let session = Name::from(jiff::Timestamp::now().to_string());
 
     let mut task = Put::text("Chatting on the terminal");

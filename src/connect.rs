@@ -1,112 +1,173 @@
 //! Reaches the daemon, and starts it if none is running.
 
-use std::io::ErrorKind;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
-use memoryd_client::{Client, Error};
-use memoryd_protocol::{Code, Hello, Info};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use memoryd_client::{Client, Error, token};
+use memoryd_protocol::{Code, Hello, Info, Name};
 
 use crate::lock::Lock;
-use crate::output;
 use crate::service::Manager;
-use crate::settings::Settings;
+use crate::settings::{self, Settings};
+use crate::{files, output};
 
 /// How long a daemon may take to start, to answer `hello`, or to stop.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+/// How long a running daemon may take to bind a socket that was removed.
+const REBIND_TIME: Duration = Duration::from_secs(5);
 pub const POLL: Duration = Duration::from_millis(10);
 
-/// Who a command says that it is.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Role {
-    /// Whoever `MEMORYD_TOKEN` stands for.
-    Bearer,
-    /// The same, or with no token the holder of the master key, who must be able to make the first.
-    Owner,
-    /// A bearer, on behalf of an MCP host.
-    Mcp,
-    /// A bearer, on behalf of a browser.
-    Viewer,
-}
+/// A daemon is running or a program is listening, and no `hello` is answered.
+#[derive(Debug)]
+pub struct Unanswered(String);
 
-pub fn token() -> Option<String> {
-    std::env::var("MEMORYD_TOKEN").ok().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty())
-}
-
-pub fn hello(settings: &Settings, role: Role, token: Option<String>) -> Hello {
-    let agent = match role {
-        Role::Bearer | Role::Owner => "memoryd-cli",
-        Role::Mcp => "memoryd-mcp",
-        Role::Viewer => "memoryd-ui",
-    };
-    let (user, agent) = (Some(settings.user.clone()), Some(agent.into()));
-    Hello { user, agent, token: token.map(Into::into), ..Hello::default() }
-}
-
-async fn greet(settings: &Settings, role: Role, token: Option<String>) -> Result<Result<Client, Error>> {
-    let hello = hello(settings, role, token);
-    let connected = tokio::time::timeout(PATIENCE, Client::connect(&settings.socket, hello)).await;
-    connected.ok().with_context(|| format!("socket {} does not answer", settings.socket.display()))
-}
-
-/// `None` if no daemon is listening.
-pub async fn to_running(settings: &Settings, role: Role) -> Result<Option<Client>> {
-    let may_show_key = role == Role::Owner && token().is_none();
-    let mut connected = greet(settings, role, token()).await?;
-    if may_show_key && matches!(&connected, Err(Error::Refused(error)) if error.code == Code::Unauthorized) {
-        let keys = settings.key.read().context("this takes an admin token in MEMORYD_TOKEN, or the key")?;
-        connected = greet(settings, role, Some(keys.current().owner_token())).await?;
+impl std::fmt::Display for Unanswered {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.0)
     }
-    match connected {
-        Ok(client) => {
-            client.outdated_daemon().inspect(|notice| output::note(notice));
-            Ok(Some(client))
-        }
-        Err(Error::Connect(error))
-            if matches!(
-                error.kind(),
-                ErrorKind::NotFound | ErrorKind::ConnectionRefused | ErrorKind::WouldBlock
-            ) =>
+}
+
+/// How a command introduces itself to the daemon.
+#[derive(Clone)]
+pub struct Role {
+    agent: Name,
+    /// With no token, it may prove that it has the master key, as whoever makes the first token must.
+    may_show_key: bool,
+    /// It needs only the operations that a daemon takes when it has its limit of connections.
+    may_use_reserve: bool,
+    hello_timeout: Duration,
+}
+
+impl Role {
+    pub fn agent(name: impl Into<Name>) -> Self {
+        Self { agent: name.into(), may_show_key: false, may_use_reserve: false, hello_timeout: PATIENCE }
+    }
+
+    pub fn command() -> Self {
+        Self::agent("memoryd-cli")
+    }
+
+    pub fn owner() -> Self {
+        Self { may_show_key: true, ..Self::command() }
+    }
+
+    pub fn with_reserve(self) -> Self {
+        Self { may_use_reserve: true, ..self }
+    }
+
+    /// For a command that has another way to go on if the daemon hangs.
+    pub fn impatient(self) -> Self {
+        Self { hello_timeout: 2 * REBIND_TIME, ..self }
+    }
+
+    pub fn hello(&self, settings: &Settings) -> Hello {
+        let (user, agent) = (Some(settings.user.clone()), Some(self.agent.clone()));
+        Hello { user, agent, token: token().map(Into::into), ..Hello::default() }
+    }
+}
+
+/// Returns `None` if no daemon is listening on `socket`.
+async fn greet(settings: &Settings, role: &Role, socket: &Path) -> Result<Option<Client>> {
+    let mut hello = role.hello(settings);
+    loop {
+        let connected =
+            tokio::time::timeout(role.hello_timeout, Client::connect(socket, hello.clone())).await;
+        match connected
+            .ok()
+            .with_context(|| Unanswered(format!("socket {} does not answer", socket.display())))?
         {
-            Ok(None)
+            Ok(client) => return Ok(Some(client)),
+            Err(error) if error.is_daemon_absent() => return Ok(None),
+            Err(Error::Refused(error)) => match error.code {
+                Code::Unauthorized if role.may_show_key && hello.token.is_none() => {
+                    let keys = settings
+                        .key
+                        .read()
+                        .context("this takes an admin token in MEMORYD_TOKEN, or the key")?;
+                    hello.token = Some(keys.current().owner_token().into());
+                }
+                Code::Unavailable if role.may_use_reserve && hello.reserved.is_none() => {
+                    hello.reserved = Some(true)
+                }
+                _ => return Err(error.into()),
+            },
+            Err(error) => return Err(error).with_context(|| format!("socket {}", socket.display())),
         }
-        // It is on its way down.
-        Err(Error::Disconnected) => Ok(None),
-        Err(Error::Refused(error)) => Err(error.into()),
-        Err(error) => Err(error).with_context(|| format!("socket {}", settings.socket.display())),
+    }
+}
+
+/// Tries the chosen socket, and then any other that the store's daemon serves.
+async fn try_sockets(settings: &Settings, role: &Role) -> Result<Option<Client>> {
+    let sockets = &settings.sockets;
+    let (mut answered, mut client) = (&*sockets.chosen, greet(settings, role, &sockets.chosen).await?);
+    if client.is_none()
+        && let Some(other) = settings.other_socket_of_daemon()
+    {
+        (answered, client) = (other, greet(settings, role, other).await?);
+    }
+    let Some(client) = client else { return Ok(None) };
+    // The clients and the viewer connect to these paths by themselves.
+    if answered != sockets.chosen {
+        settings::link(&sockets.chosen, answered).ok();
+    }
+    if answered == sockets.standard {
+        sockets.link_aliases();
+    }
+    client.outdated_daemon().inspect(|notice| output::note(notice));
+    Ok(Some(client))
+}
+
+/// Returns `None` if no daemon is running.
+pub async fn to_running(settings: &Settings, role: Role) -> Result<Option<Client>> {
+    let deadline = Instant::now() + REBIND_TIME;
+    loop {
+        let client = try_sockets(settings, &role).await?;
+        let Some(daemon) = settings.running_daemon().filter(|_| client.is_none()) else { return Ok(client) };
+        let socket = settings.sockets.chosen.display();
+        if Instant::now() >= deadline {
+            bail!(Unanswered(format!("{daemon} is running, and does not answer on {socket}")));
+        }
+        tokio::time::sleep(POLL).await;
     }
 }
 
 pub async fn or_start(settings: &Settings, role: Role) -> Result<Client> {
-    let (deadline, mut started) = (Instant::now() + PATIENCE, None::<Result<()>>);
+    let (sockets, deadline) = (&settings.sockets, Instant::now() + PATIENCE);
+    let mut started = None::<Result<()>>;
     loop {
-        if let Some(client) = to_running(settings, role).await? {
+        if let Some(client) = try_sockets(settings, &role).await? {
             return check_backend(settings, client).await;
         }
-        // A daemon that holds this lock and does not answer is starting or stopping, so it is waited for.
-        let is_vacant = || Lock::holder(&settings.socket_lock()).is_none();
-        settings.prepare_socket_folder()?;
-        match started.take_if(|started| started.is_err() && is_vacant()) {
-            // Had it only lost a race to another daemon, the lock would be held.
-            Some(failed) => failed?,
-            None if started.is_none()
-                && let Ok(_turn) = Lock::try_take(&settings.start_lock())?
-                && is_vacant() =>
-            {
-                started = Some(start(settings));
-                continue;
+        // A daemon that runs and does not answer is starting, stopping or binding its socket again.
+        if settings.running_daemon().is_none() {
+            sockets.prepare_standard_folder()?;
+            match started {
+                // If the start had only lost a race to another daemon, that one would be running.
+                Some(Err(error)) => return Err(start_error(settings).unwrap_or(error)),
+                // launchd reports success before the daemon has started.
+                Some(Ok(())) => start_error(settings).map_or(Ok(()), Err)?,
+                None => {
+                    if let Ok(_starting) = Lock::try_take(&sockets.start_lock())?
+                        && settings.running_daemon().is_none()
+                    {
+                        started = Some(start(settings));
+                        continue;
+                    }
+                }
             }
-            None => {}
         }
-        ensure!(
-            Instant::now() < deadline,
-            "no daemon answers on {}; see {}",
-            settings.socket.display(),
-            settings.log.display()
-        );
+        let (socket, log) = (sockets.chosen.display(), settings.log.display());
+        ensure!(Instant::now() < deadline, "no daemon answers on {socket}; see {log}");
         tokio::time::sleep(POLL).await;
     }
+}
+
+/// Why the service's daemon could not start, if it has said so.
+pub fn start_error(settings: &Settings) -> Option<anyhow::Error> {
+    let reason = std::fs::read_to_string(settings.sockets.start_error_file()).ok();
+    reason.filter(|reason| !reason.is_empty()).map(|reason| anyhow!("the daemon did not start: {reason}"))
 }
 
 /// A write meant for one backend must not land in another, because a daemon was running already.
@@ -129,16 +190,16 @@ async fn check_backend(settings: &Settings, client: Client) -> Result<Client> {
     Ok(client)
 }
 
-/// Where a service is installed, only its manager starts a daemon.
+/// An installed service is started by its manager. Between logins there may be no manager to ask.
 fn start(settings: &Settings) -> Result<()> {
-    if let Some(manager) = Manager::in_charge() {
+    std::fs::remove_file(settings.sockets.start_error_file()).ok();
+    if let Some(manager) = Manager::in_charge(settings).filter(|manager| manager.is_running()) {
         let advice =
             "memoryd is installed as a service, which did not start; `memoryd service uninstall` removes it";
         return manager.start().context(advice);
     }
-    let mut daemon = Command::new(std::env::current_exe()?);
-    daemon.args(["serve", "--daemonize"]).env("MEMORYD_SOCKET", &settings.socket).stdin(Stdio::null());
-    daemon.envs(settings.asked_backend.iter().map(|backend| ("MEMORYD_BACKEND", backend)));
+    let mut daemon = Command::new(files::binary()?);
+    daemon.args(["serve", "--daemonize"]).envs(settings.as_variables()).stdin(Stdio::null());
     let output = daemon.output().context("cannot start the daemon")?;
     if !output.status.success() {
         let reason = String::from_utf8_lossy(&output.stderr);

@@ -3,24 +3,36 @@
 //! It is a POSIX record lock, so the kernel can name its holder and no pid file can go stale.
 
 use std::fs::{File, OpenOptions};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::Errno;
-use rustix::process::{Flock, FlockType, Pid, fcntl_getlk};
+use rustix::process::{Flock, FlockType, Pid, Signal, fcntl_getlk, kill_process};
 
 pub struct Lock {
-    _file: File,
+    file: File,
 }
 
 /// The process that has a lock. It has no pid when it runs in another container.
+#[derive(PartialEq)]
 pub struct Holder(Option<Pid>);
 
 impl Holder {
     pub fn pid(&self) -> Option<u64> {
         self.0.map(|pid| pid.as_raw_nonzero().get() as u64)
+    }
+
+    /// Sends it SIGTERM.
+    pub fn terminate(&self) -> Result<()> {
+        match kill_process(
+            self.0.context("the daemon runs in another container; stop it there")?,
+            Signal::TERM,
+        ) {
+            Ok(()) | Err(Errno::SRCH) => Ok(()),
+            Err(error) => Err(error).with_context(|| format!("cannot stop {self}")),
+        }
     }
 }
 
@@ -39,9 +51,18 @@ impl Lock {
         let file = OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path);
         let file = file.with_context(cannot)?;
         match fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
-            Ok(()) => Ok(Ok(Self { _file: file })),
+            Ok(()) => Ok(Ok(Self { file })),
             Err(Errno::AGAIN | Errno::ACCESS) => Ok(Err(Self::holder(path).unwrap_or(Holder(None)))),
             Err(error) => Err(error).with_context(cannot),
+        }
+    }
+
+    /// Whether `path` is still the locked file. Once that is removed, the lock keeps nobody out.
+    pub fn is_at(&self, path: &Path) -> bool {
+        match (self.file.metadata(), path.metadata()) {
+            (Ok(locked), Ok(found)) => (locked.dev(), locked.ino()) == (found.dev(), found.ino()),
+            (_, Err(error)) => error.kind() != std::io::ErrorKind::NotFound,
+            (Err(_), Ok(_)) => true,
         }
     }
 

@@ -8,11 +8,13 @@ mod commands;
 mod connect;
 mod daemon;
 mod doctor;
+mod files;
 mod lock;
 mod output;
 mod placement;
 mod service;
 mod settings;
+mod shell;
 mod time;
 
 use std::io::{self, Write};
@@ -35,11 +37,18 @@ fn run(cli: Cli) -> Result<()> {
         }
         Command::Mcp(mcp) => {
             anyhow::ensure!(cli.global.user.len() < 2, "this command takes one --user");
-            commands::mcp::serve(Settings::load(&cli.global)?, mcp)
+            commands::mcp::serve(cli.global, mcp)
         }
         Command::Doctor => runtime()?.block_on(doctor::run(&cli.global)),
         Command::Client(command) => {
             let settings = Settings::load(&cli.global)?;
+            if let Some(other) = settings::second_store(&settings.folders) {
+                output::note(&format!(
+                    "programs without XDG_DATA_HOME, such as MCP hosts, use a second store in {}; \
+                     `memoryd doctor` says how to merge the two",
+                    other.display()
+                ));
+            }
             let context = commands::Context { settings, json: cli.global.json, named_users: cli.global.user };
             runtime()?.block_on(context.run(command))
         }
@@ -62,6 +71,7 @@ fn exit_on_usage(error: &clap::Error) -> ! {
 }
 
 fn main() -> ExitCode {
+    std::sync::LazyLock::force(&files::BINARY);
     match run(Cli::try_parse().unwrap_or_else(|error| exit_on_usage(&error))) {
         Ok(()) => ExitCode::SUCCESS,
         // As in `memoryd list | head`: the reader has all that it wants.

@@ -124,3 +124,8 @@ pub fn summary(lead: &str, memory: &Memory) -> Result<String> {
     let place = place.into_iter().flatten().collect::<Vec<_>>().join(" · ");
     Ok(format!("{lead}{}\n{:indent$}{}", gist(memory)?, "", harmless(&place), indent = lead.len().max(2)))
 }
+
+/// Quotes a path for a command that the reader may paste.
+pub fn shell_quoted(path: &std::path::Path) -> String {
+    format!("'{}'", path.display().to_string().replace('\'', r"'\''"))
+}

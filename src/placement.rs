@@ -11,7 +11,8 @@ use memoryd_protocol::Tier;
 use memoryd_seal::MasterKeys;
 use serde::{Deserialize, Serialize};
 
-use crate::settings::{Settings, create_parent, parse_backend};
+use crate::files::create_parent;
+use crate::settings::{Settings, parse_backend};
 
 const FORMAT: u32 = 1;
 

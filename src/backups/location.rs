@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use memoryd_protocol::Millis;
 
-use super::s3::Bucket;
 use super::{Item, Series, Shelf};
 
 #[derive(Clone, PartialEq)]
@@ -39,7 +38,7 @@ impl Location {
     pub fn shelf(&self) -> Result<Shelf> {
         Ok(match self {
             Self::Path(path, _) => Shelf::Folder(path.clone()),
-            Self::S3 { bucket, key } => Shelf::S3(Bucket::open(bucket, key)?),
+            Self::S3 { bucket, key } => Shelf::in_bucket(bucket, key)?,
         })
     }
 
@@ -53,7 +52,7 @@ impl Location {
             }
             Self::S3 { bucket, key } if key.ends_with(".backup") || key.ends_with(".archive") => {
                 let (prefix, name) = key.rsplit_once('/').unwrap_or(("", key));
-                (Shelf::S3(Bucket::open(bucket, prefix)?), name.into())
+                (Shelf::in_bucket(bucket, prefix)?, name.into())
             }
             _ => return Ok(None),
         };

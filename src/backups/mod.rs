@@ -1,6 +1,9 @@
 //! Moves a backup's bytes between the daemon and a folder or an S3 bucket.
 
 mod location;
+#[cfg(feature = "s3")]
+mod profile;
+#[cfg(feature = "s3")]
 mod s3;
 mod shelf;
 

@@ -1,14 +1,19 @@
 //! A prefix in an S3 bucket.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use object_store::aws::AmazonS3Builder;
+use anyhow::{Context, Result};
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::buffered::BufWriter;
 use object_store::path::Path;
-use object_store::{ObjectStore, RetryConfig};
+use object_store::{ClientConfigKey, ObjectStore, ObjectStoreExt, RetryConfig, StaticCredentialProvider};
+use tokio::io::AsyncWriteExt;
 
-/// Without one of these, the library would look for an instance's metadata service, and wait.
+use super::profile::{Profile, variable};
+
+/// These variables beat the profile. With neither, the library would wait for an instance's metadata service.
 const CREDENTIAL_VARIABLES: [&str; 6] = [
     "AWS_ACCESS_KEY_ID",
     "AWS_WEB_IDENTITY_TOKEN_FILE",
@@ -17,29 +22,110 @@ const CREDENTIAL_VARIABLES: [&str; 6] = [
     "AWS_METADATA_ENDPOINT",
     "AWS_SKIP_SIGNATURE",
 ];
+/// Each part is 10 MiB.
+const PARTS_AT_ONCE: usize = 2;
+/// The limit for a request that moves no backup bytes. One of these comes first, and finds a silent server.
+const CALL_TIME: Duration = Duration::from_secs(30);
+/// The limit for one part. Two at once then need 0.1 Mbit/s.
+const PART_TIME: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Clone)]
 pub struct Bucket {
-    pub store: Arc<dyn ObjectStore>,
-    pub name: String,
-    pub prefix: Path,
+    calls: Arc<dyn ObjectStore>,
+    transfers: Arc<dyn ObjectStore>,
+    name: String,
+    prefix: Path,
+}
+
+fn configure() -> Result<AmazonS3Builder> {
+    let (mut builder, profile) = (AmazonS3Builder::from_env(), Profile::read()?);
+    if !CREDENTIAL_VARIABLES.into_iter().any(|name| variable(name).is_some()) {
+        let credential = profile.credential()?.context(
+            "S3 needs credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or put a profile in ~/.aws",
+        )?;
+        builder = builder.with_credentials(Arc::new(StaticCredentialProvider::new(credential)));
+    }
+    if let (None, Some(region)) =
+        (builder.get_config_value(&AmazonS3ConfigKey::Region), profile.get("region"))
+    {
+        builder = builder.with_region(region);
+    }
+    if let (None, Some(url)) = (builder.get_config_value(&AmazonS3ConfigKey::Endpoint), profile.endpoint()) {
+        builder = builder.with_endpoint(url);
+    }
+    // Plain HTTP is used only where an endpoint asks for it, and carries only sealed bytes.
+    Ok(builder.with_allow_http(true))
 }
 
 impl Bucket {
+    #[allow(deprecated, reason = "ring is the one crypto library that all the drivers can share")]
     pub fn open(name: &str, prefix: &str) -> Result<Self> {
-        ensure!(
-            CREDENTIAL_VARIABLES.iter().any(|name| std::env::var_os(name).is_some()),
-            "S3 needs credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-        );
-        let retries =
-            RetryConfig { max_retries: 5, retry_timeout: Duration::from_secs(120), ..Default::default() };
-        // Plain HTTP is used only where an endpoint asks for it, and carries only sealed bytes.
-        let builder =
-            AmazonS3Builder::from_env().with_bucket_name(name).with_retry(retries).with_allow_http(true);
-        Ok(Self { store: Arc::new(builder.build()?), name: name.into(), prefix: Path::parse(prefix)? })
+        // reqwest asks for the process's default, and this fails only if that is set already.
+        rustls::crypto::ring::default_provider().install_default().ok();
+        let builder = configure()?.with_bucket_name(name);
+        let build = |time: Duration| {
+            let retries = RetryConfig { max_retries: 5, retry_timeout: 4 * time, ..RetryConfig::default() };
+            let timeout = variable("AWS_TIMEOUT").unwrap_or_else(|| format!("{}s", time.as_secs()));
+            let builder =
+                builder.clone().with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), timeout);
+            builder.with_retry(retries).build().map(Arc::new)
+        };
+        Ok(Self {
+            calls: build(CALL_TIME)?,
+            transfers: build(PART_TIME)?,
+            name: name.into(),
+            prefix: Path::parse(prefix)?,
+        })
     }
 
-    pub fn path_of(&self, name: &str) -> Result<Path> {
+    fn path_of(&self, name: &str) -> Result<Path> {
         Ok(Path::parse(format!("{}/{name}", self.prefix))?)
+    }
+
+    pub fn url_of(&self, name: &str) -> String {
+        let place = format!("{}/{}", self.name, self.prefix);
+        format!("s3://{}/{name}", place.trim_end_matches('/'))
+    }
+
+    pub async fn names(&self) -> Result<Vec<String>> {
+        let objects = self.calls.list_with_delimiter(Some(&self.prefix)).await?.objects;
+        Ok(objects.iter().filter_map(|object| object.location.filename().map(String::from)).collect())
+    }
+
+    pub async fn size(&self, name: &str) -> Result<Option<u64>> {
+        match self.calls.head(&self.path_of(name)?).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            found => Ok(Some(found?.size)),
+        }
+    }
+
+    pub async fn read(&self, name: &str, range: Range<u64>) -> Result<Vec<u8>> {
+        Ok(self.transfers.get_range(&self.path_of(name)?, range).await?.into())
+    }
+
+    pub async fn remove(&self, name: &str) -> Result<()> {
+        Ok(self.calls.delete(&self.path_of(name)?).await?)
+    }
+
+    pub fn begin_upload(&self, name: &str) -> Result<ObjectUpload> {
+        let writer = BufWriter::new(Arc::clone(&self.transfers), self.path_of(name)?);
+        Ok(ObjectUpload(Box::new(writer.with_max_concurrency(PARTS_AT_ONCE))))
+    }
+}
+
+pub struct ObjectUpload(Box<BufWriter>);
+
+impl ObjectUpload {
+    pub async fn add(&mut self, bytes: Vec<u8>) -> Result<()> {
+        Ok(self.0.put(bytes.into()).await?)
+    }
+
+    pub async fn finish(mut self) -> Result<()> {
+        Ok(self.0.shutdown().await?)
+    }
+
+    /// S3 charges for the parts of an upload until it is aborted.
+    pub async fn abort(mut self) {
+        self.0.abort().await.ok();
     }
 }

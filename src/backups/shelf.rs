@@ -5,27 +5,32 @@ use std::io::{ErrorKind, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::Result;
-use object_store::ObjectStoreExt;
-use object_store::buffered::BufWriter;
 use tempfile::NamedTempFile;
-use tokio::io::AsyncWriteExt;
 
-use super::s3::Bucket;
-use crate::settings::create_parent;
-
-/// Of 10 MiB each.
-const UPLOADS_AT_ONCE: usize = 2;
+#[cfg(feature = "s3")]
+use super::s3::{Bucket, ObjectUpload};
+use crate::files::create_parent;
 
 #[derive(Clone)]
 pub enum Shelf {
     Folder(PathBuf),
+    #[cfg(feature = "s3")]
     S3(Bucket),
 }
 
 impl Shelf {
+    #[cfg(feature = "s3")]
+    pub fn in_bucket(bucket: &str, prefix: &str) -> Result<Self> {
+        Ok(Self::S3(Bucket::open(bucket, prefix)?))
+    }
+
+    #[cfg(not(feature = "s3"))]
+    pub fn in_bucket(_bucket: &str, _prefix: &str) -> Result<Self> {
+        anyhow::bail!(memoryd_backends::missing_feature("s3"))
+    }
+
     pub fn item(&self, name: String) -> Item {
         Item { shelf: self.clone(), name }
     }
@@ -36,10 +41,8 @@ impl Shelf {
             Self::Folder(folder) => fs::read_dir(folder)?
                 .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
                 .collect(),
-            Self::S3(bucket) => {
-                let objects = bucket.store.list_with_delimiter(Some(&bucket.prefix)).await?.objects;
-                Ok(objects.iter().filter_map(|object| object.location.filename().map(String::from)).collect())
-            }
+            #[cfg(feature = "s3")]
+            Self::S3(bucket) => bucket.names().await,
         }
     }
 }
@@ -54,10 +57,8 @@ impl std::fmt::Display for Item {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match &self.shelf {
             Shelf::Folder(folder) => folder.join(&self.name).display().fmt(formatter),
-            Shelf::S3(Bucket { name, prefix, .. }) => {
-                let place = format!("{name}/{prefix}");
-                write!(formatter, "s3://{}/{}", place.trim_end_matches('/'), self.name)
-            }
+            #[cfg(feature = "s3")]
+            Shelf::S3(bucket) => formatter.write_str(&bucket.url_of(&self.name)),
         }
     }
 }
@@ -70,10 +71,8 @@ impl Item {
                 Ok(found) if !found.is_file() => anyhow::bail!("it is not a regular file"),
                 found => Ok(Some(found?.len())),
             },
-            Shelf::S3(bucket) => match bucket.store.head(&bucket.path_of(&self.name)?).await {
-                Err(object_store::Error::NotFound { .. }) => Ok(None),
-                found => Ok(Some(found?.size)),
-            },
+            #[cfg(feature = "s3")]
+            Shelf::S3(bucket) => bucket.size(&self.name).await,
         }
     }
 
@@ -84,16 +83,16 @@ impl Item {
                 File::open(folder.join(&self.name))?.read_exact_at(&mut bytes, range.start)?;
                 Ok(bytes)
             }
-            Shelf::S3(bucket) => {
-                Ok(bucket.store.get_range(&bucket.path_of(&self.name)?, range).await?.into())
-            }
+            #[cfg(feature = "s3")]
+            Shelf::S3(bucket) => bucket.read(&self.name, range).await,
         }
     }
 
     pub async fn remove(&self) -> Result<()> {
         match &self.shelf {
             Shelf::Folder(folder) => Ok(fs::remove_file(folder.join(&self.name))?),
-            Shelf::S3(bucket) => Ok(bucket.store.delete(&bucket.path_of(&self.name)?).await?),
+            #[cfg(feature = "s3")]
+            Shelf::S3(bucket) => bucket.remove(&self.name).await,
         }
     }
 
@@ -106,10 +105,8 @@ impl Item {
                     path,
                 )
             }
-            Shelf::S3(bucket) => {
-                let writer = BufWriter::new(Arc::clone(&bucket.store), bucket.path_of(&self.name)?);
-                Upload::Object(Box::new(writer.with_max_concurrency(UPLOADS_AT_ONCE)))
-            }
+            #[cfg(feature = "s3")]
+            Shelf::S3(bucket) => Upload::Object(bucket.begin_upload(&self.name)?),
         })
     }
 }
@@ -117,14 +114,16 @@ impl Item {
 /// Nothing is under the name until it is finished.
 pub enum Upload {
     File(NamedTempFile, PathBuf),
-    Object(Box<BufWriter>),
+    #[cfg(feature = "s3")]
+    Object(ObjectUpload),
 }
 
 impl Upload {
     pub async fn add(&mut self, bytes: Vec<u8>) -> Result<()> {
         match self {
             Self::File(draft, _) => Ok(draft.write_all(&bytes)?),
-            Self::Object(writer) => Ok(writer.put(bytes.into()).await?),
+            #[cfg(feature = "s3")]
+            Self::Object(upload) => upload.add(bytes).await,
         }
     }
 
@@ -140,14 +139,16 @@ impl Upload {
                 // The folder may be new too.
                 path.ancestors().skip(1).take(2).try_for_each(|folder| Ok(File::open(folder)?.sync_all()?))
             }
-            Self::Object(mut writer) => Ok(writer.shutdown().await?),
+            #[cfg(feature = "s3")]
+            Self::Object(upload) => upload.finish().await,
         }
     }
 
-    /// S3 charges for the parts of an upload until it is told.
     pub async fn abandon(self) {
-        if let Self::Object(mut writer) = self {
-            writer.abort().await.ok();
+        match self {
+            Self::File(..) => {}
+            #[cfg(feature = "s3")]
+            Self::Object(upload) => upload.abort().await,
         }
     }
 }

@@ -14,16 +14,19 @@ pub struct Serve {
     /// Go into the background, with a pid file and a log; return once the socket answers
     #[arg(long)]
     pub daemonize: bool,
-    /// Stay in the foreground, and log to memoryd.log in place of standard error
+    /// Stay in the foreground under a service manager, and log to memoryd.log in place of standard error
     #[arg(long)]
     pub log_file: bool,
+    /// Be the process that --daemonize starts, and report on standard output how the start went
+    #[arg(long, hide = true)]
+    pub detached: bool,
 }
 
 #[derive(Subcommand)]
 pub enum Service {
     /// Have systemd or launchd run this binary, now and at each login
     Install {
-        /// Give systemd this key file as a credential; a name that ends in .cred is taken as encrypted
+        /// Give systemd this key file as a credential; a name that ends in .cred is taken as encrypted (systemd 258 or later)
         #[arg(long, value_name = "FILE")]
         key_credential: Option<PathBuf>,
         #[command(flatten)]

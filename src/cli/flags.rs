@@ -6,6 +6,7 @@ use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args};
 use memoryd_formats::jsonl;
+pub use memoryd_formats::parse_json;
 use memoryd_protocol::{Address, Content, Fields, Kind, Millis, Name, Origin, Place, Selection, Tier};
 use serde_json::{Value, json};
 
@@ -16,10 +17,6 @@ where
     T: FromStr<Err = memoryd_protocol::Error> + Clone + Send + Sync + 'static,
 {
     PossibleValuesParser::new(words).try_map(|word| word.to_lowercase().parse::<T>())
-}
-
-pub fn parse_json(text: &str) -> serde_json::Result<Value> {
-    serde_json::from_str(text)
 }
 
 /// A repeated flag's values, or `None` if it is not given.

@@ -19,7 +19,7 @@ fn describe(token: &TokenInfo) -> String {
 
 impl Context {
     pub(super) async fn token(&self, command: cli::Token) -> Result<()> {
-        let client = connect::or_start(&self.settings, Role::Owner).await?;
+        let client = connect::or_start(&self.settings, Role::owner()).await?;
         match command {
             cli::Token::Create { rights, all_users, name } => {
                 let named = self.named_users()?;

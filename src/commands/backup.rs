@@ -13,7 +13,8 @@ use serde_json::json;
 
 use super::Context;
 use crate::backups::{self, Item, Location, Series};
-use crate::settings::{KeySource, create_parent};
+use crate::files::create_parent;
+use crate::settings::KeySource;
 use crate::{cli, output, time};
 
 fn location(place: &cli::Place) -> Result<Location> {

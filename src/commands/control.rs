@@ -6,29 +6,37 @@ use anyhow::{Result, ensure};
 use memoryd_protocol::Stop;
 
 use super::Context;
-use crate::connect::{self, PATIENCE, POLL, Role};
-use crate::lock::Lock;
+use crate::connect::{self, PATIENCE, POLL, Role, Unanswered};
+use crate::service::Manager;
 
 impl Context {
     pub(super) async fn start(&self) -> Result<()> {
         self.client().await?;
-        let socket = self.settings.socket.display().to_string();
+        let socket = self.settings.sockets.chosen.display().to_string();
         self.show(&serde_json::json!({"socket": socket}), |_| {
             Ok(format!("The daemon is running on {socket}"))
         })
     }
 
-    /// Gives the pid of the daemon that was running.
+    /// Returns the pid of the daemon that was running.
     pub(super) async fn stop_daemon(&self) -> Result<Option<u64>> {
-        let pid = match connect::to_running(&self.settings, Role::Owner).await? {
-            Some(client) => Some(client.stop(&Stop {}).await?.pid),
-            None => None,
-        };
+        let (settings, running) = (&self.settings, self.settings.running_daemon());
+        // Connecting to a service's socket would start a daemon.
+        if running.is_none() && Manager::in_charge(settings).is_some() {
+            return Ok(None);
+        }
+        let pid =
+            match (connect::to_running(settings, Role::owner().with_reserve().impatient()).await, running) {
+                (Ok(Some(client)), _) => Some(client.stop(&Stop {}).await?.pid),
+                (Ok(None), _) => return Ok(None),
+                (Err(error), Some(daemon)) if error.is::<Unanswered>() => {
+                    daemon.terminate().map(|()| daemon.pid())?
+                }
+                (Err(error), _) => return Err(error),
+            };
         let deadline = Instant::now() + PATIENCE;
-        // Another command may start a new daemon at once, so it is this one's end that is awaited.
-        while Lock::holder(&self.settings.socket_lock())
-            .is_some_and(|holder| pid.is_none() || holder.pid() == pid)
-        {
+        // Another command may start a new daemon at once, so this waits for that one process to end.
+        while settings.running_daemon().is_some_and(|daemon| daemon.pid() == pid) {
             ensure!(
                 Instant::now() < deadline,
                 "the daemon has not stopped after {} seconds",

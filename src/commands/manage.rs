@@ -14,10 +14,8 @@ use crate::{cli, output, time};
 
 fn read_json<T: Decode>(name: &str, path: &Path) -> Result<T> {
     let read = || {
-        jsonl::decode_field(
-            name,
-            &serde_json::from_reader(memoryd_formats::decoded(std::fs::File::open(path)?))?,
-        )
+        let text = std::io::read_to_string(memoryd_formats::decoded(std::fs::File::open(path)?))?;
+        jsonl::decode_field(name, &memoryd_formats::parse_json(&text)?)
     };
     read().with_context(|| path.display().to_string())
 }

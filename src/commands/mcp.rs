@@ -1,7 +1,6 @@
 //! `mcp`: chooses the collections, and gives the server its way to the daemon.
 
 use std::process::{Command, Stdio};
-use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use memoryd_formats::graph;
@@ -21,7 +20,9 @@ fn repository() -> Option<String> {
     Some(folder.trim_end_matches('\n').trim_end_matches("/.git").to_owned())
 }
 
-pub fn serve(settings: Settings, cli::Mcp { project, graph }: cli::Mcp) -> Result<()> {
+pub fn serve(flags: cli::Global, cli::Mcp { project, graph }: cli::Mcp) -> Result<()> {
+    // A fault in the settings is reported at once, where the host shows it.
+    Settings::load(&flags)?;
     // The reference server has one graph, wherever it starts.
     let project = project.or_else(|| (!graph).then(repository).flatten()).filter(|name| !name.is_empty());
     let tools = match (graph, project) {
@@ -29,17 +30,18 @@ pub fn serve(settings: Settings, cli::Mcp { project, graph }: cli::Mcp) -> Resul
         (true, Some(project)) => Tools::Graph(format!("{}/{project}", graph::COLLECTION).into()),
         (false, project) => Tools::Memory(project.map(|project| format!("project:{project}").into())),
     };
-    let settings = Arc::new(settings);
-    let connect: memoryd_mcp::Connect = Box::new(move || {
-        let (settings, runtime) = (Arc::clone(&settings), Handle::current());
+    let connect: memoryd_mcp::Connect = Box::new(move |host| {
+        let (flags, runtime) = (flags.clone(), Handle::current());
+        let role = Role::agent(host.unwrap_or_else(|| "memoryd-mcp".into()));
+        // A host can run for days, so the settings are read for each connection.
+        let connect = move || runtime.block_on(connect::or_start(&Settings::load(&flags)?, role));
         // Starting a daemon blocks, and the host's pings must be answered meanwhile.
-        let connecting =
-            tokio::task::spawn_blocking(move || runtime.block_on(connect::or_start(&settings, Role::Mcp)));
+        let connecting = tokio::task::spawn_blocking(connect);
         Box::pin(async { connecting.await.context("cannot connect")? })
     });
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(memoryd_mcp::serve(tools, connect));
-    // A read of standard input may be waiting still.
+    // A start of the daemon may still be under way.
     runtime.shutdown_background();
     served
 }

@@ -93,7 +93,7 @@ impl Context {
     }
 
     async fn client(&self) -> Result<Client> {
-        connect::or_start(&self.settings, Role::Bearer).await
+        connect::or_start(&self.settings, Role::command()).await
     }
 
     /// `None` if the flag names none. The variable and the file do not count.

@@ -6,8 +6,8 @@ use anyhow::{Context as _, Result};
 
 use super::Context;
 use crate::cli::{self, ServiceFlags};
-use crate::output;
 use crate::service::{Manager, Plan};
+use crate::{connect, output};
 
 impl Context {
     pub(super) async fn service(&self, command: cli::Service) -> Result<()> {
@@ -31,8 +31,10 @@ impl Context {
         if !flags.files_only {
             // With the files in place, no command starts another in between.
             self.stop_daemon().await?;
-            self.settings.prepare_socket_folder()?;
-            match manager.enable() {
+            let sockets = &self.settings.sockets;
+            sockets.prepare_standard_folder()?;
+            std::fs::remove_file(sockets.start_error_file()).ok();
+            match manager.enable().map_err(|error| connect::start_error(&self.settings).unwrap_or(error)) {
                 Err(error) if is_new => {
                     // Left in place, they would keep every command from starting a daemon.
                     manager.disable().ok();

@@ -115,8 +115,8 @@ fn describe_figures(figures: &Figures) -> Rows {
 
 impl Context {
     pub(super) async fn status(&self) -> Result<()> {
-        let socket = self.settings.socket.display();
-        let client = connect::to_running(&self.settings, Role::Bearer)
+        let socket = self.settings.sockets.chosen.display();
+        let client = connect::to_running(&self.settings, Role::command().with_reserve())
             .await?
             .with_context(|| format!("no daemon is running on {socket}"))?;
         let info = match client.info(&Info {}).await {

@@ -1,9 +1,12 @@
 //! `serve --daemonize`: leaves the terminal, and tells the command that started it how the start went.
 
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions};
 use std::io::{PipeWriter, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 use daemonize::{Daemonize, Outcome};
@@ -11,7 +14,8 @@ use file_rotate::compression::Compression;
 use file_rotate::suffix::AppendCount;
 use file_rotate::{ContentLimit, FileRotate};
 
-use crate::settings::{Settings, create_parent};
+use crate::files::{binary, create_parent};
+use crate::settings::Settings;
 
 /// The log is moved to `memoryd.log.1` at this size, which replaces the one before.
 const LOG_BYTES: usize = 1 << 20;
@@ -22,6 +26,13 @@ pub struct Starter(Option<PipeWriter>);
 
 impl Starter {
     pub const NOBODY: Self = Self(None);
+
+    /// Takes the pipe off standard output, so that no child of the daemon keeps it open.
+    pub fn on_standard_output() -> Result<Self> {
+        let pipe = std::io::stdout().as_fd().try_clone_to_owned()?;
+        rustix::stdio::dup2_stdout(File::options().write(true).open("/dev/null")?)?;
+        Ok(Self(Some(pipe.into())))
+    }
 
     pub fn is_waiting(&self) -> bool {
         self.0.is_some()
@@ -64,30 +75,35 @@ pub fn open_log(path: &Path) -> Result<impl Write + Send + use<>> {
     Ok(FileRotate::new(path, AppendCount::new(1), limit, Compression::None, Some(options)))
 }
 
-/// The daemon leaves this folder, so that it does not keep a disk busy.
-#[allow(unsafe_code)]
-fn make_variables_absolute() -> Result<()> {
-    for name in ["MEMORYD_HOME", "HF_HOME", "HF_HUB_CACHE"] {
+/// The command for the daemon's process. The daemon leaves this folder, so it gets no relative path.
+fn daemon_command(settings: &Settings) -> Result<Command> {
+    let mut daemon = Command::new(binary()?);
+    daemon.args(["serve", "--detached"]).envs(settings.as_variables());
+    for name in ["MEMORYD_HOME", "HF_HOME", "HF_HUB_CACHE", "SSL_CERT_FILE"] {
         if let Some(path) = std::env::var_os(name).filter(|path| !path.is_empty()) {
-            // SAFETY: the process has no other thread yet.
-            unsafe { std::env::set_var(name, std::path::absolute(path)?) };
+            daemon.env(name, std::path::absolute(path)?);
         }
     }
-    Ok(())
+    Ok(daemon)
 }
 
-/// Call before any thread starts. In the command it gives `None`, once the daemon answers.
-pub fn detach(settings: &Settings) -> Result<Option<Starter>> {
-    make_variables_absolute()?;
-    let (mut answer, pipe) = std::io::pipe()?;
+/// Starts the daemon in a session of its own, and returns once it answers. Call it before any thread starts.
+pub fn detach(settings: &Settings) -> Result<()> {
+    let (mut daemon, (mut answer, mut pipe)) = (daemon_command(settings)?, std::io::pipe()?);
+    daemon.stdout(pipe.try_clone()?);
     match Daemonize::new().umask(0o077).execute() {
-        Outcome::Child(detached) => Ok(detached.map(|_| Some(Starter(Some(pipe))))?),
+        // On macOS, FSEvents and the TLS verifier abort in a process that has forked and not called exec.
+        Outcome::Child(detached) => {
+            let problem = detached.map_or_else(|error| error.to_string(), |_| daemon.exec().to_string());
+            write!(pipe, "cannot run the daemon: {problem}").ok();
+            std::process::exit(1)
+        }
         Outcome::Parent(forked) => {
-            drop((forked?, pipe));
+            drop((forked?, pipe, daemon));
             let mut message = String::new();
             answer.read_to_string(&mut message)?;
             match message.as_str() {
-                READY => Ok(None),
+                READY => Ok(()),
                 "" => bail!("the daemon ended as it started; see {}", settings.log.display()),
                 reason => bail!("{reason}"),
             }

@@ -7,8 +7,9 @@ use memoryd_backends::Choice;
 use memoryd_engine::KeyHome;
 use memoryd_seal::{Error, Keyring, MasterKey, MasterKeys};
 
+use crate::files::create_parent;
 use crate::placement::Placement;
-use crate::settings::{KeySource, Settings, create_parent};
+use crate::settings::{KeySource, Settings};
 
 /// Of each store that the settings name, or that the last daemon used on this machine.
 pub fn stored_keyrings(settings: &Settings) -> Result<Vec<(Choice, Vec<u8>)>> {

@@ -4,6 +4,7 @@ mod alerts;
 mod allocator;
 mod background;
 pub mod key;
+mod listeners;
 mod metrics;
 mod reload;
 mod schedule;
@@ -11,14 +12,16 @@ mod supervisor;
 
 use std::convert::Infallible;
 use std::io::Write;
+use std::os::unix::net::UnixListener;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use memoryd_embed::Reranker;
 use memoryd_engine::{Clock, Engine, READS_IN_PLACE, Setup};
 use memoryd_loopback::Listener;
 use memoryd_protocol::limits;
+use memoryd_server::Server;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -28,31 +31,48 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::alerts::free_mb;
 use self::background::Starter;
+use self::listeners::Listeners;
 use self::reload::Reloader;
 use crate::cli::{Global, Serve};
 use crate::lock::Lock;
 use crate::placement::Placement;
-use crate::settings::Settings;
+use crate::settings::{Settings, check_store_is_reachable};
 
 /// Requests that may read the store at once. Further ones wait their turn.
 const BLOCKING_THREADS: usize = 2 * READS_IN_PLACE;
 /// For the store, the model, and refused connections.
 const SPARE_FILES: u64 = 512;
+const SOCKET_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-pub fn serve(flags: &Global, Serve { daemonize, log_file }: Serve) -> Result<()> {
-    allocator::tune();
-    let settings = Settings::load(flags)?;
-    if !daemonize && !log_file {
-        log_to(std::io::stderr());
-        return run(&settings, flags, &mut { Starter::NOBODY });
+pub fn serve(flags: &Global, serve: Serve) -> Result<()> {
+    if serve.daemonize {
+        return background::detach(&Settings::load(flags)?);
     }
-    let log = background::open_log(&settings.log)?;
-    let starter = if daemonize { background::detach(&settings)? } else { Some(Starter::NOBODY) };
-    let Some(mut starter) = starter else { return Ok(()) };
-    log_to(log);
-    run(&settings, flags, &mut starter).inspect_err(|error| {
-        tracing::error!("{}", crate::output::harmless(&format!("{error:#}")));
+    allocator::tune();
+    let passed_socket = supervisor::take_listener()?;
+    let is_service = passed_socket.is_some() || serve.log_file;
+    let mut starter = if serve.detached { Starter::on_standard_output()? } else { Starter::NOBODY };
+    let logs_to_file = serve.detached || serve.log_file;
+    let mut start = || {
+        let settings = Settings::load(flags)?;
+        match logs_to_file {
+            true => log_to(background::open_log(&settings.log)?),
+            false => log_to(std::io::stderr()),
+        }
+        if is_service {
+            supervisor::replace_background_daemon(&settings);
+        }
+        let passed_socket = passed_socket.as_ref().map(UnixListener::try_clone).transpose()?;
+        run(&settings, flags, passed_socket, &mut starter)
+    };
+    start().inspect_err(|error| {
+        if logs_to_file {
+            tracing::error!("{}", crate::output::harmless(&format!("{error:#}")));
+        }
         starter.tell(Err(error));
+        if is_service {
+            supervisor::report_failed_start(error, passed_socket).ok();
+        }
     })
 }
 
@@ -68,18 +88,20 @@ fn log_to(log: impl Write + Send + 'static) {
     }));
 }
 
-fn run(settings: &Settings, flags: &Global, starter: &mut Starter) -> Result<()> {
-    let (passed_socket, reload_asked) = (supervisor::take_listener()?, Arc::new(Notify::new()));
+fn run(
+    settings: &Settings,
+    flags: &Global,
+    passed_socket: Option<UnixListener>,
+    starter: &mut Starter,
+) -> Result<()> {
+    let reload_asked = Arc::new(Notify::new());
     let shutdown = on_signals(Arc::clone(&reload_asked))?;
-    allow_all_connections();
+    let max_connections = allow_all_connections();
 
+    check_store_is_reachable(&settings.folders)?;
     let store_lock =
         (settings.is_lasting() || settings.data.exists()).then(|| settings.lock_data()).transpose()?;
-    settings.prepare_socket_folder()?;
-    let socket_lock = Lock::try_take(&settings.socket_lock())?
-        .map_err(|holder| anyhow!("{holder} is already serving {}", settings.socket.display()))?;
-    let _watcher = reload::watch_file(&settings.file, Arc::clone(&reload_asked))
-        .inspect_err(|error| tracing::warn!(%error, "the settings cannot be watched; SIGHUP reloads them"));
+    let watcher = reload::watch_settings(&reload_asked);
 
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .max_blocking_threads(BLOCKING_THREADS)
@@ -87,7 +109,7 @@ fn run(settings: &Settings, flags: &Global, starter: &mut Starter) -> Result<()>
         .build()?;
     // This future runs on the main thread, so opening the stores and writing backups hold up no worker.
     let served = runtime.block_on(async {
-        let socket = supervisor::listen(passed_socket, &settings.socket).await?;
+        let mut listeners = Listeners::bind(&settings.sockets, store_lock.is_some(), passed_socket).await?;
         let engine = open_engine(settings)?;
         let metrics = start_metrics(settings, &engine).await?;
         // A full disk must not keep the daemon from serving reads and deletes.
@@ -108,25 +130,29 @@ fn run(settings: &Settings, flags: &Global, starter: &mut Starter) -> Result<()>
             schedule,
             alerting,
         };
-        let serving = tokio::spawn(memoryd_server::serve(socket, engine.clone(), shutdown.clone()));
+        let server = Server::new(engine.clone(), shutdown.clone(), max_connections);
+        listeners.refresh(&server).await;
+        std::fs::remove_file(settings.sockets.start_error_file()).ok();
         tokio::spawn(supervisor::feed_watchdog());
-        tracing::info!(socket = %settings.socket.display(), "listening");
+        tracing::info!(socket = %settings.sockets.chosen.display(), "listening");
         supervisor::tell(NotifyState::Ready);
         starter.tell(Ok(()));
 
-        let upkeep =
-            async { tokio::join!(reloader.run(reload_asked), schedule::run(engine.clone(), schedules)) };
-        shutdown.run_until_cancelled(upkeep).await;
+        tokio::select! {
+            () = shutdown.cancelled() => {}
+            () = keep_listening(&mut listeners, &server, store_lock.as_ref(), settings) => shutdown.cancel(),
+            _ = async { tokio::join!(reloader.run(reload_asked, watcher), schedule::run(engine.clone(), schedules)) } => {}
+        }
         supervisor::tell(NotifyState::Stopping);
-        drop((alerts, metrics));
-        serving.await?;
+        drop((alerts, metrics, listeners));
+        server.drain().await;
         engine.stop().await;
         tracing::info!("stopped");
         Ok(())
     });
     runtime.shutdown_timeout(Duration::from_secs(5));
-    // Whoever waits for the socket's lock must find the store free, so the process's end releases both.
-    std::mem::forget((store_lock, socket_lock));
+    // Threads may still be writing, so only the end of the process releases the store.
+    std::mem::forget(store_lock);
     served
 }
 
@@ -150,17 +176,36 @@ fn on_signals(reload_asked: Arc<Notify>) -> Result<CancellationToken> {
     Ok(shutdown)
 }
 
-/// The usual limit on open files is below the limit on connections.
-fn allow_all_connections() {
+/// Keeps the sockets reachable. It returns if the store is deleted, since later writes would be lost.
+async fn keep_listening(
+    listeners: &mut Listeners<'_>,
+    server: &Arc<Server>,
+    store_lock: Option<&Lock>,
+    settings: &Settings,
+) {
+    loop {
+        tokio::time::sleep(SOCKET_CHECK_INTERVAL).await;
+        if store_lock.is_some_and(|lock| !lock.is_at(&settings.store_lock())) {
+            return tracing::error!(folder = %settings.data.display(), "the store has been removed or moved");
+        }
+        listeners.refresh(server).await;
+    }
+}
+
+/// Raises the limit on open files, which is usually too low. Returns how many connections it allows.
+fn allow_all_connections() -> usize {
     let (limit, needed) = (getrlimit(Resource::Nofile), limits::CONNECTIONS as u64 + SPARE_FILES);
     if limit.current.is_some_and(|current| current < needed) {
         let current = limit.maximum.unwrap_or(needed).min(needed);
-        if setrlimit(Resource::Nofile, Rlimit { current: Some(current), ..limit }).is_err()
-            || current < needed
-        {
-            tracing::warn!(needed, "the limit on open files is too low for the most connections");
-        }
+        setrlimit(Resource::Nofile, Rlimit { current: Some(current), ..limit }).ok();
     }
+    let files = getrlimit(Resource::Nofile).current.unwrap_or(needed).min(needed);
+    // Connections must never take the last files, or the store and `stop` would have none.
+    let connections = files.saturating_sub(SPARE_FILES).max(files / 8);
+    if files < needed {
+        tracing::warn!(needed, connections, "the limit on open files allows fewer connections than usual");
+    }
+    connections as usize
 }
 
 fn open_engine(settings: &Settings) -> Result<Engine> {

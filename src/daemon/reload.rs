@@ -1,24 +1,46 @@
 //! Reads the configuration file again when it is saved, or on SIGHUP.
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use memoryd_client::folders::{Folders, SETTINGS_FILE};
 use memoryd_engine::Engine;
-use notify::{RecursiveMode, Watcher};
+use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::{Notify, watch};
 
 use crate::cli::Global;
-use crate::settings::{Alerting, InForce, Schedule, Settings, create_parent};
+use crate::files::create_parent;
+use crate::settings::{Alerting, InForce, Schedule, Settings};
 
 /// An editor saves in several steps, between which the file can be empty or gone.
 const QUIET: Duration = Duration::from_millis(200);
 
-/// Watches folders, since a file that is saved by renaming is a new file.
-pub fn watch_file(file: &Path, asked: Arc<Notify>) -> Result<impl Watcher + use<>> {
-    let named = create_parent(file)?.canonicalize()?.join(file.file_name().unwrap_or_default());
-    let files: Vec<PathBuf> = file.canonicalize().into_iter().chain([named]).collect();
+/// Watches the settings file in each place where it can appear, and the link that moves its folder.
+pub fn watch_settings(asked: &Arc<Notify>) -> Option<RecommendedWatcher> {
+    let watch = || {
+        let Folders { config, .. } = Folders::find()?;
+        let folders =
+            [config.holder(SETTINGS_FILE), config.default.clone()].into_iter().chain(config.moved());
+        let files = folders.map(|folder| folder.join(SETTINGS_FILE)).chain([config.link()]);
+        create_parent(&config.holder(SETTINGS_FILE).join(SETTINGS_FILE))?;
+        watch_files(files, Arc::clone(asked))
+    };
+    watch()
+        .inspect_err(|error| tracing::warn!(%error, "the settings cannot be watched; SIGHUP reloads them"))
+        .ok()
+}
+
+/// It watches their folders, since a file that is saved by renaming is a new file.
+fn watch_files(named: impl Iterator<Item = PathBuf>, asked: Arc<Notify>) -> Result<RecommendedWatcher> {
+    let mut files = BTreeSet::new();
+    for file in named {
+        let folder = file.parent().and_then(|folder| folder.canonicalize().ok());
+        files.extend(folder.zip(file.file_name()).map(|(folder, name)| folder.join(name)));
+        files.extend(file.canonicalize().ok().filter(|target| target.is_file()));
+    }
     let wanted = files.clone();
     let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
         let is_change = |event: notify::Event| {
@@ -44,10 +66,12 @@ pub struct Reloader {
 }
 
 impl Reloader {
-    pub async fn run(self, asked: Arc<Notify>) {
+    pub async fn run(self, asked: Arc<Notify>, mut watcher: Option<RecommendedWatcher>) {
         loop {
             asked.notified().await;
             while tokio::time::timeout(QUIET, asked.notified()).await.is_ok() {}
+            // The file may now be in another folder.
+            drop(std::mem::replace(&mut watcher, watch_settings(&asked)));
             let notices = self.reload().await.unwrap_or_else(|error| vec![format!("{error:#}")]);
             notices.iter().for_each(|notice| tracing::warn!("{}", crate::output::harmless(notice)));
             self.engine.set_notices(notices);
@@ -56,7 +80,7 @@ impl Reloader {
 
     async fn reload(&self) -> Result<Vec<String>> {
         let flags = self.flags.clone();
-        let settings = match tokio::task::spawn_blocking(move || Settings::load(&flags)).await? {
+        let settings = match tokio::task::spawn_blocking(move || Settings::read(&flags)).await? {
             Ok(settings) => settings,
             Err(error) => return Ok(vec![format!("{error:#}; the earlier settings stay in force")]),
         };

@@ -1,32 +1,62 @@
-//! What the daemon takes from systemd, and tells it. Without systemd, none of it does anything.
+//! What the daemon takes from a service manager, and tells it.
+
+use std::os::unix::net::UnixListener;
+use std::time::Instant;
 
 use anyhow::{Context, Result};
+use memoryd_client::folders::Folders;
+use memoryd_protocol::Error;
 use memoryd_server::Socket;
 use sd_notify::NotifyState;
 
-/// Call before any thread starts, since it clears the variables that name the socket.
-pub fn take_listener() -> Result<Option<std::os::unix::net::UnixListener>> {
+use crate::connect::{PATIENCE, POLL};
+use crate::settings::{Settings, Sockets};
+
+/// Call it before any thread starts, since it clears the variables that name the socket.
+pub fn take_listener() -> Result<Option<UnixListener>> {
     listenfd::ListenFd::from_env().take_unix_listener(0).context("the socket that systemd has passed")
 }
 
-pub async fn listen(
-    passed: Option<std::os::unix::net::UnixListener>,
-    path: &std::path::Path,
-) -> Result<Socket> {
-    match passed {
-        Some(listener) => Socket::inherit(listener),
-        None => Socket::bind(path).await,
+/// Stops a daemon that a command started while the manager was not running, such as under cron.
+pub fn replace_background_daemon(settings: &Settings) {
+    let background_pid =
+        std::fs::read_to_string(&settings.pid_file).ok().and_then(|it| it.trim().parse().ok());
+    let find = || {
+        settings.running_daemon().filter(|daemon| daemon.pid().is_some() && daemon.pid() == background_pid)
+    };
+    let Some(daemon) = find() else { return };
+    tracing::info!(pid = background_pid, "stopping the daemon that a command has started");
+    let deadline = Instant::now() + PATIENCE;
+    daemon.terminate().ok();
+    while find().is_some() && Instant::now() < deadline {
+        std::thread::sleep(POLL);
     }
-    .with_context(|| format!("cannot listen on {}", path.display()))
+}
+
+/// The manager keeps the daemon's output to itself, so the reason goes to a file and to waiting clients.
+pub fn report_failed_start(error: &anyhow::Error, passed: Option<UnixListener>) -> Result<()> {
+    let reason = format!("{error:#}");
+    // The settings may be what has failed, so this uses none.
+    let sockets = Sockets::new(&Folders::find()?);
+    sockets
+        .prepare_standard_folder()
+        .and_then(|()| Ok(std::fs::write(sockets.start_error_file(), &reason)?))
+        .ok();
+    let Some(listener) = passed else { return Ok(()) };
+    let refusal = Error::unavailable(format!("the daemon did not start: {reason}"));
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        memoryd_server::refuse_waiting(&Socket::inherit(listener)?, &refusal).await;
+        Ok(())
+    })
 }
 
 pub fn tell(state: NotifyState<'_>) {
     if let Err(error) = sd_notify::notify(&[state]) {
-        tracing::warn!(%error, "systemd cannot be told how the daemon stands");
+        tracing::warn!(%error, "cannot report the daemon's state to systemd");
     }
 }
 
-/// Runs on a worker, so the pings stop if the runtime hangs.
+/// This runs on a worker, so the pings stop if the runtime hangs.
 pub async fn feed_watchdog() {
     let Some(limit) = sd_notify::watchdog_enabled() else { return };
     loop {

@@ -2,35 +2,28 @@
 
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::net::{SocketAddr, UnixStream};
-use std::path::Path;
-use std::time::Duration;
 
 use memoryd_client::Client;
+use memoryd_protocol::{Code, Error};
 use rustix::fs::Access;
 
 use super::Report;
-use crate::connect::{self, Role};
+use crate::connect::{self, Role, Unanswered};
 use crate::daemon::free_mb;
-use crate::lock::Lock;
+use crate::output::shell_quoted;
 use crate::service::Manager;
 use crate::settings::{KeySource, Settings};
 
-const ANSWER_TIME: Duration = Duration::from_secs(10);
 const ANOTHER_SOCKET: &str = "set `socket` in config.toml to another path";
 
-/// For a command that the reader may paste.
-fn quoted(path: &Path) -> String {
-    format!("'{}'", path.display().to_string().replace('\'', r"'\''"))
-}
-
 pub async fn check_socket(settings: &Settings, report: &mut Report) -> Option<Client> {
-    let (socket, path) = (&settings.socket, settings.socket.display());
+    let (socket, path) = (&settings.sockets.chosen, settings.sockets.chosen.display());
     if SocketAddr::from_pathname(socket).is_err() {
         let mend = "set `socket` in config.toml to a path of under 100 bytes";
         report.fault("socket", format!("{path} is too long for a socket"), mend);
         return None;
     }
-    if socket.symlink_metadata().is_ok_and(|file| !file.file_type().is_socket()) {
+    if socket.metadata().is_ok_and(|file| !file.file_type().is_socket()) {
         report.fault(
             "socket",
             format!("{path} is not a socket"),
@@ -38,20 +31,19 @@ pub async fn check_socket(settings: &Settings, report: &mut Report) -> Option<Cl
         );
         return None;
     }
-    let answer = tokio::time::timeout(ANSWER_TIME, connect::to_running(settings, Role::Owner)).await;
-    match (answer, Lock::holder(&settings.socket_lock())) {
-        (Ok(Ok(Some(client))), _) => {
+    match (connect::to_running(settings, Role::owner().impatient()).await, settings.running_daemon()) {
+        (Ok(Some(client)), _) => {
             report.ok("socket", format!("a daemon answers on {path}"));
             return Some(client);
         }
-        (Ok(Err(error)), Some(_)) => {
-            report.fault(
-                "socket",
-                error,
-                "set MEMORYD_TOKEN to a valid token, or unset it and restore the key",
-            );
+        (Err(error), daemon) if !error.is::<Unanswered>() => {
+            let advice = match (error.downcast_ref::<Error>().map(|refusal| refusal.code), daemon) {
+                (Some(Code::Unavailable), _) => "remove that cause; `memoryd status` shows who is connected",
+                (_, Some(_)) => "set MEMORYD_TOKEN to a valid token, or unset it and restore the key",
+                (_, None) => ANOTHER_SOCKET,
+            };
+            report.fault("socket", error, advice);
         }
-        (Ok(Err(error)), None) => report.fault("socket", error, ANOTHER_SOCKET),
         (_, Some(holder)) => {
             let end = holder.pid().map_or_else(|| "end it".into(), |pid| format!("run `kill {pid}`"));
             let mend =
@@ -85,7 +77,7 @@ pub fn check_permissions(settings: &Settings, report: &mut Report) {
         (Some(settings.data.as_path()), all, 0o077),
         (key_file, Access::READ_OK, 0o077),
         (Some(settings.file.as_path()), Access::READ_OK, 0o002),
-        (settings.socket.parent(), all, 0),
+        (settings.sockets.chosen.parent(), all, 0),
         (Some(settings.log.as_path()), Access::WRITE_OK, 0o002),
     ];
     for (path, needed, closed) in
@@ -97,7 +89,7 @@ pub fn check_permissions(settings: &Settings, report: &mut Report) {
         else {
             continue;
         };
-        let (shown, name) = (found.display(), quoted(found));
+        let (shown, name) = (found.display(), shell_quoted(found));
         if file.is_dir() != (needed == all) {
             let wanted = if file.is_dir() { "a file" } else { "a folder" };
             report.fault("permissions", format!("{shown} is not {wanted}"), "move it out of the way");
@@ -134,7 +126,7 @@ pub fn check_disk(settings: &Settings, report: &mut Report) {
 }
 
 pub fn check_service(settings: &Settings, report: &mut Report) {
-    match Manager::in_charge().map(|manager| manager.check(&settings.socket)) {
+    match Manager::in_charge(settings).map(|manager| manager.check(settings)) {
         None => report.ok("service", "none is installed, so commands start the daemon"),
         Some(Ok(())) => report.ok("service", "it is installed and enabled"),
         Some(Err(error)) => {

@@ -2,6 +2,7 @@
 //!
 //! Of a running daemon it asks. With none, it takes the steps of a start, one by one.
 
+mod folders;
 mod machine;
 mod running;
 mod stopped;
@@ -86,12 +87,13 @@ const CHECKS: [&str; 8] =
     ["settings", "socket", "permissions", "disk", "key", "backends", "model", "service"];
 
 async fn examine(flags: &Global, report: &mut Report) {
-    let settings = match Settings::load(flags) {
+    let settings = match Settings::read(flags) {
         Ok(settings) => settings,
         Err(error) => {
             return report.fault("settings", error, "correct that setting or remove it, and run this again");
         }
     };
+    folders::check(&settings, report);
     machine::check_permissions(&settings, report);
     machine::check_disk(&settings, report);
     machine::check_service(&settings, report);

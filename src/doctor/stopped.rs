@@ -29,7 +29,7 @@ pub fn mend_model(settings: &Settings) -> &'static str {
 
 /// One that runs and does not answer still has the store and the port.
 fn is_daemon_in_the_way(settings: &Settings) -> bool {
-    Lock::holder(&settings.socket_lock()).is_some()
+    settings.running_daemon().is_some()
 }
 
 pub async fn check(settings: &Settings, report: &mut Report) {
@@ -98,7 +98,7 @@ fn try_elsewhere(settings: &Settings) -> Result<()> {
 
 fn open(settings: &Settings, keys: &MasterKeys) -> Result<()> {
     // A command that needs a daemon meanwhile waits for this one, where it would fail on the other.
-    settings.prepare_socket_folder().ok();
-    let _locks = (Lock::try_take(&settings.start_lock()), settings.lock_data()?);
+    settings.sockets.prepare_standard_folder().ok();
+    let _locks = (Lock::try_take(&settings.sockets.start_lock()), settings.lock_data()?);
     Placement::read(settings)?.check_stores(settings, keys).map(drop)
 }

@@ -1,18 +1,14 @@
 //! Where the master key comes from.
 
-use std::io::Read;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
-use std::sync::mpsc;
-use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use memoryd_seal::MasterKeys;
+
+use crate::shell::read_secret;
 
 /// The name of the systemd credential.
 pub const CREDENTIAL: &str = "memoryd.key";
-/// Long enough to unlock a password manager, and shorter than a command waits for the daemon.
-const COMMAND_TIME: Duration = Duration::from_secs(50);
 
 pub enum KeySource {
     File(PathBuf),
@@ -28,21 +24,6 @@ impl std::fmt::Display for KeySource {
             Self::Credential(_) => write!(formatter, "the systemd credential {CREDENTIAL}"),
         }
     }
-}
-
-/// No message quotes what the command prints, which may be the key.
-fn ask(command: &str) -> Result<MasterKeys> {
-    let mut child = Command::new("/bin/sh").args(["-c", command]).stdout(Stdio::piped()).spawn()?;
-    let (mut output, (answer, answered)) =
-        (child.stdout.take().context("it has no output")?, mpsc::channel());
-    std::thread::spawn(move || answer.send(MasterKeys::read_from(output.by_ref())));
-    let Ok(keys) = answered.recv_timeout(COMMAND_TIME) else {
-        child.kill()?;
-        bail!("it did not finish in {} seconds", COMMAND_TIME.as_secs());
-    };
-    let status = child.wait()?;
-    ensure!(status.success(), "it ended with {status}");
-    Ok(keys?)
 }
 
 impl KeySource {
@@ -64,7 +45,7 @@ impl KeySource {
     pub fn read(&self) -> Result<MasterKeys> {
         match self {
             Self::File(path) | Self::Credential(path) => MasterKeys::read(path).map_err(Into::into),
-            Self::Command(command) => ask(command),
+            Self::Command(command) => read_secret(command, MasterKeys::read_from).and_then(|keys| Ok(keys?)),
         }
         .with_context(|| format!("{self} cannot be read"))
     }

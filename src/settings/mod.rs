@@ -1,58 +1,41 @@
 //! Where things are and how they are set. A flag beats a variable, which beats the file.
 
 mod file;
+mod folders;
 mod key;
 mod models;
 mod monitoring;
 mod resolver;
 mod schedule;
+mod sockets;
 
+use std::env;
+use std::ffi::OsString;
 use std::net::SocketAddr;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow};
-use etcetera::BaseStrategy;
 use memoryd_backends::Choice;
+use memoryd_client::folders::{Folders, KEY_FILE, SETTINGS_FILE, STORE_FOLDER};
 use memoryd_engine::Config;
 use memoryd_protocol::{Tier, UserId};
 
 use self::file::File;
+use self::folders::publish_moves;
+pub use self::folders::{check_store_is_reachable, second_store};
 pub use self::key::{CREDENTIAL, KeySource};
 pub use self::monitoring::Alerting;
 pub use self::resolver::InForce;
 use self::resolver::Resolver;
 pub use self::schedule::Schedule;
+pub use self::sockets::{Sockets, link, lock_of, usual_runtime_folder};
 use crate::cli::Global;
-use crate::lock::Lock;
+use crate::files::create_parent;
+use crate::lock::{Holder, Lock};
 use crate::time;
 
 pub const TEMPLATE: &str = include_str!("template.toml");
-
-/// The default places.
-struct Folders {
-    config: PathBuf,
-    /// Holds `data/` and the log.
-    state: PathBuf,
-    run: PathBuf,
-}
-
-impl Folders {
-    fn find() -> Result<Self> {
-        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        if let Some(home) = variable("MEMORYD_HOME") {
-            let home = std::path::absolute(home)?;
-            return Ok(Self { config: home.clone(), state: home.clone(), run: home });
-        }
-        let base = etcetera::base_strategy::choose_native_strategy()
-            .context("there is no home folder; set MEMORYD_HOME")?;
-        let state = base.data_dir().join("memoryd");
-        let run = base.runtime_dir().map_or_else(|| state.clone(), |run| run.join("memoryd"));
-        Ok(Self { config: base.config_dir().join("memoryd"), state, run })
-    }
-}
 
 impl Resolver {
     fn engine_config(&mut self) -> Result<Config> {
@@ -110,9 +93,8 @@ pub fn parse_backend(name: &str) -> Result<Choice> {
 
 pub struct Settings {
     pub user: UserId,
-    pub socket: PathBuf,
-    /// Whether the socket's folder is memoryd's own, rather than one that a setting named.
-    owns_socket_folder: bool,
+    pub folders: Folders,
+    pub sockets: Sockets,
     pub key: KeySource,
     pub data: PathBuf,
     /// Of a daemon in the background.
@@ -133,9 +115,17 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Reads the settings, after recording the folders that this process's variables name.
     pub fn load(flags: &Global) -> Result<Self> {
+        publish_moves(&Folders::find()?);
+        Self::read(flags)
+    }
+
+    /// Reads the settings, and writes nothing.
+    pub fn read(flags: &Global) -> Result<Self> {
         let folders = Folders::find()?;
-        let path = folders.config.join("config.toml");
+        let (config, state) = (folders.config.holder(SETTINGS_FILE), folders.state.holder(STORE_FOLDER));
+        let path = config.join(SETTINGS_FILE);
         let in_file = || path.display().to_string();
         let mut resolver = Resolver {
             file: File::read(&path).with_context(in_file)?,
@@ -144,29 +134,26 @@ impl Settings {
         };
         let from_file_folder = |text: &str| match (text.strip_prefix("~/"), env::home_dir()) {
             (Some(rest), Some(home)) => home.join(rest),
-            _ => folders.config.join(text),
+            _ => config.join(text),
         };
 
         let user = resolver.with_flag("user", &flags.user.first().cloned(), "default", |name| {
             name.parse::<UserId>().map_err(|error| anyhow!("it {}", error.message))
         })?;
-        let default_socket = folders.run.join("memoryd.sock");
+        let mut sockets = Sockets::new(&folders);
         let socket = resolver
-            .with_flag("socket", &flags.socket, default_socket.display(), |text| Ok(text.to_owned()))?;
-        let is_from_file = resolver.source_of("socket").is_some_and(|socket| socket.source == "file");
-        let socket = if is_from_file {
-            from_file_folder(&socket)
-        } else {
-            std::path::absolute(socket).context("the socket's path")?
-        };
-        let key_file = resolver
-            .get("key_file", folders.config.join("key").display(), |text| Ok(from_file_folder(text)))?;
+            .with_flag("socket", &flags.socket, sockets.standard.display(), |text| Ok(text.to_owned()))?;
+        match resolver.source_of("socket").map(|socket| socket.source) {
+            Some("default") => {}
+            Some("file") => sockets.choose(from_file_folder(&socket)),
+            _ => sockets.choose(std::path::absolute(socket).context("the socket's path")?),
+        }
+        let default_key = folders.config.holder(KEY_FILE).join(KEY_FILE);
+        let key_file = resolver.get("key_file", default_key.display(), |text| Ok(from_file_folder(text)))?;
         let key = KeySource::choose(key_file, resolver.get("key_command", "", |text| Ok(text.to_owned()))?);
         let backend = resolver.with_flag("backend", &flags.backend, "sled", parse_backend)?;
-        let asked_backend = resolver
-            .source_of("backend")
-            .filter(|it| ["flag", "variable"].contains(&it.source))
-            .map(|it| it.value.clone());
+        let asked_backend =
+            resolver.source_of("backend").filter(|it| it.is_asked()).map(|it| it.value.clone());
         resolver.show_as("backend", &backend);
         let backends = resolver.backends(&backend)?;
         let mut engine = resolver.engine_config()?;
@@ -183,12 +170,12 @@ impl Settings {
 
         Ok(Self {
             user,
-            owns_socket_folder: socket.parent() == Some(&folders.run),
-            socket,
+            folders,
+            sockets,
             key,
-            data: folders.state.join("data"),
-            log: folders.state.join("memoryd.log"),
-            pid_file: folders.state.join("memoryd.pid"),
+            data: state.join(STORE_FOLDER),
+            log: state.join("memoryd.log"),
+            pid_file: state.join("memoryd.pid"),
             backends,
             asked_backend,
             engine,
@@ -207,40 +194,37 @@ impl Settings {
         self.backends.iter().any(|(choice, _)| !choice.is_volatile())
     }
 
+    /// The variables that give a child process the socket and the backend that flags have given this one.
+    pub fn as_variables(&self) -> Vec<(&'static str, OsString)> {
+        let is_asked = self.in_force.iter().any(|it| it.name == "socket" && it.is_asked());
+        let socket = is_asked.then(|| ("MEMORYD_SOCKET", self.sockets.chosen.clone().into()));
+        let backend = self.asked_backend.as_ref().map(|backend| ("MEMORYD_BACKEND", backend.into()));
+        socket.into_iter().chain(backend).collect()
+    }
+
+    pub fn store_lock(&self) -> PathBuf {
+        self.data.join("lock")
+    }
+
     /// Keeps other processes out of the data folder.
     pub fn lock_data(&self) -> Result<Lock> {
-        let path = self.data.join("lock");
+        let path = self.store_lock();
         create_parent(&path)?;
         Lock::try_take(&path)?.map_err(|holder| {
             anyhow!("{holder} holds the store in {}; use that one, or stop it first", self.data.display())
         })
     }
 
-    /// Held by the daemon that serves the socket, until its process ends.
-    pub fn socket_lock(&self) -> PathBuf {
-        self.socket.with_added_extension("lock")
+    /// A socket, other than the chosen one, that the holder of the store serves.
+    pub fn other_socket_of_daemon(&self) -> Option<&Path> {
+        let holder = Lock::holder(&self.store_lock())?;
+        self.sockets.others().find(|socket| Lock::holder(&lock_of(socket)).as_ref() == Some(&holder))
     }
 
-    /// Held by the one command that is starting a daemon.
-    pub fn start_lock(&self) -> PathBuf {
-        self.socket.with_added_extension("start")
+    /// The daemon of the chosen socket or of the store, whether or not it answers. A daemon must not call
+    /// this once it holds its locks.
+    pub fn running_daemon(&self) -> Option<Holder> {
+        let daemon_of = |socket| Lock::holder(&lock_of(socket));
+        daemon_of(&self.sockets.chosen).or_else(|| daemon_of(self.other_socket_of_daemon()?))
     }
-
-    /// Makes the socket's folder. It is closed to others if it is ours alone, which `/tmp` is not.
-    pub fn prepare_socket_folder(&self) -> Result<()> {
-        let folder = create_parent(&self.socket)?;
-        let found = folder.metadata()?;
-        let is_shared = found.uid() != rustix::process::geteuid().as_raw() || found.mode() & 0o1000 != 0;
-        if self.owns_socket_folder && !is_shared && found.mode() & 0o077 != 0 {
-            fs::set_permissions(folder, fs::Permissions::from_mode(0o700))?;
-        }
-        Ok(())
-    }
-}
-
-/// Makes the folder of `file`, for this OS user alone, unless it is there.
-pub fn create_parent(file: &Path) -> Result<&Path> {
-    let folder = file.parent().with_context(|| format!("{} is not the path of a file", file.display()))?;
-    let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
-    created.map(|()| folder).with_context(|| format!("cannot create {}", folder.display()))
 }

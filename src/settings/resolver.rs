@@ -20,6 +20,11 @@ pub struct InForce {
 }
 
 impl InForce {
+    /// Whether a flag or a variable has set it.
+    pub fn is_asked(&self) -> bool {
+        ["flag", "variable"].contains(&self.source)
+    }
+
     /// Whether a running daemon keeps the value that it started with.
     pub fn needs_restart(&self) -> bool {
         let live = ["user", "memory_limit_mb", "gc_threshold", "require_token", "collect_figures"];

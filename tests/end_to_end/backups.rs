@@ -290,3 +290,17 @@ fn scheduled_backups_keep_the_last_few_and_touch_no_other_file() {
     home.write("config.toml", "[backup]\nto = 'key/shelf'");
     eventually("the failure shows", || task(&mut wire, "backup")["failures"] == 1);
 }
+
+#[test]
+fn a_faulty_location_is_named() {
+    let (home, _) = start();
+    assert!(home.fails(&["backup", "gs://bucket"]).contains("not supported"));
+    assert!(home.fails(&["backup", "s3://"]).contains("s3://bucket/prefix"));
+    assert!(home.fails(&["restore", &home.place("absent")]).contains("not there"));
+}
+
+#[test]
+#[cfg(not(feature = "s3"))]
+fn a_binary_without_s3_says_how_to_get_it() {
+    assert!(Home::offline().fails(&["backup", "s3://bucket"]).contains("--features s3"));
+}

@@ -122,7 +122,12 @@ fn a_flag_beats_a_variable_which_beats_the_file() {
 fn with_no_settings_paths_follow_xdg_and_the_key_is_outside_the_data() {
     let home = Home::offline();
     let run = |arguments: &[&str]| {
-        let folders = [("XDG_CONFIG_HOME", "config"), ("XDG_DATA_HOME", "share"), ("XDG_RUNTIME_DIR", "run")];
+        let folders = [
+            ("HOME", "home"),
+            ("XDG_CONFIG_HOME", "config"),
+            ("XDG_DATA_HOME", "share"),
+            ("XDG_RUNTIME_DIR", "run"),
+        ];
         succeeded(
             home.command(arguments)
                 .env_remove("MEMORYD_HOME")
@@ -136,4 +141,22 @@ fn with_no_settings_paths_follow_xdg_and_the_key_is_outside_the_data() {
         .map(|path| home.path(path).exists());
     run(&["stop"]);
     assert_eq!(found, [true; 3]);
+}
+
+#[test]
+fn status_and_stop_work_when_every_connection_is_taken() {
+    allow_many_files();
+    // The second limit on open files is too low for the usual limit on connections.
+    for (files, connections) in [(4096, 1024), (1024, 512)] {
+        let mut home = Home::offline();
+        home.wrapper = vec!["sh".into(), "-c".into(), format!("ulimit -n {files} && exec \"$0\" \"$@\"")];
+        let first = home.serve();
+        let _clients: Vec<_> = (1..connections).map(|_| home.connect("default")).chain([first]).collect();
+        assert!(home.fails(&["list"]).contains(&format!("limit of {connections} connections")));
+        let mut reserved = home.dial();
+        reserved.ok("hello", json!({"reserved": true}));
+        reserved.refused("count", json!({}), "unavailable", "limit");
+        assert!(home.run(&["status"]).contains("running for"));
+        assert!(home.run(&["stop"]).contains("Stopped"));
+    }
 }

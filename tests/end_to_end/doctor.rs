@@ -104,7 +104,7 @@ fn it_finds_what_a_running_daemon_hides() {
     fs::rename(home.path("key"), home.path("copy")).unwrap();
     assert!(the_fault(&home, "key", "is missing").contains("export"));
     fs::rename(home.path("copy"), home.path("key")).unwrap();
-    fs::remove_file(home.path("memoryd.sock")).unwrap();
+    rustix::process::kill_process(home.pid(), rustix::process::Signal::STOP).unwrap();
     assert!(the_fault(&home, "socket", "does not answer").contains(&format!("kill {}", home.pid())));
 }
 

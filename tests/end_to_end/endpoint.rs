@@ -10,6 +10,8 @@ const TOPICS: [[&str; 2]; 3] = [["invoice", "billing"], ["cat", "pet"], ["ferry"
 struct Script {
     /// What it answers in place of vectors; `Some(None)` for no answer at all.
     fault: Option<Option<Answer>>,
+    /// How many of the next requests with real texts fail.
+    flaky_failures: usize,
     /// The model, the inputs and the headers of each request.
     seen: Vec<(String, Vec<String>, Vec<String>)>,
 }
@@ -22,6 +24,12 @@ fn embeddings(model: &str, inputs: &[String]) -> Answer {
         })
     {
         return (400, Vec::new(), format!("cannot take {inputs:?}").into());
+    }
+    if inputs.iter().any(|text| text.contains("crash")) {
+        return (500, Vec::new(), Vec::new());
+    }
+    if inputs.iter().any(|text| text.contains("not a number")) {
+        return (200, Vec::new(), br#"{"data": [{"embedding": [null]}]}"#.into());
     }
     let item = |(index, text): (usize, &String)| {
         let mut vector =
@@ -52,6 +60,13 @@ impl Rig {
             let inputs: Vec<String> = serde_json::from_value(request["input"].clone()).unwrap();
             let (model, mut script) = (request["model"].as_str().unwrap(), shared.lock().unwrap());
             script.seen.push((model.into(), inputs.clone(), asked.headers.clone()));
+            if inputs.iter().any(|text| text.contains("hang")) {
+                return None;
+            }
+            if inputs != ["hello"] && script.flaky_failures > 0 {
+                script.flaky_failures -= 1;
+                return Some((500, Vec::new(), Vec::new()));
+            }
             script.fault.clone().unwrap_or_else(|| Some(embeddings(model, &inputs)))
         });
         Self { home: Home::offline(), url, script }
@@ -168,6 +183,29 @@ fn a_text_that_the_server_refuses_holds_up_no_other() {
         (&json!("poison 7"), &json!("keyword"))
     );
     assert!(rig.home.log().contains("refuses a text") && !rig.home.log().contains("poison"));
+}
+
+#[test]
+fn a_text_on_which_the_server_fails_holds_up_no_other() {
+    let mut rig = Rig::new();
+    let mut wire = rig.serve("first", "timeout = '1s'");
+    wire.put_all(
+        ["crash", "not a number", "hang"].map(|text| json!({"text": text})).into_iter().chain(facts()),
+    );
+    wire.settle();
+    assert_eq!(wire.ok("recall", json!({"query": "crash"}))["hits"][0]["memory"]["text"], "crash");
+    assert_eq!(nearest(&mut wire, "invoice"), facts()[0]["text"]);
+    assert_eq!(rig.home.log().matches("refuses a text").count(), 3);
+}
+
+#[test]
+fn a_text_is_not_blamed_for_a_passing_failure() {
+    let mut rig = Rig::new();
+    rig.script.lock().unwrap().flaky_failures = 2;
+    let mut wire = rig.serve("first", "");
+    wire.put(&facts()[1]);
+    wire.settle();
+    assert_eq!(nearest(&mut wire, "pet"), "the cat sleeps");
 }
 
 #[test]

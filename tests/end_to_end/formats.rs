@@ -196,3 +196,22 @@ fn a_fault_is_named_and_stores_nothing() {
     assert_eq!(wire.count(json!({})), 0);
     assert_eq!(home.json(&["import", &home.place("a.txt"), "--format", "markdown"])["stored"], 1);
 }
+
+#[test]
+fn half_an_emoji_in_any_json_becomes_a_replacement_character() {
+    let (home, _) = start();
+    for (name, contents) in [
+        ("own.jsonl", r#"{"text": "Party \ud83c"}"#),
+        ("chat.json", "[\n{\"role\": \"user\", \"content\": \"Party \\ud83c\"}\n]"),
+        ("mem0.json", r#"{"results": [{"memory": "Party \ud83c", "metadata": "{\"a\": \"\\udf89\"}"}]}"#),
+        (
+            "graph.jsonl",
+            r#"{"type": "entity", "name": "Party \ud83c", "entityType": "t", "observations": []}"#,
+        ),
+        ("table.csv", "text,meta\nParty \u{fffd},\"{\"\"a\"\": \"\"\\ud83c\"\"}\""),
+    ] {
+        home.run(&["import", &home.write(name, contents), "--user", name]);
+        let texts = home.connect(name).listed(json!({}), "text");
+        assert!(texts[0].as_str().unwrap().starts_with("Party \u{fffd}"), "{name}: {texts:?}");
+    }
+}

@@ -26,11 +26,14 @@ mod indexes;
 mod keys;
 mod keyword;
 mod links;
+mod mcp;
 mod model;
 mod models;
+mod proxies;
 mod ranking;
 mod reads;
 mod reload;
+#[cfg(feature = "s3")]
 mod s3;
 mod secrecy;
 mod service;
@@ -40,4 +43,6 @@ mod support;
 mod upkeep;
 mod vectors;
 mod watch;
+#[cfg(target_os = "linux")]
+mod workstation;
 mod writes;

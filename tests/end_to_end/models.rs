@@ -119,6 +119,40 @@ fn what_the_hub_lacks_or_gets_wrong_is_reported() {
 }
 
 #[test]
+fn a_renamed_repository_is_followed_and_only_the_hub_gets_the_token() {
+    let has_token = |asked: &Asked| asked.headers.contains(&"authorization: Bearer secret".into());
+    let storage = serve_http(move |asked| {
+        Some((if has_token(asked) { 400 } else { 200 }, Vec::new(), b"weights".into()))
+    });
+    let hub = serve_http(move |asked| {
+        let path = asked.line.split(' ').nth(1).unwrap();
+        let moved = |status, to: String, mut headers: Vec<String>| {
+            headers.push(format!("Location: {to}"));
+            (status, headers, Vec::new())
+        };
+        let commit = "X-Repo-Commit: abc".to_owned();
+        Some(match path {
+            _ if !has_token(asked) => (401, Vec::new(), Vec::new()),
+            _ if path.starts_with("/owner/old/") => moved(307, path.replace("/old/", "/new/"), Vec::new()),
+            _ if path.ends_with("tokenizer.json") => (200, vec![commit], b"{}".into()),
+            _ if path.ends_with("model.safetensors") => {
+                moved(302, storage.clone(), vec![commit, "X-Linked-Size: 7".into()])
+            }
+            _ => (404, Vec::new(), Vec::new()),
+        })
+    });
+    let mut home = with_settings(Home::offline(), "embedding.model = 'owner/old'");
+    home.variables.extend([
+        ("HF_HUB_OFFLINE", "0".into()),
+        ("HF_TOKEN", "secret".into()),
+        ("HF_ENDPOINT", hub),
+    ]);
+    home.serve();
+    let weights = home.path("models/models--owner--old/snapshots/abc/model.safetensors");
+    eventually("the weights are downloaded", || fs::read(&weights).is_ok_and(|bytes| bytes == b"weights"));
+}
+
+#[test]
 fn the_cross_encoder_favours_the_answer_over_a_text_with_more_of_the_words() {
     let texts =
         ["How many people live in Berlin was a question in the quiz", "Berlin has 3.5 million inhabitants"];

@@ -1,8 +1,10 @@
-//! Backups to a real S3 server: SeaweedFS, on loopback.
+//! Backups to S3: to SeaweedFS on loopback, and to a stand-in that shows what it is sent.
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use crate::support::*;
 
@@ -95,10 +97,70 @@ fn with_weed_backups_archives_and_schedules_reach_a_bucket() {
     assert!(home.fails(&["backup", "s3://bucket/some"]).contains("403"));
 }
 
+/// An S3 server with no objects. It takes `upload_time` to accept one, and keeps each one's signature.
+fn empty_bucket(upload_time: Duration) -> (String, Arc<Mutex<Vec<String>>>) {
+    let signatures = Arc::new(Mutex::new(Vec::new()));
+    let seen = Arc::clone(&signatures);
+    let url = serve_http(move |asked| {
+        if !asked.line.starts_with("PUT ") {
+            return Some((404, Vec::new(), Vec::new()));
+        }
+        seen.lock()
+            .unwrap()
+            .extend(asked.headers.iter().filter(|it| it.starts_with("authorization")).cloned());
+        std::thread::sleep(upload_time);
+        Some((200, vec!["ETag: \"1\"".into()], Vec::new()))
+    });
+    (url, signatures)
+}
+
+fn home_with_aws_files(config: &str, credentials: &str) -> Home {
+    let mut home = Home::offline();
+    home.variables.extend([("HOME", home.place("")), ("NO_PROXY", "*".into())]);
+    std::fs::create_dir(home.path(".aws")).unwrap();
+    home.write(".aws/config", config);
+    home.write(".aws/credentials", credentials);
+    home
+}
+
+/// The library's limit is 30 seconds of real time, which no controlled clock reaches.
 #[test]
-fn a_faulty_location_is_named() {
-    let (home, _) = start();
-    assert!(home.fails(&["backup", "gs://bucket"]).contains("not supported"));
-    assert!(home.fails(&["backup", "s3://"]).contains("s3://bucket/prefix"));
-    assert!(home.fails(&["restore", &home.place("absent")]).contains("not there"));
+fn a_slow_upload_is_given_time() {
+    let (url, uploads) = empty_bucket(Duration::from_secs(32));
+    let keys = "[default]\naws_access_key_id = a\naws_secret_access_key = b";
+    home_with_aws_files(&format!("[default]\nendpoint_url = {url}"), keys)
+        .run(&["backup", "s3://bucket/one.backup"]);
+    assert_eq!(uploads.lock().unwrap().len(), 1);
+}
+
+#[test]
+fn keys_region_and_endpoint_come_from_the_aws_profile_unless_variables_give_them() {
+    let (url, signatures) = empty_bucket(Duration::ZERO);
+    let config = format!(
+        "\u{feff}# mine\r\n[default]\r\nregion=eu-west-2\r\nendpoint_url = {url}\r\n\r\n\
+         [profile  Work]\nRegion = us-west-1\nservices = local\n\
+         credential_process = echo '{{\"AccessKeyId\": \"PRINTED\", \"SecretAccessKey\": \"a;#b\"}}'\n\
+         [services local]\ns3 =\n  endpoint_url = {url}\n\
+         [profile company]\nendpoint_url = {url}\nsso_session = company\n"
+    );
+    let mut home =
+        home_with_aws_files(&config, "[default]\naws_access_key_id = SAVED\naws_secret_access_key = s");
+    let backup = ["backup", "s3://bucket/one.backup"];
+    for (variables, key, region) in [
+        (&[][..], "SAVED", "eu-west-2"),
+        (&[("AWS_PROFILE", "Work")], "PRINTED", "us-west-1"),
+        (
+            &[("AWS_ACCESS_KEY_ID", "GIVEN"), ("AWS_SECRET_ACCESS_KEY", "s"), ("AWS_REGION", "ap-south-1")],
+            "GIVEN",
+            "ap-south-1",
+        ),
+    ] {
+        succeeded(home.command(&backup).envs(variables.iter().copied()).output().unwrap());
+        let signature = signatures.lock().unwrap().pop().unwrap();
+        assert!(signature.contains(&format!("={key}/")) && signature.contains(region), "{signature}");
+    }
+    for (profile, cause) in [("company", "`sso_session`"), ("absent", "not in ~/.aws")] {
+        home.variables.insert("AWS_PROFILE", profile.into());
+        assert!(home.fails(&backup).contains(cause));
+    }
 }

@@ -93,6 +93,96 @@ fn an_install_that_the_manager_refuses_leaves_commands_working() {
 }
 
 #[test]
+fn with_no_manager_running_a_command_starts_a_daemon_which_the_service_later_replaces() {
+    for manager in ["systemd", "launchd"] {
+        let mut home = managed_home();
+        installed_files(&home, &["--manager", manager]);
+        make_managers_refuse(&home);
+        home.run(&["remember", "from cron"]);
+        let mut service = home.command(&["serve", "--log-file"]).spawn().unwrap();
+        eventually("the service has taken over", || {
+            let status = home.command(&["status", "--json"]).output().unwrap().stdout;
+            serde_json::from_slice::<Value>(&status).is_ok_and(|status| status["pid"] == service.id())
+        });
+        assert!(home.run(&["list"]).contains("from cron"));
+        home.run(&["stop"]);
+        assert!(service.wait().unwrap().success());
+        // A daemon that a person runs in the foreground is left alone.
+        home.serve();
+        assert!(home.fails(&["serve", "--log-file"]).contains("holds the store"));
+    }
+}
+
+#[test]
+fn a_command_gives_the_reason_why_the_service_cannot_start() {
+    // systemctl waits for the start and fails with it. launchctl returns at once.
+    for (manager, ending) in [("systemd", ""), ("launchd", "&")] {
+        let home = managed_home();
+        home.run(&["remember", "fact"]);
+        installed_files(&home, &["--manager", manager]);
+        let script = format!(
+            "#!/bin/sh\ncase \"$*\" in *' start '*|kickstart*) '{}' serve --log-file >/dev/null 2>&1 {ending} ;; esac",
+            binary()
+        );
+        for program in ["bin/systemctl", "bin/launchctl"] {
+            home.write(program, &script);
+        }
+        fs::remove_file(home.path("key")).unwrap();
+        assert!(home.fails(&["list"]).contains("key is missing"));
+    }
+}
+
+#[test]
+fn the_service_gets_the_shells_path_proxy_and_certificates_and_keeps_added_secrets() {
+    let mut home = managed_home();
+    home.variables
+        .extend([("https_proxy", "http://name:word@proxy".into()), ("SSL_CERT_FILE", "/own.pem".into())]);
+    let [unit, agent] = ["systemd", "launchd"].map(|it| installed_files(&home, &["--manager", it]).remove(0));
+    let mut edited = plist::Value::from_file(&agent).unwrap();
+    let variables = edited.as_dictionary_mut().unwrap().get_mut("EnvironmentVariables").unwrap();
+    variables.as_dictionary_mut().unwrap().insert("AWS_SECRET_ACCESS_KEY".into(), "added".into());
+    edited.to_file_binary(&agent).unwrap();
+    installed_files(&home, &["--manager", "launchd"]);
+    assert!(fs::read_to_string(&agent).unwrap().contains("<string>added</string>"));
+    for file in [unit, agent] {
+        let text = fs::read_to_string(&file).unwrap();
+        assert!(
+            ["PATH", "https_proxy", "SSL_CERT_FILE"].iter().all(|name| text.contains(&home.variables[name]))
+        );
+        assert_eq!(fs::metadata(file).unwrap().permissions().mode() & 0o077, 0);
+    }
+}
+
+#[test]
+fn an_encrypted_credential_is_refused_where_systemd_cannot_decrypt_it() {
+    let home = managed_home();
+    let install = ["service", "install", "--manager", "systemd", "--key-credential", "/keys/key.cred"];
+    home.write("bin/systemctl", "#!/bin/sh\necho 'systemd 255 (255.4-1ubuntu8)'");
+    assert!(home.fails(&install).contains("systemd 255 cannot decrypt"));
+    assert!(!home.path(".config/systemd").exists());
+    home.write("bin/systemctl", "#!/bin/sh\necho 'systemd 258 (258~rc1)'");
+    home.run(&install);
+}
+
+#[test]
+#[ignore = "needs systemd's tools"]
+fn with_systemd_a_client_that_waits_on_the_socket_is_told_why_the_start_failed() {
+    let home = Home::offline();
+    home.write("config.toml", "bakend = 'sled'");
+    let listen = format!("--listen={}", home.place("memoryd.sock"));
+    let mut manager =
+        home.program("systemd-socket-activate", &[&listen, "--setenv=MEMORYD_HOME", &binary(), "serve"]);
+    let mut manager = manager.spawn().unwrap();
+    let mut stream = None;
+    eventually("it listens", || {
+        stream = std::os::unix::net::UnixStream::connect(home.path("memoryd.sock")).ok();
+        stream.is_some()
+    });
+    Wire::new(stream.unwrap()).refused("hello", json!({}), "unavailable", "no setting `bakend`");
+    assert_eq!(manager.wait().unwrap().code(), Some(1));
+}
+
+#[test]
 fn the_launch_agent_parses_and_its_command_serves() {
     let mut home = managed_home();
     let file = installed_files(&home, &["--manager", "launchd", "--files-only"]).remove(0);
@@ -125,8 +215,7 @@ fn with_systemd_the_units_verify() {
     std::os::unix::fs::symlink(binary(), home.path(".cargo/bin/memoryd")).unwrap();
     let shipped =
         ["service", "socket"].map(|unit| format!("{}/systemd/memoryd.{unit}", env!("CARGO_MANIFEST_DIR")));
-    for (units, config) in [(&files[..], &home.variables["XDG_CONFIG_HOME"]), (&shipped, &home.place("none"))]
-    {
+    for (units, config) in [(&files[..], &home.place(".config")), (&shipped, &home.place("none"))] {
         let mut verify = home.program("systemd-analyze", &["--user", "verify", "--man=no"]);
         let output = verify
             .args(units)

@@ -155,7 +155,7 @@ def test_as_root_nothing_is_sent_to_another_os_user(home):
     [
         (b"", {}),
         (b"", {"XDG_RUNTIME_DIR": "/run/elsewhere"}),
-        (b"", {"XDG_RUNTIME_DIR": "relative", "XDG_DATA_HOME": "/data"}),
+        (b"", {"XDG_RUNTIME_DIR": "relative", "XDG_DATA_HOME": "{home}/share"}),
         ('\ufeff# user = "no"\r\nUser = "é \\"q\\"" # me\r\nsocket = \'s/a.sock\'\r\n'.encode(), {}),
         ('socket = "~/a.sock"\n[retention]\nuser = "7d"'.encode("utf-16"), {}),
         (b'socket = "/a.sock"\nuser = "u"', {"MEMORYD_SOCKET": "b.sock", "MEMORYD_USER": "v"}),
@@ -166,7 +166,7 @@ def test_the_socket_and_user_are_those_of_the_binary(home, monkeypatch, config, 
         for name in ["MEMORYD_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR"]:
             patch.delenv(name, raising=False)
         for name, value in {"HOME": str(home.path), **variables}.items():
-            patch.setenv(name, value)
+            patch.setenv(name, value.format(home=home.path))
         for folder in [home.path / ".config/memoryd", home.path / "Library/Preferences/memoryd"]:
             folder.mkdir(parents=True)
             (folder / "config.toml").write_bytes(config)

@@ -1,12 +1,13 @@
 /** One socket, with one request on it at a time. */
 
 import { once } from "node:events";
-import { statSync } from "node:fs";
+import { realpathSync, statSync } from "node:fs";
 import { connect, type Socket } from "node:net";
 
 import { type ErrorCode, Lost, MemorydError } from "./errors.js";
 import { decode, type Fields } from "./wire.js";
 
+const PATH_BYTES = process.platform === "darwin" ? 103 : 107;
 const ABSENT = ["ENOENT", "ECONNREFUSED"];
 const PASSING = [...ABSENT, "EAGAIN", "ECONNRESET"];
 
@@ -36,7 +37,8 @@ export class Connection {
     try {
       // Before and after, in case the file is replaced in between.
       checkOwner(path);
-      socket = connect({ path });
+      // A path that is too long for a socket can be a link to a shorter one.
+      socket = connect({ path: Buffer.byteLength(path) > PATH_BYTES ? realpathSync(path) : path });
       await once(socket, "connect", { signal });
       checkOwner(path);
       return new Connection(socket.unref());

@@ -1,7 +1,7 @@
 /** Finds the socket and the user as the binary does, and has the binary start a daemon. */
 
 import { execFile } from "node:child_process";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { isAbsolute, join, resolve } from "node:path";
 
@@ -18,9 +18,10 @@ export interface Identity {
 const SETTING =
   /^\s*["']?(socket|user)["']?\s*=\s*(?:"{1,3}((?:[^"\\\n]|\\.)+)"|'{1,3}([^'\n]+)'|([\w.+-]+))/gim;
 
-function xdg(name: string, otherwise: string): string {
-  const folder = process.env[name] ?? "";
-  return isAbsolute(folder) ? folder : otherwise;
+/** The folder that an XDG variable names, if it is set. */
+function named(variable: string): string[] {
+  const base = process.env[variable] ?? "";
+  return isAbsolute(base) ? [join(base, "memoryd")] : [];
 }
 
 function folders(): { config: string; run: string } {
@@ -33,10 +34,14 @@ function folders(): { config: string; run: string } {
       run: join(library, "Application Support/memoryd"),
     };
   }
-  const data = xdg("XDG_DATA_HOME", join(homedir(), ".local/share"));
+  const config = join(homedir(), ".config/memoryd");
+  const state = join(homedir(), ".local/share/memoryd");
+  // The binary leaves this link for processes that lack the variable.
+  const link = join(config, "moved-to");
+  const moved = [...named("XDG_CONFIG_HOME"), ...(existsSync(link) ? [realpathSync(link)] : [])];
   return {
-    config: join(xdg("XDG_CONFIG_HOME", join(homedir(), ".config")), "memoryd"),
-    run: join(xdg("XDG_RUNTIME_DIR", data), "memoryd"),
+    config: moved.find((it) => existsSync(join(it, "config.toml"))) ?? config,
+    run: named("XDG_DATA_HOME").find((it) => !existsSync(state) || existsSync(join(it, "data"))) ?? state,
   };
 }
 

@@ -91,7 +91,7 @@ test("no argument reaches another user or project", async () => {
   for (const { text } of [sameName, otherUser]) {
     await assert.rejects(text("forget", { id }), /no memory/);
     await assert.rejects(text("update", { id, text: "changed" }), /no memory/);
-    await assert.rejects(text("recall", { query: "builds", user: "default" }), /unknown field `user`/);
+    assert.doesNotMatch(await text("recall", { query: "builds", user: "default" }), /use make/);
   }
   await (await host(["mcp", "--project", "named"])).text("remember", { text: "Named" });
   assert.match(await memoryd("list", "--collection", "project:named"), /Named/);

@@ -51,9 +51,10 @@ export async function host(args, { command = "memoryd", cwd = inHome(), env } = 
   const faults = [];
   client.onerror = (error) => faults.push(error);
   hosts.push(client);
-  await client.connect(
-    new StdioClientTransport({ command, args, cwd, env: { ...process.env, ...env }, stderr: "ignore" }),
-  );
+  // The SDK passes these, as a host's configuration would name them, and a few such as HOME and PATH.
+  const { MEMORYD_HOME, HF_HUB_CACHE, HF_HUB_OFFLINE } = process.env;
+  const configured = { MEMORYD_HOME, HF_HUB_CACHE, HF_HUB_OFFLINE, ...env };
+  await client.connect(new StdioClientTransport({ command, args, cwd, env: configured, stderr: "ignore" }));
   // From here on the SDK checks replies against their schemas.
   const { tools } = await client.listTools();
   const call = (name, given) => client.callTool({ name, arguments: given });

@@ -127,13 +127,18 @@ impl Choice {
             (Kind::Mongodb, Some(address)) => Box::new(crate::mongodb::MongoBackend::open(address)?),
             #[cfg(feature = "neo4j")]
             (Kind::Neo4j, Some(address)) => Box::new(crate::graph::neo4j::open(address)?),
-            (kind, _) => {
-                let name = self.name();
-                let how = if kind == Kind::Kuzu { "scripts/kuzu install" } else { "cargo install --path ." };
-                return Err(Error::Unavailable(format!(
-                    "this memoryd was built without the {name} feature; to get it, run `{how}` in memoryd's source"
-                )));
-            }
+            _ => return Err(Error::Unavailable(missing_feature(self.name()))),
         })
     }
+}
+
+/// Says how to install a binary that has one of the optional features.
+pub fn missing_feature(name: &str) -> String {
+    let command = match name {
+        "kuzu" => "scripts/kuzu install".into(),
+        _ => format!("cargo install --locked --path . --features {name}"),
+    };
+    format!(
+        "this memoryd was built without the {name} feature; to get it, run `{command}` in memoryd's source"
+    )
 }

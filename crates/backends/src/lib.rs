@@ -22,7 +22,7 @@ mod sled;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
-pub use choice::Choice;
+pub use choice::{Choice, missing_feature};
 pub use memory::MemoryBackend;
 
 pub use self::sled::salvage;

@@ -67,8 +67,6 @@ impl<C: Clone> Remote<C> {
     where
         F: Future<Output = Attempt<C>> + 'static,
     {
-        // Two providers are linked in, so drivers that ask for the default one need it named.
-        rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         Ok(Self {
             url: address.to_string(),

@@ -4,8 +4,8 @@ use memoryd_protocol::{Event, Hello, Name, Operation, UserId, Watch, Watching, W
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
-use crate::link::read_frame;
-use crate::{Error, Result, read};
+use crate::error::{Error, Result};
+use crate::link::{read, read_frame};
 
 /// Events that are not taken wait in the daemon's log, and hold up no other call.
 pub struct Events {

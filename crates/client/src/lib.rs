@@ -6,8 +6,8 @@
 //! use memoryd_client::Client;
 //! use memoryd_client::protocol::{Hello, Put, Recall};
 //!
-//! # async fn example(socket: &std::path::Path) -> memoryd_client::Result<()> {
-//! let memory = Client::connect(socket, Hello::default()).await?;
+//! # async fn example() -> memoryd_client::Result<()> {
+//! let memory = Client::open(Hello::default()).await?;
 //! memory.put(&Put::text("Billing address is 12 Harbour Road")).await?;
 //! for hit in memory.recall(&Recall::query("where do invoices go?")).await?.hits {
 //!     println!("{:.2} {:?}", hit.score, hit.memory.content.text);
@@ -16,36 +16,24 @@
 //! # }
 //! ```
 
+mod error;
 mod events;
+pub mod folders;
 mod link;
+mod locate;
 
+use std::os::unix::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use memoryd_protocol as protocol;
-use memoryd_protocol::{Decode, Hello, Operation, PROTOCOL_VERSION, UserId, Watch, frame};
+use memoryd_protocol::{Hello, Operation, PROTOCOL_VERSION, UserId, Watch, frame};
 use tokio::net::UnixStream;
 
+pub use crate::error::{Error, Result};
 pub use crate::events::Events;
-use crate::link::Link;
-
-pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The daemon's own answer, with its stable code.
-    #[error(transparent)]
-    Refused(#[from] protocol::Error),
-    #[error("cannot connect to the daemon: {0}")]
-    Connect(std::io::Error),
-    #[error("the socket belongs to another OS user (uid {0}), so nothing was sent to it")]
-    ForeignDaemon(u32),
-    /// A write may or may not have been applied. Send it again under the same `request_key`.
-    #[error("the connection to the daemon was lost before it answered")]
-    Disconnected,
-    #[error("the daemon's reply cannot be read: {0}")]
-    Unreadable(String),
-}
+use crate::link::{Link, read};
+pub use crate::locate::token;
 
 /// Clones share one connection, and their calls are pipelined on it. A call can be dropped at any time.
 #[derive(Clone)]
@@ -58,19 +46,32 @@ pub struct Client {
 }
 
 async fn dial(socket: &Path) -> Result<UnixStream> {
-    let stream = UnixStream::connect(socket).await.map_err(Error::Connect)?;
+    // A path that is too long for a socket can be a link to a shorter one.
+    let target = SocketAddr::from_pathname(socket).err().and_then(|_| socket.canonicalize().ok());
+    let stream = UnixStream::connect(target.as_deref().unwrap_or(socket)).await.map_err(Error::Connect)?;
     match stream.peer_cred().map_err(Error::Connect)?.uid() {
         owner if owner == rustix::process::geteuid().as_raw() => Ok(stream),
         owner => Err(Error::ForeignDaemon(owner)),
     }
 }
 
-fn read<T: Decode>(body: &[u8], key: &str) -> Result<T> {
-    Ok(frame::read_reply(body, key).map_err(|error| Error::Unreadable(error.message))??)
-}
-
 impl Client {
-    /// Connects, makes sure that this OS user runs the daemon, and says `hello`.
+    /// Connects to this OS user's daemon, and has the `memoryd` on the PATH start it if none is running.
+    ///
+    /// A user or token that `hello` lacks comes from the variables and `config.toml` that the binary reads.
+    pub async fn open(hello: Hello) -> Result<Self> {
+        let (hello, socket) = (locate::complete(hello)?, locate::socket()?);
+        if socket.exists() {
+            match Self::connect(&socket, hello.clone()).await {
+                Err(error) if error.is_daemon_absent() => {}
+                connected => return connected,
+            }
+        }
+        locate::start_daemon(&hello).await?;
+        Self::connect(&locate::socket()?, hello).await
+    }
+
+    /// Connects to `socket`, makes sure that this OS user runs the daemon, and says `hello`.
     pub async fn connect(socket: &Path, hello: Hello) -> Result<Self> {
         let origin = Arc::new((socket.to_owned(), Hello { protocol: Some(PROTOCOL_VERSION), ..hello }));
         let link = Arc::new(Link::start(dial(socket).await?));

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use memoryd_protocol::frame;
+use memoryd_protocol::{Decode, frame};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Requests that may wait to be sent. Further calls wait for a place.
 const QUEUE: usize = 64;
@@ -81,4 +81,9 @@ pub async fn read_frame(reader: &mut (impl AsyncRead + Unpin)) -> Option<Vec<u8>
     reader.read_exact(&mut header).await.ok()?;
     let mut body = vec![0; frame::body_length(header).ok()?];
     reader.read_exact(&mut body).await.ok().map(|_| body)
+}
+
+/// Decodes the part of a frame that is under `key`, or the error that the frame holds instead.
+pub fn read<T: Decode>(body: &[u8], key: &str) -> Result<T> {
+    Ok(frame::read_reply(body, key).map_err(|error| Error::Unreadable(error.message))??)
 }

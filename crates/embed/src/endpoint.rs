@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use ureq::http::{HeaderValue, StatusCode, Uri};
 
-use crate::{Embedder, Error, Piece, Pieces, Prefixes, State, at_unit_length, files};
+use crate::{Embedder, Error, Piece, Pieces, Prefixes, State, at_unit_length, files, http};
 
 const KEY_VARIABLE: &str = "MEMORYD_EMBEDDING_API_KEY";
 
@@ -16,7 +16,9 @@ const PIECE_BYTES: usize = 1000;
 const OVERLAP_BYTES: usize = 200;
 /// A piece that is refused is tried again at half its length, down to this.
 const LEAST_PIECE_BYTES: usize = 100;
-/// A recall waits for no longer, and answers by keyword.
+const TRIES_PER_TEXT: usize = 3;
+const HARMLESS_TEXT: &str = "hello";
+/// A recall waits no longer than this, and then answers by keyword.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 const MOST_DIMENSIONS: usize = 16_384;
 const ANSWER_BYTES_PER_INPUT: u64 = 40 * MOST_DIMENSIONS as u64;
@@ -74,11 +76,24 @@ struct Item {
     embedding: Vec<f32>,
 }
 
+/// A vector for each text, or `None` for one that has none.
+type Vectors = Vec<Option<Vec<f32>>>;
+
 enum Failure {
-    /// Something in the request is not to the server's liking.
+    /// The server objects to something in the request.
     Refused(StatusCode),
-    /// With how long the server asks to be left alone.
+    /// The server failed. Ollama and llama.cpp do that for particular texts, as well as when they are down.
+    Failed(String),
+    TimedOut(Duration),
+    /// No text would fare better. It has the pause that the server asks for.
     Outage(String, Option<Duration>),
+}
+
+/// What a request is for.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Query,
+    Documents,
 }
 
 struct Outage {
@@ -93,11 +108,11 @@ pub struct EndpointEmbedder {
     prefixes: Prefixes,
     authorization: Option<HeaderValue>,
     agent: ureq::Agent,
-    /// The last one, until a request succeeds.
+    /// The last outage, until a request succeeds.
     outage: Mutex<Option<Outage>>,
 }
 
-/// At whitespace where there is some.
+/// Cuts a text into overlapping pieces, at whitespace where there is some.
 fn pieces_of(mut text: &str) -> Vec<&str> {
     let mut pieces = Vec::new();
     while text.len() > PIECE_BYTES {
@@ -114,11 +129,7 @@ fn pieces_of(mut text: &str) -> Vec<&str> {
 
 impl EndpointEmbedder {
     pub fn new(endpoint: Endpoint, prefixes: Prefixes) -> Result<Self, Error> {
-        let host = endpoint.url.host().unwrap_or_default().trim_matches(['[', ']']);
-        let is_here = host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
-        // Texts go to the named server and to no other.
-        let agent =
-            crate::http_agent().max_redirects(0).proxy(ureq::Proxy::try_from_env().filter(|_| !is_here));
+        let agent = http::agent_for(&endpoint.url);
         Ok(Self {
             name: prefixes.qualify(&endpoint.model),
             authorization: endpoint.authorization()?,
@@ -130,10 +141,10 @@ impl EndpointEmbedder {
     }
 
     /// An answer's body can quote a text, so no failure quotes the body.
-    fn post(&self, inputs: &[String], timeout: Duration) -> Result<Vec<Option<Vec<f32>>>, Failure> {
+    fn post(&self, inputs: &[String], timeout: Duration) -> Result<Vectors, Failure> {
         let broke = |error| match error {
-            ureq::Error::Timeout(_) => Failure::Outage(format!("gave no answer in {timeout:?}"), None),
-            other => Failure::Outage(format!("cannot be reached ({other})"), None),
+            ureq::Error::Timeout(_) => Failure::TimedOut(timeout),
+            other => Failure::Failed(format!("cannot be reached ({other})")),
         };
         let mut request = self.agent.post(&self.endpoint.url).content_type("application/json");
         if let Some(authorization) = &self.authorization {
@@ -149,6 +160,7 @@ impl EndpointEmbedder {
         match status.as_u16() {
             200 => {}
             400 | 413 | 422 => return Err(Failure::Refused(status)),
+            500 | 502 | 504 if pause.is_none() => return Err(Failure::Failed(format!("answers {status}"))),
             401 | 403 => return Err(Failure::Outage(format!("answers {status}; check the API key"), None)),
             _ => return Err(Failure::Outage(format!("answers {status}"), pause)),
         }
@@ -162,12 +174,18 @@ impl EndpointEmbedder {
             .map(|first| first.embedding.len())
             .filter(|size| (1..=MOST_DIMENSIONS).contains(size));
         if items.len() != inputs.len() || items.iter().any(|item| Some(item.embedding.len()) != size) {
-            return Err(Failure::Outage("does not answer with one vector for each text".into(), None));
+            return Err(Failure::Failed("does not answer with one vector for each text".into()));
         }
         Ok(items.iter().map(|item| at_unit_length(&item.embedding)).collect())
     }
 
-    fn note_outage(&self, problem: &str, asked_pause: Option<Duration>) -> Error {
+    fn note_outage(&self, failure: Failure) -> Error {
+        let (problem, asked_pause) = match failure {
+            Failure::Refused(status) => (format!("answers {status}; check the model's name"), None),
+            Failure::Failed(problem) => (problem, None),
+            Failure::TimedOut(timeout) => (format!("gave no answer in {timeout:?}"), None),
+            Failure::Outage(problem, pause) => (problem, pause),
+        };
         let mut outage = self.outage.lock();
         let pause = outage.as_ref().map_or(FIRST_PAUSE, |last| LONGEST_PAUSE.min(last.pause * 2));
         let until =
@@ -178,41 +196,46 @@ impl EndpointEmbedder {
         Error(reason)
     }
 
-    /// A vector for each text that the server takes. One that it refuses does not hold up the others.
-    fn embed(&self, prefix: &str, texts: &[&str], timeout: Duration) -> Result<Vec<Option<Vec<f32>>>, Error> {
+    /// Returns `None` if these texts are at fault, which shows when the server takes a harmless one.
+    fn try_texts(&self, purpose: Purpose, texts: &[&str]) -> Result<Option<Vectors>, Failure> {
+        let (prefix, timeout) = match purpose {
+            Purpose::Query => (&self.prefixes.query, QUERY_TIMEOUT.min(self.endpoint.timeout)),
+            Purpose::Documents => (&self.prefixes.document, self.endpoint.timeout),
+        };
+        let post = |texts: &[&str]| {
+            self.post(&texts.iter().map(|text| [prefix, *text].concat()).collect::<Vec<_>>(), timeout)
+        };
+        // A batch is split after one failure. A text is blamed only after several, since the server may be flaky.
+        for _ in 0..if texts.len() > 1 { 1 } else { TRIES_PER_TEXT } {
+            match post(texts) {
+                Ok(vectors) => return Ok(Some(vectors)),
+                Err(failure @ Failure::Outage(..)) => return Err(failure),
+                Err(failure @ Failure::TimedOut(_)) if purpose == Purpose::Query => return Err(failure),
+                Err(Failure::Refused(_)) => return post(&[HARMLESS_TEXT]).map(|_| None),
+                Err(Failure::Failed(_) | Failure::TimedOut(_)) => drop(post(&[HARMLESS_TEXT])?),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Returns a vector for each text that the server takes. One that it does not take holds up no other.
+    fn embed(&self, purpose: Purpose, texts: &[&str]) -> Result<Vectors, Error> {
         if let State::Unavailable(reason) = self.state() {
             return Err(Error(reason));
         }
-        let post = |texts: &[&str]| {
-            self.post(&texts.iter().map(|text| [prefix, text].concat()).collect::<Vec<_>>(), timeout)
-        };
-        let failure = match post(texts) {
-            Ok(vectors) => {
-                *self.outage.lock() = None;
-                return Ok(vectors);
+        let vectors = self.try_texts(purpose, texts).map_err(|failure| self.note_outage(failure))?;
+        *self.outage.lock() = None;
+        match (vectors, texts) {
+            (Some(vectors), _) => Ok(vectors),
+            (None, [text]) if text.len() >= 2 * LEAST_PIECE_BYTES => {
+                self.embed(purpose, &[&text[..text.floor_char_boundary(text.len() / 2)]])
             }
-            Err(Failure::Refused(_)) if texts.len() > 1 => {
+            (None, [] | [_]) => Ok(vec![None; texts.len()]),
+            (None, _) => {
                 let (first, second) = texts.split_at(texts.len() / 2);
-                return Ok(
-                    [self.embed(prefix, first, timeout)?, self.embed(prefix, second, timeout)?].concat()
-                );
+                Ok([self.embed(purpose, first)?, self.embed(purpose, second)?].concat())
             }
-            // A harmless text tells whether the fault lies with this one or with the settings.
-            Err(Failure::Refused(_)) => match (post(&["hello"]), texts) {
-                (Ok(_), [text]) if text.len() >= 2 * LEAST_PIECE_BYTES => {
-                    return self.embed(prefix, &[&text[..text.floor_char_boundary(text.len() / 2)]], timeout);
-                }
-                (Ok(_), _) => return Ok(vec![None]),
-                (Err(failure), _) => failure,
-            },
-            Err(failure) => failure,
-        };
-        Err(match failure {
-            Failure::Refused(status) => {
-                self.note_outage(&format!("answers {status}; check the model's name"), None)
-            }
-            Failure::Outage(problem, pause) => self.note_outage(&problem, pause),
-        })
+        }
     }
 }
 
@@ -233,9 +256,8 @@ impl Embedder for EndpointEmbedder {
     }
 
     fn embed_query(&self, query: &str) -> Result<Vec<f32>, Error> {
-        let (start, timeout) =
-            (&query[..query.floor_char_boundary(PIECE_BYTES)], QUERY_TIMEOUT.min(self.endpoint.timeout));
-        let vector = self.embed(&self.prefixes.query, &[start], timeout)?.pop().flatten();
+        let start = &query[..query.floor_char_boundary(PIECE_BYTES)];
+        let vector = self.embed(Purpose::Query, &[start])?.pop().flatten();
         vector.ok_or_else(|| Error("the embeddings endpoint refuses this query".into()))
     }
 
@@ -246,7 +268,7 @@ impl Embedder for EndpointEmbedder {
         let (positions, pieces): (Vec<usize>, Vec<&str>) = texts.iter().enumerate().flat_map(cut).unzip();
         Ok(Box::new((0..pieces.len()).step_by(self.batch_size()).flat_map(move |start| {
             let batch = &pieces[start..pieces.len().min(start + self.batch_size())];
-            match self.embed(&self.prefixes.document, batch, self.endpoint.timeout) {
+            match self.embed(Purpose::Documents, batch) {
                 Ok(vectors) => positions[start..].iter().copied().zip(vectors).map(Ok).collect(),
                 Err(error) => vec![Err::<Piece, _>(error)],
             }

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fmt, fs};
 
-use ureq::http::{Response, StatusCode};
+use ureq::http::{Method, Request, Response, StatusCode, Uri};
 
 use crate::files::{self, CONFIG, POOLING, TOKENIZER, WEIGHTS};
+use crate::http::{self, variable};
 use crate::{DEFAULT_MODEL, Error};
 
 /// The default model is known by its revision, and each file by its size and checksum.
@@ -18,10 +19,10 @@ const DEFAULT_FILES: [(&str, u64, &str); 2] = [
 ];
 
 const MOST_FILE_BYTES: u64 = 4 << 30;
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
-}
+const MOST_REDIRECTS: usize = 10;
+const CONNECT_TIME: Duration = Duration::from_secs(20);
+const HEAD_TIME: Duration = Duration::from_secs(60);
+const DOWNLOAD_TIME: Duration = Duration::from_secs(3600);
 
 /// Whether `HF_HUB_OFFLINE` forbids downloads.
 pub fn is_offline() -> bool {
@@ -144,30 +145,45 @@ impl Repository {
         save(&pin, |saved| saved.write_all(commit.as_bytes())).map_err(|error| files::at(&pin, error))
     }
 
-    fn ask(&self, method: &str, revision: &str, file: &str) -> io::Result<Response<ureq::Body>> {
+    /// Follows redirects, as from a repository's old name. Only the hub itself is sent the token.
+    fn ask(&self, method: Method, revision: &str, file: &str) -> io::Result<Response<ureq::Body>> {
         let hub = variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
-        let url = format!("{}/{}/resolve/{revision}/{file}", hub.trim_end_matches('/'), self.name);
-        // What the hub knows of a large file is on its own answer, and not on the one that it redirects to.
-        let (redirects, seconds) = if method == "HEAD" { (0, 60) } else { (10, 3600) };
-        let agent = crate::http_agent()
-            .max_redirects(redirects)
-            .timeout_connect(Some(Duration::from_secs(20)))
-            .timeout_global(Some(Duration::from_secs(seconds)));
-        let mut request = ureq::http::Request::builder().method(method).uri(url);
-        if let Some(token) = variable("HF_TOKEN").filter(|_| !self.is_default()) {
-            request = request.header("authorization", format!("Bearer {token}"));
+        let first = format!("{}/{}/resolve/{revision}/{file}", hub.trim_end_matches('/'), self.name);
+        let first: Uri = first.parse().map_err(io::Error::other)?;
+        let (mut url, timeout) =
+            (first.clone(), if method == Method::HEAD { HEAD_TIME } else { DOWNLOAD_TIME });
+        for _ in 0..=MOST_REDIRECTS {
+            let agent =
+                http::agent_for(&url).timeout_connect(Some(CONNECT_TIME)).timeout_global(Some(timeout));
+            let mut request = Request::builder().method(&method).uri(&url);
+            if let Some(token) =
+                variable("HF_TOKEN").filter(|_| !self.is_default() && http::is_same_origin(&url, &first))
+            {
+                request = request.header("authorization", format!("Bearer {token}"));
+            }
+            let request = request.body(()).map_err(io::Error::other)?;
+            let answer = agent.build().new_agent().run(request).map_err(ureq::Error::into_io)?;
+            let location = answer.headers().get("location").filter(|_| answer.status().is_redirection());
+            let Some(next) = location.and_then(|location| http::resolve(&url, location.to_str().ok()?))
+            else {
+                return Ok(answer);
+            };
+            // A large file's size and checksum are on the hub's redirect, and not on the answer that it leads to.
+            let has = |name| answer.headers().contains_key(name);
+            let describes_file =
+                has("x-repo-commit") && (has("x-linked-etag") || !http::is_same_origin(&url, &next));
+            if method == Method::HEAD && describes_file {
+                return Ok(answer);
+            }
+            url = next;
         }
-        agent
-            .build()
-            .new_agent()
-            .run(request.body(()).map_err(io::Error::other)?)
-            .map_err(ureq::Error::into_io)
+        Err(io::Error::other(format!("the hub redirects more than {MOST_REDIRECTS} times")))
     }
 
     /// The commit and the file, or `None` if the repository has no such file.
     fn describe(&self, revision: &str, name: &'static str) -> Result<Option<(String, RemoteFile)>, Error> {
         let failed = |problem: String| Error(format!("cannot download {self}: {problem}"));
-        let answer = self.ask("HEAD", revision, name).map_err(|error| failed(error.to_string()))?;
+        let answer = self.ask(Method::HEAD, revision, name).map_err(|error| failed(error.to_string()))?;
         let (status, header) = (answer.status(), |name| answer.headers().get(name)?.to_str().ok());
         match header("x-repo-commit").filter(|commit| is_plain(commit)) {
             _ if status == StatusCode::NOT_FOUND => Ok(None),
@@ -202,7 +218,7 @@ impl Repository {
         to: &mut dyn Write,
         mut arrived: impl FnMut(u64),
     ) -> io::Result<()> {
-        let answer = self.ask("GET", commit, file.name)?;
+        let answer = self.ask(Method::GET, commit, file.name)?;
         if !answer.status().is_success() {
             return Err(io::Error::other(format!("the hub answers {}", answer.status())));
         }

@@ -6,6 +6,7 @@
 mod choice;
 mod endpoint;
 mod files;
+mod http;
 mod hub;
 mod local;
 mod network;
@@ -71,9 +72,4 @@ pub trait Embedder: Send + Sync {
 fn at_unit_length(vector: &[f32]) -> Option<Vec<f32>> {
     let length = vector.iter().map(|x| x * x).sum::<f32>().sqrt();
     length.is_normal().then(|| vector.iter().map(|x| x / length).collect())
-}
-
-fn http_agent() -> ureq::config::ConfigBuilder<ureq::typestate::AgentScope> {
-    let tls = ureq::tls::TlsConfig::builder().root_certs(ureq::tls::RootCerts::PlatformVerifier);
-    ureq::Agent::config_builder().tls_config(tls.build()).http_status_as_error(false)
 }

@@ -9,6 +9,7 @@ use serde::ser::Error as _;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use crate::json::parse_json;
 use crate::{Draft, Position, dates, text};
 
 pub const TIME_FIELDS: [&str; 5] = ["observed_at", "created_at", "updated_at", "expires_at", "due_at"];
@@ -63,7 +64,7 @@ fn read_field(name: &str, value: Value) -> Result<Packed> {
 }
 
 pub(crate) fn parse_line(line: &str) -> Result<Value> {
-    serde_json::from_str(line).map_err(|error| {
+    parse_json(line).map_err(|error| {
         let problem = error.to_string().replace(" at line 1 column ", " at column ");
         anyhow!("it is not one whole JSON object, ended by a line feed: {problem}")
     })

@@ -5,6 +5,7 @@
 
 mod dates;
 pub mod graph;
+mod json;
 pub mod jsonl;
 mod markdown;
 mod mem0;
@@ -23,6 +24,7 @@ use memoryd_protocol::{Incoming, Name, UserId, text_enum};
 use serde_json::Value;
 
 pub use crate::dates::parse_exact;
+pub use crate::json::parse_json;
 pub use crate::text::decoded;
 
 text_enum! {

@@ -5,6 +5,7 @@ use std::io::{Cursor, Read};
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Map, Value};
 
+use crate::json::parse_json;
 use crate::{Position, jsonl, text};
 
 /// Under which a document, or a line, may hold its records.
@@ -54,9 +55,7 @@ impl Record {
     pub fn into_meta(mut self) -> Result<Value> {
         let metadata = match self.take("metadata") {
             // As a database gives a column of JSON.
-            Value::String(json) => {
-                serde_json::from_str(&json).ok().context("`metadata` must be an object")?
-            }
+            Value::String(json) => parse_json(&json).ok().context("`metadata` must be an object")?,
             other => other,
         };
         self.fields.retain(|_, value| !value.is_null());
@@ -101,8 +100,7 @@ fn values<'a>(file: impl Read + 'a) -> Result<Values<'a>> {
     let is_by_line = first.is_empty() || serde_json::from_str::<serde::de::IgnoredAny>(&first).is_ok();
     let again = Cursor::new(start + &first + "\n").chain(file);
     if !is_by_line {
-        let document =
-            serde_json::from_str(&text::whole(again)?).map_err(|it| anyhow!("it is not JSON: {it}"))?;
+        let document = parse_json(&text::whole(again)?).map_err(|it| anyhow!("it is not JSON: {it}"))?;
         return Ok(Box::new([Ok((None, document))].into_iter()));
     }
     Ok(Box::new(text::lines(again).map(|line| {

@@ -7,6 +7,7 @@ use csv::{ReaderBuilder, StringRecord, Trim};
 use memoryd_protocol::{Error, Id};
 use serde_json::{Map, Value, json};
 
+use crate::json::parse_json;
 use crate::records::plain;
 use crate::{DateOrder, Draft, Drafts, NO_TEXT, Position, dates, jsonl, text};
 
@@ -118,8 +119,8 @@ fn read_cell(field: &str, cell: &str, order: Option<DateOrder>) -> Result<Value>
     let fault = |wanted| anyhow!("`{field}` is {:?}; it must be {wanted}", Error::excerpt(cell));
     match field {
         _ if jsonl::TIME_FIELDS.contains(&field) => dates::read(field, &cell.into(), order),
-        "value" => Ok(serde_json::from_str(cell).unwrap_or_else(|_| cell.into())),
-        "meta" | "vector" => serde_json::from_str(cell).map_err(|_| fault("JSON")),
+        "value" => Ok(parse_json(cell).unwrap_or_else(|_| cell.into())),
+        "meta" | "vector" => parse_json(cell).map_err(|_| fault("JSON")),
         "pinned" | "embed" => match &*cell.to_lowercase() {
             "true" | "yes" | "y" | "1" => Ok(true.into()),
             "false" | "no" | "n" | "0" => Ok(false.into()),

@@ -1,16 +1,18 @@
 //! The connection to the daemon, made again whenever it is lost.
 
 use std::pin::Pin;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use memoryd_client::protocol::{Code, Name, Operation};
+use memoryd_client::protocol::{Code, Name, Operation, limits};
 use memoryd_client::{Client, Error};
 use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
-/// Reaches the daemon, and starts it if need be.
-pub type Connect = Box<dyn Fn() -> Pin<Box<dyn Future<Output = Result<Client>> + Send>> + Send + Sync>;
+/// Reaches the daemon, and starts it if need be. It takes the name that the host has given.
+pub type Connect =
+    Box<dyn Fn(Option<Name>) -> Pin<Box<dyn Future<Output = Result<Client>> + Send>> + Send + Sync>;
 
 /// Hosts commonly give a tool a minute.
 const PATIENCE: Duration = Duration::from_secs(50);
@@ -31,19 +33,28 @@ pub fn code_of(error: &anyhow::Error) -> Option<Code> {
 
 pub struct Daemon {
     connect: Connect,
+    host: OnceLock<Name>,
     client: Mutex<Option<Client>>,
 }
 
 impl Daemon {
     pub fn new(connect: Connect) -> Self {
-        Self { connect, client: Mutex::default() }
+        Self { connect, host: OnceLock::new(), client: Mutex::default() }
+    }
+
+    /// The daemon records this name as the `agent` of what the host writes.
+    pub fn name_host(&self, name: &str) {
+        let name = name[..name.floor_char_boundary(limits::NAME_BYTES)].trim();
+        if !name.is_empty() {
+            self.host.get_or_init(|| name.into());
+        }
     }
 
     async fn client(&self) -> Result<Client> {
         let mut held = self.client.lock().await;
         match &*held {
             Some(client) => Ok(client.clone()),
-            None => Ok(held.insert((self.connect)().await?).clone()),
+            None => Ok(held.insert((self.connect)(self.host.get().cloned()).await?).clone()),
         }
     }
 

@@ -1,11 +1,16 @@
 //! The MCP server, on standard input and output. It is a client of the daemon like any other.
 //!
+//! A request goes through `transport` and `message`, and its arguments through `router` and `arguments`.
 //! `tools` has memoryd's own tools, and `graph` those of the reference knowledge-graph server.
 
+mod arguments;
 mod daemon;
 mod graph;
+mod message;
 mod render;
+mod router;
 mod tools;
+mod transport;
 
 use anyhow::Result;
 use memoryd_client::protocol::Name;
@@ -23,7 +28,7 @@ pub enum Tools {
 }
 
 async fn run(server: impl ServerHandler) -> Result<()> {
-    match server.serve(rmcp::transport::stdio()).await {
+    match server.serve(transport::Stdio::open()?).await {
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         running => Ok(running?.waiting().await.map(drop)?),
     }
@@ -33,7 +38,7 @@ async fn run(server: impl ServerHandler) -> Result<()> {
 pub async fn serve(tools: Tools, connect: Connect) -> Result<()> {
     let daemon = Daemon::new(connect);
     match tools {
-        Tools::Memory(project) => run(tools::Server { daemon, project }).await,
+        Tools::Memory(project) => run(tools::Server::new(daemon, project)).await,
         Tools::Graph(collection) => run(graph::Server::new(daemon, collection)).await,
     }
 }

@@ -4,14 +4,16 @@ use anyhow::{Context as _, Result};
 use memoryd_client::protocol::{
     self, Address, Content, DEFAULT_COLLECTION, Delete, Fields, Get, Memory, Name, Put, Selection, Set,
 };
+use rmcp::handler::server::tool::ToolRouter;
 use rmcp::handler::server::wrapper::Parameters;
-use rmcp::model::{Implementation, ServerCapabilities, ServerConfig};
-use rmcp::{ServerHandler, tool, tool_handler, tool_router};
+use rmcp::model::{CallToolRequestParams, CallToolResponse, ServerConfig};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, tool, tool_handler, tool_router};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::daemon::{Daemon, request_key};
-use crate::render;
+use crate::{render, router};
 
 const INSTRUCTIONS: &str = "A lasting memory, shared with the user's other agents. Call `context` when a task \
     starts, `recall` before asking the user what they may have said before, and `remember` when you learn \
@@ -28,7 +30,6 @@ enum Scope {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
 struct Remember {
     /// One fact, in a full sentence that makes sense without this conversation.
     text: String,
@@ -39,7 +40,6 @@ struct Remember {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
 struct Recall {
     /// A question or a few words. It may name a time, like "last week".
     query: String,
@@ -48,14 +48,12 @@ struct Recall {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
 struct Context {
     /// The task at hand, or the user's message.
     query: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
 struct Update {
     /// As `recall` or `remember` gave it.
     id: String,
@@ -66,23 +64,27 @@ struct Update {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
 struct Forget {
     /// As `recall` or `remember` gave it.
     id: String,
 }
 
 pub struct Server {
-    pub daemon: Daemon,
-    pub project: Option<Name>,
+    router: ToolRouter<Self>,
+    daemon: Daemon,
+    project: Option<Name>,
 }
 
-/// A failure goes to the model as text, so that it can mend its call.
+/// A failure goes to the model as text, so that it can correct its call.
 async fn answer(work: impl Future<Output = Result<String>>) -> Result<String, String> {
     work.await.map_err(|error| format!("{error:#}"))
 }
 
 impl Server {
+    pub fn new(daemon: Daemon, project: Option<Name>) -> Self {
+        Self { router: router::with_plain_schemas(Self::tool_router()), daemon, project }
+    }
+
     fn collections(&self) -> Vec<Name> {
         self.project.iter().cloned().chain([DEFAULT_COLLECTION.into()]).collect()
     }
@@ -91,7 +93,7 @@ impl Server {
         let get = Get { address: Address::id(id.trim_matches(['[', ']', ' '])), ..Get::default() };
         let found = self.daemon.call(&get).await?.memory;
         let own = found.filter(|memory| self.collections().contains(&memory.collection));
-        own.context("there is no memory with that id; `recall` gives ids")
+        own.context("there is no memory with that id; take `id` from what `recall` returns")
     }
 }
 
@@ -111,7 +113,7 @@ impl Server {
             put.fields.place.collection = match given.scope {
                 Some(Scope::Global) => None,
                 Some(Scope::Project) => {
-                    Some(self.project.clone().context("there is no project here; use the scope `global`")?)
+                    Some(self.project.clone().context("there is no project here; set `scope` to global")?)
                 }
                 None => self.project.clone(),
             };
@@ -216,14 +218,17 @@ impl Server {
     }
 }
 
-pub fn introduction() -> ServerConfig {
-    ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-        .with_server_info(Implementation::new("memoryd", env!("CARGO_PKG_VERSION")))
-}
-
-#[tool_handler]
+#[tool_handler(router = self.router)]
 impl ServerHandler for Server {
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        router::call(self, &self.router, &self.daemon, request, context).await
+    }
+
     fn get_info(&self) -> ServerConfig {
-        introduction().with_instructions(INSTRUCTIONS)
+        router::introduction().with_instructions(INSTRUCTIONS)
     }
 }

@@ -9,6 +9,8 @@ arguments! {
         pub user: Option<UserId>,
         pub agent: Option<Name>,
         pub token: Option<Name>,
+        /// If the daemon has its limit of connections, asks for one that takes only `info`, `stats` and `stop`.
+        pub reserved: Option<bool>,
     }
 }
 

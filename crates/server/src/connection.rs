@@ -21,11 +21,12 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::Server;
 use crate::intake::{Broken, Frame, Intake, SMALL_FRAME_BYTES};
+use crate::limits::RESERVED_IDLE_TIME;
 use crate::outbox::Outbox;
 use crate::reply::{MemoriesOf, Reply};
 use crate::rights::Need;
+use crate::shared::Shared;
 use crate::socket::Stream;
 
 /// A connection's writes in flight. Further requests wait in the socket.
@@ -33,7 +34,29 @@ const WRITES: u32 = 1024;
 const SETTLES: usize = 64;
 const WATCHES: usize = 64;
 
-pub async fn run(server: &Server, stream: &Stream) {
+pub enum Slot {
+    Ordinary,
+    /// The connection is beyond the limit. All but a few requests get this error, which ends it.
+    Reserved(Error),
+}
+
+impl Slot {
+    async fn next_frame(&self, intake: &mut Intake<'_>) -> Result<Option<Frame>, Broken> {
+        let Self::Reserved(full) = self else { return intake.next().await };
+        let next = tokio::time::timeout(RESERVED_IDLE_TIME, intake.next()).await;
+        next.unwrap_or_else(|_| Err(Broken(None, full.clone())))
+    }
+
+    fn refusal(&self, request: &Request) -> Option<&Error> {
+        match (self, request) {
+            (Self::Ordinary, _) | (_, Request::Info(_) | Request::Stats(_) | Request::Stop(_)) => None,
+            (_, Request::Hello(hello)) if hello.reserved == Some(true) => None,
+            (Self::Reserved(full), _) => Some(full),
+        }
+    }
+}
+
+pub async fn run(server: &Shared, stream: &Stream, slot: Slot) {
     let (outbox, deliver) = Outbox::open(stream, &server.reply_budget);
     let connection = Connection {
         server,
@@ -60,7 +83,7 @@ pub async fn run(server: &Server, stream: &Stream) {
             deliver.await;
         }
     };
-    tokio::join!(biased; connection.read_requests(Intake::new(stream, &server.request_budget)), reply_until_done);
+    tokio::join!(biased; connection.read_requests(Intake::new(stream, &server.request_budget), slot), reply_until_done);
 }
 
 /// Decoding or encoding much takes long enough to hold up the other connections of a worker thread.
@@ -79,7 +102,7 @@ pub struct Ticket {
 }
 
 pub struct Connection<'a> {
-    pub server: &'a Server,
+    pub server: &'a Shared,
     outbox: Outbox,
     /// Set by `hello`.
     caller: Option<Caller>,
@@ -101,10 +124,10 @@ pub struct Connection<'a> {
 }
 
 impl Connection<'_> {
-    async fn read_requests(mut self, mut intake: Intake<'_>) {
+    async fn read_requests(mut self, mut intake: Intake<'_>, slot: Slot) {
         let _closed_on_return = self.closed.clone().drop_guard();
         loop {
-            let Frame { body, budget } = match intake.next().await {
+            let Frame { body, budget } = match slot.next_frame(&mut intake).await {
                 Ok(Some(frame)) => frame,
                 Ok(None) => return,
                 Err(Broken(id, error)) => return self.outbox.send(frame::error(id, &error)).await,
@@ -114,7 +137,10 @@ impl Connection<'_> {
             self.is_last_in_hand = !is_large && intake.is_drained();
             let decode = move || frame::read_request(&body).map_err(|error| (frame::id_of(&body), error));
             match off_worker_if(is_large, decode).await {
-                Some(Ok(call)) => self.handle(call, budget).await,
+                Some(Ok(call)) => match slot.refusal(&call.request) {
+                    None => self.handle(call, budget).await,
+                    Some(error) => return self.fail(call.id, error.clone()).await,
+                },
                 Some(Err((id @ Some(_), error))) => self.outbox.send(frame::error(id, &error)).await,
                 // With no id to answer, the client cannot tell which request failed, so none is safe to go on with.
                 Some(Err((None, error))) => return self.outbox.send(frame::error(None, &error)).await,

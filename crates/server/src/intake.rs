@@ -8,7 +8,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
-use crate::STALL;
+use crate::limits::STALL;
 use crate::socket::Stream;
 
 /// A frame up to this size needs no share of the budget, so large ones can never crowd it out.

@@ -9,9 +9,9 @@ use tokio::io::{AsyncWriteExt, BufWriter};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::timeout;
 
+use crate::limits::{BUDGET_BYTES, STALL};
 use crate::reply::Reply;
 use crate::socket::Stream;
-use crate::{BUDGET_BYTES, STALL};
 
 /// With this much unread, a connection's further requests wait.
 const UNREAD_BYTES: usize = 16 << 20;

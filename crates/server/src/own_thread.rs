@@ -9,20 +9,21 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
+use crate::connection::{self, Slot};
+use crate::shared::Shared;
 use crate::socket::Stream;
-use crate::{Server, connection};
 
 /// Further connections share the runtime's workers.
 pub const MOST: usize = 64;
 
 /// Ends when the connection does.
-pub async fn run(server: Arc<Server>, stream: Stream) -> io::Result<()> {
+pub async fn run(server: Arc<Shared>, stream: Stream) -> io::Result<()> {
     let (socket, (done, ended)) = (OwnedFd::try_from(stream)?, oneshot::channel());
     let serve = move || {
         let runtime =
             tokio::runtime::Builder::new_current_thread().max_blocking_threads(2).enable_all().build()?;
         runtime.block_on(async {
-            connection::run(&server, &Stream::try_from(socket)?).await;
+            connection::run(&server, &Stream::try_from(socket)?, Slot::Ordinary).await;
             Ok(())
         })
     };

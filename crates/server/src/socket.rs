@@ -10,31 +10,31 @@ use interprocess::local_socket::{GenericFilePath, ListenerOptions, ToFsName};
 use interprocess::os::unix::uds_local_socket::tokio::Listener;
 pub use interprocess::os::unix::uds_local_socket::tokio::Stream;
 
-/// Dropping it removes the socket file, if it made that.
+/// Dropping it leaves the file, since by then another listener may have taken the path.
 pub struct Socket(Listener);
 
 impl Socket {
-    /// Clears a socket that nothing listens on, and never any other file.
+    /// Clears a socket that nothing listens on, or a link to one, and never any other file.
     ///
     /// The caller holds a lock for `path`: two daemons could otherwise clear each other's new socket.
     pub async fn bind(path: &Path) -> io::Result<Self> {
-        if let Ok(file) = fs::symlink_metadata(path) {
-            if !file.file_type().is_socket() {
-                return Err(io::Error::new(ErrorKind::AlreadyExists, "a file that is not a socket is there"));
-            }
-            match tokio::net::UnixStream::connect(path).await {
-                Err(error) if error.kind() == ErrorKind::ConnectionRefused => fs::remove_file(path)?,
+        if path.metadata().is_ok_and(|file| !file.file_type().is_socket()) {
+            return Err(io::Error::new(ErrorKind::AlreadyExists, "a file that is not a socket is there"));
+        }
+        if path.symlink_metadata().is_ok() {
+            match tokio::net::UnixStream::connect(path).await.map_err(|error| error.kind()) {
+                Err(ErrorKind::ConnectionRefused | ErrorKind::NotFound) => fs::remove_file(path)?,
                 _ => return Err(io::Error::new(ErrorKind::AddrInUse, "another program is listening on it")),
             }
         }
-        let listener =
-            ListenerOptions::new().name(path.to_fs_name::<GenericFilePath>()?).create_tokio_as()?;
+        let options = ListenerOptions::new().name(path.to_fs_name::<GenericFilePath>()?).reclaim_name(false);
+        let listener = options.create_tokio_as()?;
         // macOS cannot set the mode before binding. Until it is set, the peer check keeps others out.
         fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
         Ok(Self(listener))
     }
 
-    /// One that a service manager listens on, and keeps when the daemon ends.
+    /// Takes over a socket that a service manager has opened, and keeps open when the daemon ends.
     pub fn inherit(listener: std::os::unix::net::UnixListener) -> io::Result<Self> {
         Listener::try_from(std::os::fd::OwnedFd::from(listener)).map(Self)
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use memoryd_protocol::{BeginBackup, BeginRestore, Error, RestoreBegun, Result, WriteBackup};
 use serde::Serialize;
 
-use crate::TRANSFERS;
 use crate::connection::Connection;
+use crate::limits::TRANSFERS;
 use crate::rights::Need;
 
 pub enum Step {

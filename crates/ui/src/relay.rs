@@ -30,7 +30,8 @@ fn failure(error: memoryd_client::Error) -> Error {
 }
 
 fn parse(json: &[u8]) -> Result<Value> {
-    serde_json::from_slice(json).map_err(|error| Error::invalid(format!("is not JSON: {error}")))
+    let text = str::from_utf8(json).map_err(|_| Error::invalid("is not JSON: it is not UTF-8"))?;
+    memoryd_formats::parse_json(text).map_err(|error| Error::invalid(format!("is not JSON: {error}")))
 }
 
 async fn call<O: Operation>(client: &Client, arguments: &Value) -> Result<Value> {

@@ -2,6 +2,7 @@ mod database;
 mod home;
 mod server;
 mod wire;
+mod workstation;
 
 use std::time::{Duration, Instant};
 
@@ -10,6 +11,7 @@ pub use home::*;
 pub use serde_json::{Value, json};
 pub use server::*;
 pub use wire::*;
+pub use workstation::*;
 
 pub const HOUR: i64 = 3_600_000;
 pub const DAY: i64 = 24 * HOUR;

@@ -17,6 +17,7 @@ from .errors import InvalidRequest, MemorydError, TooLarge, Unauthorized, from_r
 
 FRAME_BYTES = 64 << 20
 _CHUNK_BYTES = 64 << 10
+_PATH_BYTES = 103 if sys.platform == "darwin" else 107
 
 _OPEN = weakref.WeakSet["Connection"]()
 
@@ -54,7 +55,8 @@ class Connection:
         _OPEN.add(self)
         try:
             waiting.prepare(self._stream)
-            self._stream.connect(str(path))
+            # A path that is too long for a socket can be a link to a shorter one.
+            self._stream.connect(os.path.realpath(path) if len(bytes(path)) > _PATH_BYTES else str(path))
             if (owner := _peer(self._stream)) != os.geteuid():
                 raise Unauthorized(
                     f"{path} belongs to another OS user (uid {owner}), so nothing was sent to it"

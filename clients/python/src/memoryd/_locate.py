@@ -17,27 +17,33 @@ _SETTING = re.compile(
 )
 
 
-def _xdg(name: str, default: Path) -> Path:
-    folder = Path(os.environ.get(name, ""))
-    return (folder if folder.is_absolute() else default) / "memoryd"
+def _named(variable: str) -> list[Path]:
+    """The folder that an XDG variable names, if it is set."""
+    base = Path(os.environ.get(variable, ""))
+    return [base / "memoryd"] if base.is_absolute() else []
 
 
 def _folders() -> tuple[Path, Path]:
-    """Of the configuration file, and of the socket."""
+    """The folders of the settings file and of the socket."""
     if home := os.environ.get("MEMORYD_HOME"):
         return Path(home), Path(home)
     if sys.platform == "darwin":
         library = Path.home() / "Library"
         return library / "Preferences/memoryd", library / "Application Support/memoryd"
     else:
-        data = _xdg("XDG_DATA_HOME", Path.home() / ".local/share")
-        return _xdg("XDG_CONFIG_HOME", Path.home() / ".config"), _xdg("XDG_RUNTIME_DIR", data.parent)
+        # The binary leaves the link `moved-to` for processes that lack the variable.
+        config, state = Path.home() / ".config/memoryd", Path.home() / ".local/share/memoryd"
+        moved = [*_named("XDG_CONFIG_HOME"), Path(os.path.realpath(config / "moved-to"))]
+        config = next((it for it in moved if os.path.exists(it / "config.toml")), config)
+        is_unused = not os.path.isdir(state)
+        own = (it for it in _named("XDG_DATA_HOME") if is_unused or os.path.exists(it / "data"))
+        return config, next(own, state)
 
 
 def _saved(file: Path) -> dict[str, str]:
     try:
         content = file.read_bytes()
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return {}
     is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     top = re.split(r"(?m)^\s*\[", content.decode("utf-16" if is_wide else "utf-8-sig", "replace"))[0]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
@@ -85,7 +85,7 @@ pub fn configure(
     issuers: Option<PathBuf>,
     identity: Option<(PathBuf, PathBuf)>,
 ) -> Result<ClientConfig, Box<dyn Error>> {
-    let (provider, mut roots) = (aws_lc_rs::default_provider(), RootCertStore::empty());
+    let (provider, mut roots) = (ring::default_provider(), RootCertStore::empty());
     roots.add_parsable_certificates(match issuers {
         _ if check == Check::Nothing => Vec::new(),
         Some(path) => certificates(path)?,

@@ -2,13 +2,17 @@
 
 mod store;
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result};
 use memoryd_client::protocol::Name;
 use memoryd_formats::graph::{Entity, Relation};
 use rmcp::handler::server::common::schema_for_output as schema;
+use rmcp::handler::server::tool::ToolRouter;
 use rmcp::handler::server::wrapper::Parameters;
-use rmcp::model::{CallToolResult, ContentBlock, ServerConfig};
-use rmcp::{ServerHandler, tool, tool_handler, tool_router};
+use rmcp::model::{CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ServerConfig};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, tool, tool_handler, tool_router};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -16,6 +20,7 @@ use tokio::sync::Mutex;
 
 use self::store::{Graph, Store};
 use crate::daemon::Daemon;
+use crate::router;
 
 #[derive(Deserialize, JsonSchema)]
 struct Entities {
@@ -92,6 +97,9 @@ struct Names {
     names: Vec<String>,
 }
 
+/// The most things that a reply names as not found.
+const MOST_NAMED: usize = 20;
+
 type Reply = Result<CallToolResult, String>;
 
 fn reply(outcome: Result<(String, Value)>) -> Reply {
@@ -105,9 +113,38 @@ fn listed(name: &str, items: Result<impl Serialize>) -> Reply {
     reply(items.map(|items| (format!("{:#}", json!(items)), json!({name: items}))))
 }
 
-fn deleted(what: &str, outcome: Result<()>) -> Reply {
-    let message = format!("{what} deleted successfully");
-    reply(outcome.map(|()| (message.clone(), json!(Done { success: true, message }))))
+/// What a deletion has found of the things that it names.
+#[derive(Default)]
+struct Matches {
+    found: usize,
+    missing: Vec<String>,
+}
+
+impl Matches {
+    fn note(&mut self, is_found: bool, name: &str) {
+        if is_found {
+            self.found += 1;
+        } else {
+            self.missing.push(format!("\"{name:.100}\""));
+        }
+    }
+}
+
+/// The reference reports success even when nothing matched, and the model then believes that it is gone.
+fn deleted(what: &str, outcome: Result<Matches>) -> Reply {
+    reply(outcome.map(|Matches { found, missing }| {
+        let more = missing.len().saturating_sub(MOST_NAMED);
+        let mut names = missing[..missing.len() - more].join(", ");
+        if more > 0 {
+            names += &format!(" and {more} more");
+        }
+        let (success, message) = match (found, missing.is_empty()) {
+            (_, true) => (true, format!("{what} deleted successfully")),
+            (0, false) => (false, format!("Nothing matched {names}, so nothing was deleted")),
+            (_, false) => (true, format!("{what} deleted: {found}. Nothing matched {names}")),
+        };
+        (message.clone(), json!(Done { success, message }))
+    }))
 }
 
 fn shown(graph: Result<Graph>) -> Reply {
@@ -115,14 +152,16 @@ fn shown(graph: Result<Graph>) -> Reply {
 }
 
 pub struct Server {
+    router: ToolRouter<Self>,
     store: Store,
     /// A model often makes several calls at once, and means them in order.
-    turn: Mutex<()>,
+    in_order: Mutex<()>,
 }
 
 impl Server {
     pub fn new(daemon: Daemon, collection: Name) -> Self {
-        Self { store: Store { daemon, collection }, turn: Mutex::default() }
+        let router = router::with_plain_schemas(Self::tool_router());
+        Self { router, store: Store { daemon, collection }, in_order: Mutex::default() }
     }
 }
 
@@ -134,7 +173,7 @@ impl Server {
         annotations(read_only_hint = false, destructive_hint = false, idempotent_hint = false, open_world_hint = false)
     )]
     async fn create_entities(&self, Parameters(given): Parameters<Entities>) -> Reply {
-        let (_turn, entities) = (self.turn.lock().await, &given.entities);
+        let (_guard, entities) = (self.in_order.lock().await, &given.entities);
         let created = self.store.change(|mut change| async move {
             let mut created = Vec::new();
             for entity in entities {
@@ -151,7 +190,7 @@ impl Server {
         annotations(read_only_hint = false, destructive_hint = false, idempotent_hint = false, open_world_hint = false)
     )]
     async fn create_relations(&self, Parameters(given): Parameters<Relations>) -> Reply {
-        let (_turn, relations) = (self.turn.lock().await, &given.relations);
+        let (_guard, relations) = (self.in_order.lock().await, &given.relations);
         let created = self.store.change(|mut change| async move {
             let mut created = Vec::new();
             for relation in relations {
@@ -168,7 +207,7 @@ impl Server {
         annotations(read_only_hint = false, destructive_hint = false, idempotent_hint = false, open_world_hint = false)
     )]
     async fn add_observations(&self, Parameters(given): Parameters<Additions>) -> Reply {
-        let (_turn, additions) = (self.turn.lock().await, &given.observations);
+        let (_guard, additions) = (self.in_order.lock().await, &given.observations);
         let added = self.store.change(|mut change| async move {
             let mut results = Vec::new();
             for Addition { entity_name: name, contents } in additions {
@@ -192,14 +231,23 @@ impl Server {
         annotations(read_only_hint = false, destructive_hint = true, idempotent_hint = true, open_world_hint = false)
     )]
     async fn delete_entities(&self, Parameters(given): Parameters<EntityNames>) -> Reply {
-        let (_turn, names) = (self.turn.lock().await, &given.entity_names);
+        let (_guard, names) = (self.in_order.lock().await, &given.entity_names);
         let outcome = self.store.change(|mut change| async move {
-            let mut relations = self.store.read().await?.relations;
-            relations.retain(|relation| names.contains(&relation.from) || names.contains(&relation.to));
-            let keys =
-                names.iter().map(|name| Entity::key_of(name)).chain(relations.iter().map(Relation::key));
-            keys.for_each(|key| change.delete(key));
-            Ok((change, ()))
+            let Graph { entities, relations } = self.store.read().await?;
+            let wanted: HashSet<_> = names.iter().collect();
+            let mut found: HashSet<_> = entities.iter().map(|entity| &entity.name).collect();
+            // A relation can name an entity that was never created.
+            for relation in relations.iter().filter(|it| wanted.contains(&it.from) || wanted.contains(&it.to))
+            {
+                found.extend([&relation.from, &relation.to]);
+                change.delete(relation.key());
+            }
+            let mut matches = Matches::default();
+            for name in names {
+                matches.note(found.contains(name), name);
+                change.delete(Entity::key_of(name));
+            }
+            Ok((change, matches))
         });
         deleted("Entities", outcome.await)
     }
@@ -210,14 +258,20 @@ impl Server {
         annotations(read_only_hint = false, destructive_hint = true, idempotent_hint = true, open_world_hint = false)
     )]
     async fn delete_observations(&self, Parameters(given): Parameters<Deletions>) -> Reply {
-        let (_turn, deletions) = (self.turn.lock().await, &given.deletions);
+        let (_guard, deletions) = (self.in_order.lock().await, &given.deletions);
         let outcome = self.store.change(|mut change| async move {
-            for deletion in deletions {
-                if let Some(entity) = change.entity(&deletion.entity_name).await? {
-                    entity.observations.retain(|it| !deletion.observations.contains(it));
+            let mut matches = Matches::default();
+            for Deletion { entity_name, observations } in deletions {
+                let Some(entity) = change.entity(entity_name).await? else {
+                    matches.note(false, entity_name);
+                    continue;
+                };
+                for observation in observations {
+                    matches.note(entity.observations.contains(observation), observation);
                 }
+                entity.observations.retain(|it| !observations.contains(it));
             }
-            Ok((change, ()))
+            Ok((change, matches))
         });
         deleted("Observations", outcome.await)
     }
@@ -228,10 +282,14 @@ impl Server {
         annotations(read_only_hint = false, destructive_hint = true, idempotent_hint = true, open_world_hint = false)
     )]
     async fn delete_relations(&self, Parameters(given): Parameters<Relations>) -> Reply {
-        let (_turn, relations) = (self.turn.lock().await, &given.relations);
+        let (_guard, relations) = (self.in_order.lock().await, &given.relations);
         let outcome = self.store.change(|mut change| async move {
-            relations.iter().for_each(|relation| change.delete(relation.key()));
-            Ok((change, ()))
+            let mut matches = Matches::default();
+            for relation @ Relation { from, to, relation_type } in relations {
+                matches.note(self.store.has(relation.key()).await?, &format!("{from} {relation_type} {to}"));
+                change.delete(relation.key());
+            }
+            Ok((change, matches))
         });
         deleted("Relations", outcome.await)
     }
@@ -242,7 +300,7 @@ impl Server {
         annotations(read_only_hint = true, destructive_hint = false, idempotent_hint = true, open_world_hint = false)
     )]
     async fn read_graph(&self) -> Reply {
-        let _turn = self.turn.lock().await;
+        let _guard = self.in_order.lock().await;
         shown(self.store.read().await)
     }
 
@@ -252,7 +310,7 @@ impl Server {
         annotations(read_only_hint = true, destructive_hint = false, idempotent_hint = true, open_world_hint = false)
     )]
     async fn search_nodes(&self, Parameters(given): Parameters<Query>) -> Reply {
-        let (_turn, query) = (self.turn.lock().await, given.query.to_lowercase());
+        let (_guard, query) = (self.in_order.lock().await, given.query.to_lowercase());
         let is_match = |entity: &Entity| {
             let mut texts = [&entity.name, &entity.entity_type].into_iter().chain(&entity.observations);
             texts.any(|text| text.to_lowercase().contains(&query))
@@ -266,14 +324,22 @@ impl Server {
         annotations(read_only_hint = true, destructive_hint = false, idempotent_hint = true, open_world_hint = false)
     )]
     async fn open_nodes(&self, Parameters(given): Parameters<Names>) -> Reply {
-        let _turn = self.turn.lock().await;
+        let _guard = self.in_order.lock().await;
         shown(self.store.read().await.map(|graph| graph.around(|entity| given.names.contains(&entity.name))))
     }
 }
 
-#[tool_handler]
+#[tool_handler(router = self.router)]
 impl ServerHandler for Server {
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        router::call(self, &self.router, &self.store.daemon, request, context).await
+    }
+
     fn get_info(&self) -> ServerConfig {
-        crate::tools::introduction()
+        router::introduction()
     }
 }

@@ -62,7 +62,7 @@ impl Change<'_> {
 
     /// False if the graph had one of that name before this change. Two in one change become one.
     pub async fn create_entity(&mut self, entity: &Entity) -> Result<bool> {
-        if self.store.get(Entity::key_of(&entity.name)).await?.is_some() {
+        if self.store.has(Entity::key_of(&entity.name)).await? {
             return Ok(false);
         }
         match self.entities.iter_mut().find(|(new, _)| new.name == entity.name) {
@@ -74,7 +74,7 @@ impl Change<'_> {
 
     /// False if the graph had it before this change.
     pub async fn create_relation(&mut self, relation: &Relation) -> Result<bool> {
-        let is_new = self.store.get(relation.key()).await?.is_none();
+        let is_new = !self.store.has(relation.key()).await?;
         let put = self.store.put(&relation.fields(), 0)?;
         if is_new && !self.steps.contains(&put) {
             self.steps.push(put);
@@ -109,6 +109,10 @@ impl Store {
 
     async fn get(&self, key: String) -> Result<Option<Memory>> {
         Ok(self.daemon.call(&Get { address: self.address(key), ..Get::default() }).await?.memory)
+    }
+
+    pub async fn has(&self, key: String) -> Result<bool> {
+        Ok(self.get(key).await?.is_some())
     }
 
     /// In the order of their creation.

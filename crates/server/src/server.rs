@@ -1,0 +1,97 @@
+//! Accepts connections on any number of sockets, and drains them at shutdown.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use memoryd_engine::Engine;
+use memoryd_protocol::{Code, Error};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+use crate::connection::{self, Slot};
+use crate::limits::{GRACE, RESERVED_CONNECTIONS, RESERVED_TIME};
+use crate::own_thread;
+use crate::refusal::refuse;
+use crate::shared::Shared;
+use crate::socket::{Socket, Stream};
+
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+pub struct Server {
+    shared: Arc<Shared>,
+    connections: TaskTracker,
+    max_connections: usize,
+    slots: Semaphore,
+    reserved_slots: Semaphore,
+    threads: Semaphore,
+}
+
+impl Server {
+    /// The caller or a `stop` request cancels `shutdown`.
+    pub fn new(engine: Engine, shutdown: CancellationToken, max_connections: usize) -> Arc<Self> {
+        Arc::new(Self {
+            shared: Arc::new(Shared::new(engine, shutdown)),
+            connections: TaskTracker::new(),
+            max_connections,
+            slots: Semaphore::new(max_connections),
+            reserved_slots: Semaphore::new(RESERVED_CONNECTIONS),
+            threads: Semaphore::new(own_thread::MOST),
+        })
+    }
+
+    /// Accepts connections until shutdown. Dropping the handle closes the socket, but not its connections.
+    pub fn accept_on(self: &Arc<Self>, socket: Socket) -> AbortOnDropHandle<()> {
+        let server = Arc::clone(self);
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            while let Some(accepted) = server.shared.shutdown.run_until_cancelled(socket.accept()).await {
+                match accepted {
+                    Ok(stream) => drop(server.connections.spawn(Arc::clone(&server).serve(stream))),
+                    Err(error) => {
+                        tracing::warn!(%error, "cannot accept a connection");
+                        tokio::time::sleep(ACCEPT_RETRY).await;
+                    }
+                }
+            }
+        }))
+    }
+
+    async fn serve(self: Arc<Self>, stream: Stream) {
+        let is_allowed = check_peer(&stream);
+        if is_allowed.is_ok()
+            && let Ok(_slot) = self.slots.try_acquire()
+        {
+            let Ok(_thread) = self.threads.try_acquire() else {
+                return connection::run(&self.shared, &stream, Slot::Ordinary).await;
+            };
+            if let Err(error) = own_thread::run(Arc::clone(&self.shared), stream).await {
+                tracing::warn!(%error, "cannot serve a connection");
+            }
+        } else if let Ok(_slot) = self.reserved_slots.try_acquire() {
+            if let Err(error) = is_allowed {
+                return refuse(&stream, &error).await;
+            }
+            let limit = self.max_connections;
+            let full = Error::unavailable(format!("the daemon has its limit of {limit} connections"));
+            timeout(RESERVED_TIME, connection::run(&self.shared, &stream, Slot::Reserved(full))).await.ok();
+        }
+    }
+
+    /// Lets the requests in flight finish. Call it after shutdown has been cancelled.
+    pub async fn drain(&self) {
+        self.shared.engine.begin_stopping();
+        self.connections.close();
+        if timeout(GRACE, self.connections.wait()).await.is_err() {
+            let connections = self.connections.len();
+            tracing::warn!(connections, "stopping without waiting any longer for some clients");
+        }
+    }
+}
+
+fn check_peer(stream: &Stream) -> Result<(), Error> {
+    match stream.inner().peer_cred() {
+        Ok(peer) if peer.uid() == rustix::process::geteuid().as_raw() => Ok(()),
+        _ => Err(Error::new(Code::Unauthorized, "this daemon serves only the OS user that runs it")),
+    }
+}

@@ -1,0 +1,137 @@
+//! The daemon's sockets. One whose file is removed, as at a logout, is bound again.
+
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use memoryd_server::{Server, Socket};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::files::create_parent;
+use crate::lock::Lock;
+use crate::settings::{Sockets, lock_of};
+
+/// A file's device and inode.
+type FileId = (u64, u64);
+
+fn id_of(path: &Path) -> Option<FileId> {
+    path.symlink_metadata().ok().map(|file| (file.dev(), file.ino()))
+}
+
+struct Listener<'a> {
+    path: &'a Path,
+    lock: Option<Lock>,
+    /// The file that this process has bound, if it has.
+    file: Option<FileId>,
+    /// The file of another listener at the path, which is normally the service manager's.
+    foreign_file: Option<FileId>,
+    /// A bound socket waits here until the server takes it.
+    bound: Option<Socket>,
+    accepting: Option<AbortOnDropHandle<()>>,
+}
+
+impl<'a> Listener<'a> {
+    fn new(path: &'a Path) -> Self {
+        Self { path, lock: None, file: None, foreign_file: None, bound: None, accepting: None }
+    }
+
+    /// Takes the lock and binds the path, where either is needed. It is no error if `may_be_taken` and it is.
+    async fn claim(&mut self, may_be_taken: bool) -> Result<()> {
+        let (path, lock_path) = (self.path, lock_of(self.path));
+        if !self.lock.as_ref().is_some_and(|lock| lock.is_at(&lock_path)) {
+            create_parent(path)?;
+            let lock = Lock::try_take(&lock_path)?;
+            self.lock =
+                Some(lock.map_err(|holder| anyhow!("{holder} is already serving {}", path.display()))?);
+        }
+        let found = id_of(path);
+        if found.is_some() && [self.file, self.foreign_file].contains(&found) {
+            return Ok(());
+        }
+        match Socket::bind(path).await {
+            Ok(socket) => (self.bound, self.file) = (Some(socket), id_of(path)),
+            Err(error) if may_be_taken && error.kind() == ErrorKind::AddrInUse => {
+                (self.file, self.foreign_file) = (None, found);
+            }
+            Err(error) => return Err(error).with_context(|| format!("cannot listen on {}", path.display())),
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Listener<'_> {
+    fn drop(&mut self) {
+        if self.file.is_some() && self.file == id_of(self.path) {
+            std::fs::remove_file(self.path).ok();
+        }
+        // Commands wait on this lock for the store to be free, so only the end of the process releases it.
+        std::mem::forget(self.lock.take());
+    }
+}
+
+pub struct Listeners<'a> {
+    sockets: &'a Sockets,
+    listeners: Vec<Listener<'a>>,
+    inherited: Option<Socket>,
+    accepting_inherited: Option<AbortOnDropHandle<()>>,
+}
+
+impl<'a> Listeners<'a> {
+    /// Binds the chosen socket. The daemon that holds the store binds the standard one too.
+    pub async fn bind(sockets: &'a Sockets, holds_store: bool, passed: Option<UnixListener>) -> Result<Self> {
+        let inherited =
+            passed.map(Socket::inherit).transpose().context("the socket that systemd has passed")?;
+        let mut listeners = vec![Listener::new(&sockets.chosen)];
+        if holds_store && sockets.chosen != sockets.standard {
+            listeners.push(Listener::new(&sockets.standard));
+        }
+        let this = Self { sockets, listeners, inherited, accepting_inherited: None };
+        this.claim_all().await
+    }
+
+    async fn claim_all(mut self) -> Result<Self> {
+        if self.serves_standard() {
+            self.sockets.prepare_standard_folder()?;
+        }
+        for listener in &mut self.listeners {
+            listener.claim(self.inherited.is_some()).await?;
+        }
+        if self.serves_standard() {
+            self.sockets.link_aliases();
+        }
+        Ok(self)
+    }
+
+    fn serves_standard(&self) -> bool {
+        self.listeners.iter().any(|listener| listener.path == self.sockets.standard)
+    }
+
+    /// Binds again what has been removed, and gives each new socket to the server.
+    pub async fn refresh(&mut self, server: &Arc<Server>) {
+        if let Some(socket) = self.inherited.take() {
+            self.accepting_inherited = Some(server.accept_on(socket));
+        }
+        for listener in &mut self.listeners {
+            let is_standard = listener.path == self.sockets.standard;
+            if is_standard
+                && id_of(listener.path).is_none()
+                && self.sockets.prepare_standard_folder().is_err()
+            {
+                continue;
+            }
+            // A folder that a logout has removed cannot be created until the next login, so this may fail for long.
+            listener.claim(true).await.ok();
+            if let Some(socket) = listener.bound.take()
+                && listener.accepting.replace(server.accept_on(socket)).is_some()
+            {
+                tracing::info!(socket = %listener.path.display(), "the socket was removed, and is bound again");
+            }
+        }
+        if self.serves_standard() {
+            self.sockets.restore_aliases();
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! Runs a shell command that prints a secret.
+
+use std::process::{ChildStdout, Command, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+/// Long enough to unlock a password manager, and shorter than a command waits for the daemon.
+const TIME_LIMIT: Duration = Duration::from_secs(50);
+
+/// Returns what `read` makes of the command's output. No error quotes that output.
+pub fn read_secret<T: Send + 'static>(command: &str, read: fn(ChildStdout) -> T) -> Result<T> {
+    let mut child = Command::new("/bin/sh").args(["-c", command]).stdout(Stdio::piped()).spawn()?;
+    let output = child.stdout.take().context("it has no output")?;
+    let (answer, answered) = mpsc::channel();
+    std::thread::spawn(move || answer.send(read(output)).is_ok());
+    let Ok(secret) = answered.recv_timeout(TIME_LIMIT) else {
+        child.kill()?;
+        child.wait()?;
+        bail!("it did not finish in {} seconds", TIME_LIMIT.as_secs());
+    };
+    let status = child.wait()?;
+    ensure!(status.success(), "it ended with {status}");
+    Ok(secret)
+}
