@@ -15,6 +15,13 @@ fn refusal(url: &str) -> String {
 }
 
 #[test]
+#[cfg(not(feature = "postgres"))]
+fn a_binary_without_a_backend_says_how_to_get_it() {
+    assert!(refusal("postgres://localhost").contains("--features postgres"));
+}
+
+#[test]
+#[cfg(feature = "full")]
 fn a_backend_that_cannot_be_reached_is_an_error_with_no_password() {
     // Bound and not listening, so that nothing else can be there.
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
@@ -115,9 +122,14 @@ fn durability_is_what_the_server_is_set_to_with_redis() {
 #[test]
 #[ignore = "needs Redis"]
 fn a_full_server_refuses_writes_whole_and_takes_deletes_with_redis() {
-    let server = Database::started("redis", &["--maxmemory", "8mb"]);
+    ["noeviction", "volatile-lru"].into_iter().for_each(fill_redis);
+}
+
+fn fill_redis(policy: &str) {
+    let server = Database::started("redis", &["--maxmemory", "8mb", "--maxmemory-policy", policy]);
     let mut home = Home::offline().on(&server.url);
     let (mut wire, mut stored) = (home.serve(), 0);
+    assert_eq!(tier(&mut wire)["durability"], "durable");
     let put = || map([("value", noise(200_000))]);
     let error = loop {
         match wire.call("put", put()).get("error") {
@@ -249,4 +261,62 @@ fn tls_checks_the_certificate_with_redis() {
     assert!(home.fails(&["serve"]).contains("UnknownIssuer"));
     home.variables.insert("SSL_CERT_FILE", issuer);
     home.serve().put(json!({"text": "over TLS"}));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_version_1_certificate_serves_unless_its_issuer_is_to_be_checked_with_postgres() {
+    let mut server = Database::new("postgres", &[]);
+    let issuer = certify(&server);
+    // PostgreSQL's manual makes a certificate in this way. Since OpenSSL 3.2, only `req -x509v1` still gives version 1.
+    let script =
+        "openssl req -newkey rsa:2048 -nodes -subj /CN=localhost -keyout server.key -out request.pem &&
+        { openssl req -x509v1 -config /dev/null -in request.pem -CA ca.pem -CAkey ca.key -out server.pem ||
+          openssl x509 -req -in request.pem -CA ca.pem -CAkey ca.key -out server.pem; } &&
+        openssl x509 -in server.pem -noout -text";
+    let made =
+        std::process::Command::new("sh").args(["-c", script]).current_dir(server.folder.path()).output();
+    assert!(succeeded(made.unwrap()).contains("Version: 1"));
+    fs::write(server.folder.path().join("hba"), "hostssl all all 127.0.0.1/32 scram-sha-256").unwrap();
+    for version in ["TLSv1.2", "TLSv1.3"] {
+        let options = format!(
+            "--ssl=on --ssl_cert_file=../server.pem --ssl_key_file=../server.key --hba_file=hba \
+             --ssl_max_protocol_version={version}"
+        );
+        server.options = options.split(' ').map(Into::into).collect();
+        server.start();
+        for mode in ["prefer", "require"] {
+            let mut home = Home::offline().on(&own_store(&format!("{}?sslmode={mode}", server.url)));
+            home.serve().put(json!({"text": "over TLS"}));
+        }
+        let message = refusal(&format!("{}?sslmode=verify-ca&sslrootcert={issuer}", server.url));
+        assert!(message.contains("X.509 version 1"), "{message}");
+        server.crash();
+    }
+}
+
+#[test]
+#[ignore = "needs MongoDB"]
+fn a_login_with_only_read_and_write_rights_works_over_tls_with_mongodb() {
+    let mut server = Database::new("mongodb", &["--secured"]);
+    let issuer = certify(&server);
+    server.start();
+    let trusting = |issuer: &str| format!("{}&tlsCAFile={}", server.url, issuer.replace('/', "%2F"));
+    let mut home = Home::offline().on(&trusting(&issuer));
+    let mut wire = home.serve();
+    wire.put_all([json!({"text": "kept"}), json!({"key": "gone", "text": "deleted"})]);
+    wire.ok("delete", json!({"key": "gone"}));
+    wire.ok("compact", json!({}));
+    assert_eq!(home.crash_and_restart().listed(json!({}), "text"), ["kept"]);
+    assert!(!(home.log() + &home.run(&["status"])).contains(PASSWORD));
+
+    for (url, cause) in [
+        (trusting(&issuer).replace(PASSWORD, "hunter2"), "uthentication"),
+        (trusting(&issuer).replace(&format!("tester:{PASSWORD}@"), ""), "uthentication"),
+        (trusting(&issuer.replace("ca.pem", "other.pem")), "UnknownIssuer"),
+        (trusting(&issuer).replace("localhost", "127.0.0.1"), "not valid for name"),
+    ] {
+        let message = refusal(&url);
+        assert!(message.contains(cause) && !message.contains("hunter2"), "{message}");
+    }
 }

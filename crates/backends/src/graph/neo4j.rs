@@ -15,10 +15,16 @@ const ROWS_AT_ONCE: usize = 2000;
 /// Stores share labels and indexes, so a server may turn one's commit down for another's.
 const COMMIT_TRIES: usize = 8;
 const TIME_PER_ROW: Duration = Duration::from_millis(10);
+const NO_ROUTING: &str = "memoryd does not route, so name the leader in a bolt:// or bolt+s:// URL";
+const CLUSTER_MEMBERS: &str = "CALL dbms.routing.getRoutingTable({}, $database) YIELD servers \
+    UNWIND servers AS server UNWIND server.addresses AS address RETURN DISTINCT address";
 
 impl From<neo4rs::Error> for Failure {
     fn from(error: neo4rs::Error) -> Self {
         match error {
+            neo4rs::Error::Neo4j(said) if said.code().ends_with(".NotALeader") => {
+                Self::Refused(format!("the server is not its cluster's leader; {NO_ROUTING}"))
+            }
             neo4rs::Error::Neo4j(said) => Self::Refused(said.message().into()),
             other => Self::Broken(explained(&other)),
         }
@@ -88,6 +94,26 @@ async fn rows(graph: Graph, query: Query, limit: usize) -> Attempt<Vec<Cells>> {
     Ok(rows)
 }
 
+/// A `neo4j://` URL asks for routing, which makes a difference only in a cluster.
+async fn refuse_cluster(graph: Graph, database: &str) -> Attempt<()> {
+    let database = if database.is_empty() { BoltType::Null(BoltNull) } else { database.into() };
+    match rows(graph, Query::from(CLUSTER_MEMBERS).param("database", database), 2).await {
+        Ok(members) if members.len() > 1 => {
+            Err(Failure::Refused(format!("the server is in a cluster; {NO_ROUTING}")))
+        }
+        // A server without that procedure has no cluster.
+        Ok(_) | Err(Failure::Refused(_)) => Ok(()),
+        Err(failure) => Err(failure),
+    }
+}
+
+/// Unlike `Graph::run`, this reports a follower's refusal at once, and does not retry it for a minute.
+async fn set_up(graph: Graph, statement: &str) -> Attempt<()> {
+    let mut transaction = graph.start_txn().await?;
+    transaction.run(statement).await?;
+    Ok(transaction.commit().await.map(drop)?)
+}
+
 pub struct Neo4j {
     remote: Remote<Graph>,
     version: String,
@@ -109,13 +135,16 @@ pub fn open(address: &Address) -> Result<GraphBackend<Neo4j>> {
             Ok(graph.run("RETURN 1").await.map(|()| graph)?)
         }
     })?;
+    if address.scheme.starts_with("neo4j") {
+        remote.call(CALL_TIME, async |graph| refuse_cluster(graph, &decoded(&address.path)).await)?;
+    }
     let records = records_label(&address.store);
     let labels = ["MemorydHead", &records, "Memory"].into_iter().chain(HOLDERS.map(|(label, _)| label));
     let unique = |label| {
         format!("CREATE CONSTRAINT {label}_key IF NOT EXISTS FOR (n:{label}) REQUIRE n.key IS UNIQUE")
     };
     for statement in labels.map(unique).chain([first_head(&address.store)]) {
-        remote.call(UPKEEP_TIME, async |graph| Ok(graph.run(&*statement).await?))?;
+        remote.call(UPKEEP_TIME, async |graph| set_up(graph, &statement).await)?;
     }
     let describe = "CALL dbms.components() YIELD versions RETURN versions[0] AS version";
     let mut server = remote.call(CALL_TIME, async |graph| rows(graph, describe.into(), 1).await)?;

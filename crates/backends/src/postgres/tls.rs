@@ -6,11 +6,15 @@ use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{WebPkiSupportedAlgorithms, ring, verify_tls13_signature_with_raw_key};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, PeerMisbehaved, RootCertStore, SignatureScheme,
+};
+use x509_cert::der::{Decode, Encode};
+use x509_cert::{Certificate, Version};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Check {
@@ -26,6 +30,19 @@ struct Verifier {
     algorithms: WebPkiSupportedAlgorithms,
 }
 
+const VERSION_1: &str = "the server's certificate is X.509 version 1, whose issuer cannot be checked; \
+    issue one with a subjectAltName, or use sslmode=require with no root certificate";
+
+/// rustls parses only version 3 certificates, and `openssl x509 -req` makes version 1 by default.
+fn parse(certificate: &CertificateDer<'_>) -> Result<Certificate, rustls::Error> {
+    Certificate::from_der(certificate).map_err(|_| CertificateError::BadEncoding.into())
+}
+
+fn public_key(certificate: &CertificateDer<'_>) -> Result<SubjectPublicKeyInfoDer<'static>, rustls::Error> {
+    let key = parse(certificate)?.tbs_certificate.subject_public_key_info.to_der();
+    Ok(key.map_err(|_| CertificateError::BadEncoding)?.into())
+}
+
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
@@ -36,6 +53,9 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         if self.check != Check::Nothing {
+            if parse(certificate)?.tbs_certificate.version == Version::V1 {
+                return Err(rustls::Error::General(VERSION_1.into()));
+            }
             let certificate = ParsedCertificate::try_from(certificate)?;
             verify_server_cert_signed_by_trust_anchor(
                 &certificate,
@@ -57,7 +77,15 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signed, &self.algorithms)
+        let key = public_key(certificate)?;
+        let key = webpki::RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
+        // In TLS 1.2 a scheme does not fix the curve, so it can stand for several algorithms.
+        let known = self.algorithms.mapping.iter().find(|(scheme, _)| *scheme == signed.scheme);
+        let (_, algorithms) = known.ok_or(PeerMisbehaved::SignedHandshakeWithUnadvertisedSigScheme)?;
+        match algorithms.iter().any(|it| key.verify_signature(*it, message, signed.signature()).is_ok()) {
+            true => Ok(HandshakeSignatureValid::assertion()),
+            false => Err(CertificateError::BadSignature.into()),
+        }
     }
 
     fn verify_tls13_signature(
@@ -66,7 +94,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signed, &self.algorithms)
+        verify_tls13_signature_with_raw_key(message, &public_key(certificate)?, signed, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
@@ -80,6 +108,7 @@ fn certificates(path: PathBuf) -> Result<Vec<CertificateDer<'static>>, String> {
 }
 
 /// With no file of `issuers`, it trusts the system's. `identity` is the client's certificate and key.
+#[allow(deprecated, reason = "ring is the one crypto library that all the drivers can share")]
 pub fn configure(
     check: Check,
     issuers: Option<PathBuf>,

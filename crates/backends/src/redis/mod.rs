@@ -62,9 +62,10 @@ impl From<RedisError> for Failure {
 /// `setting` is `None` on a server that keeps its settings to itself.
 fn durability(server: &InfoDict, setting: impl Fn(&str) -> Option<String>) -> Durability {
     let policy: String = server.get("maxmemory_policy").unwrap_or_else(|| "unknown".into());
-    if policy != "noeviction" {
+    // A volatile policy evicts only keys with a TTL. Those are the leases, on which no commit depends for safety.
+    if policy != "noeviction" && !policy.starts_with("volatile-") {
         return Durability::Volatile(format!(
-            "its maxmemory-policy is {policy}, so it may evict; it needs noeviction"
+            "its maxmemory-policy is {policy}, so it may evict; it needs noeviction or a volatile policy"
         ));
     }
     if server.get("aof_enabled") == Some(1) {
