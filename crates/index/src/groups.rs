@@ -1,4 +1,4 @@
-//! Sets of slots, by what they share.
+//! Maps from a key to the set of slots that have it.
 
 use std::collections::hash_map::Entry;
 use std::hash::Hash;
@@ -8,7 +8,7 @@ use roaring::{MultiOps, RoaringBitmap};
 
 use crate::Slot;
 
-/// For names that many memories share.
+/// Keeps a bitmap for each key, which suits keys that many memories share.
 pub struct Groups<K>(HashMap<K, RoaringBitmap>);
 
 impl<K> Default for Groups<K> {
@@ -44,19 +44,19 @@ impl<K: Hash + Eq> Groups<K> {
     }
 }
 
-/// For keys that mostly have one memory, which then needs no set of its own.
-pub struct Sparse<K> {
+/// Suits keys that usually belong to one memory. A key's first slot is stored without a bitmap.
+pub struct SparseGroups<K> {
     first: HashMap<K, Slot>,
     others: Groups<K>,
 }
 
-impl<K> Default for Sparse<K> {
+impl<K> Default for SparseGroups<K> {
     fn default() -> Self {
         Self { first: HashMap::default(), others: Groups::default() }
     }
 }
 
-impl<K: Hash + Eq + Copy> Sparse<K> {
+impl<K: Hash + Eq + Copy> SparseGroups<K> {
     pub fn set(&mut self, keys: impl IntoIterator<Item = K>, slot: Slot, is_member: bool) {
         for key in keys {
             match self.first.entry(key) {

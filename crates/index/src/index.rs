@@ -1,13 +1,15 @@
-//! Keeps the table, the words and the vectors in step.
+//! Keeps the table, the keyword index and the vector index consistent with one another.
 
 use memoryd_protocol::{Digest, Id, Name};
 use roaring::RoaringBitmap;
 
-use crate::vectors::Spaces;
-use crate::words::Words;
-use crate::{Codes, DEAD, Row, Slot, SpaceId, Table, Terms, Turns};
+use crate::slot::DEAD;
+use crate::turns::Turns;
+use crate::vectors::VectorIndex;
+use crate::words::KeywordIndex;
+use crate::{Codes, Row, Slot, SpaceId, Table, Terms};
 
-/// A memory, made ready so that putting it in the index is quick.
+/// A memory that has been prepared in advance, so that adding it to the index is quick.
 pub struct Entry {
     pub row: Row,
     pub terms: Terms,
@@ -16,28 +18,29 @@ pub struct Entry {
 
 pub enum Vectors {
     None,
-    /// Those that the memory with this id has now.
+    /// The memory keeps the vectors that it has in the index now.
     Unchanged,
     New(Codes),
 }
 
 pub struct Index {
     pub(crate) table: Table,
-    pub(crate) words: Words,
-    pub(crate) spaces: Spaces,
+    pub(crate) words: KeywordIndex,
+    pub(crate) spaces: VectorIndex,
     pub(crate) turns: Turns,
-    /// The memories that the daemon has yet to embed: the short ones, then the long.
+    /// The memories that wait to be embedded. The first set has the short texts, and the second the long
+    /// ones.
     backlog: [RoaringBitmap; 2],
 }
 
 impl Index {
-    /// Every row that it is given must have been made with the same `indexed_paths`.
+    /// Every row that is added later must have been built with the same `indexed_paths`.
     pub fn new(indexed_paths: Vec<Name>) -> Self {
         let table = Table::new(indexed_paths);
         Self {
             table,
-            words: Words::default(),
-            spaces: Spaces::default(),
+            words: KeywordIndex::default(),
+            spaces: VectorIndex::default(),
             turns: Turns::default(),
             backlog: Default::default(),
         }
@@ -47,21 +50,21 @@ impl Index {
         &self.table
     }
 
-    /// Adds a memory, in place of any with its id.
+    /// Adds a memory, replacing any that has the same id.
     pub fn put(&mut self, entry: Entry) {
-        let old = self.vacate(entry.row.id);
+        let old = self.detach(entry.row.id);
         let slot = self.push_row(entry.row);
         self.words.push(entry.terms);
         match (entry.vectors, old) {
-            (Vectors::Unchanged, Some(old)) => self.spaces.hand_over(old, slot),
+            (Vectors::Unchanged, Some(old)) => self.spaces.transfer(old, slot),
             (Vectors::New(codes), _) => self.spaces.insert(slot, codes),
             _ => {}
         }
         if let Some(old) = old {
             self.spaces.remove(old);
         }
-        self.join_backlog_if_due(slot);
-        self.compact_if_wasteful();
+        self.add_to_backlog_if_unembedded(slot);
+        self.compact_if_needed();
     }
 
     pub(crate) fn push_row(&mut self, row: Row) -> Slot {
@@ -70,7 +73,7 @@ impl Index {
         slot
     }
 
-    pub(crate) fn join_backlog_if_due(&mut self, slot: Slot) {
+    pub(crate) fn add_to_backlog_if_unembedded(&mut self, slot: Slot) {
         let books = self.table.row(slot).books;
         if books.embeds.is_some() && !self.has_vectors(slot) {
             self.backlog[usize::from(books.is_long)].insert(slot);
@@ -86,55 +89,55 @@ impl Index {
         self.words.has_length_of(slot, terms)
     }
 
-    /// Gives a memory its vectors, in place of any that it has.
+    /// Sets a memory's vectors, replacing any that it has.
     pub fn set_vectors(&mut self, id: Id, codes: Codes) {
         let Some(slot) = self.table.slot(id) else { return };
-        self.leave_backlog(slot);
+        self.remove_from_backlog(slot);
         self.spaces.remove(slot);
         self.spaces.insert(slot, codes);
     }
 
-    /// Takes a memory out of the backlog until the index is next loaded, if its text is still that one.
+    /// Removes a memory from the backlog until the index is next loaded, unless its text has changed.
     pub fn give_up_embedding(&mut self, id: Id, text: Digest) {
         if let Some(slot) =
             self.table.slot(id).filter(|&slot| self.table.row(slot).books.embeds == Some(text))
         {
-            self.leave_backlog(slot);
+            self.remove_from_backlog(slot);
         }
     }
 
     pub fn remove(&mut self, id: Id) {
-        if let Some(slot) = self.vacate(id) {
+        if let Some(slot) = self.detach(id) {
             self.spaces.remove(slot);
-            self.compact_if_wasteful();
+            self.compact_if_needed();
         }
     }
 
-    /// Takes a memory out of everything but the vectors, which its successor may want.
-    fn vacate(&mut self, id: Id) -> Option<Slot> {
+    /// Removes a memory from everything except the vector index, since its next version may keep the vectors.
+    fn detach(&mut self, id: Id) -> Option<Slot> {
         let slot = self.table.slot(id)?;
         self.turns.remove(slot, self.table.row(slot));
         self.table.remove(id);
         self.words.remove(slot);
-        self.leave_backlog(slot);
+        self.remove_from_backlog(slot);
         Some(slot)
     }
 
-    fn leave_backlog(&mut self, slot: Slot) {
-        for lane in &mut self.backlog {
-            lane.remove(slot);
+    fn remove_from_backlog(&mut self, slot: Slot) {
+        for queue in &mut self.backlog {
+            queue.remove(slot);
         }
     }
 
-    /// Closes the gaps once they rival the live entries, so each write pays a constant share of it.
-    fn compact_if_wasteful(&mut self) {
-        let has_many_gaps = self.dead_entries() > self.table.stored().max(1024);
-        if has_many_gaps || self.words.is_wasteful() || self.spaces.is_wasteful() {
+    /// Compacts once dead entries outnumber live ones, so that the amortised cost of a write is constant.
+    fn compact_if_needed(&mut self) {
+        let has_many_dead = self.dead_entries() > self.table.stored().max(1024);
+        if has_many_dead || self.words.needs_compaction() || self.spaces.needs_compaction() {
             self.compact();
         }
     }
 
-    /// The slots of memories that were replaced or deleted.
+    /// Counts the slots of memories that were replaced or deleted.
     pub fn dead_entries(&self) -> usize {
         self.table.slots().len() - self.table.stored()
     }
@@ -142,12 +145,12 @@ impl Index {
     pub fn compact(&mut self) {
         let rows = self.table.take_rows();
         self.turns = Turns::default();
-        let moved_to: Vec<Slot> =
+        let new_slots: Vec<Slot> =
             rows.into_iter().map(|row| row.map_or(DEAD, |row| self.push_row(row))).collect();
-        self.words.compact(&moved_to);
-        self.spaces.compact(&moved_to);
-        for lane in &mut self.backlog {
-            *lane = lane.iter().map(|slot| moved_to[slot as usize]).collect();
+        self.words.compact(&new_slots);
+        self.spaces.compact(&new_slots);
+        for queue in &mut self.backlog {
+            *queue = queue.iter().map(|slot| new_slots[slot as usize]).collect();
         }
     }
 
@@ -159,7 +162,7 @@ impl Index {
         (&self.backlog[0] | &self.backlog[1]) & within
     }
 
-    /// Each model and size that has vectors, with the memories that have them.
+    /// Returns each vector space, with the memories that have vectors in it.
     pub fn spaces(&self) -> impl Iterator<Item = (&SpaceId, &RoaringBitmap)> {
         self.spaces.all()
     }

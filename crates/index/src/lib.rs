@@ -1,34 +1,35 @@
-//! One user's indexes: filter columns, words and vectors, and the ranking that fuses them.
+//! One user's indexes: filter columns, keywords and vectors, and the ranking that combines them.
 //!
-//! Depends on `memoryd-protocol` alone, with no I/O and no async. Start at [`Index`]. It is a cache of
-//! the records, so anything that it cannot tell from what it holds, it hands back to be read.
+//! This crate depends only on `memoryd-protocol`, and has no I/O and no async code. Start at [`Index`]. The
+//! index is a cache of the records. When it does not hold enough to decide about a memory, it returns that
+//! memory for the caller to read.
 
-mod best;
+mod cached_value;
 mod filter;
 mod groups;
 mod index;
+mod path;
 mod period;
 mod rank;
 mod row;
+mod slot;
 mod snapshot;
 mod table;
+mod tally;
+mod top_k;
 mod turns;
 mod vectors;
 mod words;
 
-pub use filter::{Criteria, Filter, Tally, at_path};
+pub use filter::{Criteria, Filter, Selected};
 pub use index::{Entry, Index, Vectors};
+pub use path::at_path;
 pub use period::Period;
-pub use rank::{Candidate, Probe, cosine, weigh};
+pub use rank::{Candidate, Probe, weigh};
 pub use row::{Bookkeeping, Ending, Row, Scope, VersionRef};
+pub use slot::Slot;
 pub use snapshot::SNAPSHOT_FORMAT;
-pub use table::{Position, Selected, Table, Timeline};
-use turns::Turns;
-pub use vectors::{Codes, SpaceId, unit};
+pub use table::{Position, Table, Timeline};
+pub use tally::Tally;
+pub use vectors::{Codes, SpaceId, cosine, unit};
 pub use words::{Query, Terms};
-
-/// A memory's place in the index's arrays. It is valid only until the index next changes.
-pub type Slot = u32;
-
-/// Marks what belonged to a memory that has been replaced or deleted.
-const DEAD: u32 = u32::MAX;

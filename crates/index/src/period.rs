@@ -1,4 +1,4 @@
-//! The days that a query names, such as "last week" or "in May 2023".
+//! Finds the days that a query names, such as "last week" or "in May 2023".
 
 use std::ops::Range;
 
@@ -9,16 +9,16 @@ use jiff::{Span, Timestamp, ToSpan};
 use memoryd_protocol::Millis;
 
 const DAY_MS: f32 = 86_400_000.0;
-/// People tell of things after they happen, so nearness fades slowly after a period and fast before it.
+/// People mention events after they happen, so nearness decays slowly after a period and quickly before it.
 const HALF_LIFE_DAYS_AFTER: f32 = 7.0;
 const HALF_LIFE_DAYS_BEFORE: f32 = 1.0;
-/// A date without a year stands for that date in each of this many years.
+/// A date without a year matches that date in each of this many past years.
 const YEARS_BACK: i16 = 20;
-/// Dates are looked for among this many words, and this many are taken.
-const MOST_WORDS: usize = 128;
-const MOST_DATES: usize = 4;
+/// Only the first `MAX_WORDS` words are searched, and at most `MAX_DATES` dates are used.
+const MAX_WORDS: usize = 128;
+const MAX_DATES: usize = 4;
 
-/// One stretch of time or more.
+/// One or more ranges of time.
 #[derive(Debug)]
 pub struct Period(pub(crate) Vec<Range<Millis>>);
 
@@ -50,7 +50,7 @@ impl Unit {
         }
     }
 
-    /// The one that `day` is in. Weeks start on Monday.
+    /// Returns the day, week, month or year that contains `day`. Weeks start on Monday.
     fn around(self, day: Date) -> Range<Date> {
         let start = match self {
             Self::Day => day,
@@ -66,13 +66,13 @@ impl Unit {
     }
 }
 
-fn count(word: &str) -> Option<i16> {
-    let spelt = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"];
-    let spelt = (1..).zip(spelt).find(|(_, name)| *name == word || word == "a").map(|(count, _)| count);
-    spelt.or(word.parse().ok()).filter(|count| (1..1000).contains(count))
+fn parse_count(word: &str) -> Option<i16> {
+    let in_words = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"];
+    let in_words = (1..).zip(in_words).find(|(_, name)| *name == word || word == "a").map(|(count, _)| count);
+    in_words.or(word.parse().ok()).filter(|count| (1..1000).contains(count))
 }
 
-/// A month's or a weekday's name, in full or in three letters.
+/// Parses the name of a month or weekday, written in full or in three letters.
 fn read_name(word: &str, formats: [&str; 2]) -> Option<strtime::BrokenDownTime> {
     formats.into_iter().find_map(|format| strtime::parse(format, word).ok())
 }
@@ -96,12 +96,12 @@ fn year(word: &str) -> Option<i16> {
     word.parse().ok().filter(|year| (1970..2200).contains(year))
 }
 
-/// The days that the words from `at` name by the calendar, and how many words do so.
-fn calendar(words: &[&str], at: usize, today: Date) -> Option<(Vec<Range<Date>>, usize)> {
+/// Parses a calendar date at word `at`. Returns its days, and the number of words to skip.
+fn calendar_date(words: &[&str], at: usize, today: Date) -> Option<(Vec<Range<Date>>, usize)> {
     let word =
         |offset: isize| at.checked_add_signed(offset).and_then(|at| words.get(at)).map_or("", |word| word);
     if let Some(year) = year(word(0)) {
-        // As in 2023-05-08, 2023-05, or 2023 alone.
+        // The date looks like 2023-05-08, 2023-05 or 2023.
         let numbers =
             [1, 2].map(|offset| word(offset).parse::<i8>().ok().filter(|_| word(offset).len() == 2));
         let (unit, month, day) = match numbers {
@@ -116,7 +116,7 @@ fn calendar(words: &[&str], at: usize, today: Date) -> Option<(Vec<Range<Date>>,
     let day = day_after.or(day_of_month(word(if word(-1) == "of" { -2 } else { -1 })));
     let year_at = 1 + isize::from(day_after.is_some() || word(1) == "of");
     let year = year(word(year_at));
-    // Otherwise "may", "march" and "Jan" are something else.
+    // Without a day, a year or one of these words, "may", "march" and "Jan" are probably not months.
     if day.is_none()
         && year.is_none()
         && !matches!(word(-1), "in" | "of" | "during" | "last" | "this" | "early" | "late")
@@ -129,15 +129,15 @@ fn calendar(words: &[&str], at: usize, today: Date) -> Option<(Vec<Range<Date>>,
     Some((days.collect(), if year.is_some() { year_at as usize + 1 } else { 1 }))
 }
 
-/// The days that the first of `words` name, counting from today.
-fn relative(words: &[&str], today: Date) -> Option<Range<Date>> {
+/// Parses a date that is relative to today, such as "two weeks ago", at the start of `words`.
+fn relative_date(words: &[&str], today: Date) -> Option<Range<Date>> {
     let so_far = |unit: Unit, count| today.saturating_sub(unit.times(count))..Unit::Day.around(today).end;
     match words {
         ["today" | "tonight", ..] => Some(Unit::Day.around(today)),
         ["yesterday", ..] => Some(Unit::Day.back(1, today)),
-        [number, unit, "ago", ..] => Some(Unit::named(unit)?.back(count(number)?, today)),
-        ["last" | "past", number, unit, ..] if count(number).is_some() => {
-            Some(so_far(Unit::named(unit)?, count(number)?))
+        [number, unit, "ago", ..] => Some(Unit::named(unit)?.back(parse_count(number)?, today)),
+        ["last" | "past", number, unit, ..] if parse_count(number).is_some() => {
+            Some(so_far(Unit::named(unit)?, parse_count(number)?))
         }
         ["past", unit, ..] => Some(so_far(Unit::named(unit)?, 1)),
         ["this", unit, ..] => Some(Unit::named(unit)?.around(today)),
@@ -148,21 +148,25 @@ fn relative(words: &[&str], today: Date) -> Option<Range<Date>> {
 }
 
 impl Period {
-    /// A date of the calendar comes first, since "last week" beside one counts from that date.
+    /// A calendar date takes precedence, because a "last week" beside it is relative to that date.
     pub fn named_in(query: &str, now: Millis, zone: &TimeZone) -> Option<Self> {
-        let (query, today) =
-            (query.to_lowercase(), zone.to_datetime(Timestamp::from_millisecond(now).ok()?).date());
+        let query = query.to_lowercase();
+        let today = zone.to_datetime(Timestamp::from_millisecond(now).ok()?).date();
         let words = query.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-        let words: Vec<&str> = words.take(MOST_WORDS).collect();
-        let (mut dates, mut at) = (Vec::new(), 0);
-        while at < words.len() && dates.len() < MOST_DATES {
-            let (days, taken) = calendar(&words, at, today).unzip();
+        let words: Vec<&str> = words.take(MAX_WORDS).collect();
+        let mut dates = Vec::new();
+        let mut at = 0;
+        while at < words.len() && dates.len() < MAX_DATES {
+            let (days, taken) = calendar_date(&words, at, today).unzip();
             dates.extend(days);
             at += taken.unwrap_or(1);
         }
         if dates.is_empty() {
             dates.push(
-                (0..words.len()).filter_map(|at| relative(&words[at..], today)).take(MOST_DATES).collect(),
+                (0..words.len())
+                    .filter_map(|at| relative_date(&words[at..], today))
+                    .take(MAX_DATES)
+                    .collect(),
             );
         }
         let midnight = |day: Date| Some(zone.to_timestamp(day.into()).ok()?.as_millisecond());
@@ -171,7 +175,7 @@ impl Period {
         Some(Self(spans.collect())).filter(|period| !period.0.is_empty())
     }
 
-    /// 1 within the period, and towards 0 away from it.
+    /// Returns 1 for a time within the period, and decays towards 0 with the distance from it.
     pub(crate) fn nearness(&self, time: Millis) -> f32 {
         let half_lives = |span: &Range<Millis>| {
             let [early, late] = [span.start - time, time - span.end].map(|ms| ms.max(0) as f32 / DAY_MS);

@@ -1,30 +1,28 @@
-//! What the index holds of one memory: every field but the large ones.
+//! The index's copy of one memory, which has every field except the large ones.
 
 use memoryd_protocol::{
-    DEFAULT_IMPORTANCE, Digest, Edge, FullKey, Id, Kind, Memory, Millis, Name, Novelty, Origin, Packed, Raw,
-    Tier,
+    DEFAULT_IMPORTANCE, Digest, Edge, FullKey, Id, Kind, Memory, Millis, Name, Novelty, Origin, Tier,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::SpaceId;
-use crate::filter::{at_path, posting};
-
-/// A larger `meta`, or value at an indexed path, stays in its record, and a filter on it costs a read.
-pub(crate) const HELD_BYTES: usize = 512;
+use crate::cached_value::{CachedValue, index_key};
+use crate::{SpaceId, at_path};
 
 /// One version of one memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct VersionRef {
     pub id: Id,
     pub tier: Tier,
-    /// The commit that last wrote it. A record with another stamp has changed since it was picked.
+    /// The revision of the commit that last wrote the memory. A record with another revision has changed
+    /// since this reference was made.
     pub stamp: u64,
 }
 
-/// What a collection's bounds apply to: in the working and session tiers, one session of it.
+/// The unit that a collection's bounds apply to: the whole collection, or one session of it in the working
+/// and session tiers.
 pub type Scope = (Tier, Name, Option<Name>);
 
-/// What sets a memory's deadline.
+/// The rule that sets a memory's deadline.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Ending {
     Ttl,
@@ -33,62 +31,31 @@ pub enum Ending {
     MaxAge,
 }
 
-/// What the engine has worked out about a memory.
+/// The facts that the engine derives from a memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bookkeeping {
     pub stamp: u64,
     pub written_at: Millis,
     pub hidden_at: Option<Millis>,
     pub ending: Ending,
-    /// Of its content, in the tiers that detect duplicates.
+    /// The digest of the content, in the tiers that detect duplicates.
     pub content: Option<Digest>,
-    /// Of the import line that it came from.
+    /// The digest of the import line that the memory came from.
     pub source: Option<Digest>,
-    /// Of the text that the daemon is to embed, if it is to.
+    /// The digest of the text that the daemon should embed, if there is one.
     pub embeds: Option<Digest>,
-    /// Whether embedding it takes too long to wait for.
+    /// Whether embedding the text takes too long for a request to wait.
     pub is_long: bool,
-    /// The size of the caller's own vector, or 0.
+    /// The number of dimensions of the caller's own vector, or 0 if there is none.
     pub dimensions: u32,
-    /// What it counts for against `max_bytes`.
+    /// The size that counts towards `max_bytes`.
     pub bytes: u32,
     /// Whether its collection is kept out of searches.
     pub is_unsearchable: bool,
-    /// A discovery that has yet to be compared with the earlier ones.
+    /// Whether it is a discovery that has not yet been compared with the earlier ones.
     pub is_unjudged: bool,
     /// Whether a `due` event has been sent for its `due_at`.
     pub is_announced: bool,
-}
-
-/// A part of a memory that may be too large to keep in RAM.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Held {
-    Missing,
-    Here(#[serde(with = "as_bytes")] Packed),
-    InRecord,
-}
-
-mod as_bytes {
-    use memoryd_protocol::{Packed, frame};
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub fn serialize<S: Serializer>(value: &Packed, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(value.raw().bytes())
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Packed, D::Error> {
-        frame::from_bytes(<&[u8]>::deserialize(deserializer)?).map_err(serde::de::Error::custom)
-    }
-}
-
-impl Held {
-    fn of(part: Option<Raw<'_>>) -> Self {
-        match part {
-            None => Self::Missing,
-            Some(raw) if raw.bytes().len() > HELD_BYTES => Self::InRecord,
-            Some(raw) => memoryd_protocol::Decode::decode(raw).map_or(Self::InRecord, Self::Here),
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,14 +77,14 @@ pub struct Row {
     pub books: Bookkeeping,
     pub kind: Kind,
     pub(crate) model: Option<Name>,
-    pub(crate) meta: Held,
+    pub(crate) meta: CachedValue,
     pub(crate) pinned: Option<bool>,
-    rare: Option<Box<Rare>>,
+    rare: Option<Box<RareFields>>,
 }
 
-/// Fields that most memories lack, kept apart so that those do not pay for them.
+/// The fields that most memories lack. They are boxed, so that those memories use no RAM for them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Rare {
+pub(crate) struct RareFields {
     pub category: Option<Name>,
     pub importance: Option<f64>,
     pub confidence: Option<f64>,
@@ -125,11 +92,11 @@ pub(crate) struct Rare {
     pub due_at: Option<Millis>,
     pub call: Option<Digest>,
     pub links: Vec<Edge>,
-    /// What it has at the paths with a field index, where it has anything.
-    pub indexed: Vec<(Name, Held)>,
+    /// The memory's values at the paths that have a field index. Missing values are left out.
+    pub indexed: Vec<(Name, CachedValue)>,
 }
 
-static NOTHING_RARE: Rare = Rare {
+static NO_RARE_FIELDS: RareFields = RareFields {
     category: None,
     importance: None,
     confidence: None,
@@ -141,23 +108,23 @@ static NOTHING_RARE: Rare = Rare {
 };
 
 impl Row {
-    /// `memory` has its value, if one of `indexed_paths` leads into that.
+    /// `memory` must include its value if one of `indexed_paths` leads into the value.
     pub fn new(memory: &Memory, books: Bookkeeping, indexed_paths: &[Name]) -> Self {
         let content = &memory.content;
         let meta = content.meta.as_ref().map(|meta| meta.raw());
         let call_id = meta.and_then(|meta| meta.get("call_id")).filter(|_| memory.session.is_some());
-        let indexed = indexed_paths.iter().map(|path| (path.clone(), Held::of(at_path(memory, path))));
-        let rare = Rare {
+        let indexed = indexed_paths.iter().map(|path| (path.clone(), CachedValue::of(at_path(memory, path))));
+        let rare = RareFields {
             category: content.category.clone(),
             importance: content.importance,
             confidence: content.confidence,
             expires_at: content.expires_at,
             due_at: content.due_at,
             call: call_id
-                .and_then(|id| posting("", id))
+                .and_then(|id| index_key("", id))
                 .map(|id| Digest::of(&(memory.tier, &memory.session, id))),
             links: memory.edges().to_vec(),
-            indexed: indexed.filter(|(_, held)| *held != Held::Missing).collect(),
+            indexed: indexed.filter(|(_, cached)| *cached != CachedValue::Missing).collect(),
         };
         Self {
             id: memory.id,
@@ -177,14 +144,14 @@ impl Row {
             books,
             kind: memory.kind,
             model: content.model.clone(),
-            meta: Held::of(meta),
+            meta: CachedValue::of(meta),
             pinned: content.pinned,
-            rare: (rare != NOTHING_RARE).then(|| Box::new(rare)),
+            rare: (rare != NO_RARE_FIELDS).then(|| Box::new(rare)),
         }
     }
 
-    pub(crate) fn rare(&self) -> &Rare {
-        self.rare.as_deref().unwrap_or(&NOTHING_RARE)
+    pub(crate) fn rare(&self) -> &RareFields {
+        self.rare.as_deref().unwrap_or(&NO_RARE_FIELDS)
     }
 
     pub fn version_ref(&self) -> VersionRef {
@@ -219,7 +186,7 @@ impl Row {
         self.rare().due_at
     }
 
-    /// The same for a tool call and its result.
+    /// Returns the digest that a tool call shares with its result.
     pub fn call(&self) -> Option<Digest> {
         self.rare().call
     }
@@ -228,7 +195,7 @@ impl Row {
         &self.rare().links
     }
 
-    /// The space of the vector that the caller brought.
+    /// Returns the space of the vector that the caller supplied.
     pub fn own_space(&self) -> Option<SpaceId> {
         Some(SpaceId { model: self.model.clone()?, dimensions: self.books.dimensions as usize })
     }

@@ -1,4 +1,4 @@
-//! The rows by slot, and every way to find them but by words and vectors.
+//! Stores the rows by slot, with every index over them except the keyword and vector indexes.
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,37 +9,30 @@ use foldhash::{HashMap, HashSet};
 use memoryd_protocol::{Digest, FullKey, Id, Millis, Name, Tier};
 use roaring::RoaringBitmap;
 
-use crate::filter::{Facets, posting};
-use crate::groups::{Groups, Sparse};
-use crate::row::Held;
-use crate::{Criteria, Ending, Row, Scope, Slot};
+use crate::cached_value::{CachedValue, index_key};
+use crate::filter::{Facets, Rows};
+use crate::groups::{Groups, SparseGroups};
+use crate::{Criteria, Ending, Row, Scope, Selected, Slot};
 
-/// Where a memory stands in time order.
+/// A memory's position in time order.
 pub type Position = (Millis, Id);
 
-/// The visible memories that a selection holds.
-#[derive(Debug, Default)]
-pub struct Selected {
-    pub matches: RoaringBitmap,
-    /// Those whose records must be read to tell.
-    pub undecided: RoaringBitmap,
-}
-
-/// A time that some memories have, by which they can be walked.
+/// A kind of timestamp that some memories have, and by which the table keeps them sorted.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Timeline {
-    /// When a TTL hides them.
+    /// The time at which a TTL hides the memory.
     Ttl,
-    /// When retention or their collection's `max_age_ms` hides them.
+    /// The time at which retention or the collection's `max_age_ms` hides the memory.
     Retention,
     Due,
-    /// When they are due, until a `due` event has told of it.
+    /// The due time of a memory for which no `due` event has been sent yet.
     Unannounced,
 }
 
 #[derive(Default)]
 pub struct Table {
-    /// `None` where a memory was replaced or deleted. Slots are not reused until the index is compacted.
+    /// An entry is `None` where a memory was replaced or deleted. Slots are not reused until the index is
+    /// compacted.
     rows: Vec<Option<Row>>,
     live: RoaringBitmap,
     unsearchable: RoaringBitmap,
@@ -47,14 +40,14 @@ pub struct Table {
     pinned: RoaringBitmap,
     ids: HashMap<Id, Slot>,
     keys: HashMap<Digest, Slot>,
-    contents: Sparse<Digest>,
-    sources: Sparse<Digest>,
-    calls: Sparse<Digest>,
-    /// By a link's target, the memories that hold such a link.
-    linkers: Sparse<Id>,
-    /// The paths with a field index, and the memories by path and value.
+    contents: SparseGroups<Digest>,
+    sources: SparseGroups<Digest>,
+    calls: SparseGroups<Digest>,
+    /// Maps a link's target to the memories that link to it.
+    link_sources: SparseGroups<Id>,
+    /// The paths that have a field index. `postings` maps each path and value to its memories.
     indexed_paths: Vec<Name>,
-    postings: Sparse<Digest>,
+    postings: SparseGroups<Digest>,
     tiers: Groups<Tier>,
     collections: Groups<Name>,
     sessions: Groups<Name>,
@@ -65,18 +58,18 @@ pub struct Table {
     own_vectors: Groups<(Tier, Name)>,
     order: BTreeMap<Position, Slot>,
     timelines: [BTreeSet<(Millis, Slot)>; 4],
-    /// One copy of each name that rows repeat.
+    /// Interns the names that rows repeat.
     names: HashSet<Name>,
-    pub(crate) facets: Facets,
+    facets: Facets,
 }
 
 impl Table {
-    /// Every row that it is given must have been made with the same `indexed_paths`.
+    /// Every row that is added later must have been built with the same `indexed_paths`.
     pub fn new(indexed_paths: Vec<Name>) -> Self {
         Self { indexed_paths, ..Self::default() }
     }
 
-    /// No row with its id may be in the table.
+    /// The table must not already have a row with the same id.
     pub fn push(&mut self, mut row: Row) -> Slot {
         let optional = [&mut row.session, &mut row.author, &mut row.agent, &mut row.model];
         for name in optional.into_iter().flatten().chain([&mut row.collection]) {
@@ -120,22 +113,31 @@ impl Table {
             (&mut self.unjudged, books.is_unjudged),
             (&mut self.pinned, row.is_pinned()),
         ] {
-            let _changed = applies && if is_member { set.insert(slot) } else { set.remove(slot) };
+            if applies && is_member {
+                set.insert(slot);
+            } else if applies {
+                set.remove(slot);
+            }
         }
         for (timeline, time) in [
             (if books.ending == Ending::Ttl { Timeline::Ttl } else { Timeline::Retention }, books.hidden_at),
             (Timeline::Due, row.due_at()),
             (Timeline::Unannounced, row.due_at().filter(|_| !books.is_announced)),
         ] {
-            let (set, Some(time)) = (&mut self.timelines[timeline as usize], time) else { continue };
-            let _changed = if is_member { set.insert((time, slot)) } else { set.remove(&(time, slot)) };
+            let Some(time) = time else { continue };
+            let set = &mut self.timelines[timeline as usize];
+            if is_member {
+                set.insert((time, slot));
+            } else {
+                set.remove(&(time, slot));
+            }
         }
         self.contents.set(books.content, slot, is_member);
         self.sources.set(books.source, slot, is_member);
         self.calls.set(row.call(), slot, is_member);
-        self.linkers.set(row.links().iter().map(|link| link.to), slot, is_member);
-        let postings = row.rare().indexed.iter().filter_map(|(path, held)| match held {
-            Held::Here(value) => posting(path, value.raw()),
+        self.link_sources.set(row.links().iter().map(|link| link.to), slot, is_member);
+        let postings = row.rare().indexed.iter().filter_map(|(path, cached)| match cached {
+            CachedValue::Here(value) => index_key(path, value.raw()),
             _ => None,
         });
         self.postings.set(postings, slot, is_member);
@@ -150,7 +152,7 @@ impl Table {
         }
     }
 
-    /// Empties the table, and gives its rows by slot.
+    /// Empties the table, and returns its rows by slot.
     pub(crate) fn take_rows(&mut self) -> Vec<Option<Row>> {
         std::mem::replace(self, Self::new(self.indexed_paths.clone())).rows
     }
@@ -167,12 +169,12 @@ impl Table {
         self.ids.get(&id).copied()
     }
 
-    /// Counts hidden memories too, as do the finders below.
+    /// Counts all memories, including hidden ones. The lookups below include hidden memories too.
     pub fn stored(&self) -> usize {
         self.ids.len()
     }
 
-    /// `slot` comes from this table, which has not changed since.
+    /// `slot` must come from this table, and the table must not have changed since.
     pub fn row(&self, slot: Slot) -> &Row {
         self.rows[slot as usize].as_ref().expect("only live slots are handed out")
     }
@@ -201,21 +203,21 @@ impl Table {
         self.rows(self.sources.get(digest))
     }
 
-    /// A tool call and its results.
+    /// Returns a tool call and its results.
     pub fn by_call(&self, call: &Digest) -> impl Iterator<Item = &Row> + use<'_> {
         self.rows(self.calls.get(call))
     }
 
     pub fn linking_to(&self, id: Id) -> impl Iterator<Item = &Row> + use<'_> {
-        self.rows(self.linkers.get(&id))
+        self.rows(self.link_sources.get(&id))
     }
 
-    /// Soonest first, each with its time.
+    /// Returns the timeline's memories with their times, earliest first.
     pub fn along(&self, timeline: Timeline) -> impl Iterator<Item = (Millis, &Row)> {
         self.timelines[timeline as usize].iter().map(|&(time, slot)| (time, self.row(slot)))
     }
 
-    /// The collection's memories that have a caller's vector, last written first.
+    /// Returns the collection's memories that have a caller's vector, most recently written first.
     pub fn with_own_vector(&self, tier: Tier, collection: &Name) -> impl Iterator<Item = &Row> + use<'_> {
         let slots = self.own_vectors.get(&(tier, collection.clone()));
         self.rows(slots.into_iter().flat_map(|slots| slots.iter().rev()))
@@ -245,7 +247,7 @@ impl Table {
         self.bytes
     }
 
-    /// How many memories, and how many bytes.
+    /// Returns the number of memories in the scope, and their size in bytes.
     pub fn size_of(&self, scope: &Scope) -> (u64, u64) {
         (
             self.scopes.get(scope).map_or(0, RoaringBitmap::len),
@@ -253,7 +255,7 @@ impl Table {
         )
     }
 
-    /// Those that recall and context leave out.
+    /// Returns the memories that recall and context leave out.
     pub fn unsearchable(&self) -> &RoaringBitmap {
         &self.unsearchable
     }
@@ -290,19 +292,22 @@ impl Table {
         let Some(filter) = &criteria.filter else {
             return Selected { matches: scope, undecided: RoaringBitmap::new() };
         };
-        for alternatives in filter.required_postings(&self.indexed_paths) {
-            scope &=
-                alternatives.iter().flat_map(|posting| self.postings.get(posting)).collect::<RoaringBitmap>();
+        for alternatives in filter.required_index_keys(&self.indexed_paths) {
+            scope &= alternatives
+                .iter()
+                .flat_map(|index_key| self.postings.get(index_key))
+                .collect::<RoaringBitmap>();
         }
-        filter.sift(self, scope)
+        let rows = Rows { by_slot: &self.rows, indexed_paths: &self.indexed_paths };
+        filter.select(rows, &self.facets, scope)
     }
 
-    /// In time order.
+    /// Returns the slots of the memories that were observed in `span`, in time order.
     pub(crate) fn observed_in(&self, span: Range<Millis>) -> impl DoubleEndedIterator<Item = Slot> {
         self.order.range((span.start, Id::default())..(span.end, Id::default())).map(|(_, &slot)| slot)
     }
 
-    /// The slots of `within` in time order, from just past `cursor`.
+    /// Returns the slots of `within` in time order, starting just after `cursor`.
     pub fn in_order<'a>(
         &'a self,
         within: &'a RoaringBitmap,
@@ -312,7 +317,7 @@ impl Table {
         let past = cursor.map_or(Unbounded, Excluded);
         let range = if newest_first { (Unbounded, past) } else { (past, Unbounded) };
         let slots: Box<dyn DoubleEndedIterator<Item = Slot>> = if within.len() * 64 < self.live.len() {
-            // Sorting a few beats walking past all the others.
+            // Sorting a small selection is faster than scanning the whole order.
             let few: BTreeMap<Position, Slot> =
                 within.iter().map(|slot| (self.row(slot).position(), slot)).collect();
             Box::new(few.range(range).map(|(_, &slot)| slot).collect::<Vec<_>>().into_iter())

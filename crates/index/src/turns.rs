@@ -1,4 +1,4 @@
-//! The order of each session's turns, so that a turn's neighbours are one step away.
+//! Links each session's turns in time order, so that a turn's neighbours are found in constant time.
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
@@ -6,14 +6,15 @@ use std::ops::Bound::{Excluded, Unbounded};
 use foldhash::HashMap;
 use memoryd_protocol::{Name, Tier};
 
-use crate::{DEAD, Position, Row, Slot};
+use crate::slot::DEAD;
+use crate::{Position, Row, Slot};
 
 /// The turns just before and just after one.
 type Links = [Slot; 2];
 
 #[derive(Clone, Copy)]
-struct Place {
-    /// The same for all turns of a session: the slot of the first that was added.
+struct TurnNode {
+    /// Identifies the session by the slot of the first turn that was added to it.
     session: Slot,
     links: Links,
 }
@@ -21,8 +22,8 @@ struct Place {
 #[derive(Default)]
 pub struct Turns {
     sessions: HashMap<Name, (Slot, BTreeMap<Position, Slot>)>,
-    /// By slot.
-    places: Vec<Option<Place>>,
+    /// Indexed by slot.
+    nodes: Vec<Option<TurnNode>>,
 }
 
 fn session_of(row: &Row) -> Option<&Name> {
@@ -30,7 +31,7 @@ fn session_of(row: &Row) -> Option<&Name> {
 }
 
 impl Turns {
-    /// Slots come in rising order.
+    /// Slots must be pushed in ascending order.
     pub fn push(&mut self, slot: Slot, row: &Row) {
         let Some(name) = session_of(row) else { return };
         let (session, order) = self.sessions.entry(name.clone()).or_insert((slot, BTreeMap::new()));
@@ -38,14 +39,14 @@ impl Turns {
         let after = order.range((Excluded(row.position()), Unbounded)).next();
         let links = [before, after].map(|turn| turn.map_or(DEAD, |(_, &slot)| slot));
         order.insert(row.position(), slot);
-        self.places.resize(slot as usize, None);
-        self.places.push(Some(Place { session: *session, links }));
-        self.point(links, [slot, slot]);
+        self.nodes.resize(slot as usize, None);
+        self.nodes.push(Some(TurnNode { session: *session, links }));
+        self.relink(links, [slot, slot]);
     }
 
     pub fn remove(&mut self, slot: Slot, row: &Row) {
-        let Some((name, Place { links, .. })) = session_of(row).zip(self.place(slot)) else { return };
-        self.point(links, links);
+        let Some((name, TurnNode { links, .. })) = session_of(row).zip(self.node(slot)) else { return };
+        self.relink(links, links);
         if let Some((_, order)) = self.sessions.get_mut(name) {
             order.remove(&row.position());
             if order.is_empty() {
@@ -54,11 +55,11 @@ impl Turns {
         }
     }
 
-    /// Has the turn before point on to `next`, and the turn after back to `previous`.
-    fn point(&mut self, [before, after]: Links, [previous, next]: Links) {
+    /// Makes `next` the successor of the turn `before`, and `previous` the predecessor of the turn `after`.
+    fn relink(&mut self, [before, after]: Links, [previous, next]: Links) {
         for (turn, side, target) in [(before, 1, next), (after, 0, previous)] {
-            if let Some(Some(place)) = self.places.get_mut(turn as usize) {
-                place.links[side] = target;
+            if let Some(Some(node)) = self.nodes.get_mut(turn as usize) {
+                node.links[side] = target;
             }
         }
     }
@@ -67,19 +68,19 @@ impl Turns {
         self.sessions.is_empty()
     }
 
-    fn place(&self, slot: Slot) -> Option<Place> {
-        *self.places.get(slot as usize)?
+    fn node(&self, slot: Slot) -> Option<TurnNode> {
+        *self.nodes.get(slot as usize)?
     }
 
-    /// A number for its session, if it is a turn.
+    /// Returns a number that identifies the memory's session, or `None` if the memory is not a turn.
     pub fn session(&self, slot: Slot) -> Option<u32> {
-        Some(self.place(slot)?.session)
+        Some(self.node(slot)?.session)
     }
 
-    /// The turn before, the one after, the second before and the second after.
+    /// Returns the previous turn, the next turn, the second previous and the second next.
     pub fn around(&self, slot: Slot) -> [Option<Slot>; 4] {
         let step =
-            |from: Option<Slot>, side: usize| Some(self.place(from?)?.links[side]).filter(|&to| to != DEAD);
+            |from: Option<Slot>, side: usize| Some(self.node(from?)?.links[side]).filter(|&to| to != DEAD);
         let [before, after] = [0, 1].map(|side| step(Some(slot), side));
         [before, after, step(before, 0), step(after, 1)]
     }

@@ -1,7 +1,7 @@
-//! Memories grouped by their value in a field, so that a test is made once for each value.
+//! Groups memories by their value in a field, so that a predicate is evaluated once for each value.
 //!
-//! A field's groups are made when a large selection is first filtered by it. Rows never change and slots
-//! only rise, so keeping them up to date is a matter of adding the newer slots.
+//! A field's groups are built when a large selection is first filtered by that field. Rows never change and
+//! slots only increase, so an update only has to add the newer slots.
 
 use std::io::Write;
 
@@ -10,36 +10,37 @@ use memoryd_protocol::Token;
 use parking_lot::Mutex;
 use roaring::{MultiOps, RoaringBitmap};
 
-use super::field::{Field, Found, InRam, Source};
+use super::field::{Field, FieldSource, Lookup, RowSource};
+use super::rows::{Rows, Selected};
 use super::value::Value;
-use crate::{Selected, Slot, Table};
+use crate::Slot;
 
-/// The fields filtered by last keep their groups.
-const MOST_FIELDS: usize = 16;
-/// A field with more values, or a longer one, is tested row by row.
-const MOST_VALUES: usize = 1024;
-const VALUE_BYTES: usize = 1024;
+/// Groups are kept for this many of the most recently used fields.
+const MAX_FIELDS: usize = 16;
+/// A field with more distinct values than this, or with a longer value, is evaluated row by row.
+const MAX_VALUES: usize = 1024;
+const MAX_VALUE_BYTES: usize = 1024;
 
 struct Facet {
     field: Field,
     /// The slots below this are grouped.
     grouped: usize,
-    /// `None` once there are too many.
+    /// This is `None` once the field has too many values, or one that is too long.
     groups: Option<HashMap<Vec<u8>, RoaringBitmap>>,
 }
 
 #[derive(Default)]
 pub struct Facets(Mutex<Vec<Facet>>);
 
-/// The same bytes only for what no test can tell apart.
-fn spell(found: &Found<'_>, bytes: &mut Vec<u8>) -> std::io::Result<()> {
+/// Writes a group's key. Two values get the same key only if no predicate can tell them apart.
+fn write_group_key(found: &Lookup<'_>, bytes: &mut Vec<u8>) -> std::io::Result<()> {
     bytes.clear();
     let (kind, value) = match found {
-        Found::Given(value) => (b'g', value),
-        Found::Implied(value) => (b'i', value),
-        Found::Id(id) => return write!(bytes, "#{id}"),
-        Found::Missing => return bytes.write_all(b"m"),
-        Found::Unknown => return bytes.write_all(b"u"),
+        Lookup::Explicit(value) => (b'g', value),
+        Lookup::Default(value) => (b'i', value),
+        Lookup::Id(id) => return write!(bytes, "#{id}"),
+        Lookup::Missing => return bytes.write_all(b"m"),
+        Lookup::Unknown => return bytes.write_all(b"u"),
     };
     bytes.push(kind);
     match value {
@@ -50,31 +51,33 @@ fn spell(found: &Found<'_>, bytes: &mut Vec<u8>) -> std::io::Result<()> {
 }
 
 impl Facet {
-    fn catch_up(&mut self, table: &Table) -> Option<()> {
-        let (mut groups, mut bytes) = (self.groups.take()?, Vec::new());
-        for (slot, row) in (0..).zip(table.slots()).skip(self.grouped) {
+    fn catch_up(&mut self, rows: Rows<'_>) -> Option<()> {
+        let mut groups = self.groups.take()?;
+        let mut bytes = Vec::new();
+        for (slot, row) in (0..).zip(rows.by_slot).skip(self.grouped) {
             let Some(row) = row else { continue };
-            spell(&InRam(row, table.indexed_paths()).find(&self.field), &mut bytes).ok()?;
+            write_group_key(&RowSource(row, rows.indexed_paths).find(&self.field), &mut bytes).ok()?;
             if let Some(group) = groups.get_mut(&bytes) {
                 group.insert(slot);
-            } else if groups.len() < MOST_VALUES && bytes.len() <= VALUE_BYTES {
+            } else if groups.len() < MAX_VALUES && bytes.len() <= MAX_VALUE_BYTES {
                 groups.insert(bytes.clone(), RoaringBitmap::from([slot]));
             } else {
                 return None;
             }
         }
-        (self.grouped, self.groups) = (table.slots().len(), Some(groups));
+        self.grouped = rows.by_slot.len();
+        self.groups = Some(groups);
         Some(())
     }
 }
 
 impl Facets {
-    /// The slots of `scope` by the verdict of `decide`, which looks at nothing but `field`.
+    /// Selects from `scope` by calling `decide` once for each group. `decide` must read only `field`.
     ///
-    /// `None` if the field has too many values.
-    pub fn sift(
+    /// Returns `None` if the field cannot be grouped.
+    pub fn select(
         &self,
-        table: &Table,
+        rows: Rows<'_>,
         field: &Field,
         scope: &RoaringBitmap,
         decide: impl Fn(Slot) -> Option<bool>,
@@ -84,13 +87,13 @@ impl Facets {
             Some(position) => facets.remove(position),
             None => Facet { field: field.clone(), grouped: 0, groups: Some(HashMap::default()) },
         };
-        facets.truncate(MOST_FIELDS - 1);
+        facets.truncate(MAX_FIELDS - 1);
         facets.insert(0, facet);
-        facets[0].catch_up(table)?;
+        facets[0].catch_up(rows)?;
 
         let mut by_verdict: [Vec<&RoaringBitmap>; 3] = Default::default();
         for group in facets[0].groups.as_ref()?.values() {
-            let is_live = |slot: &Slot| table.slots()[*slot as usize].is_some();
+            let is_live = |slot: &Slot| rows.by_slot[*slot as usize].is_some();
             if let Some(slot) = group.max().filter(is_live).or_else(|| group.iter().rev().find(is_live)) {
                 by_verdict[decide(slot).map_or(2, usize::from)].push(group);
             }

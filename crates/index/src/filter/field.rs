@@ -4,9 +4,10 @@ use memoryd_protocol::{
     DEFAULT_CONFIDENCE, DEFAULT_IMPORTANCE, Id, Memory, Millis, Name, Raw, Result, Token, text_enum,
 };
 
+use super::error::{invalid, wrong_type};
 use super::value::Value;
-use super::{invalid, wrong_type};
-use crate::row::Held;
+use crate::cached_value::CachedValue;
+use crate::path::{at_path, follow_path};
 use crate::{Bookkeeping, Row};
 
 text_enum! {
@@ -40,7 +41,7 @@ text_enum! {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Field {
     Column(Column),
-    /// `meta` or `value`, or a dotted path into one.
+    /// The name `meta` or `value`, or a dotted path into one of them.
     Path(Name),
 }
 
@@ -61,7 +62,7 @@ impl Field {
         matches!(self, Self::Path(path) if path.starts_with("value"))
     }
 
-    /// Refuses an operand that this field could never equal, such as a date in text for a time.
+    /// Refuses an operand that this field could never equal, such as a text for a time field.
     pub fn check_operand(&self, operand: Raw<'_>) -> Result<()> {
         use Column::*;
 
@@ -82,107 +83,77 @@ impl Field {
     }
 }
 
-pub enum Found<'a> {
-    Given(Value<'a>),
-    /// Not set, but with a meaning all the same.
-    Implied(Value<'a>),
+pub enum Lookup<'a> {
+    Explicit(Value<'a>),
+    /// The field is not set, and this is its default.
+    Default(Value<'a>),
     Id(Id),
     Missing,
     /// This source does not hold the field.
     Unknown,
 }
 
-pub trait Source {
-    fn find(&self, field: &Field) -> Found<'_>;
+pub trait FieldSource {
+    fn find(&self, field: &Field) -> Lookup<'_>;
 }
 
-/// A memory of which nothing is known.
-pub struct Unseen;
+/// A source that knows no field. A filter that is true for it is true for every memory.
+pub struct UnknownSource;
 
-impl Source for Unseen {
-    fn find(&self, _: &Field) -> Found<'_> {
-        Found::Unknown
+impl FieldSource for UnknownSource {
+    fn find(&self, _: &Field) -> Lookup<'_> {
+        Lookup::Unknown
     }
 }
 
-fn text(text: Option<&str>) -> Found<'_> {
-    text.map_or(Found::Missing, |text| Found::Given(Value::text(text)))
+fn text(text: Option<&str>) -> Lookup<'_> {
+    text.map_or(Lookup::Missing, |text| Lookup::Explicit(Value::text(text)))
 }
 
-fn time(time: Option<Millis>) -> Found<'static> {
-    time.map_or(Found::Missing, |time| Found::Given(Value::Scalar(Token::Int(time.into()))))
+fn time(time: Option<Millis>) -> Lookup<'static> {
+    time.map_or(Lookup::Missing, |time| Lookup::Explicit(Value::Scalar(Token::Int(time.into()))))
 }
 
-fn or_implied<T>(given: Option<T>, default: T, token: fn(T) -> Token<'static>) -> Found<'static> {
-    match given {
-        Some(given) => Found::Given(Value::Scalar(token(given))),
-        None => Found::Implied(Value::Scalar(token(default))),
+fn or_default<T>(explicit: Option<T>, default: T, token: fn(T) -> Token<'static>) -> Lookup<'static> {
+    match explicit {
+        Some(explicit) => Lookup::Explicit(Value::Scalar(token(explicit))),
+        None => Lookup::Default(Value::Scalar(token(default))),
     }
 }
 
-/// `whole` is the meta or value that `path` starts with.
-fn inside<'a>(whole: Raw<'a>, path: &str) -> Option<Raw<'a>> {
-    path.split_once('.').map_or(Some(whole), |(_, rest)| descend(whole, rest))
+fn explicit(part: Option<Raw<'_>>) -> Lookup<'_> {
+    part.map_or(Lookup::Missing, |part| Lookup::Explicit(Value::of(part)))
 }
 
-/// What a memory has at a path that starts with `meta` or `value`.
-pub fn at_path<'a>(memory: &'a Memory, path: &str) -> Option<Raw<'a>> {
-    let content = &memory.content;
-    inside(
-        if path.starts_with("meta") { content.meta.as_deref() } else { content.value.as_ref() }?.raw(),
-        path,
-    )
-}
+/// A row, with the paths that have a field index.
+pub struct RowSource<'a>(pub &'a Row, pub &'a [Name]);
 
-fn given(part: Option<Raw<'_>>) -> Found<'_> {
-    part.map_or(Found::Missing, |part| Found::Given(Value::of(part)))
-}
-
-/// A step is a list's index or a map's key, which may itself hold dots.
-fn descend<'a>(raw: Raw<'a>, path: &str) -> Option<Raw<'a>> {
-    let onwards = |child: Raw<'a>, rest: &str| match rest.strip_prefix('.') {
-        Some(rest) => descend(child, rest),
-        None => rest.is_empty().then_some(child),
-    };
-    if let Token::List(_) = raw.token() {
-        let (index, rest) = path.split_at(path.find('.').unwrap_or(path.len()));
-        return onwards(raw.children().nth(index.parse().ok()?)?, rest);
-    }
-    raw.entries().find_map(|(key, child)| match key.token() {
-        Token::Text(key) if path.as_bytes().starts_with(key) => onwards(child, path.get(key.len()..)?),
-        _ => None,
-    })
-}
-
-/// A row, and the paths with a field index.
-pub struct InRam<'a>(pub &'a Row, pub &'a [Name]);
-
-impl Source for InRam<'_> {
-    fn find(&self, field: &Field) -> Found<'_> {
-        let InRam(row, indexed_paths) = self;
+impl FieldSource for RowSource<'_> {
+    fn find(&self, field: &Field) -> Lookup<'_> {
+        let RowSource(row, indexed_paths) = self;
         let path = match field {
             Field::Column(column) => return row.column(*column),
             Field::Path(path) => path,
         };
         if indexed_paths.contains(path) {
             return match row.rare().indexed.iter().find(|(indexed, _)| indexed == path) {
-                Some((_, Held::Here(value))) => given(Some(value.raw())),
-                Some((_, Held::InRecord)) => Found::Unknown,
-                _ => Found::Missing,
+                Some((_, CachedValue::Here(value))) => explicit(Some(value.raw())),
+                Some((_, CachedValue::InRecord)) => Lookup::Unknown,
+                _ => Lookup::Missing,
             };
         }
         match (path.starts_with("meta"), &row.meta) {
-            (true, Held::Here(meta)) => given(inside(meta.raw(), path)),
-            (true, Held::Missing) => Found::Missing,
-            _ => Found::Unknown,
+            (true, CachedValue::Here(meta)) => explicit(follow_path(meta.raw(), path)),
+            (true, CachedValue::Missing) => Lookup::Missing,
+            _ => Lookup::Unknown,
         }
     }
 }
 
 impl Row {
-    fn column(&self, column: Column) -> Found<'_> {
+    fn column(&self, column: Column) -> Lookup<'_> {
         match column {
-            Column::Id => Found::Id(self.id),
+            Column::Id => Lookup::Id(self.id),
             Column::Key => text(self.key.as_deref()),
             Column::Tier => text(Some(self.tier.as_str())),
             Column::Session => text(self.session.as_deref()),
@@ -191,40 +162,40 @@ impl Row {
             Column::Origin => text(self.origin.map(|origin| origin.as_str())),
             Column::Author => text(self.author.as_deref()),
             Column::Agent => text(self.agent.as_deref()),
-            Column::Text => Found::Unknown,
+            Column::Text => Lookup::Unknown,
             Column::Category => text(self.rare().category.as_deref()),
             Column::Novelty => text(self.novelty.map(|novelty| novelty.as_str())),
-            Column::Superseded => or_implied(self.is_superseded.then_some(true), false, Token::Bool),
+            Column::Superseded => or_default(self.is_superseded.then_some(true), false, Token::Bool),
             Column::Model => text(self.model.as_deref()),
-            Column::Importance => or_implied(self.rare().importance, DEFAULT_IMPORTANCE, Token::F64),
-            Column::Confidence => or_implied(self.rare().confidence, DEFAULT_CONFIDENCE, Token::F64),
-            Column::Pinned => or_implied(self.pinned, false, Token::Bool),
+            Column::Importance => or_default(self.rare().importance, DEFAULT_IMPORTANCE, Token::F64),
+            Column::Confidence => or_default(self.rare().confidence, DEFAULT_CONFIDENCE, Token::F64),
+            Column::Pinned => or_default(self.pinned, false, Token::Bool),
             Column::ObservedAt => time(Some(self.observed_at)),
             Column::CreatedAt => time(Some(self.created_at)),
             Column::UpdatedAt => time(Some(self.updated_at)),
             Column::ExpiresAt => time(self.rare().expires_at),
             Column::DueAt => time(self.rare().due_at),
-            Column::Version => Found::Given(Value::Scalar(Token::Int(self.version.into()))),
+            Column::Version => Lookup::Explicit(Value::Scalar(Token::Int(self.version.into()))),
         }
     }
 }
 
-/// A memory that has been read: its row, and the fields that rows leave out.
-pub struct Whole<'a>(Row, &'a Memory);
+/// A memory that has been read from its record, so that every field is known.
+pub struct MemorySource<'a>(Row, &'a Memory);
 
-impl<'a> Whole<'a> {
+impl<'a> MemorySource<'a> {
     pub fn new(memory: &'a Memory) -> Self {
         Self(Row::new(memory, Bookkeeping::default(), &[]), memory)
     }
 }
 
-impl Source for Whole<'_> {
-    fn find(&self, field: &Field) -> Found<'_> {
+impl FieldSource for MemorySource<'_> {
+    fn find(&self, field: &Field) -> Lookup<'_> {
         let content = &self.1.content;
         match field {
             Field::Column(Column::Text) => text(content.text.as_deref()),
             Field::Column(column) => self.0.column(*column),
-            Field::Path(path) => given(at_path(self.1, path)),
+            Field::Path(path) => explicit(at_path(self.1, path)),
         }
     }
 }

@@ -2,9 +2,7 @@
 
 use std::cmp::Ordering;
 
-use memoryd_protocol::{Decode, Digest, Packed, Raw, Result, Token};
-
-use crate::row::HELD_BYTES;
+use memoryd_protocol::{Decode, Packed, Raw, Result, Token};
 
 #[derive(Clone, Copy)]
 pub enum Value<'a> {
@@ -25,7 +23,7 @@ impl<'a> Value<'a> {
         Self::Scalar(Token::Text(text.as_bytes()))
     }
 
-    /// Numbers have an order among themselves, and so have texts. Nothing else has.
+    /// Numbers compare with numbers, and texts with texts. Any other pair has no order.
     pub fn compare(self, other: Value<'_>) -> Option<Ordering> {
         let (Value::Scalar(left), Value::Scalar(right)) = (self, other) else { return None };
         match (left, right) {
@@ -60,7 +58,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// A substring of a text, or an item of a list.
+    /// Whether `part` is a substring of this text, or an item of this list.
     pub fn contains(self, part: Value<'_>) -> bool {
         match (self, part) {
             (Value::Scalar(Token::Text(text)), Value::Scalar(Token::Text(part))) => {
@@ -80,19 +78,9 @@ fn by_key(map: Raw<'_>) -> Vec<(Raw<'_>, Raw<'_>)> {
     entries
 }
 
-/// Above 2⁵³ a float cannot tell neighbouring integers apart, so a tie is settled as integers.
+/// Above 2⁵³ a float cannot tell neighbouring integers apart, so a tie is compared again as integers.
 fn compare_exactly(integer: i128, float: f64) -> Option<Ordering> {
     Some((integer as f64).partial_cmp(&float)?.then_with(|| integer.cmp(&(float as i128))))
-}
-
-/// The same for equal values at one path. Only texts, numbers and booleans that rows surely hold have one.
-pub fn posting(path: &str, value: Raw<'_>) -> Option<Digest> {
-    match value.token() {
-        Token::Text(text) if text.len() <= HELD_BYTES / 2 => Some(Digest::of(&(path, value.as_str()))),
-        Token::Bool(truth) => Some(Digest::of(&(path, truth))),
-        // Adding zero makes one number of 0 and -0.
-        other => other.as_f64().map(|number| Digest::of(&(path, number + 0.0))),
-    }
 }
 
 #[derive(Debug)]
@@ -112,15 +100,15 @@ impl Operand {
     }
 }
 
-/// The operands of `$in`. Texts and numbers are sorted, so a long list costs each row little.
+/// The operands of `$in`. Texts and numbers are sorted, so that each row needs only a binary search.
 #[derive(Debug, Default)]
-pub struct Set {
+pub struct OperandSet {
     texts: Vec<Operand>,
     numbers: Vec<Operand>,
     others: Vec<Operand>,
 }
 
-impl FromIterator<Operand> for Set {
+impl FromIterator<Operand> for OperandSet {
     fn from_iter<I: IntoIterator<Item = Operand>>(operands: I) -> Self {
         let mut set = Self::default();
         for operand in operands {
@@ -137,7 +125,7 @@ impl FromIterator<Operand> for Set {
     }
 }
 
-impl Set {
+impl OperandSet {
     pub fn operands(&self) -> impl Iterator<Item = &Operand> {
         self.texts.iter().chain(&self.numbers).chain(&self.others)
     }

@@ -1,53 +1,55 @@
-//! From what is known of one memory to its relevance. `docs/recall.md` explains each part.
+//! Computes a memory's relevance from its signals. `docs/recall.md` explains each part.
 //!
-//! Every part says how strong its own evidence is, so nothing is scaled to the best hit.
+//! Each part measures its own evidence on an absolute scale, so no score is relative to the best hit.
 
 use memoryd_protocol::{Explanation, Millis, Weighting};
 
 /// The cosine's share of a memory's own evidence. The words have the rest.
 const MEANING: f64 = 0.5;
-/// Where others have a cosine and a memory has none, this share of its words' evidence stands in.
+/// In a hybrid search, a memory without a vector gets this share of its words' evidence in place of a cosine.
 const GUESSED_MEANING: f64 = 0.6;
-/// How much of the way a turn goes towards a neighbour's cosine, and towards its session's best evidence.
+/// A turn gains these shares of its gap to a neighbour's cosine, and of its gap to its session's best
+/// evidence.
 const NEIGHBOURS: f64 = 0.1;
 const SESSION: f64 = 0.33;
-/// What a turn loses by ending in a question, which is seldom the answer.
-const ASKS: f64 = 0.12;
+/// A turn that ends in a question loses this share, because a question is seldom the answer.
+const QUESTION_PENALTY: f64 = 0.12;
 
-/// How much of what the evidence leaves open each circumstance adds.
+/// Each of these boosts adds its share of the gap between the evidence and 1.
 const AUTHOR: f64 = 0.2;
 const DATE: f64 = 0.4;
 const WHEN: f64 = 0.2;
-/// Circumstances count in full from this much evidence, so they cannot make an unrelated memory a match.
+/// Boosts apply in full only from this much evidence, so that they cannot make an unrelated memory a match.
 const FULL_EVIDENCE: f64 = 0.3;
-/// A date counts a little with no evidence at all, for "what happened yesterday?".
+/// A date counts a little even without evidence, for queries such as "what happened yesterday?".
 const DATE_ALONE: f64 = 0.15;
 
-/// How much of what is then left open is added for holding the whole query as written.
+/// A memory that contains the whole query as written gains this share of the remaining gap to 1.
 const EXACT: f64 = 0.95;
 
-/// Each from 0 to 1.
+/// The signals of one memory. Each number is between 0 and 1.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Signals {
-    /// The evidence of its own words, and of those with the words of the turns around it.
+    /// The evidence of the memory's own words. `words_around` also counts the words of the neighbouring
+    /// turns.
     pub words: f32,
     pub words_around: f32,
-    /// The higher cosine of the turns beside it.
+    /// The higher cosine of the two adjacent turns.
     pub meaning_beside: f32,
     /// The highest [`Self::own`] in its session.
     pub session: f32,
-    pub asks: bool,
+    pub is_question: bool,
     pub by_named_author: bool,
     pub date: f32,
-    pub tells_when: bool,
-    /// The share of the query that is names and codes which it has as written.
+    pub mentions_time: bool,
+    /// The share of the query that consists of names and codes which the memory contains as written.
     pub exact: f32,
     /// Whether the query has a vector.
     pub is_hybrid: bool,
 }
 
 impl Signals {
-    /// What the words count for, and the meaning.
+    /// Returns the weight of the words, and the score for the meaning.
     fn shares(&self, cosine: Option<f64>) -> (f64, f64) {
         match cosine {
             Some(cosine) => (1.0 - MEANING, MEANING * cosine.max(0.0)),
@@ -64,7 +66,7 @@ impl Signals {
     /// The total never falls as the cosine rises.
     pub fn explain(&self, cosine: Option<f64>) -> Explanation {
         let (word_share, meaning) = self.shares(cosine);
-        let kept = if self.asks { 1.0 - ASKS } else { 1.0 };
+        let kept = if self.is_question { 1.0 - QUESTION_PENALTY } else { 1.0 };
         let nearer = cosine.map_or(0.0, |own| (f64::from(self.meaning_beside) - own.max(0.0)).max(0.0));
         let mut parts = Explanation {
             words: kept * word_share * f64::from(self.words),
@@ -74,18 +76,19 @@ impl Signals {
             ..Explanation::default()
         };
         let evidence = parts.total();
-        let (open, strength) = (1.0 - evidence, (evidence / FULL_EVIDENCE).min(1.0).powi(2));
-        parts.author = open * strength * AUTHOR * f64::from(self.by_named_author);
-        parts.date = open * strength.max(DATE_ALONE) * DATE * f64::from(self.date);
-        parts.when = open * strength * WHEN * f64::from(self.tells_when);
+        let gap = 1.0 - evidence;
+        let strength = (evidence / FULL_EVIDENCE).min(1.0).powi(2);
+        parts.author = gap * strength * AUTHOR * f64::from(self.by_named_author);
+        parts.date = gap * strength.max(DATE_ALONE) * DATE * f64::from(self.date);
+        parts.when = gap * strength * WHEN * f64::from(self.mentions_time);
         parts.exact = (1.0 - parts.total()) * EXACT * f64::from(self.exact).powi(2);
         parts
     }
 }
 
-/// Blends relevance with a recency that halves every half-life. The future counts as now.
+/// Blends relevance with a recency that halves every half-life. A time in the future counts as now.
 pub fn weigh(weighting: &Weighting, parts: &mut Explanation, age_ms: Millis) {
-    let whole = weighting.relevance() + weighting.recency();
-    parts.scale(weighting.relevance() / whole);
-    parts.recency = weighting.recency() / whole * (-(age_ms.max(0) as f64) / weighting.half_life_ms()).exp2();
+    let total = weighting.relevance() + weighting.recency();
+    parts.scale(weighting.relevance() / total);
+    parts.recency = weighting.recency() / total * (-(age_ms.max(0) as f64) / weighting.half_life_ms()).exp2();
 }

@@ -1,40 +1,48 @@
-//! Fine codes: a rotated unit vector at eight bits a component.
+//! A fine code is a rotated unit vector with eight bits for each component.
 
 use std::ops::Range;
 
 use memoryd_protocol::Name;
 use serde::{Deserialize, Serialize};
 
-use super::{SpaceId, kernels};
+use super::kernels;
+use super::space_id::SpaceId;
 
 /// Codes are padded to a multiple of this, which suits every kernel.
 const WIDTH_STEP: usize = 64;
 
-/// In steps: five standard deviations of a rounding error that is even over one step.
+/// The error bound in quantisation steps: five standard deviations of an error that is uniform over one step.
 const ERROR_STEPS: f32 = 5.0 * 0.289;
 
-/// With eight running sums, which need not wait for one another.
-pub fn dot(a: &[f64], b: &[f64]) -> f64 {
-    let (((a, a_rest), (b, b_rest)), mut sums) = ((a.as_chunks::<8>(), b.as_chunks::<8>()), [0.0; 8]);
+/// Keeps eight independent sums, so that the processor can add them in parallel.
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    let (a, a_rest) = a.as_chunks::<8>();
+    let (b, b_rest) = b.as_chunks::<8>();
+    let mut sums = [0.0; 8];
     for (a, b) in a.iter().zip(b) {
         (0..8).for_each(|lane| sums[lane] += a[lane] * b[lane]);
     }
     sums.into_iter().chain(a_rest.iter().zip(b_rest).map(|(a, b)| a * b)).sum()
 }
 
-/// `vector` at unit length.
+/// `query` must have unit length.
+pub fn cosine(query: &[f64], vector: &[f64]) -> f64 {
+    (dot(query, vector) / dot(vector, vector).sqrt()).clamp(-1.0, 1.0)
+}
+
+/// Returns `vector` scaled to unit length.
 pub fn unit(vector: &[f64]) -> Vec<f64> {
     let length = dot(vector, vector).sqrt();
     vector.iter().map(|x| x / length).collect()
 }
 
-/// A fixed rotation that looks random. It spreads a few large components over all, which keeps angles
-/// and lets one error estimate serve sparse and lopsided vectors too.
+/// Applies a fixed pseudo-random rotation. It preserves angles and spreads a few large components over all of
+/// them, so that one error estimate also holds for sparse and skewed vectors.
 pub fn rotated(vector: &[f64]) -> Vec<f32> {
     let mut vector: Vec<f32> = vector.iter().map(|&x| x as f32).collect();
     let width = vector.len().next_multiple_of(WIDTH_STEP);
     vector.resize(width, 0.0);
-    // The transform needs a power of two, so it takes the front and the back in turn.
+    // The transform needs a power of two, so the rounds alternate between the front and the back.
     let span = 1 << width.ilog2();
     for round in 0..4u32 {
         for (index, x) in (0u32..).zip(&mut vector) {
@@ -45,7 +53,7 @@ pub fn rotated(vector: &[f64]) -> Vec<f32> {
         let start = if round % 2 == 0 { 0 } else { width - span };
         hadamard(&mut vector[start..start + span]);
         if span < width {
-            // The two spans may hardly overlap, so this carries weight between them.
+            // The two spans may barely overlap, so this mixes the halves.
             let (front, back) = vector.split_at_mut(width / 2);
             butterfly(front, back, std::f32::consts::FRAC_1_SQRT_2);
         }
@@ -81,7 +89,7 @@ pub struct Codes {
 }
 
 impl Codes {
-    /// `vectors` has one or more, all of one size and none of them zero.
+    /// `vectors` must not be empty. Its vectors must all have the same size, and none may be zero.
     pub fn new(model: Name, vectors: &[Vec<f64>]) -> Self {
         let dimensions = vectors.first().map_or(1, Vec::len);
         let mut pieces = FineCodes::new(dimensions);
@@ -95,7 +103,7 @@ pub struct FineCodes {
     width: usize,
     #[serde(with = "signed_bytes")]
     components: Vec<i8>,
-    /// What 1 in each code stands for.
+    /// The quantisation step of each code.
     steps: Vec<f32>,
 }
 
@@ -125,7 +133,7 @@ impl FineCodes {
     }
 
     fn push(&mut self, vector: &[f32]) {
-        let step = vector.iter().fold(0.0, |most, x| x.abs().max(most)) / 127.0;
+        let step = vector.iter().fold(0.0, |max, x| x.abs().max(max)) / 127.0;
         self.components.extend(vector.iter().map(|x| (x / step + 0.5f32.copysign(*x)) as i8));
         self.steps.push(step);
     }
@@ -139,7 +147,7 @@ impl FineCodes {
         &self.components[piece * self.width..][..self.width]
     }
 
-    /// The rotated vector, as nearly as its code tells.
+    /// Returns the approximation of the rotated vector that the code holds.
     pub fn decoded(&self, piece: usize) -> impl Iterator<Item = f32> {
         let step = self.steps[piece];
         self.code(piece).iter().map(move |&x| f32::from(x) * step)
@@ -151,7 +159,8 @@ impl FineCodes {
     }
 
     pub fn cosine_bounds(&self, piece: usize, query: &[f32]) -> (f32, f32) {
-        let (dot, step) = (kernels::dot(query, self.code(piece)), self.steps[piece]);
+        let dot = kernels::dot(query, self.code(piece));
+        let step = self.steps[piece];
         ((dot - ERROR_STEPS) * step, (dot + ERROR_STEPS) * step)
     }
 }

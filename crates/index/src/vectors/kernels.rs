@@ -1,26 +1,26 @@
-//! The two inner loops, in plain Rust, AVX2, AVX-512 and NEON. The processor decides at run time.
+//! The two inner loops, in plain Rust, AVX2, AVX-512 and NEON. The version is chosen at run time.
 //!
-//! This file stands alone, so that `scripts/test-neon` can build its tests for another processor.
+//! This file imports nothing from the crate, so that `scripts/test-neon` can build it for another processor.
 
 #![allow(unsafe_code)]
 
-/// How many vectors are scanned side by side.
+/// The number of vectors that are scanned in parallel.
 pub const BLOCK: usize = 32;
 
 /// The same eight sign bits of each vector in a block.
-pub type Row = [u8; BLOCK];
+pub type SignRow = [u8; BLOCK];
 
-/// What a row's low four bits, and its high four, add to a vector's sum.
+/// The amounts that a row's low four bits and its high four bits add to a vector's sum.
 pub type Tables = [[u8; 16]; 2];
 
-/// No entry of a table is higher, so that a row's two add up within a byte.
-pub const MOST_ENTRY: u8 = 127;
+/// The limit on a table entry, which lets a row's two entries add up within a byte.
+pub const MAX_ENTRY: u8 = 127;
 
 /// Sums of this many rows fit in 16 bits.
 const ROWS_PER_PASS: usize = 256;
 
-/// Gives `visit` each block's sums of table entries. A block of `rows` has one for each of `tables`.
-pub fn scan(rows: &[Row], tables: &[Tables], visit: impl FnMut(&[u32; BLOCK])) {
+/// Calls `visit` with each block's sums of table entries. A block has one row for each element of `tables`.
+pub fn scan(rows: &[SignRow], tables: &[Tables], visit: impl FnMut(&[u32; BLOCK])) {
     #[cfg(target_arch = "x86_64")]
     if avx512::is_available() {
         // SAFETY: the processor has the features.
@@ -39,7 +39,7 @@ pub fn scan(rows: &[Row], tables: &[Tables], visit: impl FnMut(&[u32; BLOCK])) {
     scan_with(rows, tables, plain::pass, visit);
 }
 
-/// Has the processor start to fetch `data`, where it can be told to.
+/// Asks the processor to prefetch `data`. This does nothing except on x86-64.
 pub fn prefetch<T>(data: &[T]) {
     #[cfg(target_arch = "x86_64")]
     for line in data.chunks(64 / size_of::<T>()) {
@@ -51,7 +51,7 @@ pub fn prefetch<T>(data: &[T]) {
     let _ = data;
 }
 
-/// Both have the same length, a multiple of 32.
+/// `query` and `code` must have the same length, which must be a multiple of 32.
 pub fn dot(query: &[f32], code: &[i8]) -> f32 {
     #[cfg(target_arch = "x86_64")]
     if avx2::is_available() {
@@ -66,12 +66,12 @@ pub fn dot(query: &[f32], code: &[i8]) -> f32 {
     plain::dot(query, code)
 }
 
-/// Inlined, so that `visit` is compiled with its caller's processor features.
+/// This is inlined, so that `visit` is compiled with its caller's processor features.
 #[inline(always)]
 fn scan_with<T>(
-    rows: &[Row],
+    rows: &[SignRow],
     tables: &[T],
-    pass: impl Fn(&[Row], &[T]) -> [u16; BLOCK],
+    pass: impl Fn(&[SignRow], &[T]) -> [u16; BLOCK],
     mut visit: impl FnMut(&[u32; BLOCK]),
 ) {
     for block in rows.chunks_exact(tables.len()) {
@@ -84,9 +84,9 @@ fn scan_with<T>(
 }
 
 mod plain {
-    use super::{BLOCK, Row, Tables};
+    use super::{BLOCK, SignRow, Tables};
 
-    pub fn pass(rows: &[Row], tables: &[Tables]) -> [u16; BLOCK] {
+    pub fn pass(rows: &[SignRow], tables: &[Tables]) -> [u16; BLOCK] {
         let mut sums = [0; BLOCK];
         for (row, [low, high]) in rows.iter().zip(tables) {
             for (sum, bits) in sums.iter_mut().zip(row) {
@@ -106,28 +106,29 @@ mod avx2 {
     use std::arch::x86_64::*;
     use std::mem::transmute;
 
-    use super::{BLOCK, Row, Tables};
+    use super::{BLOCK, SignRow, Tables};
 
     pub fn is_available() -> bool {
         is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
     }
 
     #[target_feature(enable = "avx2,fma")]
-    pub fn scan(rows: &[Row], tables: &[Tables], visit: impl FnMut(&[u32; BLOCK])) {
+    pub fn scan(rows: &[SignRow], tables: &[Tables], visit: impl FnMut(&[u32; BLOCK])) {
         super::scan_with(rows, tables, |rows, tables| pass(rows, tables), visit);
     }
 
     #[inline]
     #[target_feature(enable = "avx2,fma")]
-    fn pass(rows: &[Row], tables: &[Tables]) -> [u16; BLOCK] {
-        // A 16-bit lane holds two vectors' bytes. Taking the odd ones from the whole leaves the even.
+    fn pass(rows: &[SignRow], tables: &[Tables]) -> [u16; BLOCK] {
+        // A 16-bit lane holds two vectors' bytes. Subtracting the odd sums from the whole leaves the even
+        // sums.
         let (mut whole, mut odd) = (_mm256_setzero_si256(), _mm256_setzero_si256());
         for (row, tables) in rows.iter().zip(tables) {
-            // The processor's own fetching ahead stops at the end of each page.
+            // The hardware prefetcher stops at the end of each page.
             _mm_prefetch::<_MM_HINT_T0>(row.as_ptr().wrapping_add(4096).cast());
             // SAFETY: the sizes match, and any bits are a valid register.
             let (row, [low, high]) =
-                unsafe { (transmute::<Row, __m256i>(*row), transmute::<Tables, [__m128i; 2]>(*tables)) };
+                unsafe { (transmute::<SignRow, __m256i>(*row), transmute::<Tables, [__m128i; 2]>(*tables)) };
             let look_up = |table, bits| {
                 _mm256_shuffle_epi8(
                     _mm256_broadcastsi128_si256(table),
@@ -141,7 +142,8 @@ mod avx2 {
         in_order(whole, odd)
     }
 
-    /// From the sums of whole 16-bit lanes, and of their upper bytes.
+    /// Recovers each vector's sum, in order, from the sums of the whole 16-bit lanes and of their upper
+    /// bytes.
     #[inline]
     #[target_feature(enable = "avx2")]
     pub fn in_order(whole: __m256i, odd: __m256i) -> [u16; BLOCK] {
@@ -179,15 +181,16 @@ mod avx512 {
     use std::arch::x86_64::*;
     use std::mem::transmute;
 
-    use super::{BLOCK, Row, Tables};
+    use super::{BLOCK, SignRow, Tables};
 
     pub fn is_available() -> bool {
         is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vl")
     }
 
-    /// A register takes two rows, so each pair of rows gets one of low tables and one of high.
+    /// A register holds two rows, so each pair of rows gets one register of low tables and one of high
+    /// tables.
     #[target_feature(enable = "avx512bw,avx512vl")]
-    pub fn scan(rows: &[Row], tables: &[Tables], visit: impl FnMut(&[u32; BLOCK])) {
+    pub fn scan(rows: &[SignRow], tables: &[Tables], visit: impl FnMut(&[u32; BLOCK])) {
         let pair = |[first, second]: &[Tables; 2]| {
             // SAFETY: the sizes match, and any bits are a valid register.
             [0, 1].map(|half| unsafe {
@@ -200,12 +203,12 @@ mod avx512 {
 
     #[inline]
     #[target_feature(enable = "avx512bw,avx512vl")]
-    fn pass(rows: &[Row], tables: &[__m512i]) -> [u16; BLOCK] {
+    fn pass(rows: &[SignRow], tables: &[__m512i]) -> [u16; BLOCK] {
         let (mut whole, mut odd) = (_mm512_setzero_si512(), _mm512_setzero_si512());
         for (rows, &[low, high]) in rows.as_chunks::<2>().0.iter().zip(tables.as_chunks().0) {
             _mm_prefetch::<_MM_HINT_T0>(rows.as_ptr().wrapping_add(128).cast());
             // SAFETY: the sizes match, and any bits are a valid register.
-            let rows = unsafe { transmute::<[Row; 2], __m512i>(*rows) };
+            let rows = unsafe { transmute::<[SignRow; 2], __m512i>(*rows) };
             let look_up =
                 |table, bits| _mm512_shuffle_epi8(table, _mm512_and_si512(bits, _mm512_set1_epi8(15)));
             let entries = _mm512_add_epi8(look_up(low, rows), look_up(high, _mm512_srli_epi16::<4>(rows)));
@@ -223,19 +226,19 @@ mod neon {
     use std::arch::aarch64::*;
     use std::mem::transmute;
 
-    use super::{BLOCK, Row, Tables};
+    use super::{BLOCK, SignRow, Tables};
 
     pub fn is_available() -> bool {
         std::arch::is_aarch64_feature_detected!("neon")
     }
 
     #[target_feature(enable = "neon")]
-    pub fn pass(rows: &[Row], tables: &[Tables]) -> [u16; BLOCK] {
+    pub fn pass(rows: &[SignRow], tables: &[Tables]) -> [u16; BLOCK] {
         let mut sums = [vdupq_n_u16(0); 4];
         for (row, tables) in rows.iter().zip(tables) {
             // SAFETY: the sizes match, and any bits are a valid register.
             let (halves, [low, high]) = unsafe {
-                (transmute::<Row, [uint8x16_t; 2]>(*row), transmute::<Tables, [uint8x16_t; 2]>(*tables))
+                (transmute::<SignRow, [uint8x16_t; 2]>(*row), transmute::<Tables, [uint8x16_t; 2]>(*tables))
             };
             for (half, bits) in halves.into_iter().enumerate() {
                 let low = vqtbl1q_u8(low, vandq_u8(bits, vdupq_n_u8(15)));
@@ -291,9 +294,9 @@ mod tests {
     fn the_simd_scan_gives_the_plain_sums() {
         let mut byte = bytes(1);
         for width in WIDTHS {
-            let rows: Vec<Row> = (0..3 * width / 8).map(|_| from_fn(|_| byte())).collect();
+            let rows: Vec<SignRow> = (0..3 * width / 8).map(|_| from_fn(|_| byte())).collect();
             let tables: Vec<Tables> = (0..width / 8).map(|_| from_fn(|_| from_fn(|_| byte() / 2))).collect();
-            for tables in [tables, vec![[[MOST_ENTRY; 16]; 2]; width / 8]] {
+            for tables in [tables, vec![[[MAX_ENTRY; 16]; 2]; width / 8]] {
                 let (mut quick, mut slow) = (Vec::new(), Vec::new());
                 scan(&rows, &tables, |sums| quick.push(*sums));
                 scan_with(&rows, &tables, plain::pass, |sums| slow.push(*sums));
@@ -305,7 +308,7 @@ mod tests {
                     unsafe { avx2::scan(&rows, &tables, |sums| quick.push(*sums)) };
                     assert_eq!(quick, slow);
                 }
-                assert!(tables[0][0] != [MOST_ENTRY; 16] || slow == [[127 * width as u32 / 4; BLOCK]; 3]);
+                assert!(tables[0][0] != [MAX_ENTRY; 16] || slow == [[127 * width as u32 / 4; BLOCK]; 3]);
             }
         }
     }

@@ -1,21 +1,22 @@
-//! One query against one space.
+//! Searches one vector space for one query.
 //!
-//! Each step knows its own error, and keeps every memory that could still be among the best.
+//! Each step has a known error bound, and keeps every memory that could still be among the best.
 
 use roaring::RoaringBitmap;
 
 use super::codes::rotated;
 use super::kernels::BLOCK;
-use super::{FEW, Space, SpaceId, Spaces};
+use super::space_id::SpaceId;
+use super::spaces::{MIN_FOR_SIGN_SCAN, PieceRange, Space, VectorIndex};
 use crate::Slot;
-use crate::best::Best;
+use crate::top_k::TopK;
 
-/// Bounds the reads when very many vectors are too alike for their codes to tell apart.
-const MOST_NEAR_TIES: usize = 1024;
-/// The codes of this many memories are fetched from RAM while an earlier one is compared.
-const FETCH_AHEAD: usize = 8;
+/// Limits the number of reads when many vectors are too similar for their codes to tell apart.
+const MAX_NEAR_TIES: usize = 1024;
+/// Codes are prefetched this many memories ahead of the one that is being compared.
+const PREFETCH_DISTANCE: usize = 8;
 
-/// What a memory's cosine, or its relevance, lies between.
+/// The lower and upper bounds of a memory's cosine or relevance.
 #[derive(Clone, Copy)]
 pub struct Bounds {
     pub slot: Slot,
@@ -33,50 +34,52 @@ impl Bounds {
     }
 }
 
-/// What `wanted` of these are sure to reach.
-fn floor(bounds: &[Bounds], wanted: usize) -> f32 {
-    Best::of(bounds.iter().map(|bounds| (bounds.low, bounds.slot)), wanted).lowest()
+/// Returns the score that at least `wanted` of the memories are certain to reach.
+fn threshold(bounds: &[Bounds], wanted: usize) -> f32 {
+    TopK::of(bounds.iter().map(|bounds| (bounds.low, bounds.slot)), wanted).lowest()
 }
 
-/// Those that could be among the `wanted` highest.
-pub fn contenders(bounds: &[Bounds], wanted: usize) -> Vec<Slot> {
-    let surest = Best::of(bounds.iter().map(|bounds| (bounds.low, bounds.slot)), wanted);
-    let (floor, mut slots) = (floor(bounds, wanted), surest.slots());
-    let hopeful = bounds.iter().filter(|bounds| bounds.high > floor).map(Bounds::scored);
-    slots.extend(Best::of(hopeful, wanted + MOST_NEAR_TIES).slots());
+/// Returns the slots that could be among the `wanted` highest.
+pub fn top_candidates(bounds: &[Bounds], wanted: usize) -> Vec<Slot> {
+    let by_lower_bound = TopK::of(bounds.iter().map(|bounds| (bounds.low, bounds.slot)), wanted);
+    let threshold = threshold(bounds, wanted);
+    let mut slots = by_lower_bound.slots();
+    let possible = bounds.iter().filter(|bounds| bounds.high > threshold).map(Bounds::scored);
+    slots.extend(TopK::of(possible, wanted + MAX_NEAR_TIES).slots());
     slots.sort_unstable();
     slots.dedup();
     slots
 }
 
-pub struct Search<'a> {
-    spaces: &'a Spaces,
+pub struct VectorSearch<'a> {
+    spaces: &'a VectorIndex,
     space: &'a Space,
     query: Vec<f32>,
     members: RoaringBitmap,
 }
 
-impl Spaces {
-    /// `None` if no memory of `within` has a vector in that space.
-    pub fn search(&self, id: &SpaceId, query: &[f64], within: &RoaringBitmap) -> Option<Search<'_>> {
-        let space = &self.spaces[*self.numbers.get(id)? as usize];
+impl VectorIndex {
+    /// Returns `None` if no memory of `within` has a vector in that space.
+    pub fn search(&self, id: &SpaceId, query: &[f64], within: &RoaringBitmap) -> Option<VectorSearch<'_>> {
+        let space = self.space(id)?;
         let members = within & &space.members;
-        (!members.is_empty()).then(|| Search { spaces: self, space, query: rotated(query), members })
+        (!members.is_empty()).then(|| VectorSearch { spaces: self, space, query: rotated(query), members })
     }
 }
 
-impl Search<'_> {
+impl VectorSearch<'_> {
     pub fn members(&self) -> &RoaringBitmap {
         &self.members
     }
 
-    /// Of its best piece. `None` if it is not searched.
+    /// Returns the cosine bounds of the memory's best piece, or `None` if the memory is not part of this
+    /// search.
     pub fn cosine(&self, slot: Slot) -> Option<Bounds> {
         self.members.contains(slot).then(|| self.refine(slot))
     }
 
     fn pieces(&self, slot: Slot) -> std::ops::Range<usize> {
-        self.spaces.of(slot).map_or(0..0, super::Run::pieces)
+        self.spaces.of(slot).map_or(0..0, PieceRange::pieces)
     }
 
     fn refine(&self, slot: Slot) -> Bounds {
@@ -88,52 +91,55 @@ impl Search<'_> {
     fn refine_all(&self, slots: &[Slot]) -> Vec<Bounds> {
         let firsts: Vec<usize> = slots.iter().map(|&slot| self.pieces(slot).start).collect();
         let refine = |(position, &slot): (usize, &Slot)| {
-            firsts.get(position + FETCH_AHEAD).inspect(|&&piece| self.space.fine.prefetch(piece));
+            if let Some(&piece) = firsts.get(position + PREFETCH_DISTANCE) {
+                self.space.fine.prefetch(piece);
+            }
             self.refine(slot)
         };
         slots.iter().enumerate().map(refine).collect()
     }
 
-    /// Every member that could be among the `wanted` nearest, with many of the next nearest.
+    /// Returns every member that could be among the `wanted` nearest, and many of the next nearest.
     pub fn nearest(&self, wanted: usize) -> Vec<Bounds> {
-        if self.members.len() as usize <= FEW.max(4 * wanted).max(self.space.fine.len() / 32) {
+        if self.members.len() as usize <= MIN_FOR_SIGN_SCAN.max(4 * wanted).max(self.space.fine.len() / 32) {
             return self.refine_all(&self.members.iter().collect::<Vec<_>>());
         }
-        let ceilings = self.space.signs.cosine_ceilings(&self.query);
-        let mut leaders = Best::new(2 * wanted + 44);
-        for (start, block) in ceilings.blocks() {
-            if block.highest >= leaders.floor() {
-                self.members_from(start, &block.ceilings, leaders.floor(), |ceiling, slot| {
-                    leaders.offer(ceiling, slot)
+        let upper_bounds = self.space.signs.cosine_upper_bounds(&self.query);
+        let mut best = TopK::new(2 * wanted + 44);
+        for (start, block) in upper_bounds.blocks() {
+            if block.highest >= best.threshold() {
+                self.members_from(start, &block.upper_bounds, best.threshold(), |upper_bound, slot| {
+                    best.offer(upper_bound, slot)
                 });
             }
         }
-        let (floor, mut slots) = (floor(&self.refine_all(&leaders.slots()), wanted), Vec::new());
-        for (start, block) in ceilings.blocks().filter(|(_, block)| block.highest >= floor) {
-            self.members_from(start, &block.ceilings, floor, |_, slot| slots.push(slot));
+        let threshold = threshold(&self.refine_all(&best.slots()), wanted);
+        let mut slots = Vec::new();
+        for (start, block) in upper_bounds.blocks().filter(|(_, block)| block.highest >= threshold) {
+            self.members_from(start, &block.upper_bounds, threshold, |_, slot| slots.push(slot));
         }
-        // A memory's pieces lie side by side.
+        // A memory's pieces are consecutive, so `dedup` removes every repeat.
         slots.dedup();
         self.refine_all(&slots)
     }
 
-    /// Calls `visit` for each piece of a block that belongs to a member and could reach `floor`.
+    /// Calls `visit` for each piece of a block that belongs to a member and could reach `threshold`.
     fn members_from(
         &self,
         start: usize,
-        ceilings: &[f32; BLOCK],
-        floor: f32,
+        upper_bounds: &[f32; BLOCK],
+        threshold: f32,
         mut visit: impl FnMut(f32, Slot),
     ) {
         let mut lanes =
-            (0..BLOCK).fold(0u32, |lanes, lane| lanes | u32::from(ceilings[lane] >= floor) << lane);
+            (0..BLOCK).fold(0u32, |lanes, lane| lanes | u32::from(upper_bounds[lane] >= threshold) << lane);
         while lanes != 0 {
             let lane = lanes.trailing_zeros() as usize;
             lanes &= lanes - 1;
             if let Some(&slot) =
                 self.space.owners.get(start + lane).filter(|&&slot| self.members.contains(slot))
             {
-                visit(ceilings[lane], slot);
+                visit(upper_bounds[lane], slot);
             }
         }
     }

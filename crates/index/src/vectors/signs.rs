@@ -1,25 +1,25 @@
-//! Sign codes: one bit a component, after taking away the vectors' centre.
+//! A sign code has one bit for each component of a vector, after the centre of all vectors is subtracted.
 //!
 //! The estimate and its error follow RaBitQ (Gao and Long, 2024). With `r = x − centre`,
 //! `q·x = q·centre + centre·r + (q − centre)·r`, and the last term is near
 //! `(q − centre)·sign(r) × |r|² / |r|₁`.
 
 use super::codes::FineCodes;
-use super::kernels::{self, BLOCK, MOST_ENTRY, Row, Tables};
+use super::kernels::{self, BLOCK, MAX_ENTRY, SignRow, Tables};
 
-/// In standard deviations: even the last of the true neighbours is left behind only about once in a hundred.
+/// The margin in standard deviations. Even the last true neighbour is missed only about once in a hundred.
 const CONFIDENCE: f32 = 2.4;
 
-/// The centre is taken again each time the vectors grow fourfold, until it rests on this many.
-const SETTLED_CENTRE: usize = 16_384;
+/// The centre is recomputed whenever the number of vectors grows fourfold, until it is based on this many.
+const CENTRE_SAMPLE_SIZE: usize = 16_384;
 
 #[derive(Default)]
 pub struct SignCodes {
     centre: Vec<f32>,
     centred_on: usize,
-    /// Blocks of [`BLOCK`] vectors. A block has one row for each eight components.
-    rows: Vec<Row>,
-    /// By block.
+    /// The codes, in blocks of [`BLOCK`] vectors. A block has one row for every eight components.
+    rows: Vec<SignRow>,
+    /// Indexed by block.
     factors: Vec<Factors>,
     pieces: usize,
 }
@@ -35,9 +35,9 @@ struct Factors {
 impl SignCodes {
     /// Adds the codes of the pieces that `fine` has gained.
     pub fn catch_up(&mut self, fine: &FineCodes) {
-        if self.centred_on < SETTLED_CENTRE && fine.len() >= 4 * self.centred_on {
+        if self.centred_on < CENTRE_SAMPLE_SIZE && fine.len() >= 4 * self.centred_on {
             let mut centre = vec![0.0; fine.width()];
-            let sample = (0..fine.len()).step_by(fine.len().div_ceil(SETTLED_CENTRE));
+            let sample = (0..fine.len()).step_by(fine.len().div_ceil(CENTRE_SAMPLE_SIZE));
             let share = (sample.len() as f32).recip();
             for piece in sample {
                 centre.iter_mut().zip(fine.decoded(piece)).for_each(|(sum, x)| *sum += x * share);
@@ -52,13 +52,14 @@ impl SignCodes {
     }
 
     fn push(&mut self, residual: &[f32]) {
-        let (rows_per_block, lane) = (residual.len() / 8, self.pieces % BLOCK);
+        let rows_per_block = residual.len() / 8;
+        let lane = self.pieces % BLOCK;
         if lane == 0 {
             self.rows.resize(self.rows.len() + rows_per_block, [0; BLOCK]);
             self.factors.push(Factors::default());
         }
         let first_row = self.rows.len() - rows_per_block;
-        // Eight running sums of each kind, which the compiler turns into vector instructions.
+        // There are eight running sums of each kind, which the compiler turns into SIMD instructions.
         let mut sums = [[0.0f32; 8]; 3];
         let eights = residual.as_chunks::<8>().0.iter().zip(self.centre.as_chunks::<8>().0);
         for (row, (residual, centre)) in self.rows[first_row..].iter_mut().zip(eights) {
@@ -70,15 +71,17 @@ impl SignCodes {
             }
         }
         let [squares, absolutes, offset] = sums.map(|lanes| lanes.iter().sum::<f32>());
-        let (scale, width) = (squares / absolutes.max(f32::MIN_POSITIVE), residual.len() as f32);
+        let scale = squares / absolutes.max(f32::MIN_POSITIVE);
+        let width = residual.len() as f32;
         let Factors { scales, offsets, errors } = &mut self.factors[self.pieces / BLOCK];
         (scales[lane], offsets[lane]) = (scale, offset);
         errors[lane] = ((scale * scale * width - squares).max(0.0) / (width - 1.0)).sqrt();
         self.pieces += 1;
     }
 
-    /// For each piece, a cosine with `query` that it is very unlikely to pass.
-    pub fn cosine_ceilings(&self, query: &[f32]) -> Ceilings {
+    /// Returns an upper bound on each piece's cosine with `query`, which the cosine is very unlikely to
+    /// exceed.
+    pub fn cosine_upper_bounds(&self, query: &[f32]) -> UpperBounds {
         let centred: Vec<f32> = query.iter().zip(&self.centre).map(|(q, centre)| q - centre).collect();
         let base: f32 = query.iter().zip(&self.centre).map(|(q, centre)| q * centre).sum();
         let margin = CONFIDENCE * centred.iter().map(|x| x * x).sum::<f32>().sqrt();
@@ -87,46 +90,46 @@ impl SignCodes {
         let mut blocks = Vec::with_capacity(self.factors.len());
         kernels::scan(&self.rows, &tables, |sums| {
             let Factors { scales, offsets, errors } = &self.factors[blocks.len()];
-            let mut ceilings = [0.0; BLOCK];
+            let mut upper_bounds = [0.0; BLOCK];
             for lane in 0..BLOCK {
                 let estimate = scales[lane] * (lowest + step * sums[lane] as i32 as f32);
-                ceilings[lane] = base + offsets[lane] + estimate + margin * errors[lane];
+                upper_bounds[lane] = base + offsets[lane] + estimate + margin * errors[lane];
             }
-            // Halving, with a comparison that needs no care for NaN, becomes vector instructions.
-            let mut highs = ceilings;
+            // Halving the range, with a comparison that ignores NaN, compiles to SIMD instructions.
+            let mut highs = upper_bounds;
             for half in [16, 8, 4, 2, 1] {
                 for lane in 0..half {
                     highs[lane] =
                         if highs[lane] > highs[lane + half] { highs[lane] } else { highs[lane + half] };
                 }
             }
-            blocks.push(Block { ceilings, highest: highs[0] });
+            blocks.push(Block { upper_bounds, highest: highs[0] });
         });
-        Ceilings(blocks)
+        UpperBounds(blocks)
     }
 }
 
 pub struct Block {
-    pub ceilings: [f32; BLOCK],
+    pub upper_bounds: [f32; BLOCK],
     pub highest: f32,
 }
 
-pub struct Ceilings(Vec<Block>);
+pub struct UpperBounds(Vec<Block>);
 
-impl Ceilings {
-    /// Each with the number of its first piece. The last may reach past the pieces.
+impl UpperBounds {
+    /// Returns each block with the number of its first piece. The last block may extend past the last piece.
     pub fn blocks(&self) -> impl Iterator<Item = (usize, &Block)> {
         (0..).step_by(BLOCK).zip(&self.0)
     }
 }
 
-/// For each four components, the query's product with all 16 patterns of signs, in bytes.
+/// Builds a table for every four components, with the query's product with all 16 sign patterns as bytes.
 ///
-/// A sum of such bytes stands for `lowest + step × sum`; the answer is `(tables, step, lowest)`.
+/// Returns `(tables, step, lowest)`. A sum of such bytes represents `lowest + step × sum`.
 fn lookup_tables(query: &[f32]) -> (Vec<Tables>, f32, f32) {
     let reach = |four: &[f32; 4]| four.iter().map(|x| x.abs()).sum::<f32>();
     let fours = query.as_chunks::<4>().0;
-    let step = fours.iter().map(reach).fold(f32::MIN_POSITIVE, f32::max) * 2.0 / f32::from(MOST_ENTRY);
+    let step = fours.iter().map(reach).fold(f32::MIN_POSITIVE, f32::max) * 2.0 / f32::from(MAX_ENTRY);
     let table = |four: &[f32; 4]| {
         std::array::from_fn(|signs| {
             let product: f32 =

@@ -1,28 +1,29 @@
-//! How well passages match a query's words, by BM25.
+//! Scores passages against a query's words with BM25.
 
 use std::ops::Range;
 
 use roaring::RoaringBitmap;
 
-use super::{Holders, MOST_COUNT, Posting, Query, Words, passage_of};
+use super::keyword_index::{KeywordIndex, MAX_COUNT, Posting, PostingList, passage_of};
+use super::query::Query;
 use crate::Slot;
-use crate::best::Best;
+use crate::top_k::TopK;
 
 const K1: f32 = 0.9;
 const B: f32 = 0.4;
 
-/// A passage of ordinary length with each word of the query once has evidence 1 − e⁻ˢᵗᵉᵉᵖⁿᵉˢˢ, or 0.8.
+/// A passage of average length that has each query word once gets evidence 1 − exp(−STEEPNESS), or 0.8.
 const STEEPNESS: f32 = 1.6;
 
 /// One query's scores.
-pub struct Matches<'a> {
-    words: &'a Words,
-    /// For each of the query's words, who has it and its rarity.
-    terms: Vec<(Holders<'a>, f32)>,
-    /// The sum of the rarities. A word that no memory has counts, so a query about something else scores low.
-    whole: f32,
+pub struct Bm25Scores<'a> {
+    words: &'a KeywordIndex,
+    /// The posting list and the IDF of each query word.
+    terms: Vec<(PostingList<'a>, f32)>,
+    /// The sum of the IDFs. It includes words that no memory has, so a query about something else scores low.
+    total_idf: f32,
     per_length: f32,
-    /// Of the passages with any of the words, in their order.
+    /// The score of each passage that has any of the words, sorted by passage.
     scores: Vec<(u32, f32)>,
 }
 
@@ -30,31 +31,31 @@ fn saturated(frequency: f32) -> f32 {
     frequency * (K1 + 1.0) / (frequency + K1)
 }
 
-impl<'a> Matches<'a> {
-    pub fn new(words: &'a Words, query: &Query) -> Self {
-        let holders = query.words.iter().map(|word| words.holders(&word.term));
-        let terms: Vec<_> = holders.map(|holders| (holders, holders.rarity())).collect();
+impl<'a> Bm25Scores<'a> {
+    pub fn new(words: &'a KeywordIndex, query: &Query) -> Self {
+        let lists = query.words.iter().map(|word| words.posting_list(&word.term));
+        let terms: Vec<_> = lists.map(|list| (list, list.idf())).collect();
         let mut matches = Self {
             words,
-            whole: terms.iter().map(|(_, rarity)| rarity).sum(),
+            total_idf: terms.iter().map(|(_, idf)| idf).sum(),
             per_length: B * words.live_passages as f32 / words.live_length.max(1) as f32,
             scores: Vec::new(),
             terms: Vec::new(),
         };
         let mut by_size: Vec<_> = terms.iter().collect();
-        by_size.sort_by_key(|(holders, _)| holders.postings.len());
-        for (holders, rarity) in by_size {
-            matches.scores = matches.merged_with(holders.postings, *rarity);
+        by_size.sort_by_key(|(list, _)| list.postings.len());
+        for (list, idf) in by_size {
+            matches.scores = matches.merged_with(list.postings, *idf);
         }
         Self { terms, ..matches }
     }
 
-    fn merged_with(&self, postings: &[Posting], rarity: f32) -> Vec<(u32, f32)> {
-        let (mut merged, mut earlier) =
-            (Vec::with_capacity(self.scores.len() + postings.len()), &self.scores[..]);
+    fn merged_with(&self, postings: &[Posting], idf: f32) -> Vec<(u32, f32)> {
+        let mut merged = Vec::with_capacity(self.scores.len() + postings.len());
+        let mut earlier = &self.scores[..];
         for &posting in postings {
-            let (passage, mut score) =
-                (passage_of(posting) as u32, rarity * saturated(self.frequency(posting)));
+            let passage = passage_of(posting) as u32;
+            let mut score = idf * saturated(self.frequency(posting));
             while let Some((&(other, so_far), rest)) =
                 earlier.split_first().filter(|(first, _)| first.0 <= passage)
             {
@@ -73,21 +74,21 @@ impl<'a> Matches<'a> {
 
     fn frequency(&self, posting: Posting) -> f32 {
         let length = f32::from(self.words.lengths[passage_of(posting)]);
-        (posting & MOST_COUNT) as f32 / (1.0 - B + self.per_length * length)
+        (posting & MAX_COUNT) as f32 / (1.0 - B + self.per_length * length)
     }
 
-    pub fn rarities(&self) -> impl Iterator<Item = f32> {
-        self.terms.iter().map(|(_, rarity)| *rarity)
+    pub fn idfs(&self) -> impl Iterator<Item = f32> {
+        self.terms.iter().map(|(_, idf)| *idf)
     }
 
-    /// The `count` memories of `within` that match best.
+    /// Returns the `count` memories of `within` that match best.
     pub fn best(&self, within: &RoaringBitmap, count: usize) -> Vec<Slot> {
         self.best_of(self.scores.iter(), within, count)
     }
 
-    /// The same, among those that have a term.
-    pub fn best_holders(&self, holders: Holders<'_>, within: &RoaringBitmap, count: usize) -> Vec<Slot> {
-        let passages = holders.postings.iter().map(|&posting| passage_of(posting));
+    /// Works like [`Self::best`], but considers only the passages in `list`.
+    pub fn best_in_list(&self, list: PostingList<'_>, within: &RoaringBitmap, count: usize) -> Vec<Slot> {
+        let passages = list.postings.iter().map(|&posting| passage_of(posting));
         self.best_of(passages.flat_map(|passage| self.scores_in(passage..passage + 1)), within, count)
     }
 
@@ -97,9 +98,9 @@ impl<'a> Matches<'a> {
         within: &RoaringBitmap,
         count: usize,
     ) -> Vec<Slot> {
-        let mut best = Best::new(count);
+        let mut best = TopK::new(count);
         for &(passage, score) in scores {
-            if score >= best.floor() && within.contains(self.words.owners[passage as usize]) {
+            if score >= best.threshold() && within.contains(self.words.owners[passage as usize]) {
                 best.offer(score, self.words.owners[passage as usize]);
             }
         }
@@ -111,29 +112,31 @@ impl<'a> Matches<'a> {
         self.scores[first..].iter().take_while(move |&&(passage, _)| (passage as usize) < passages.end)
     }
 
-    /// With its score.
+    /// Returns the memory's best passage and its score.
     fn best_passage(&self, slot: Slot) -> Option<(u32, f32)> {
         self.scores_in(self.words.passages(slot)).copied().max_by(|a, b| a.1.total_cmp(&b.1))
     }
 
     fn as_evidence(&self, score: f32) -> f32 {
-        if score > 0.0 { -(-STEEPNESS * score / self.whole).exp_m1() } else { 0.0 }
+        if score > 0.0 { -(-STEEPNESS * score / self.total_idf).exp_m1() } else { 0.0 }
     }
 
-    /// From 0 to 1: its best passage's score, as a share of what the query's words could earn.
+    /// Returns the score of the memory's best passage, relative to what the query's words could earn, from 0
+    /// to 1.
     pub fn evidence(&self, slot: Slot) -> f32 {
         self.as_evidence(self.best_passage(slot).map_or(0.0, |(_, score)| score))
     }
 
-    /// The evidence of several memories read as one text, in which a word counts by the best share that has it.
+    /// Returns the evidence of several memories read as one text. Each memory has a weight, and each word
+    /// counts by its highest weighted frequency.
     pub fn joint_evidence(&self, shares: impl Iterator<Item = (Slot, f32)>) -> f32 {
         let passages: Vec<_> =
             shares.filter_map(|(slot, share)| Some((self.best_passage(slot)?.0 as usize, share))).collect();
-        let score = |&(holders, rarity): &(Holders<'_>, f32)| {
+        let score = |&(list, idf): &(PostingList<'_>, f32)| {
             let frequency = |&(passage, share): &(usize, f32)| {
-                holders.first_in(passage..passage + 1).map_or(0.0, |posting| share * self.frequency(posting))
+                list.first_in(passage..passage + 1).map_or(0.0, |posting| share * self.frequency(posting))
             };
-            rarity * saturated(passages.iter().map(frequency).fold(0.0, f32::max))
+            idf * saturated(passages.iter().map(frequency).fold(0.0, f32::max))
         };
         self.as_evidence(self.terms.iter().map(score).sum())
     }

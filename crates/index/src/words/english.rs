@@ -1,4 +1,4 @@
-//! What the keyword index knows of English. Other languages are matched by their words as written.
+//! English stemming, stop words and time words. Other languages are matched by their words as written.
 
 use std::cell::RefCell;
 
@@ -6,28 +6,28 @@ use compact_str::{CompactString, ToCompactString};
 use foldhash::HashMap;
 use rust_stemmers::{Algorithm, Stemmer};
 
-/// Stemming costs more than all else that is done with a word, so each thread keeps this many stems.
-const KEPT_STEMS: usize = 4096;
+/// Stemming is the most expensive step for a word, so each thread caches up to this many stems.
+const MAX_CACHED_STEMS: usize = 4096;
 
-/// `word` is folded.
+/// `word` must already be folded.
 pub fn stem(word: &str) -> CompactString {
     thread_local!(static STEMS: RefCell<HashMap<CompactString, CompactString>> = RefCell::default());
     STEMS.with_borrow_mut(|stems| {
         if let Some(stem) = stems.get(word) {
             return stem.clone();
         }
-        if stems.len() >= KEPT_STEMS / 8 * 7 {
+        if stems.len() >= MAX_CACHED_STEMS / 8 * 7 {
             stems.clear();
         }
-        let stem = Stemmer::create(Algorithm::English).stem(regular(word)).to_compact_string();
+        let stem = Stemmer::create(Algorithm::English).stem(base_form(word)).to_compact_string();
         stems.insert(word.into(), stem.clone());
         stem
     })
 }
 
-/// The forms that no rule of endings leads back from. Those that are also other words, as `left`, stay.
+/// Maps an irregular form to its base form. Forms that are also other words, such as `left`, are unchanged.
 #[rustfmt::skip]
-fn regular(word: &str) -> &str {
+fn base_form(word: &str) -> &str {
     match word {
         "ate" | "eaten" => "eat", "became" => "become", "began" | "begun" => "begin", "bought" => "buy",
         "broke" | "broken" => "break", "brought" => "bring", "built" => "build", "came" => "come",
@@ -52,9 +52,9 @@ fn regular(word: &str) -> &str {
     }
 }
 
-/// Words of grammar, with the pieces that an apostrophe leaves.
+/// Stop words are function words, and the fragments that splitting at an apostrophe leaves.
 #[rustfmt::skip]
-pub fn is_common(word: &str) -> bool {
+pub fn is_stop_word(word: &str) -> bool {
     matches!(word,
         "a" | "an" | "the" | "this" | "that" | "these" | "those" | "some" | "any" | "such"
         | "i" | "me" | "my" | "we" | "us" | "our" | "you" | "your" | "he" | "him" | "his" | "she" | "her"
@@ -67,9 +67,9 @@ pub fn is_common(word: &str) -> bool {
         | "s" | "t" | "d" | "m" | "ll" | "re" | "ve")
 }
 
-/// Words with which a text says when something happened.
+/// Whether a word indicates when something happened.
 #[rustfmt::skip]
-pub fn tells_time(word: &str) -> bool {
+pub fn mentions_time(word: &str) -> bool {
     matches!(word,
         "yesterday" | "today" | "tonight" | "tomorrow" | "ago" | "last" | "next" | "recently" | "since"
         | "weekend" | "week" | "weeks" | "month" | "months" | "year" | "years"
@@ -79,7 +79,7 @@ pub fn tells_time(word: &str) -> bool {
         || (word.len() == 4 && word.parse().is_ok_and(|year: u16| (1900..2100).contains(&year)))
 }
 
-/// Whether a query of these words asks for a time.
+/// Whether a query that starts with these words asks for a time.
 pub fn asks_when(words: &[&str]) -> bool {
     matches!(
         words,

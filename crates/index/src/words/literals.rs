@@ -1,32 +1,32 @@
-//! Names, paths, ids and codes, which count as they are written and not only by their words.
+//! Literals are names, paths, ids and codes. They match as written, as well as by their words.
 
 use compact_str::{CompactString, format_compact};
 use unicode_normalization::UnicodeNormalization;
 
-use super::script::{clipped, fold, is_letter, is_unspaced};
+use super::script::{fold, is_letter, is_unspaced, truncated};
 
-/// Of a longer chain, only the first links are indexed.
-const MOST_PAIRS: usize = 8;
-const WHOLE_BESIDE_PAIRS: f32 = 0.1;
+/// Only this many pairs of a token's adjacent parts are indexed.
+const MAX_PAIRS: usize = 8;
+const WHOLE_FORM_WEIGHT: f32 = 0.1;
 
 fn joins(c: char) -> bool {
     matches!(c, '_' | '-' | '.' | '/' | '\\' | ':' | '@' | '#' | '+')
 }
 
-/// The stretches of letters and of the signs that join them, as `src/db.rs`, `C++` or `word`.
+/// Splits a text into tokens of letters and joining signs, such as `src/db.rs`, `C++` or `word`.
 pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
     let stretches = text.split(|c| !(joins(c) || is_letter(c) && !is_unspaced(c)));
     let trimmed = stretches
         .map(|it| it.trim_start_matches(joins).trim_end_matches(|c| joins(c) && !matches!(c, '+' | '#')));
-    trimmed.filter(|token| !token.is_empty()).map(clipped)
+    trimmed.filter(|token| !token.is_empty()).map(truncated)
 }
 
-/// Whether it is more than a word with a capital.
+/// Whether the token has a digit or a joining sign, and so is more than a capitalised word.
 pub fn is_code(token: &str) -> bool {
     token.contains(|c: char| joins(c) || c.is_numeric())
 }
 
-/// The terms by which a token is found as written, if it has a capital or joins words.
+/// Returns the terms that find a token as written. Only a token with a capital or a joining sign has any.
 ///
 /// The neighbouring pairs find `src/db.rs` within a longer path, or before a line number.
 pub fn forms(token: &str) -> Vec<CompactString> {
@@ -37,18 +37,19 @@ pub fn forms(token: &str) -> Vec<CompactString> {
     if token.contains(joins) {
         let folded = fold(token);
         let parts = || folded.split(joins).filter(|part| !part.is_empty());
-        let pairs = parts().zip(parts().skip(1)).take(MOST_PAIRS);
+        let pairs = parts().zip(parts().skip(1)).take(MAX_PAIRS);
         forms.extend(pairs.map(|(first, second)| format_compact!("={first} {second}")));
         forms.push(format_compact!("={folded}"));
     }
     forms
 }
 
-/// What each of a token's forms counts for. With all its pairs it is nearly there, if within a longer token.
-pub fn worths_of(forms: &[CompactString]) -> Vec<f32> {
-    let mut worths = vec![1.0; forms.len()];
-    if let (Some(whole), true) = (worths.last_mut(), forms.iter().any(|form| form.contains(' '))) {
-        *whole = WHOLE_BESIDE_PAIRS;
+/// Returns the weight of each of a token's forms. If there are pairs, the whole form weighs little, because a
+/// text with all the pairs already contains the token, possibly inside a longer one.
+pub fn form_weights(forms: &[CompactString]) -> Vec<f32> {
+    let mut weights = vec![1.0; forms.len()];
+    if let (Some(whole), true) = (weights.last_mut(), forms.iter().any(|form| form.contains(' '))) {
+        *whole = WHOLE_FORM_WEIGHT;
     }
-    worths
+    weights
 }

@@ -1,64 +1,65 @@
-//! What a query asks of the keyword index.
+//! Parses a query into the terms to look up in the keyword index.
 
 use std::cmp::Reverse;
 
 use compact_str::CompactString;
 
-use super::english::{asks_when, is_common, stem};
+use super::english::{asks_when, is_stop_word, stem};
 use super::literals;
-use super::script::{clipped, fold, grams, is_han, runs};
-use super::terms::{Terms, author_mark, passages};
+use super::script::{fold, is_han, ngrams, runs, truncated};
+use super::terms::{Terms, author_term, passages};
 
-/// Only this many different words of a query count, and of its tokens this many as names and codes.
-const MOST_WORDS: usize = 512;
-const MOST_TOKENS: usize = 64;
+/// Only a query's first `MAX_WORDS` distinct words count, and only its first `MAX_TOKENS` tokens can be
+/// literals.
+const MAX_WORDS: usize = 512;
+const MAX_TOKENS: usize = 64;
 
 #[derive(Debug)]
 pub struct Word {
     pub term: CompactString,
-    /// As the query has it, folded.
+    /// The word as the query spells it, after folding.
     pub spelling: CompactString,
 }
 
-/// A token that counts as it is written.
+/// A token that matches as it is written.
 #[derive(Debug)]
 pub struct Literal {
     pub forms: Vec<CompactString>,
     /// The positions of its words among the query's.
     pub words: Vec<usize>,
     pub is_code: bool,
-    /// The mark of an author of this name.
+    /// The term that would mark an author of this name.
     pub author: CompactString,
 }
 
 #[derive(Debug)]
 pub struct Query {
-    /// Each once.
+    /// The distinct words.
     pub(crate) words: Vec<Word>,
     pub(crate) literals: Vec<Literal>,
-    /// For each token that could name an author, that author's mark and the token's first term.
+    /// Each token that could name an author has an entry: the author's term and the token's first term.
     pub(crate) names: Vec<(CompactString, CompactString)>,
     pub(crate) asks_when: bool,
 }
 
-/// Common words count only in a text that has no others.
+/// Stop words count only in a text that has no other words.
 fn words_of(folded: &str) -> Vec<Word> {
-    let (mut telling, mut common) = (Vec::new(), Vec::new());
+    let (mut content_words, mut stop_words) = (Vec::new(), Vec::new());
     let gram = |term: CompactString| Word { spelling: term.clone(), term };
     for (run, is_unspaced) in runs(folded) {
-        let word = || Word { term: stem(clipped(run)), spelling: clipped(run).into() };
+        let word = || Word { term: stem(truncated(run)), spelling: truncated(run).into() };
         match (is_unspaced, run.chars().count()) {
-            (true, 1 | 2) => telling.push(gram(run.into())),
+            (true, 1 | 2) => content_words.push(gram(run.into())),
             // In a phrase, a Chinese character may be a word by itself.
-            (true, _) => telling
-                .extend(grams(run, 2).chain(grams(run, 1).filter(|one| one.starts_with(is_han))).map(gram)),
-            (false, _) if is_common(run) => common.push(word()),
-            (false, _) => telling.push(word()),
+            (true, _) => content_words
+                .extend(ngrams(run, 2).chain(ngrams(run, 1).filter(|one| one.starts_with(is_han))).map(gram)),
+            (false, _) if is_stop_word(run) => stop_words.push(word()),
+            (false, _) => content_words.push(word()),
         }
     }
-    let (mut words, mut seen) =
-        (if telling.is_empty() { common } else { telling }, foldhash::HashSet::default());
-    words.retain(|word| seen.len() < MOST_WORDS && seen.insert(word.term.clone()));
+    let mut words = if content_words.is_empty() { stop_words } else { content_words };
+    let mut seen = foldhash::HashSet::default();
+    words.retain(|word| seen.len() < MAX_WORDS && seen.insert(word.term.clone()));
     words
 }
 
@@ -72,21 +73,22 @@ impl Query {
             names: Vec::new(),
             asks_when: asks_when(&opening),
         };
-        let tokens: Vec<&str> = literals::tokens(text).take(MOST_TOKENS).collect();
+        let tokens: Vec<&str> = literals::tokens(text).take(MAX_TOKENS).collect();
         for (position, &token) in
             tokens.iter().enumerate().filter(|(at, token)| !tokens[..*at].contains(token))
         {
             let folded = fold(token);
-            let place = |(run, _)| query.words.iter().position(|word| word.spelling == run);
-            let words: Vec<usize> = runs(&folded).filter_map(place).collect();
+            let position_of = |(run, _)| query.words.iter().position(|word| word.spelling == run);
+            let words: Vec<usize> = runs(&folded).filter_map(position_of).collect();
             let Some(first) = words.first().map(|&word| query.words[word].term.clone()) else { continue };
-            let (mut forms, is_code) = (literals::forms(token), literals::is_code(token));
-            // A sentence's first capital does not make a name.
+            let mut forms = literals::forms(token);
+            let is_code = literals::is_code(token);
+            // A capital at the start of a sentence does not indicate a name.
             if position == 0 && tokens.len() > 1 && !is_code && !token.chars().skip(1).any(char::is_uppercase)
             {
                 forms.clear();
             }
-            // A code of one word needs no term of its own to be found in another case.
+            // A one-word code uses its ordinary term, which finds it in upper or lower case.
             let is_number = token.chars().all(char::is_numeric);
             if is_code
                 && words.len() == 1
@@ -95,7 +97,7 @@ impl Query {
             {
                 forms.push(first.clone());
             }
-            let author = author_mark(&folded);
+            let author = author_term(&folded);
             query.names.push((author.clone(), first));
             if !forms.is_empty() {
                 query.literals.push(Literal { forms, words, is_code, author });
@@ -104,22 +106,22 @@ impl Query {
         query
     }
 
-    /// Those of its words that a memory with these terms has, as the query spells them.
+    /// Returns the query's words that occur in `terms`, as the query spells them.
     pub fn found_in(&self, terms: &Terms) -> Vec<String> {
         self.words
             .iter()
-            .filter(|word| terms.include(&word.term))
+            .filter(|word| terms.contains(&word.term))
             .map(|word| word.spelling.to_string())
             .collect()
     }
 
-    /// The first of the passages of `text` that have most of its words.
+    /// Returns the passage of `text` that has the most query words. On a tie, the first one wins.
     pub fn best_passage<'a>(&self, text: &'a str) -> &'a str {
         let found = |passage: &&str| Reverse(self.found_in(&Terms::of_memory(None, passage)).len());
         passages(text).min_by_key(found).unwrap_or(text)
     }
 
-    /// From 0 to 1: the share of their words that both have.
+    /// Returns the Jaccard similarity of the two queries' words, from 0 to 1.
     pub fn overlap(&self, other: &Self) -> f64 {
         let is_in_other = |word: &&Word| other.words.iter().any(|theirs| theirs.term == word.term);
         let shared = self.words.iter().filter(is_in_other).count();

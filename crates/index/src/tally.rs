@@ -5,23 +5,23 @@ use std::cmp::Reverse;
 use foldhash::{HashMap, HashSet};
 use memoryd_protocol::{Error, Frequency, Memory, Result, Token, frame, limits};
 
-use super::field::{Column, Field, Found, InRam, Source, Whole};
-use super::value::Value;
+use crate::filter::field::{Column, Field, FieldSource, Lookup, MemorySource, RowSource};
+use crate::filter::value::Value;
 use crate::{Row, Table};
 
-/// Once the distinct values take this much, further ones are not counted.
-const MOST_BYTES: usize = 16 << 20;
+/// Once the distinct values take this many bytes, new values are not counted.
+const MAX_BYTES: usize = 16 << 20;
 const ENTRY_BYTES: usize = 64;
 
 pub struct Tally {
     field: Field,
-    /// By each value's MessagePack.
+    /// The key is the value's MessagePack encoding.
     counts: HashMap<Vec<u8>, u64>,
     bytes: usize,
     pub is_truncated: bool,
 }
 
-/// The same for equal values. Binary and long ones have none.
+/// Equal values get the same encoding. Binary values and long values get none.
 fn encode(value: Value<'_>) -> Option<Vec<u8>> {
     match value {
         Value::Nested(raw) => (raw.bytes().len() <= limits::NAME_BYTES).then(|| raw.bytes().to_vec()),
@@ -51,28 +51,28 @@ impl Tally {
         self.field.is_in_value()
     }
 
-    /// False if the row does not hold the field, so that its memory must be read.
+    /// Returns false if the row does not hold the field, in which case the caller must read the memory.
     pub fn add_row(&mut self, table: &Table, row: &Row) -> bool {
-        self.add(&InRam(row, table.indexed_paths()))
+        self.add(&RowSource(row, table.indexed_paths()))
     }
 
     pub fn add_memory(&mut self, memory: &Memory) {
-        self.add(&Whole::new(memory));
+        self.add(&MemorySource::new(memory));
     }
 
-    /// Of a list it counts the items, as tags would be.
-    fn add(&mut self, source: &impl Source) -> bool {
+    /// A list counts once for each distinct item, which suits lists of tags.
+    fn add(&mut self, source: &impl FieldSource) -> bool {
         match source.find(&self.field) {
-            Found::Unknown => return false,
-            Found::Missing => {}
-            Found::Id(id) => self.count(encode(Value::text(&id.to_string()))),
-            Found::Given(Value::Nested(list)) if matches!(list.token(), Token::List(_)) => {
+            Lookup::Unknown => return false,
+            Lookup::Missing => {}
+            Lookup::Id(id) => self.count(encode(Value::text(&id.to_string()))),
+            Lookup::Explicit(Value::Nested(list)) if matches!(list.token(), Token::List(_)) => {
                 let mut items = list.children().map(|item| encode(Value::of(item)));
                 let distinct: HashSet<_> = items.by_ref().take(limits::BATCH_OPERATIONS).collect();
                 self.is_truncated |= items.next().is_some();
                 distinct.into_iter().for_each(|item| self.count(item));
             }
-            Found::Given(value) | Found::Implied(value) => self.count(encode(value)),
+            Lookup::Explicit(value) | Lookup::Default(value) => self.count(encode(value)),
         }
         true
     }
@@ -80,7 +80,7 @@ impl Tally {
     fn count(&mut self, value: Option<Vec<u8>>) {
         match value {
             Some(value) if let Some(count) = self.counts.get_mut(&value) => *count += 1,
-            Some(value) if self.bytes < MOST_BYTES => {
+            Some(value) if self.bytes < MAX_BYTES => {
                 self.bytes += value.len() + ENTRY_BYTES;
                 self.counts.insert(value, 1);
             }

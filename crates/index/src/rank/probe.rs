@@ -1,0 +1,19 @@
+//! The input of a search.
+
+use crate::{Period, Query, SpaceId};
+
+/// What a search looks for.
+#[derive(Default)]
+pub struct Probe {
+    pub query: Option<Query>,
+    /// Text that the query refers to. Its words count for less than the query's.
+    pub background: Option<Query>,
+    pub period: Option<Period>,
+    /// A vector of unit length, and the space to compare it in.
+    pub vector: Option<(SpaceId, Vec<f64>)>,
+    /// Whether to rank by the cosine alone. Keywords are then used only for memories that are not embedded
+    /// yet.
+    pub is_semantic: bool,
+    /// Whether to score every memory and list all that have a vector, instead of trusting the codes.
+    pub exact: bool,
+}

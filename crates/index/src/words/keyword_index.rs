@@ -1,0 +1,187 @@
+//! The inverted index, which maps each term to the passages that contain it.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use compact_str::CompactString;
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use serde_bytes::Bytes;
+use smallvec::SmallVec;
+
+use super::terms::{self, Terms};
+use super::{english, literals, script};
+use crate::slot::{DEAD, Slot};
+
+/// A passage's number, followed by four bits for the term's frequency in it. Higher counts would add little.
+pub type Posting = u32;
+const COUNT_BITS: u32 = 4;
+pub const MAX_COUNT: u32 = (1 << COUNT_BITS) - 1;
+
+pub fn passage_of(posting: Posting) -> usize {
+    (posting >> COUNT_BITS) as usize
+}
+
+pub struct KeywordIndex {
+    /// Each list is sorted by passage. The postings of dead passages stay until the index is compacted.
+    postings: HashMap<CompactString, SmallVec<[Posting; 4]>>,
+    /// Each passage's length in words, which is 0 once the passage is dead. `owners` has each passage's slot.
+    pub(super) lengths: Vec<u16>,
+    pub(super) owners: Vec<Slot>,
+    /// The first passage of each slot, followed by one entry that marks the end.
+    starts: Vec<u32>,
+    pub(super) live_passages: usize,
+    pub(super) live_length: usize,
+    dead_length: usize,
+}
+
+impl Default for KeywordIndex {
+    fn default() -> Self {
+        Self::restore(SavedKeywords(Vec::new(), Vec::new()))
+    }
+}
+
+/// The first list has the lengths of each memory's passages, with a 0 after each memory. The second has each
+/// term with its postings in little-endian bytes.
+#[derive(Serialize, Deserialize)]
+pub struct SavedKeywords<'a>(Vec<u16>, #[serde(borrow)] Vec<(&'a str, Cow<'a, Bytes>)>);
+
+impl KeywordIndex {
+    pub fn save(&self, new_slots: &[Slot]) -> SavedKeywords<'_> {
+        let mut next = 0..;
+        let renumber = |&length: &u16| if length == 0 { DEAD } else { next.next().unwrap_or(DEAD) };
+        let numbers: Vec<u32> = self.lengths.iter().map(renumber).collect();
+        let terms = self.postings.iter().filter_map(|(term, postings)| {
+            let live = postings.iter().filter(|&&posting| numbers[passage_of(posting)] != DEAD);
+            let moved = live.map(|&posting| numbers[passage_of(posting)] << COUNT_BITS | posting & MAX_COUNT);
+            let bytes: Vec<u8> = moved.flat_map(u32::to_le_bytes).collect();
+            (!bytes.is_empty()).then(|| (term.as_str(), Cow::Owned(bytes.into())))
+        });
+        let live = (0..).zip(new_slots).filter(|(_, to)| **to != DEAD);
+        let lengths = live.flat_map(|(slot, _)| self.lengths[self.passages(slot)].iter().copied().chain([0]));
+        SavedKeywords(lengths.collect(), terms.collect())
+    }
+
+    pub fn restore(SavedKeywords(lengths, terms): SavedKeywords<'_>) -> Self {
+        let postings =
+            |bytes: &[u8]| bytes.as_chunks().0.iter().map(|four| u32::from_le_bytes(*four)).collect();
+        let mut words = Self {
+            postings: terms.iter().map(|(term, bytes)| ((*term).into(), postings(bytes))).collect(),
+            lengths: Vec::new(),
+            owners: Vec::new(),
+            starts: vec![0],
+            live_passages: 0,
+            live_length: 0,
+            dead_length: 0,
+        };
+        for of_memory in lengths.split_inclusive(|&length| length == 0) {
+            words.push_lengths(of_memory.iter().copied().filter(|&length| length > 0));
+        }
+        words
+    }
+
+    pub(super) fn passages(&self, slot: Slot) -> Range<usize> {
+        self.starts[slot as usize] as usize..self.starts[slot as usize + 1] as usize
+    }
+
+    fn postings(&self, term: &str) -> &[Posting] {
+        self.postings.get(term).map_or(&[], SmallVec::as_slice)
+    }
+
+    pub fn has_length_of(&self, slot: Slot, terms: &Terms) -> bool {
+        self.lengths[self.passages(slot)].iter().eq(terms.0.iter().map(|passage| &passage.length))
+    }
+
+    /// Indexes the terms of the next slot.
+    pub fn push(&mut self, Terms(passages): Terms) {
+        let first = self.lengths.len() as u32;
+        self.push_lengths(passages.iter().map(|passage| passage.length));
+        for (number, passage) in (first..).zip(passages) {
+            for (term, count) in passage.counts {
+                self.postings
+                    .entry(term)
+                    .or_default()
+                    .push(number << COUNT_BITS | MAX_COUNT.min(count as u32));
+            }
+        }
+    }
+
+    fn push_lengths(&mut self, lengths: impl Iterator<Item = u16>) {
+        for length in lengths {
+            self.lengths.push(length);
+            self.owners.push(self.starts.len() as Slot - 1);
+            self.live_passages += 1;
+            self.live_length += usize::from(length);
+        }
+        self.starts.push(self.lengths.len() as u32);
+    }
+
+    pub fn remove(&mut self, slot: Slot) {
+        for passage in self.passages(slot) {
+            let length = usize::from(std::mem::take(&mut self.lengths[passage]));
+            self.live_passages -= 1;
+            self.live_length -= length;
+            self.dead_length += length;
+        }
+    }
+
+    pub fn needs_compaction(&self) -> bool {
+        self.dead_length > self.live_length.max(1 << 18)
+    }
+
+    pub fn compact(&mut self, new_slots: &[Slot]) {
+        *self = Self::restore(self.save(new_slots));
+    }
+
+    pub fn posting_list(&self, term: &str) -> PostingList<'_> {
+        PostingList { words: self, postings: self.postings(term) }
+    }
+
+    /// Returns `query` without the capitalised names of authors, unless only stop words would remain.
+    pub fn without_authors(&self, query: &str) -> String {
+        let is_author = |word: &&str| {
+            let mut tokens = literals::tokens(word).filter(|token| *token != "s");
+            tokens.next().filter(|_| tokens.next().is_none()).is_some_and(|name| {
+                name.starts_with(char::is_uppercase)
+                    && self.posting_list(&terms::author_term(&script::fold(name))).any()
+            })
+        };
+        let rest = query.split_whitespace().filter(|word| !is_author(word)).collect::<Vec<_>>().join(" ");
+        let has_content_word =
+            script::runs(&script::fold(&rest)).any(|(word, _)| !english::is_stop_word(word));
+        if has_content_word { rest } else { query.into() }
+    }
+}
+
+/// The passages that contain one term.
+#[derive(Clone, Copy)]
+pub struct PostingList<'a> {
+    words: &'a KeywordIndex,
+    pub(super) postings: &'a [Posting],
+}
+
+impl PostingList<'_> {
+    fn live(self) -> impl Iterator<Item = usize> {
+        self.postings.iter().map(|&posting| passage_of(posting)).filter(move |&it| self.words.lengths[it] > 0)
+    }
+
+    pub fn any(self) -> bool {
+        self.live().next().is_some()
+    }
+
+    /// Returns the term's inverse document frequency.
+    pub fn idf(self) -> f32 {
+        let count =
+            if self.words.dead_length == 0 { self.postings.len() } else { self.live().count() } as f32;
+        ((self.words.live_passages as f32 - count + 0.5) / (count + 0.5)).ln_1p()
+    }
+
+    pub(super) fn first_in(self, passages: Range<usize>) -> Option<Posting> {
+        let at = self.postings.partition_point(|&posting| passage_of(posting) < passages.start);
+        self.postings.get(at).copied().filter(|&posting| passage_of(posting) < passages.end)
+    }
+
+    pub fn contains(self, slot: Slot) -> bool {
+        self.first_in(self.words.passages(slot)).is_some()
+    }
+}
