@@ -14,7 +14,7 @@ pub const TOKENIZER: &str = "tokenizer.json";
 pub const CONFIG: &str = "config.json";
 pub const POOLING: &str = "1_Pooling/config.json";
 pub const SAFETENSORS: &str = "model.safetensors";
-/// The first of these that a model has is used.
+/// A model uses the first of these files that it has.
 pub const WEIGHTS: [&str; 5] =
     ["onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx", SAFETENSORS];
 
@@ -36,9 +36,10 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| at(path, error))
 }
 
-/// Of all that `source` gives, each part of which goes to `keep`.
+/// Returns the SHA-256 of everything in `source`, and passes each chunk to `keep`.
 pub fn sha256(mut source: impl Read, mut keep: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<String> {
-    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 256 << 10]);
+    let mut hasher = Sha256::new();
+    let mut buffer = vec![0; 256 << 10];
     while let read @ 1.. = source.read(&mut buffer)? {
         hasher.update(&buffer[..read]);
         keep(&buffer[..read])?;
@@ -46,11 +47,13 @@ pub fn sha256(mut source: impl Read, mut keep: impl FnMut(&[u8]) -> io::Result<(
     Ok(hex::encode(hasher.finalize()))
 }
 
-/// Tells one model's weights from another's by samples, since hashing them whole would slow each start.
+/// Identifies a weights file by samples, because hashing the whole file would slow down every start.
 pub fn fingerprint(weights: &Path) -> io::Result<String> {
     const SAMPLES: u64 = 256;
 
-    let (file, mut hasher, mut sample) = (File::open(weights)?, Sha256::new(), [0; 1024]);
+    let file = File::open(weights)?;
+    let mut hasher = Sha256::new();
+    let mut sample = [0; 1024];
     let length = file.metadata()?.len();
     for number in 0..SAMPLES {
         let read = file.read_at(&mut sample, length / SAMPLES * number)?;

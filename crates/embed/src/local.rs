@@ -1,4 +1,4 @@
-//! A model that runs in process: downloaded once in the background, and loaded at its first use.
+//! A model that runs in process. It is downloaded once in the background, and loaded at its first use.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -9,8 +9,8 @@ use crate::hub::{self, Repository};
 use crate::network::Transformer;
 use crate::{Error, Source, State, files};
 
-const FIRST_RETRY: Duration = Duration::from_secs(2);
-const LAST_RETRY: Duration = Duration::from_secs(10 * 60);
+const FIRST_RETRY_DELAY: Duration = Duration::from_secs(2);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(10 * 60);
 
 pub struct LocalModel {
     source: Source,
@@ -20,7 +20,8 @@ pub struct LocalModel {
 }
 
 impl LocalModel {
-    /// Returns at once. If the model is not in the cache, a thread fetches it, and tries until it has.
+    /// Returns at once. If the model is not in the cache, a thread downloads it and retries until it
+    /// succeeds.
     pub fn start(source: Source) -> Self {
         let state = Arc::new(Mutex::new(State::Ready));
         let model = Self { source, state, loaded: OnceLock::new(), loading: Mutex::new(()) };
@@ -33,20 +34,20 @@ impl LocalModel {
     fn fetch_in_background(&self, repository: Repository) {
         if hub::is_offline() {
             let reason = "it is missing or damaged in the Hugging Face cache, and HF_HUB_OFFLINE is set";
-            tracing::warn!(model = %repository, "recall goes on without a model: {reason}");
+            tracing::warn!(model = %repository, "recall continues without a model: {reason}");
             *self.state.lock() = State::Unavailable(reason.into());
             return;
         }
         *self.state.lock() = State::Downloading { bytes: 0, total_bytes: 0 };
         let state = Arc::clone(&self.state);
         std::thread::spawn(move || {
-            let mut pause = FIRST_RETRY;
+            let mut delay = FIRST_RETRY_DELAY;
             let progress = |bytes, total_bytes| *state.lock() = State::Downloading { bytes, total_bytes };
             while let Err(error) = repository.download(progress) {
-                tracing::warn!(%error, retry_in = ?pause, "recall goes on without a model");
+                tracing::warn!(%error, retry_in = ?delay, "recall continues without a model");
                 *state.lock() = State::Unavailable(error.0);
-                std::thread::sleep(pause);
-                pause = LAST_RETRY.min(pause * 2);
+                std::thread::sleep(delay);
+                delay = MAX_RETRY_DELAY.min(delay * 2);
             }
             tracing::info!(model = %repository, "the model is downloaded");
             *state.lock() = State::Ready;
@@ -57,7 +58,7 @@ impl LocalModel {
         self.state.lock().clone()
     }
 
-    /// A guess: the weights as they are read, and as they are laid out for multiplying.
+    /// Estimates the RAM for two copies of the weights: one as read, and one packed for multiplication.
     pub fn mb_to_load(&self) -> u64 {
         let size = || Some(files::weights_in(&self.source.folder()?).ok()?.metadata().ok()?.len() >> 20);
         if self.loaded.get().is_some() { 0 } else { size().map_or(0, |mb| 2 * mb + 16) }
@@ -84,7 +85,7 @@ impl LocalModel {
         };
         let is_default = matches!(&self.source, Source::Hub(repository) if repository.is_default());
         let model = Transformer::load(&folder, is_default).inspect_err(|error| {
-            tracing::warn!(%error, "recall goes on without a model");
+            tracing::warn!(%error, "recall continues without a model");
             *self.state.lock() = State::Unavailable(error.to_string());
         })?;
         Ok(self.loaded.get_or_init(|| model))

@@ -1,9 +1,9 @@
-//! A cross-encoder, which reads a query and a text together.
+//! Scores a text against a query with a cross-encoder, which reads both together.
 
 use std::sync::OnceLock;
 
 use crate::local::LocalModel;
-use crate::network::{Input, Lane, failed};
+use crate::network::{Input, Priority, failed};
 use crate::{Error, Source};
 
 pub const DEFAULT_RERANKER: &str = "cross-encoder/ms-marco-MiniLM-L6-v2";
@@ -11,7 +11,7 @@ pub const DEFAULT_RERANKER: &str = "cross-encoder/ms-marco-MiniLM-L6-v2";
 const QUERY_TOKENS: usize = 64;
 const TEXT_TOKENS: usize = 384;
 
-/// Nothing is downloaded or loaded until its first use.
+/// The model is not downloaded or loaded until its first use.
 pub struct Reranker {
     source: Source,
     model: OnceLock<LocalModel>,
@@ -22,12 +22,13 @@ impl Reranker {
         Self { source, model: OnceLock::new() }
     }
 
-    /// The log-odds that `text` answers `query`.
+    /// Returns the log-odds that `text` answers `query`.
     pub fn judge(&self, query: &str, text: &str) -> Result<f32, Error> {
         let model = self.model.get_or_init(|| LocalModel::start(self.source.clone())).get()?;
-        let ([first, last], query) = (model.markers, model.opening(query, QUERY_TOKENS)?);
-        let tokens = [&[first], &*query, &[last], &*model.opening(text, TEXT_TOKENS)?, &[last]].concat();
-        match model.run(&Input { tokens: &tokens, second_part: query.len() + 2 }, Lane::Request)?[..] {
+        let [first, last] = model.special_tokens;
+        let query = model.first_tokens(query, QUERY_TOKENS)?;
+        let tokens = [&[first], &*query, &[last], &*model.first_tokens(text, TEXT_TOKENS)?, &[last]].concat();
+        match model.run(&Input { tokens: &tokens, second_start: query.len() + 2 }, Priority::Request)?[..] {
             [odds] if odds.is_finite() => Ok(odds),
             _ => Err(failed("it is not a cross-encoder")),
         }

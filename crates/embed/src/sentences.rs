@@ -1,16 +1,16 @@
 //! Embeds with a sentence model that runs in process.
 
 use crate::local::LocalModel;
-use crate::network::{Input, Lane, Transformer, failed};
+use crate::network::{Input, Priority, Transformer, failed};
 use crate::{Embedder, Error, Pieces, Prefixes, Source, State, at_unit_length};
 
-/// With its two markers, a piece has the 128 tokens that small sentence models are trained on.
+/// With its two special tokens, a piece has the 128 tokens that small sentence models are trained on.
 const PIECE_TOKENS: usize = 126;
-/// A sentence cut by one piece's end is whole in the next.
+/// Pieces overlap, so that a sentence that is cut at the end of one piece is whole in the next.
 const OVERLAP_TOKENS: usize = 30;
 const PREFIX_TOKENS: usize = 64;
-/// An output of fewer numbers for each token is a classifier's.
-const LEAST_DIMENSIONS: usize = 8;
+/// A model that outputs fewer numbers than this for each token is a classifier.
+const MIN_DIMENSIONS: usize = 8;
 
 pub struct LocalEmbedder {
     name: String,
@@ -24,18 +24,18 @@ impl LocalEmbedder {
     }
 }
 
-fn embed(model: &Transformer, prefix: &str, piece: &[u32], lane: Lane) -> Result<Vec<f32>, Error> {
-    let [first, last] = model.markers;
-    let tokens = [&[first], &*model.opening(prefix, PREFIX_TOKENS)?, piece, &[last]].concat();
-    let states = model.run(&Input { tokens: &tokens, second_part: tokens.len() }, lane)?;
+fn embed(model: &Transformer, prefix: &str, piece: &[u32], priority: Priority) -> Result<Vec<f32>, Error> {
+    let [first, last] = model.special_tokens;
+    let tokens = [&[first], &*model.first_tokens(prefix, PREFIX_TOKENS)?, piece, &[last]].concat();
+    let states = model.run(&Input { tokens: &tokens, second_start: tokens.len() }, priority)?;
     let mut sum = vec![0.0; states.len() / tokens.len()];
-    if sum.len() < LEAST_DIMENSIONS {
+    if sum.len() < MIN_DIMENSIONS {
         return Err(failed("it is not an embedding model"));
     }
-    for token in states.chunks_exact(sum.len()).take(if model.pools_first { 1 } else { tokens.len() }) {
+    for token in states.chunks_exact(sum.len()).take(if model.uses_cls_pooling { 1 } else { tokens.len() }) {
         sum.iter_mut().zip(token).for_each(|(total, component)| *total += component);
     }
-    at_unit_length(&sum).ok_or_else(|| failed("its vector has no direction"))
+    at_unit_length(&sum).ok_or_else(|| failed("it returned a vector whose length is zero or not finite"))
 }
 
 impl Embedder for LocalEmbedder {
@@ -57,7 +57,7 @@ impl Embedder for LocalEmbedder {
 
     fn embed_query(&self, query: &str) -> Result<Vec<f32>, Error> {
         let model = self.model.get()?;
-        embed(model, &self.prefixes.query, &model.opening(query, PIECE_TOKENS)?, Lane::Request)
+        embed(model, &self.prefixes.query, &model.first_tokens(query, PIECE_TOKENS)?, Priority::Request)
     }
 
     fn embed_documents<'a>(&'a self, texts: &'a [&'a str]) -> Result<Pieces<'a>, Error> {
@@ -68,7 +68,7 @@ impl Embedder for LocalEmbedder {
                 .step_by(PIECE_TOKENS - OVERLAP_TOKENS);
             starts.map(move |start| {
                 let piece = &tokens[start..tokens.len().min(start + PIECE_TOKENS)];
-                Ok((position, Some(embed(model, &self.prefixes.document, piece, Lane::Background)?)))
+                Ok((position, Some(embed(model, &self.prefixes.document, piece, Priority::Background)?)))
             })
         })))
     }

@@ -1,4 +1,4 @@
-//! Where a model that runs in process comes from.
+//! The source of a model that runs in process: Hugging Face or a local folder.
 
 use std::path::PathBuf;
 
@@ -14,12 +14,12 @@ pub enum Source {
 }
 
 impl Source {
-    /// `OWNER/NAME` on Hugging Face, perhaps with `@REVISION`.
+    /// Parses `OWNER/NAME` on Hugging Face, with an optional `@REVISION`.
     pub fn on_hub(name: &str) -> Result<Self, Error> {
         Repository::parse(name).map(Self::Hub)
     }
 
-    /// A folder's name goes with its weights, so that new weights in the same place are a new model.
+    /// A local model is named after its weights, so that new weights in the same folder count as a new model.
     pub(crate) fn name(&self) -> Result<String, Error> {
         match self {
             Self::Hub(repository) => Ok(repository.to_string()),
@@ -31,7 +31,7 @@ impl Source {
         }
     }
 
-    /// `None` until it is downloaded.
+    /// Returns `None` until the model is downloaded.
     pub(crate) fn folder(&self) -> Option<PathBuf> {
         match self {
             Self::Hub(repository) => repository.cached(),

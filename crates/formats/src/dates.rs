@@ -1,4 +1,4 @@
-//! Times, as programs and people spell them.
+//! Parses dates and times in the forms that programs and people write.
 
 use anyhow::{Context, Result, anyhow, bail};
 use jiff::civil::{Date, DateTime, Time};
@@ -17,7 +17,7 @@ const PLAIN_DATES: [&str; 9] = [
 ];
 const TIMES: [&str; 5] = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p"];
 
-/// A time in an export must say its offset, or it would mean another moment on another machine.
+/// A time in an export must include its offset, or another machine would read it as a different moment.
 pub fn parse_exact(text: &str) -> Result<Millis> {
     let time: Timestamp = text.trim().parse().ok().with_context(|| {
         let text = Error::excerpt(text);
@@ -26,8 +26,8 @@ pub fn parse_exact(text: &str) -> Result<Millis> {
     Ok(time.as_millisecond())
 }
 
-/// A year of two digits is refused, since it could be a day too.
-fn spelt(text: &str, dates: &[&str]) -> Option<DateTime> {
+/// A two-digit year is refused, because it could also be a day.
+fn parse_with_formats(text: &str, dates: &[&str]) -> Option<DateTime> {
     let formats = dates.iter().flat_map(|date| TIMES.map(|time| format!("{date}{time}")));
     formats.into_iter().find_map(|format| {
         let read = BrokenDownTime::parse(format, text).ok()?;
@@ -38,11 +38,13 @@ fn spelt(text: &str, dates: &[&str]) -> Option<DateTime> {
 
 fn civil(text: &str, order: Option<DateOrder>) -> Result<DateTime> {
     let text = text.replace(',', " ").split_whitespace().collect::<Vec<_>>().join(" ");
-    if let Some(time) = text.parse().ok().or_else(|| spelt(&text, &PLAIN_DATES)) {
+    if let Some(time) = text.parse().ok().or_else(|| parse_with_formats(&text, &PLAIN_DATES)) {
         return Ok(time);
     }
-    let day_first = spelt(&text, &["%d/%m/%Y", "%d-%m-%Y"]).filter(|_| order != Some(DateOrder::MonthFirst));
-    let month_first = spelt(&text, &["%m/%d/%Y", "%m-%d-%Y"]).filter(|_| order != Some(DateOrder::DayFirst));
+    let day_first =
+        parse_with_formats(&text, &["%d/%m/%Y", "%d-%m-%Y"]).filter(|_| order != Some(DateOrder::MonthFirst));
+    let month_first =
+        parse_with_formats(&text, &["%m/%d/%Y", "%m-%d-%Y"]).filter(|_| order != Some(DateOrder::DayFirst));
     match (day_first, month_first) {
         (Some(one), Some(other)) if one != other => {
             bail!("may have its day or its month first; give --date-order dmy or mdy")
@@ -52,7 +54,7 @@ fn civil(text: &str, order: Option<DateOrder>) -> Result<DateTime> {
 }
 
 fn from_number(number: f64) -> Result<Millis> {
-    // From 1973 on, a number tells which it is.
+    // For any time since 1973, the size of the number shows whether it is in seconds or milliseconds.
     match number {
         1e8..1e11 => Ok((number * 1000.0).round() as Millis),
         1e11..1e14 => Ok(number as Millis),
@@ -73,21 +75,21 @@ fn from_text(text: &str, order: Option<DateOrder>) -> Result<Millis> {
     Ok(time.as_millisecond())
 }
 
-fn naming<T>(name: &str, text: &str, read: Result<T>) -> Result<T> {
+fn with_field_name<T>(name: &str, text: &str, read: Result<T>) -> Result<T> {
     read.map_err(|error| anyhow!("`{name}` is {:?}, which {error}", Error::excerpt(text)))
 }
 
 pub(crate) fn day(name: &str, text: &str, order: Option<DateOrder>) -> Result<Date> {
-    Ok(naming(name, text, civil(text, order))?.date())
+    Ok(with_field_name(name, text, civil(text, order))?.date())
 }
 
-/// Another program's time, as memoryd's format has it. One with no offset is local.
+/// Converts another program's time to memoryd's format. A time without an offset is read as local time.
 pub(crate) fn read(name: &str, given: &Value, order: Option<DateOrder>) -> Result<Value> {
     let text = match given {
         Value::Null => return Ok(Value::Null),
         Value::String(text) => text.trim().to_owned(),
         other => other.to_string(),
     };
-    let ms = naming(name, &text, from_text(&text, order))?;
+    let ms = with_field_name(name, &text, from_text(&text, order))?;
     Ok(Timestamp::from_millisecond(ms)?.to_string().into())
 }

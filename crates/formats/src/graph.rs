@@ -1,6 +1,7 @@
-//! The reference MCP server's knowledge graph: its file, and how its entities and relations are kept.
+//! Reads the reference MCP server's knowledge graph file, and maps its entities and relations to memories.
 //!
-//! Each is one memory, whose value is the thing itself and whose text lets `recall` find it.
+//! Each entity or relation is one memory. The memory's value holds it, and the memory's text lets `recall`
+//! find it.
 
 use std::collections::HashMap;
 use std::io::Read;
@@ -22,7 +23,7 @@ pub const COLLECTION: &str = "graph";
 #[serde(rename_all = "camelCase")]
 #[schemars(inline)]
 pub struct Entity {
-    /// What it is called. No two entities share a name.
+    /// The entity's name. No two entities share a name.
     pub name: String,
     /// What kind of thing it is, such as person or project.
     pub entity_type: String,
@@ -42,7 +43,7 @@ pub struct Relation {
     pub relation_type: String,
 }
 
-/// Names may be longer than a key can be.
+/// The key is a digest, because names may be longer than the limit for keys.
 fn key(kind: &str, identity: &impl Serialize) -> String {
     format!("{kind}/{}", BASE64_URL_SAFE_NO_PAD.encode(frame::to_bytes(&Digest::of(identity))))
 }
@@ -57,13 +58,13 @@ impl Entity {
         key("entity", &name)
     }
 
-    /// Its memory, but for the collection.
+    /// Returns the fields of its memory, except for the collection.
     pub fn fields(&self) -> Value {
         let title = format!("{} ({})", self.name, self.entity_type);
         fields(Self::key_of(&self.name), [&[title], &self.observations[..]].concat().join("\n"), self)
     }
 
-    /// Adds those that it lacks, and gives them.
+    /// Adds the observations that the entity does not have yet, and returns them.
     pub fn observe(&mut self, mut observations: Vec<String>) -> Vec<String> {
         observations.retain(|it| !self.observations.contains(it));
         self.observations.extend_from_slice(&observations);
@@ -76,7 +77,7 @@ impl Relation {
         key("relation", self)
     }
 
-    /// Its memory, but for the collection.
+    /// Returns the fields of its memory, except for the collection.
     pub fn fields(&self) -> Value {
         fields(
             self.key(),
@@ -89,7 +90,7 @@ impl Relation {
 enum Part {
     Entity(Entity),
     Relation(Relation),
-    /// An entity again, whose observations have gone to the first of its name.
+    /// A repeated entity, whose observations were added to the first entity with that name.
     Merged,
 }
 
@@ -117,13 +118,14 @@ fn part(mut record: Record) -> Result<Part> {
 }
 
 pub(crate) fn read(file: impl Read) -> Result<Drafts<'static>> {
-    let (mut parts, mut places) = (Vec::new(), HashMap::new());
+    let mut parts = Vec::new();
+    let mut first_by_name = HashMap::new();
     for record in records::read(file)? {
         let (position, record) = record?;
         let mut part = part(record).context(position)?;
         if let Part::Entity(entity) = &part
-            && let place = *places.entry(entity.name.clone()).or_insert(parts.len())
-            && let Some((_, Part::Entity(first))) = parts.get_mut(place)
+            && let index = *first_by_name.entry(entity.name.clone()).or_insert(parts.len())
+            && let Some((_, Part::Entity(first))) = parts.get_mut(index)
         {
             first.observe(entity.observations.clone());
             part = Part::Merged;

@@ -1,4 +1,4 @@
-//! Notes: a memory for each top-level bullet, and one for the rest of each section.
+//! Reads Markdown notes. Each top-level bullet becomes a memory, and so does the rest of each section.
 
 use std::ops::Range;
 
@@ -14,12 +14,13 @@ struct Notes<'a> {
     headings: Vec<(HeadingLevel, String)>,
     /// The section's blocks that are not lists.
     prose: Vec<Range<usize>>,
-    /// Whether anything stands under the last heading.
+    /// Whether the last heading has any content under it.
     has_content: bool,
     drafts: Vec<(usize, Draft)>,
 }
 
-/// Without its marker, and with its further lines moved left by as much.
+/// Returns a bullet's text without its marker, and removes the marker's width of indentation from later
+/// lines.
 fn bullet(item: &str) -> String {
     let marked = item.trim_start().trim_start_matches(|it: char| it.is_ascii_digit());
     let text = marked.get(1..).unwrap_or_default().trim_start_matches([' ', '\t']);
@@ -47,7 +48,7 @@ impl Notes<'_> {
         self.drafts.push((offset, draft));
     }
 
-    /// `next` is the level of the heading that ends it.
+    /// `next` is the level of the heading that ends the section.
     fn end_section(&mut self, offset: usize, next: HeadingLevel) {
         let prose = std::mem::take(&mut self.prose);
         if let Some(first) = prose.first() {
@@ -66,14 +67,16 @@ impl Notes<'_> {
 pub fn read(source: &str) -> Drafts<'static> {
     let line_starts = source.match_indices('\n').map(|(at, _)| at + 1).collect();
     let mut notes = Notes { source, line_starts, ..Notes::default() };
-    let (mut depth, mut in_heading, mut in_list) = (0, false, false);
+    let mut depth = 0;
+    let (mut in_heading, mut in_list) = (false, false);
     let options = Options::ENABLE_YAML_STYLE_METADATA_BLOCKS | Options::ENABLE_TABLES;
     for (event, range) in Parser::new_ext(source, options).into_offset_iter() {
         match (&event, depth) {
             (Event::Start(Tag::Heading { level, .. }), 0) => {
                 notes.end_section(range.start.saturating_sub(1), *level);
                 notes.headings.push((*level, String::new()));
-                (notes.has_content, in_heading) = (false, true);
+                notes.has_content = false;
+                in_heading = true;
             }
             (Event::Start(Tag::List(_)), 0) => in_list = true,
             (Event::End(TagEnd::Heading(_) | TagEnd::List(_)), 1) => (in_heading, in_list) = (false, false),
@@ -83,7 +86,9 @@ pub fn read(source: &str) -> Drafts<'static> {
             }
             (Event::Start(_), 0) => notes.prose.push(range),
             (Event::Text(text) | Event::Code(text), _) if in_heading => {
-                notes.headings.last_mut().into_iter().for_each(|(_, heading)| heading.push_str(text));
+                if let Some((_, heading)) = notes.headings.last_mut() {
+                    heading.push_str(text);
+                }
             }
             _ => {}
         }

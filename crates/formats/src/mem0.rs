@@ -1,4 +1,4 @@
-//! What mem0's `get_all` returns.
+//! Reads the output of mem0's `get_all`.
 
 use anyhow::{Result, ensure};
 use serde_json::json;
@@ -10,7 +10,7 @@ pub fn draft(mut record: Record, order: Option<DateOrder>) -> Result<Draft> {
     if record.has("relationship") && !record.has("memory") {
         return Ok(Draft::Skipped("in mem0's graph, which names no user"));
     }
-    ensure!(record.has("memory"), "it has no `memory`, as each of mem0's results has");
+    ensure!(record.has("memory"), "it has no `memory` field, which every mem0 result must have");
     let Some(text) = record.text("memory")?.filter(|text| !text.trim().is_empty()) else {
         return Ok(NO_TEXT);
     };
@@ -23,8 +23,9 @@ pub fn draft(mut record: Record, order: Option<DateOrder>) -> Result<Draft> {
         None => record.text("role")?,
         actor => actor,
     };
-    // Of the text, and of a search: neither means anything here.
-    let _ = (record.take("hash"), record.take("score"));
+    // The text's hash and a search's score have no meaning here, so they are kept out of `meta`.
+    record.take("hash");
+    record.take("score");
     let user = record.text("userid")?;
     let fields = json!({
         "key": record.text("id")?,

@@ -1,4 +1,4 @@
-//! A conversation as OpenAI's APIs take it: chat messages, or the items of a response.
+//! Reads a conversation in the form that OpenAI's APIs take: chat messages, or the items of a response.
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use crate::records::Record;
 use crate::{Draft, NO_TEXT, Options, dates};
 
-/// Content is a text, or a list of parts of which some are.
-fn words(content: &Value) -> String {
+/// Content is either a string or a list of parts, some of which hold text.
+fn text_of(content: &Value) -> String {
     match content {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
@@ -34,11 +34,12 @@ pub fn drafts(mut record: Record, options: &Options) -> Result<Vec<Draft>> {
         })
     };
     let call = |function: &Value, id: Option<&str>| {
-        let arguments = Some(words(&function["arguments"])).filter(|it| !it.trim().is_empty());
+        let arguments = Some(text_of(&function["arguments"])).filter(|it| !it.trim().is_empty());
         turn("intention", function["name"].as_str(), arguments.unwrap_or_else(|| "{}".into()), id)
     };
 
-    let (name, content) = (record.text("name")?, words(&record.take("content")));
+    let name = record.text("name")?;
+    let content = text_of(&record.take("content"));
     let call_id = record.text("toolcallid")?.or(record.text("callid")?);
     let Some(role) = record.text("role")?.or(record.text("type")?) else { bail!("it has no `role`") };
     let (name, call_id) = (name.as_deref(), call_id.as_deref());
@@ -46,17 +47,18 @@ pub fn drafts(mut record: Record, options: &Options) -> Result<Vec<Draft>> {
         "system" | "developer" => vec![Some(Draft::Skipped("instructing the model"))],
         "user" | "human" => vec![turn("observation", name.or(Some("user")), content, None)],
         "tool" | "function" => vec![turn("observation", name, content, call_id.or(name))],
-        "function_call_output" => vec![turn("observation", name, words(&record.take("output")), call_id)],
+        "function_call_output" => vec![turn("observation", name, text_of(&record.take("output")), call_id)],
         "function_call" => vec![call(&json!({"name": name, "arguments": record.take("arguments")}), call_id)],
         "assistant" | "ai" => {
-            let (calls, older_call) = (record.take("toolcalls"), record.take("functioncall"));
+            let (calls, legacy_call) = (record.take("toolcalls"), record.take("functioncall"));
             let calls =
                 calls.as_array().into_iter().flatten().map(|it| call(&it["function"], it["id"].as_str()));
-            let older_call = older_call.is_object().then(|| call(&older_call, older_call["name"].as_str()));
+            let legacy_call =
+                legacy_call.is_object().then(|| call(&legacy_call, legacy_call["name"].as_str()));
             [turn("intention", name.or(Some("assistant")), content, None)]
                 .into_iter()
                 .chain(calls)
-                .chain(older_call)
+                .chain(legacy_call)
                 .collect()
         }
         _ if content.is_empty() => vec![],

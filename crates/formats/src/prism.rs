@@ -1,4 +1,4 @@
-//! Prism's `VectorRecord`s. They are stored as the Python adapter stores them, so that it reads them.
+//! Reads Prism's `VectorRecord`s. They are stored in the Python adapter's layout, so that it can read them.
 
 use anyhow::{Context, Result, bail};
 use base64::Engine;
@@ -26,7 +26,7 @@ fn vector(given: Value) -> Result<Value> {
     Ok(json!({JSON_ESCAPE: BASE64_STANDARD.encode(frame::to_bytes(&vector))}))
 }
 
-/// Prism counts in seconds.
+/// Prism's times are in seconds.
 fn seconds(name: &str, given: Value, order: Option<DateOrder>) -> Result<Option<i64>> {
     match given.as_i64() {
         Some(seconds) if seconds < 100_000_000_000 => Ok(Some(seconds)),
@@ -44,8 +44,9 @@ pub fn draft(mut record: Record, order: Option<DateOrder>) -> Result<Draft> {
     let observed_at = seconds("observed_at", provenance.take("observedat"), order)?;
     let created_at =
         seconds("created_at", record.take("createdat"), order)?.context("`created_at` is missing")?;
-    let (vector, model) = (vector(record.take("vector"))?, record.text("embeddingmodel")?);
-    // Prism has only one.
+    let vector = vector(record.take("vector"))?;
+    let model = record.text("embeddingmodel")?;
+    // Prism has only one kind, so the field is dropped.
     record.take("kind");
     Ok(Draft::from(json!({
         "tier": "user",

@@ -7,7 +7,7 @@ use rten_gemm::GemmInputB;
 use rten_simd::{SimdOp, SimdUnaryOp};
 use rten_vecmath::{Gelu, Normalize, NormalizeOptions, Softmax, Sum, SumSquareSub};
 
-use super::Input;
+use super::input::Input;
 use super::linear::{Linear, multiply, rows_of};
 use crate::{Error, files};
 
@@ -25,7 +25,7 @@ pub struct Config {
 impl Config {
     pub fn read(folder: &Path) -> Result<Self, Error> {
         let unsupported = |problem| {
-            Error(format!("from safetensors only BERT models run, and others need an ONNX file ({problem})"))
+            Error(format!("only BERT models can run from safetensors; others need an ONNX file ({problem})"))
         };
         let config: Self =
             files::read_json(&folder.join(files::CONFIG)).map_err(|error| unsupported(error.0))?;
@@ -50,13 +50,13 @@ pub trait Weights: Send + Sync {
     fn has_classifier(&self) -> bool;
 }
 
-struct Norm {
+struct LayerNorm {
     scale: Vec<f32>,
     bias: Vec<f32>,
     epsilon: f32,
 }
 
-impl Norm {
+impl LayerNorm {
     fn read(file: &dyn Weights, name: &str, config: &Config) -> Result<Self, Error> {
         let read = |part| file.vector(&format!("{name}.LayerNorm.{part}"), config.hidden_size);
         Ok(Self { scale: read("weight")?, bias: read("bias")?, epsilon: config.layer_norm_eps })
@@ -81,19 +81,20 @@ impl Norm {
 }
 
 struct Layer {
-    /// Queries, keys and values.
+    /// The projections for queries, keys and values.
     attention: [Linear; 3],
-    mix: Linear,
-    after_attention: Norm,
-    widen: Linear,
-    narrow: Linear,
-    last: Norm,
+    attention_output: Linear,
+    attention_norm: LayerNorm,
+    intermediate: Linear,
+    output: Linear,
+    output_norm: LayerNorm,
 }
 
 impl Layer {
     fn read(file: &dyn Weights, number: usize, config: &Config) -> Result<Self, Error> {
-        let (width, wide, name) =
-            (config.hidden_size, config.intermediate_size, |part| format!("encoder.layer.{number}.{part}"));
+        let width = config.hidden_size;
+        let wide = config.intermediate_size;
+        let name = |part| format!("encoder.layer.{number}.{part}");
         let square = |part| file.linear(&name(part), width, width);
         Ok(Self {
             attention: [
@@ -101,38 +102,41 @@ impl Layer {
                 square("attention.self.key")?,
                 square("attention.self.value")?,
             ],
-            mix: square("attention.output.dense")?,
-            after_attention: Norm::read(file, &name("attention.output"), config)?,
-            widen: file.linear(&name("intermediate.dense"), width, wide)?,
-            narrow: file.linear(&name("output.dense"), wide, width)?,
-            last: Norm::read(file, &name("output"), config)?,
+            attention_output: square("attention.output.dense")?,
+            attention_norm: LayerNorm::read(file, &name("attention.output"), config)?,
+            intermediate: file.linear(&name("intermediate.dense"), width, wide)?,
+            output: file.linear(&name("output.dense"), wide, width)?,
+            output_norm: LayerNorm::read(file, &name("output"), config)?,
         })
     }
 
     fn attend(&self, states: &[f32], heads: usize) -> Result<Vec<f32>, Error> {
-        let (width, mut attended) = (self.mix.inputs, vec![0.0; states.len()]);
+        let width = self.attention_output.inputs;
+        let mut attended = vec![0.0; states.len()];
         let [queries, keys, values] = self.attention.each_ref().map(|linear| linear.apply(states));
-        let (projected, tokens, size) = ([queries?, keys?, values?], states.len() / width, width / heads);
+        let projected = [queries?, keys?, values?];
+        let tokens = states.len() / width;
+        let size = width / heads;
         for head in (0..heads).map(|head| head * size..(head + 1) * size) {
             let [queries, keys, values] =
                 projected.each_ref().map(|all| rows_of(all, width).slice((.., head.clone())));
             let scale = (size as f32).sqrt().recip();
-            let mut shares = multiply(queries, GemmInputB::Unpacked(keys.transposed()), scale, None)?;
-            shares.chunks_exact_mut(tokens).for_each(|row| _ = Softmax::new_mut(row).dispatch());
-            let mixed = multiply(rows_of(&shares, tokens), GemmInputB::Unpacked(values), 1.0, None)?;
+            let mut scores = multiply(queries, GemmInputB::Unpacked(keys.transposed()), scale, None)?;
+            scores.chunks_exact_mut(tokens).for_each(|row| _ = Softmax::new_mut(row).dispatch());
+            let mixed = multiply(rows_of(&scores, tokens), GemmInputB::Unpacked(values), 1.0, None)?;
             for (token, mixed) in attended.chunks_exact_mut(width).zip(mixed.chunks_exact(size)) {
                 token[head.clone()].copy_from_slice(mixed);
             }
         }
-        self.mix.apply(&attended)
+        self.attention_output.apply(&attended)
     }
 
     fn apply(&self, states: &mut [f32], heads: usize) -> Result<(), Error> {
         let attended = self.attend(states, heads)?;
-        self.after_attention.add_and_apply(states, &attended);
-        let mut wide = self.widen.apply(states)?;
+        self.attention_norm.add_and_apply(states, &attended);
+        let mut wide = self.intermediate.apply(states)?;
         Gelu {}.map_mut(&mut wide);
-        self.last.add_and_apply(states, &self.narrow.apply(&wide)?);
+        self.output_norm.add_and_apply(states, &self.output.apply(&wide)?);
         Ok(())
     }
 }
@@ -140,7 +144,7 @@ impl Layer {
 pub struct Bert {
     file: Box<dyn Weights>,
     config: Config,
-    first: Norm,
+    embedding_norm: LayerNorm,
     layers: Vec<Layer>,
     /// A cross-encoder's pooler and classifier.
     head: Option<[Linear; 2]>,
@@ -152,7 +156,7 @@ impl Bert {
         let read_head =
             || Ok([file.linear("pooler.dense", width, width)?, file.linear("classifier", width, 1)?]);
         Ok(Self {
-            first: Norm::read(&*file, "embeddings", &config)?,
+            embedding_norm: LayerNorm::read(&*file, "embeddings", &config)?,
             layers: (0..config.num_hidden_layers)
                 .map(|number| Layer::read(&*file, number, &config))
                 .collect::<Result<_, _>>()?,
@@ -162,18 +166,20 @@ impl Bert {
         })
     }
 
-    pub fn run(&self, &Input { tokens, second_part }: &Input<'_>) -> Result<Vec<f32>, Error> {
+    pub fn run(&self, &Input { tokens, second_start }: &Input<'_>) -> Result<Vec<f32>, Error> {
         let width = self.config.hidden_size;
         let read =
             |table, rows| self.file.rows(&format!("embeddings.{table}_embeddings.weight"), width, rows);
-        let (mut states, mut words) = (read("position", 0..tokens.len())?, Vec::new());
-        let parts = read("token_type", 0..1 + usize::from(second_part < tokens.len()))?;
+        let mut states = read("position", 0..tokens.len())?;
+        let mut words = Vec::new();
+        let parts = read("token_type", 0..1 + usize::from(second_start < tokens.len()))?;
         for (position, &token) in tokens.iter().enumerate() {
-            let (token, part) = (token as usize, usize::from(position >= second_part));
-            let (word, part) = (read("word", token..token + 1)?, &parts[part * width..]);
+            let token = token as usize;
+            let word = read("word", token..token + 1)?;
+            let part = &parts[usize::from(position >= second_start) * width..];
             words.extend(word.iter().zip(part).map(|(word, part)| word + part));
         }
-        self.first.add_and_apply(&mut states, &words);
+        self.embedding_norm.add_and_apply(&mut states, &words);
         self.layers.iter().try_for_each(|layer| layer.apply(&mut states, self.config.num_attention_heads))?;
         let Some([pooler, classifier]) = &self.head else { return Ok(states) };
         classifier.apply(&pooler.apply(&states[..width])?.into_iter().map(f32::tanh).collect::<Vec<_>>())

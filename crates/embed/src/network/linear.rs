@@ -1,4 +1,4 @@
-//! Multiplying matrices, with weights in floats or in bytes.
+//! Multiplies matrices whose weights are floats or quantised bytes.
 
 use std::mem::MaybeUninit;
 
@@ -8,11 +8,11 @@ use rten_tensor::prelude::*;
 use rten_tensor::{Matrix, NdTensorView};
 use rten_vecmath::{MinMax, Quantize};
 
-use super::failed;
+use super::error::failed;
 use crate::Error;
 
 thread_local! {
-    // Making one asks the processor what it can do, which is slow in a virtual machine.
+    // Creating an executor queries the processor's features, which is slow in a virtual machine.
     static FLOATS: GemmExecutor = GemmExecutor::new();
     static BYTES: GemmExecutor<u8, i8, i32> = GemmExecutor::new();
 }
@@ -37,7 +37,7 @@ pub fn multiply(
 
 enum Packed {
     Floats(PackedBMatrix<f32>),
-    /// With what 1 stands for in each column.
+    /// Quantised weights, with the scale of each column.
     Bytes(PackedBMatrix<i8>, Vec<f32>),
 }
 
@@ -79,20 +79,23 @@ impl Linear {
         }
     }
 
-    /// Rounds the states as ONNX's `DynamicQuantizeLinear` does, so that the result is the file's own.
+    /// Quantises the states as ONNX's `DynamicQuantizeLinear` does, so that the result matches the ONNX
+    /// graph's.
     fn apply_in_bytes(
         &self,
         states: &[f32],
         weights: &PackedBMatrix<i8>,
         scales: &[f32],
     ) -> Result<Vec<f32>, Error> {
-        let (least, most) = MinMax::new(states).dispatch();
-        let step = ((most.max(0.0) - least.min(0.0)) / 255.0).max(f32::MIN_POSITIVE);
-        let (zero, tokens) = ((-least.min(0.0) / step).round_ties_even() as u8, states.len() / self.inputs);
-        let mut room = vec![MaybeUninit::uninit(); states.len()];
-        let bytes = Quantize::new(states, &mut room, step.recip(), zero).dispatch();
+        let (min, max) = MinMax::new(states).dispatch();
+        let step = ((max.max(0.0) - min.min(0.0)) / 255.0).max(f32::MIN_POSITIVE);
+        let zero = (-min.min(0.0) / step).round_ties_even() as u8;
+        let tokens = states.len() / self.inputs;
+        let mut buffer = vec![MaybeUninit::uninit(); states.len()];
+        let bytes = Quantize::new(states, &mut buffer, step.recip(), zero).dispatch();
 
-        let (mut sums, zero_point) = (vec![0; tokens * scales.len()], &vec![zero; tokens]);
+        let mut sums = vec![0; tokens * scales.len()];
+        let zero_point = &vec![zero; tokens];
         let options = GemmOptions { a_quant: Some(QuantParams { zero_point }), ..GemmOptions::default() };
         let (left, right) = (GemmInputA::Unpacked(rows_of(bytes, self.inputs)), GemmInputB::Packed(weights));
         BYTES.with(|gemm| gemm.gemm(&mut sums, left, right, options)).map_err(failed)?;

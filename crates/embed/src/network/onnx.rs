@@ -1,4 +1,4 @@
-//! A transformer in an ONNX file, on rten.
+//! Runs a transformer from an ONNX file with rten.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -7,7 +7,8 @@ use rten::{Model, ModelOptions, RunOptions, ThreadPool};
 use rten_tensor::prelude::*;
 use rten_tensor::{NdTensor, Tensor};
 
-use super::{Input, failed};
+use super::error::failed;
+use super::input::Input;
 use crate::{Error, files};
 
 pub struct Onnx(Model);
@@ -20,7 +21,7 @@ impl Onnx {
 
     pub fn run(
         &self,
-        &Input { tokens, second_part }: &Input<'_>,
+        &Input { tokens, second_start }: &Input<'_>,
         threads: &Arc<ThreadPool>,
     ) -> Result<Vec<f32>, Error> {
         let input = |name, value: &dyn Fn(usize) -> i32| {
@@ -30,7 +31,7 @@ impl Onnx {
         let inputs = [
             input("input_ids", &|at| tokens[at] as i32),
             input("attention_mask", &|_| 1),
-            input("token_type_ids", &|at| i32::from(at >= second_part)),
+            input("token_type_ids", &|at| i32::from(at >= second_start)),
         ];
         let first_output = *self.0.output_ids().first().ok_or_else(|| failed("it has no output"))?;
         let options = RunOptions::default().with_thread_pool(Some(Arc::clone(threads)));

@@ -1,7 +1,8 @@
-//! The default model's weights, taken straight from its ONNX file.
+//! Reads the default model's weights directly from its ONNX file.
 //!
-//! Run as a graph, that file is twice as slow, and keeps its weights twice and its vocabulary in RAM.
-//! Nothing here need suit another file: this one has passed its checksum.
+//! Running that file as a graph is twice as slow, and keeps two copies of the weights and the whole
+//! vocabulary in RAM. This code does not need to handle other files, because the file's checksum is verified
+//! first.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -29,7 +30,7 @@ pub fn config() -> Config {
 
 enum Tensor {
     InFile(Range<usize>),
-    /// Written as numbers rather than as bytes, as scales and zero points are.
+    /// A tensor that is stored as a list of numbers instead of raw bytes, as scales and zero points are.
     Listed(Vec<f32>),
 }
 
@@ -37,7 +38,7 @@ pub struct Quantised {
     file: File,
     path: PathBuf,
     tensors: HashMap<String, Tensor>,
-    /// By the name of a layer, such as `encoder.layer.0.output.dense`, the stem of its weights' names.
+    /// Maps a layer's name, such as `encoder.layer.0.output.dense`, to the prefix of its weights' names.
     layers: HashMap<String, String>,
 }
 
@@ -52,14 +53,16 @@ impl Quantised {
             let name = node.name.as_ref()?.strip_prefix('/')?.strip_suffix("/MatMul_quant")?;
             Some((name.replace('/', "."), node.input.get(1)?.strip_suffix("_quantized")?.to_owned()))
         });
-        let (layers, mut tensors, mut end) = (layers.collect(), HashMap::new(), 0);
+        let layers = layers.collect();
+        let mut tensors = HashMap::new();
+        let mut end = 0;
         for tensor in graph.initializer {
-            let place = match tensor.raw_data.map(|bytes| bytes.into_inner()) {
+            let location = match tensor.raw_data.map(|bytes| bytes.into_inner()) {
                 None => Tensor::Listed(
                     tensor.int32_data.iter().map(|&x| x as f32).chain(tensor.float_data).collect(),
                 ),
                 Some(bytes) => {
-                    // The parser does not tell where it found them.
+                    // The parser does not report the offset of the bytes, so search the file for them.
                     let mut starts =
                         memchr::memmem::find_iter(&contents[end..], &bytes[..bytes.len().min(16)]);
                     let start = starts.find(|start| contents[end + start..].starts_with(&bytes));
@@ -67,7 +70,7 @@ impl Quantised {
                     Tensor::InFile(end - bytes.len()..end)
                 }
             };
-            tensors.insert(tensor.name.unwrap_or_default(), place);
+            tensors.insert(tensor.name.unwrap_or_default(), location);
         }
         Ok(Self {
             file: File::open(path).map_err(|error| files::at(path, error))?,
@@ -77,18 +80,20 @@ impl Quantised {
         })
     }
 
-    fn lacks(&self, name: &str) -> Error {
+    fn missing_tensor(&self, name: &str) -> Error {
         files::at(&self.path, format_args!("{name} is missing"))
     }
 
-    /// All of a tensor's bytes, or a part.
+    /// Reads `part` of a tensor's bytes, or all of them.
     fn bytes(&self, name: &str, part: Option<Range<usize>>) -> Result<Vec<u8>, Error> {
-        let Some(Tensor::InFile(place)) = self.tensors.get(name) else { return Err(self.lacks(name)) };
-        let part = Some(part.unwrap_or(0..place.len()))
-            .filter(|part| part.end <= place.len())
-            .ok_or_else(|| self.lacks(name))?;
+        let Some(Tensor::InFile(location)) = self.tensors.get(name) else {
+            return Err(self.missing_tensor(name));
+        };
+        let part = Some(part.unwrap_or(0..location.len()))
+            .filter(|part| part.end <= location.len())
+            .ok_or_else(|| self.missing_tensor(name))?;
         let mut bytes = vec![0; part.len()];
-        let read = self.file.read_exact_at(&mut bytes, (place.start + part.start) as u64);
+        let read = self.file.read_exact_at(&mut bytes, (location.start + part.start) as u64);
         read.map(|()| bytes).map_err(|error| files::at(&self.path, error))
     }
 
@@ -119,12 +124,13 @@ impl Weights for Quantised {
     }
 
     fn linear(&self, name: &str, _: usize, outputs: usize) -> Result<Linear, Error> {
-        let stem = self.layers.get(name).ok_or_else(|| self.lacks(name))?;
+        let prefix = self.layers.get(name).ok_or_else(|| self.missing_tensor(name))?;
         let weights: Vec<i8> =
-            self.bytes(&format!("{stem}_quantized"), None)?.into_iter().map(u8::cast_signed).collect();
+            self.bytes(&format!("{prefix}_quantized"), None)?.into_iter().map(u8::cast_signed).collect();
         let zero_point: Vec<i8> =
-            self.floats(&format!("{stem}_zero_point"))?.into_iter().map(|zero| zero as i8).collect();
-        let (scales, bias) = (self.floats(&format!("{stem}_scale"))?, self.floats(&format!("{name}.bias"))?);
+            self.floats(&format!("{prefix}_zero_point"))?.into_iter().map(|zero| zero as i8).collect();
+        let scales = self.floats(&format!("{prefix}_scale"))?;
+        let bias = self.floats(&format!("{name}.bias"))?;
         Linear::of_bytes(rows_of(&weights, outputs), &zero_point, scales, bias)
     }
 

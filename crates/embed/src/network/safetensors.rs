@@ -1,4 +1,4 @@
-//! A safetensors file, read a part at a time, so that a large vocabulary can stay on disk.
+//! Reads a safetensors file in parts, so that a large vocabulary can stay on disk.
 
 use std::fs::File;
 use std::ops::Range;
@@ -12,7 +12,7 @@ use super::bert::Weights;
 use super::linear::{Linear, rows_of};
 use crate::{Error, files};
 
-const MOST_HEADER_BYTES: u64 = 16 << 20;
+const MAX_HEADER_BYTES: u64 = 16 << 20;
 
 pub struct Safetensors {
     file: File,
@@ -24,12 +24,13 @@ pub struct Safetensors {
 impl Safetensors {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let open = || -> std::io::Result<Self> {
-            let (file, mut length) = (File::open(path)?, [0; 8]);
+            let file = File::open(path)?;
+            let mut length = [0; 8];
             file.read_exact_at(&mut length, 0)?;
-            let mut header = vec![0; u64::from_le_bytes(length).min(MOST_HEADER_BYTES) as usize];
+            let mut header = vec![0; u64::from_le_bytes(length).min(MAX_HEADER_BYTES) as usize];
             file.read_exact_at(&mut header, 8)?;
-            let (tensors, data_start): (Metadata, _) =
-                (serde_json::from_slice(&header)?, 8 + header.len() as u64);
+            let tensors: Metadata = serde_json::from_slice(&header)?;
+            let data_start = 8 + header.len() as u64;
             if file.metadata()?.len() - data_start != tensors.data_len() as u64 {
                 return Err(std::io::ErrorKind::UnexpectedEof.into());
             }
@@ -50,13 +51,13 @@ impl Weights for Safetensors {
     }
 
     fn rows(&self, name: &str, width: usize, rows: Range<usize>) -> Result<Vec<f32>, Error> {
-        let unfit = || {
+        let mismatch = || {
             files::at(&self.path, format_args!("{name} is missing, of another size, or not 32-bit floats"))
         };
         let fits = |tensor: &&TensorInfo| tensor.dtype == Dtype::F32 && tensor.shape.last() == Some(&width);
-        let (start, end) = self.find(name).filter(fits).ok_or_else(unfit)?.data_offsets;
+        let (start, end) = self.find(name).filter(fits).ok_or_else(mismatch)?.data_offsets;
         let part = start + 4 * width * rows.start..start + 4 * width * rows.end;
-        let mut bytes = vec![0; Some(part.len()).filter(|_| part.end <= end).ok_or_else(unfit)?];
+        let mut bytes = vec![0; Some(part.len()).filter(|_| part.end <= end).ok_or_else(mismatch)?];
         let read = self.file.read_exact_at(&mut bytes, self.data_start + part.start as u64);
         read.map_err(|error| files::at(&self.path, error))?;
         Ok(bytes.as_chunks().0.iter().map(|float| f32::from_le_bytes(*float)).collect())

@@ -1,7 +1,8 @@
-//! Which model embeds, as the settings say.
+//! Starts the embedding model that the settings choose.
 
-use sha2::{Digest, Sha256};
+mod prefixes;
 
+pub use self::prefixes::Prefixes;
 use crate::endpoint::EndpointEmbedder;
 use crate::sentences::LocalEmbedder;
 use crate::{Embedder, Endpoint, Error, Pieces, Source, State};
@@ -13,23 +14,6 @@ pub enum Runner {
     None,
 }
 
-/// What some models expect before each text, such as `query: ` and `passage: `.
-#[derive(Clone, Default)]
-pub struct Prefixes {
-    pub query: String,
-    pub document: String,
-}
-
-impl Prefixes {
-    /// Under another prefix, a model's vectors are as good as another model's.
-    pub(crate) fn qualify(&self, model: &str) -> String {
-        match self.document.as_str() {
-            "" => model.into(),
-            prefix => format!("{model}+{}", hex::encode(&Sha256::digest(prefix)[..4])),
-        }
-    }
-}
-
 #[derive(Clone)]
 pub struct Choice {
     pub runner: Runner,
@@ -37,7 +21,7 @@ pub struct Choice {
 }
 
 impl Choice {
-    /// Returns at once: any download goes on in the background.
+    /// Returns at once. Any download continues in the background.
     pub fn start(self) -> Result<Box<dyn Embedder>, Error> {
         Ok(match self.runner {
             Runner::Local(source) => Box::new(LocalEmbedder::start(source, self.prefixes)?),
@@ -46,7 +30,8 @@ impl Choice {
         })
     }
 
-    /// Embeds a text, and gives the model's name; `None` if it would first have to be downloaded.
+    /// Embeds a test text and returns the model's name, or `None` if the model would have to be downloaded
+    /// first.
     pub fn try_out(self) -> Result<Option<String>, Error> {
         if let Runner::Local(Source::Hub(repository)) = &self.runner
             && !crate::hub::is_offline()

@@ -1,0 +1,9 @@
+//! The error of a model that fails while it runs.
+
+use std::fmt::Display;
+
+use crate::Error;
+
+pub fn failed(error: impl Display) -> Error {
+    Error(format!("the model failed: {error}"))
+}

@@ -1,0 +1,126 @@
+//! Loads a tokenizer and a transformer from a model's folder, and runs them.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rten::ThreadPool;
+use tokenizers::Tokenizer;
+
+use super::bert::{Bert, Config};
+use super::error::failed;
+use super::input::Input;
+use super::onnx::Onnx;
+use super::quantised::{self, Quantised};
+use super::safetensors::Safetensors;
+use crate::{Error, files};
+
+/// The tokenizer needs about 100 bytes of RAM for each byte of input, so a text is tokenised in parts.
+const PART_BYTES: usize = 4096;
+
+/// A small model gains little from more threads.
+const MAX_THREADS: usize = 4;
+
+/// Chooses the thread pool. Requests have their own pool, so that they never wait behind the backlog.
+#[derive(Clone, Copy)]
+pub enum Priority {
+    Request,
+    Background,
+}
+
+enum Network {
+    Onnx(Box<Onnx>),
+    Bert(Box<Bert>),
+}
+
+#[derive(Default, serde::Deserialize)]
+#[serde(default)]
+struct Pooling {
+    pooling_mode_cls_token: bool,
+}
+
+pub struct Transformer {
+    network: Network,
+    tokenizer: Tokenizer,
+    /// The tokens that go before and after a text.
+    pub special_tokens: [u32; 2],
+    /// Whether a text's vector is its first token's, rather than the mean of all.
+    pub uses_cls_pooling: bool,
+    threads: [Arc<ThreadPool>; 2],
+}
+
+/// On Linux each thread has its own priority, and new threads inherit it from the thread that starts them.
+fn pool_at_low_priority(threads: usize) -> ThreadPool {
+    let start = move || {
+        #[cfg(target_os = "linux")]
+        rustix::process::nice(15).ok();
+        ThreadPool::with_num_threads(threads)
+    };
+    std::thread::spawn(start).join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+impl Transformer {
+    pub fn load(folder: &Path, is_default: bool) -> Result<Self, Error> {
+        let weights = files::weights_in(folder)?;
+        let path = folder.join(files::TOKENIZER);
+        let mut tokenizer = Tokenizer::from_file(&path).map_err(|error| files::at(&path, error))?;
+        tokenizer.with_padding(None).with_truncation(None).map_err(failed)?;
+        // A literal `[SEP]` in a text must not become the special token.
+        tokenizer.set_encode_special_tokens(true);
+        let special_tokens = tokenizer.encode_fast("", true).map_err(failed)?.get_ids().try_into();
+        let special_tokens = special_tokens
+            .map_err(|_| files::at(&path, "it does not mark a text's start and end, as BERT does"))?;
+
+        let pooling = folder.join(files::POOLING);
+        let pooling: Pooling =
+            if pooling.exists() { files::read_json(&pooling)? } else { Pooling::default() };
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let [all, half] = [cores, cores / 2].map(|count| count.clamp(1, MAX_THREADS));
+        let threads = [ThreadPool::with_num_threads(all), pool_at_low_priority(half)].map(Arc::new);
+        let network = if is_default {
+            Network::Bert(
+                Bert::load(Box::new(Quantised::open(&folder.join(files::WEIGHTS[0]))?), quantised::config())?
+                    .into(),
+            )
+        } else if weights.ends_with(files::SAFETENSORS) {
+            let config = Config::read(folder)?;
+            Network::Bert(Bert::load(Box::new(Safetensors::open(&weights)?), config)?.into())
+        } else {
+            Network::Onnx(Onnx::load(&weights)?.into())
+        };
+        Ok(Self {
+            network,
+            tokenizer,
+            special_tokens,
+            uses_cls_pooling: pooling.pooling_mode_cls_token,
+            threads,
+        })
+    }
+
+    pub fn tokens(&self, mut text: &str) -> Result<Vec<u32>, Error> {
+        let mut tokens = Vec::new();
+        while !text.is_empty() {
+            let end = text.floor_char_boundary(PART_BYTES);
+            let last_space = text[..end].rfind(char::is_whitespace).filter(|&at| at > 0 && end < text.len());
+            let (part, rest) = text.split_at(last_space.unwrap_or(end));
+            tokens.extend(self.tokenizer.encode_fast(part, false).map_err(failed)?.get_ids());
+            text = rest;
+        }
+        Ok(tokens)
+    }
+
+    /// Returns the first `limit` tokens of `text`.
+    pub fn first_tokens(&self, text: &str, limit: usize) -> Result<Vec<u32>, Error> {
+        let mut tokens = self.tokens(&text[..text.floor_char_boundary(PART_BYTES)])?;
+        tokens.truncate(limit);
+        Ok(tokens)
+    }
+
+    /// Returns the vectors of all tokens, concatenated. A cross-encoder returns one score instead.
+    pub fn run(&self, input: &Input<'_>, priority: Priority) -> Result<Vec<f32>, Error> {
+        let threads = &self.threads[priority as usize];
+        match &self.network {
+            Network::Onnx(onnx) => onnx.run(input, threads),
+            Network::Bert(bert) => threads.run(|| bert.run(input)),
+        }
+    }
+}
