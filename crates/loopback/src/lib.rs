@@ -1,6 +1,6 @@
-//! The HTTP server behind the viewer and the metrics: on loopback only, and bounded.
+//! The HTTP server for the viewer and the metrics. It listens only on loopback, with bounded resources.
 //!
-//! Depends on no other memoryd crate. Start at [`Listener`].
+//! This crate depends on no other memoryd crate. Start at [`Listener`].
 
 use std::convert::Infallible;
 use std::io;
@@ -20,11 +20,11 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
-/// Further ones wait to be accepted.
-const CONNECTIONS: usize = 64;
-const HEADER_BYTES: usize = 64 << 10;
-/// For a request's headers to arrive, and then for its body.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// Further connections wait to be accepted.
+const MAX_CONNECTIONS: usize = 64;
+const MAX_HEADER_BYTES: usize = 64 << 10;
+/// The time allowed for a request's headers to arrive, and then again for its body.
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub type Request = hyper::Request<Incoming>;
 pub type Response = hyper::Response<Full<Bytes>>;
@@ -40,14 +40,15 @@ pub fn refuse(status: StatusCode, reason: &str) -> Response {
     respond(status, "text/plain; charset=utf-8", format!("{reason}\n"))
 }
 
-/// `None` if it is longer, or does not arrive.
-pub async fn read_body(request: Request, most_bytes: usize) -> Option<Bytes> {
-    let body = Limited::new(request.into_body(), most_bytes).collect();
-    Some(tokio::time::timeout(PATIENCE, body).await.ok()?.ok()?.to_bytes())
+/// Returns `None` if the body is longer than `max_bytes`, or does not arrive in time.
+pub async fn read_body(request: Request, max_bytes: usize) -> Option<Bytes> {
+    let body = Limited::new(request.into_body(), max_bytes).collect();
+    Some(tokio::time::timeout(READ_TIMEOUT, body).await.ok()?.ok()?.to_bytes())
 }
 
-/// Any site can point a name of its own at 127.0.0.1. The port is left free, for tunnels.
-fn names_loopback(request: &Request) -> Option<bool> {
+/// Guards against DNS rebinding, in which a site points its own name at 127.0.0.1. Any port is accepted, so
+/// that tunnels work.
+fn has_loopback_host(request: &Request) -> Option<bool> {
     let authority: Authority = request.headers().get(HOST)?.to_str().ok()?.parse().ok()?;
     let host = authority.host().trim_matches(['[', ']']);
     Some(host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().ok()?.is_loopback())
@@ -67,31 +68,32 @@ impl Listener {
         Ok(Self { address: listener.local_addr()?, listener })
     }
 
-    /// Goes on until the future is dropped.
-    pub async fn serve<F>(self, answer: impl Fn(Request) -> F + Clone + Send + 'static) -> Infallible
+    /// Serves requests until the future is dropped.
+    pub async fn serve<F>(self, handler: impl Fn(Request) -> F + Clone + Send + 'static) -> Infallible
     where
         F: Future<Output = Response> + Send + 'static,
     {
-        let seats = Arc::new(Semaphore::new(CONNECTIONS));
+        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         loop {
-            let (seat, answer) = (Arc::clone(&seats).acquire_owned().await, answer.clone());
+            let permit = Arc::clone(&permits).acquire_owned().await;
+            let handler = handler.clone();
             let Ok((stream, _)) = self.listener.accept().await else {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
             let service = service_fn(move |request| {
-                let answered = (names_loopback(&request) == Some(true)).then(|| answer(request));
+                let response = (has_loopback_host(&request) == Some(true)).then(|| handler(request));
                 async {
-                    Ok::<_, Infallible>(match answered {
-                        Some(answered) => answered.await,
+                    Ok::<_, Infallible>(match response {
+                        Some(response) => response.await,
                         None => refuse(StatusCode::FORBIDDEN, "Host must be localhost or a loopback address"),
                     })
                 }
             });
             let mut server = http1::Builder::new();
-            server.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(HEADER_BYTES);
+            server.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
             let connection = server.serve_connection(TokioIo::new(stream), service);
-            tokio::spawn(async move { drop((connection.await, seat)) });
+            tokio::spawn(async move { drop((connection.await, permit)) });
         }
     }
 }

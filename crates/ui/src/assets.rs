@@ -1,4 +1,4 @@
-//! The page's files. They hold no memory, so anyone may have them.
+//! Serves the page's files. They contain no memories, so they need no authentication.
 
 use memoryd_loopback::{Response, StatusCode, refuse, respond};
 
@@ -29,7 +29,7 @@ const FILES: &[(&str, &str)] = files![
     "vendor/uPlot.min.css",
 ];
 
-pub fn at(path: &str) -> Response {
+pub fn serve(path: &str) -> Response {
     let name = if path == "/" { "index.html" } else { path.trim_start_matches('/') };
     let content_type = match name.rsplit('.').next() {
         Some("js") => "text/javascript; charset=utf-8",

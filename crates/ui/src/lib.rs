@@ -1,10 +1,10 @@
-//! `memoryd ui`: a page that is built into the binary, and its way to the daemon.
+//! `memoryd ui`: a web page that is built into the binary, and the server that connects it to the daemon.
 //!
-//! Depends on client, formats and loopback. Start at [`Viewer`]. `gate` decides who may ask, `relay` turns
-//! what they ask into operations, and the page itself is in `page/`.
+//! This crate depends on client, formats and loopback. Start at [`Viewer`]. `auth` authenticates requests,
+//! `relay` turns them into operations, and the page itself is in `page/`.
 
 mod assets;
-mod gate;
+mod auth;
 mod relay;
 
 use std::convert::Infallible;
@@ -16,18 +16,18 @@ use memoryd_loopback::header::HeaderValue;
 use memoryd_loopback::{Listener, Method, Request, Response, StatusCode, read_body, refuse, respond};
 use serde_json::{Value, json};
 
-use crate::gate::Gate;
+use crate::auth::Authenticator;
 pub use crate::relay::Daemon;
 
-const REQUEST_BYTES: usize = 8 << 20;
+const MAX_REQUEST_BYTES: usize = 8 << 20;
 
 /// Trusted types make the browser refuse to turn any string into markup.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
     img-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
 
 const HEADERS: [(&str, &str); 6] = [
-    ("content-security-policy", POLICY),
+    ("content-security-policy", CONTENT_SECURITY_POLICY),
     ("x-content-type-options", "nosniff"),
     ("cache-control", "no-store"),
     ("referrer-policy", "same-origin"),
@@ -37,24 +37,24 @@ const HEADERS: [(&str, &str); 6] = [
 
 pub struct Viewer {
     listener: Listener,
-    gate: Gate,
+    auth: Authenticator,
     daemon: Daemon,
-    /// It lets in one browser.
+    /// The viewer's URL, which works for one browser only.
     pub link: String,
 }
 
 impl Viewer {
-    /// With port 0, the system picks one.
+    /// If `port` is 0, the system picks a free port.
     pub async fn listen(port: u16, daemon: Daemon) -> Result<Self> {
         let listener = Listener::bind((Ipv4Addr::LOCALHOST, port).into()).await;
         let listener = listener.with_context(|| format!("cannot listen on port {port}"))?;
-        let (gate, token) = Gate::new();
-        // A browser sends the part after `#` to no server.
-        Ok(Self { link: format!("http://{}/#token={token}", listener.address), listener, gate, daemon })
+        let (auth, token) = Authenticator::new();
+        // A browser never sends the part after `#` to a server.
+        Ok(Self { link: format!("http://{}/#token={token}", listener.address), listener, auth, daemon })
     }
 
     pub async fn serve(self) -> Infallible {
-        let shared = Arc::new((self.gate, self.daemon));
+        let shared = Arc::new((self.auth, self.daemon));
         let answer = move |request| {
             let shared = Arc::clone(&shared);
             async move {
@@ -73,21 +73,21 @@ fn reply(body: &Value) -> Response {
     respond(StatusCode::OK, "application/json", body.to_string())
 }
 
-async fn answer(gate: &Gate, daemon: &Daemon, request: Request) -> Response {
+async fn answer(auth: &Authenticator, daemon: &Daemon, request: Request) -> Response {
     let path = request.uri().path().to_owned();
     match (request.method(), path.strip_prefix("/api/")) {
-        (&Method::GET, None) => assets::at(&path),
-        (&Method::POST, Some(_)) if !gate::is_from_own_page(&request) => {
-            refuse(StatusCode::FORBIDDEN, "Origin must be this page's")
+        (&Method::GET, None) => assets::serve(&path),
+        (&Method::POST, Some(_)) if !auth::is_from_own_page(&request) => {
+            refuse(StatusCode::FORBIDDEN, "The Origin header must match the viewer's address.")
         }
-        (&Method::POST, Some("open")) => match gate.exchange_token(&request) {
+        (&Method::POST, Some("open")) => match auth.exchange_token(&request) {
             Some(key) => reply(&json!({"ok": {"key": key}})),
             None => refuse(StatusCode::UNAUTHORIZED, "This link has been used, or is from an earlier run."),
         },
-        (&Method::POST, Some(_)) if !gate.admits(&request) => {
+        (&Method::POST, Some(_)) if !auth.is_authorised(&request) => {
             refuse(StatusCode::UNAUTHORIZED, "This browser has not been let in.")
         }
-        (&Method::POST, Some(op)) => match read_body(request, REQUEST_BYTES).await {
+        (&Method::POST, Some(op)) => match read_body(request, MAX_REQUEST_BYTES).await {
             Some(body) => reply(&match daemon.relay(op, &body).await {
                 Ok(answer) => json!({"ok": answer}),
                 Err(error) => json!({"error": error}),

@@ -1,13 +1,13 @@
-/** The way to the daemon, through the command that serves this page. */
+/** Calls the daemon through the `memoryd ui` server that serves this page. */
 
 /** @import { Replies } from "./types.js" */
 
 const KEY = "memoryd-key";
 
-/** The code for a browser that has not been let in. The others are the protocol's. */
-export const LOCKED_OUT = "locked_out";
+/** The error code for a browser that is not authenticated. All other codes are the protocol's. */
+export const UNAUTHENTICATED = "locked_out";
 
-export class Refusal extends Error {
+export class ApiError extends Error {
   /** @param {{code: string, message: string}} error */
   constructor({ code, message }) {
     super(message);
@@ -16,7 +16,7 @@ export class Refusal extends Error {
 }
 
 /** @type {(error: unknown, code: string) => boolean} */
-export const hasCode = (error, code) => error instanceof Refusal && error.code === code;
+export const hasCode = (error, code) => error instanceof ApiError && error.code === code;
 
 /**
  * @template {keyof Replies} Op
@@ -34,38 +34,38 @@ export async function call(op, args = {}, { signal, secret } = {}) {
     signal,
   }).catch(() => {
     signal?.throwIfAborted();
-    throw new Refusal({
+    throw new ApiError({
       code: "unavailable",
       message: "The viewer has been closed. Run `memoryd ui` again.",
     });
   });
   if (!response.ok) {
-    throw new Refusal({
-      code: response.status === 401 ? LOCKED_OUT : "invalid_request",
+    throw new ApiError({
+      code: response.status === 401 ? UNAUTHENTICATED : "invalid_request",
       message: await response.text(),
     });
   }
   const { ok, error } = await response.json();
-  if (error) throw new Refusal(error);
+  if (error) throw new ApiError(error);
   return ok;
 }
 
-/** Trades the link's token, if there is one, for this browser's key. */
-export async function enter() {
+/** Exchanges the link's token, if there is one, for this browser's key. */
+export async function authenticate() {
   const token = /^#token=(\w+)$/.exec(location.hash)?.[1];
   if (!token) return;
   history.replaceState(null, "", "#/search");
   try {
     localStorage.setItem(KEY, (await call("open", {}, { secret: token })).key);
   } catch (error) {
-    // This may be the browser that used it.
+    // This browser may have used the token earlier, in which case its key still works.
     await call("info").catch(() => Promise.reject(error));
   }
 }
 
 /**
- * Runs one `task` at a time, and once more if it was asked for meanwhile. So no answer overtakes a later
- * question's, and quick typing does not queue.
+ * Runs one `task` at a time, and once more if it was requested in the meantime. An old reply therefore never
+ * overwrites a newer one, and fast typing does not build a queue.
  * @param {() => Promise<void>} task
  * @returns {() => Promise<void>}
  */

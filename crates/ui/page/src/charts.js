@@ -1,4 +1,4 @@
-/** Charts, drawn by uPlot in the page's colours. */
+/** Draws charts with uPlot, in the page's colours. */
 
 /** @import Plot from "uplot" */
 
@@ -20,16 +20,16 @@ const Y_AXIS = { ...AXIS, grid: { stroke: colour("line"), width: 1 }, size: 56 }
 const FROM_ZERO = { range: (_plot, _least, most) => [0, (most || 1) * 1.08] };
 const POWERS = [0.01, 0.1, 1, 10, 100, 1000, 10_000, 100_000];
 /** @type {Plot.Scale} */
-const BY_POWERS = {
+const LOG_SCALE = {
   distr: 3,
   range: (_plot, _least, most) => [0.01, POWERS.find((power) => power >= Math.max(1, most)) ?? most],
 };
 /** @type {Plot.Axis.Splits} */
-const powersInSight = (_plot, _axis, _least, most) => POWERS.filter((power) => power <= most);
+const visiblePowers = (_plot, _axis, _least, most) => POWERS.filter((power) => power <= most);
 const WHOLE_STEPS = [...Array(10).keys()].flatMap((power) => [1, 2, 5].map((step) => step * 10 ** power));
 
 /**
- * Fits its place and follows the colour scheme, until `signal` aborts.
+ * Creates a chart that follows its container's width and the colour scheme, until `signal` aborts.
  * @param {string} description
  * @param {Omit<Plot.Options, "width" | "height">} options
  * @param {AbortSignal} signal
@@ -51,7 +51,7 @@ function chart(description, options, signal) {
 }
 
 /**
- * A total over time.
+ * Creates a chart of a total over time.
  * @param {string} label
  * @param {AbortSignal} signal
  */
@@ -72,7 +72,7 @@ export function growthChart(label, signal) {
 }
 
 /**
- * Two bars for each of some names. What is not a count spans powers of ten, and has a scale of those.
+ * Creates a chart with two bars for each name. Values other than counts get a logarithmic scale.
  * @param {{by: string, labels: [string, string], isCount: boolean, namePx: number}} options
  * @param {AbortSignal} signal
  */
@@ -102,11 +102,11 @@ export function barChart({ by, labels, isCount, namePx }, signal) {
         },
         isCount
           ? { ...Y_AXIS, incrs: WHOLE_STEPS }
-          : { ...Y_AXIS, splits: powersInSight, filter: (_plot, ticks) => ticks },
+          : { ...Y_AXIS, splits: visiblePowers, filter: (_plot, ticks) => ticks },
       ],
       scales: {
         x: { time: false, range: () => [-0.6, names.length - 0.4] },
-        y: isCount ? FROM_ZERO : BY_POWERS,
+        y: isCount ? FROM_ZERO : LOG_SCALE,
       },
     },
     signal,

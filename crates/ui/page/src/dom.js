@@ -8,7 +8,7 @@ const present = (children) => children.flatMap((child) => (child ? [child] : [])
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
- * @param {Partial<HTMLElementTagNameMap[Tag]> | string} properties Or only its classes.
+ * @param {Partial<HTMLElementTagNameMap[Tag]> | string} properties A string sets only the classes.
  * @param {Child[]} children
  */
 export function h(tag, properties = {}, ...children) {
@@ -19,12 +19,13 @@ export function h(tag, properties = {}, ...children) {
 }
 
 /**
- * Gives `parent` these children, unless it has their like. A link that had the focus keeps it.
+ * Replaces the children of `parent`, unless they are equal already. A link that had the focus keeps it.
  * @param {Element} parent
  * @param {Child[]} children
  */
 export function show(parent, ...children) {
-  const [wanted, focused] = [[...h("div", {}, ...children).childNodes], document.activeElement];
+  const wanted = [...h("div", {}, ...children).childNodes];
+  const focused = document.activeElement;
   const old = parent.childNodes;
   if (wanted.length === old.length && wanted.every((node, at) => node.isEqualNode(old[at] ?? null))) return;
   const href = parent.contains(focused) && focused?.getAttribute("href");
@@ -62,7 +63,7 @@ export function tinted(element, hue) {
 }
 
 /**
- * Parts of a whole, side by side.
+ * Draws a stacked bar of the parts of a whole.
  * @param {{amount: number, hue: number, title?: string}[]} parts
  * @param {number} whole
  */
@@ -78,11 +79,12 @@ export function bar(parts, whole) {
 /**
  * Lets the arrow keys move among the links of `list`.
  * @param {HTMLElement} list
- * @param {HTMLElement} [above] Takes the focus from the first.
+ * @param {HTMLElement} [above] Gets the focus when the user moves up from the first link.
  */
 export function withArrows(list, above) {
   list.addEventListener("keydown", (event) => {
-    const [links, step] = [[...list.querySelectorAll("a")], { ArrowDown: 1, ArrowUp: -1 }[event.key]];
+    const links = [...list.querySelectorAll("a")];
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (!step) return;
     event.preventDefault();
     (links[links.findIndex((link) => link === event.target) + step] ?? (step < 0 ? above : null))?.focus();

@@ -1,4 +1,4 @@
-/** Numbers, times and memories as people read them. */
+/** Formats numbers, times and memories for display. */
 
 /** @import { Memory } from "./types.js" */
 
@@ -7,7 +7,7 @@ import { h } from "./dom.js";
 export const TIERS = ["working", "session", "discovery", "user"];
 export const KINDS = ["episodic", "semantic", "prospective", "procedural", "working"];
 
-const GIST_CHARACTERS = 500;
+const PREVIEW_CHARACTERS = 500;
 
 export const number = new Intl.NumberFormat(undefined, { maximumFractionDigits: 2 }).format;
 export const day = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" }).format;
@@ -25,22 +25,22 @@ export const counted = (count, one, many = `${one}s`) => `${number(count)} ${cou
 export const memories = (count) => counted(count, "memory", "memories");
 
 /** @type {(...parts: (string | false | undefined)[]) => string} */
-export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
+export const joinWithDots = (...parts) => parts.filter(Boolean).join(" · ");
 
 /** @type {(memory: Memory) => string} */
-export const gist = ({ text, key }) =>
-  text?.slice(0, GIST_CHARACTERS) || `(data${key ? ` under ${key}` : ""})`;
+export const preview = ({ text, key }) =>
+  text?.slice(0, PREVIEW_CHARACTERS) || `(data${key ? ` under ${key}` : ""})`;
 
 /** @type {(view: string, subject: string) => string} */
 export const address = (view, subject) => `#/${view}/${encodeURIComponent(subject)}`;
 
 /**
- * A memory in a list.
+ * Draws a memory as a row of a list.
  * @param {Memory} memory
  * @param {(Node | string)[]} text
  */
-export function row(memory, text = [gist(memory)]) {
-  const place = dotted(
+export function row(memory, text = [preview(memory)]) {
+  const details = joinWithDots(
     minute(memory.observed_at),
     memory.tier === "session" ? memory.session : memory.tier,
     memory.kind,
@@ -53,6 +53,6 @@ export function row(memory, text = [gist(memory)]) {
     "a",
     { className: "row", href: address("memory", memory.id) },
     h("span", "gist", memory.author && h("b", {}, h("bdi", {}, memory.author), ": "), h("bdi", {}, ...text)),
-    h("span", "quiet clipped", place),
+    h("span", "quiet clipped", details),
   );
 }

@@ -1,10 +1,10 @@
-/** A memory and its neighbours, drawn around it. */
+/** Draws a memory with its linked memories around it. */
 
 /** @import { Relative } from "./types.js" */
 
-import { address, gist } from "./format.js";
+import { address, preview } from "./format.js";
 
-const MOST_DRAWN = 8;
+const MAX_DRAWN = 8;
 const RADIUS = 7;
 
 /** @type {(tag: string, attributes: Record<string, string | number>, ...children: (Node | string)[]) => SVGElement} */
@@ -21,7 +21,7 @@ const cut = (text, length) =>
 
 /** @param {Relative[]} relatives */
 export function graph(relatives) {
-  const drawn = relatives.slice(0, MOST_DRAWN);
+  const drawn = relatives.slice(0, MAX_DRAWN);
   const [width, height] = [420, drawn.length > 2 ? 300 : 170];
   const [x, y] = [width / 2, height / 2];
   const parts = drawn.flatMap(({ memory, type, direction }, position) => {
@@ -37,14 +37,14 @@ export function graph(relatives) {
         "a",
         { href: address("memory", memory.id), tabindex: -1 },
         svg("circle", { cx: x + dx, cy: y + dy, r: RADIUS }),
-        svg("text", { x: x + dx, y: y + dy + (dy < 0 ? -13 : 21) }, cut(gist(memory), 18)),
+        svg("text", { x: x + dx, y: y + dy + (dy < 0 ? -13 : 21) }, cut(preview(memory), 18)),
       ),
     ];
   });
   const arrow = { id: "arrow", markerWidth: 8, markerHeight: 8, refX: 7, refY: 4, orient: "auto" };
   return svg(
     "svg",
-    // The list beside it says the same, and takes the keyboard.
+    // The list beside the graph has the same links, and is the one that the keyboard reaches.
     { class: "graph", viewBox: `0 0 ${width} ${height}`, "aria-hidden": "true" },
     svg("marker", arrow, svg("path", { d: "M0 0L8 4L0 8z" })),
     ...parts,

@@ -1,8 +1,8 @@
 /** Shows the view that the address names, and keeps it up to date. */
 
-/** @import { Opener, View } from "./types.js" */
+/** @import { ViewFactory, View } from "./types.js" */
 
-import { call, enter, hasCode, LOCKED_OUT } from "./api.js";
+import { call, authenticate, hasCode, UNAUTHENTICATED } from "./api.js";
 import { empty, h } from "./dom.js";
 import { context } from "./views/context.js";
 import { memory } from "./views/memory.js";
@@ -10,19 +10,19 @@ import { overview } from "./views/overview.js";
 import { search } from "./views/search.js";
 import { sessions } from "./views/sessions.js";
 
-/** Under a stream of writes, a view is read again no more often than this. */
+/** During a stream of writes, a view is refreshed at most once in this interval. */
 const PAUSE_MS = 400;
 const RETRY_MS = 2000;
 
-/** @type {Map<string, Opener>} */
+/** @type {Map<string, ViewFactory>} */
 const VIEWS = new Map(Object.entries({ search, memory, sessions, context, overview }));
 
-const [main, trouble, user] = /** @type {[HTMLElement, HTMLElement, HTMLElement]} */ (
+const [main, errorBanner, user] = /** @type {[HTMLElement, HTMLElement, HTMLElement]} */ (
   ["main", "#trouble", "#user"].map((selector) => document.querySelector(selector))
 );
 /** @type {View | undefined} */
 let view;
-let leaving = new AbortController();
+let viewAbort = new AbortController();
 
 /** @type {(ms: number) => Promise<void>} */
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -30,20 +30,22 @@ const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 /** @param {unknown} error */
 function report(error) {
   if (!(error instanceof Error) || error.name === "AbortError") return;
-  if (hasCode(error, LOCKED_OUT)) {
+  if (hasCode(error, UNAUTHENTICATED)) {
     main.replaceChildren(
       empty(error.message, h("p", {}, "For a new link, run:"), h("pre", {}, "memoryd ui")),
     );
   } else {
-    [trouble.textContent, trouble.hidden] = [error.message, false];
+    errorBanner.textContent = error.message;
+    errorBanner.hidden = false;
   }
 }
 
 function route() {
   const [, name = "", subject = ""] = location.hash.split("/");
-  leaving.abort();
-  [leaving, trouble.hidden] = [new AbortController(), true];
-  view = (VIEWS.get(name) ?? search)(decodeURIComponent(subject), leaving.signal);
+  viewAbort.abort();
+  viewAbort = new AbortController();
+  errorBanner.hidden = true;
+  view = (VIEWS.get(name) ?? search)(decodeURIComponent(subject), viewAbort.signal);
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = link.getAttribute("href") === `#/${name || "search"}` ? "page" : null;
   }
@@ -59,17 +61,17 @@ async function follow() {
   /** @type {string | undefined} */
   let position;
   for (;;) {
-    // A browser has few connections to a site, so a hidden tab holds none.
+    // A browser allows few connections to one site, so a hidden tab does not hold one.
     while (document.hidden) await pause(PAUSE_MS);
     try {
-      const news = await call("changes", { position });
-      if (!position) trouble.hidden = true;
-      position = news.position;
-      if (news.changed) await view?.refresh().catch(report);
+      const reply = await call("changes", { position });
+      if (!position) errorBanner.hidden = true;
+      position = reply.position;
+      if (reply.changed) await view?.refresh().catch(report);
       await pause(PAUSE_MS);
     } catch (error) {
       report(error);
-      if (hasCode(error, LOCKED_OUT)) return;
+      if (hasCode(error, UNAUTHENTICATED)) return;
       position = undefined;
       await pause(RETRY_MS);
     }
@@ -89,7 +91,7 @@ addEventListener("keydown", (event) => {
   location.hash = "#/search";
 });
 
-enter().then(async () => {
+authenticate().then(async () => {
   route();
   follow();
   user.textContent = (await call("info")).user;

@@ -1,4 +1,4 @@
-/** A list of any length, of which only the rows in sight are fetched and drawn. */
+/** A list of any length, which fetches and draws only its visible rows. */
 
 /** @import { Memory } from "./types.js" */
 
@@ -8,11 +8,11 @@ import { row } from "./format.js";
 
 const ROW_PX = 88;
 const PAGE_ROWS = 100;
-const PAGES_KEPT = 20;
-/** Rows drawn beyond each edge. */
+const MAX_CACHED_PAGES = 20;
+/** The number of extra rows that are drawn beyond each edge. */
 const MARGIN = 8;
-/** Browsers draw nothing much taller. A longer list scrolls by more than a pixel for each. */
-const TALLEST_PX = 10_000_000;
+/** Browsers cannot draw an element much taller than this. A longer list scales its scroll position. */
+const MAX_HEIGHT_PX = 10_000_000;
 
 export class Scroller {
   #spacer = h("div");
@@ -29,20 +29,20 @@ export class Scroller {
   #drawn = new Map();
   #selection = {};
   #total = 0;
-  #place;
+  #scrollState;
   #signal;
 
   /**
-   * @param {{top: number, selected: number}} place Is kept up to date, to come back to.
+   * @param {{top: number, selected: number}} scrollState Is updated, so that the caller can restore it.
    * @param {AbortSignal} signal
    */
-  constructor(place, signal) {
-    this.#place = place;
+  constructor(scrollState, signal) {
+    this.#scrollState = scrollState;
     this.#signal = signal;
     this.element.addEventListener(
       "scroll",
       () => {
-        place.top = this.element.scrollTop;
+        scrollState.top = this.element.scrollTop;
         this.#draw();
       },
       { signal },
@@ -52,17 +52,19 @@ export class Scroller {
   }
 
   /**
-   * The rows that it has stay in sight until their successors have come.
+   * Loads a selection. The current rows stay visible until the new ones arrive.
    * @param {object} selection
    * @param {number} total
    */
   load(selection, total) {
     if (JSON.stringify(selection) !== JSON.stringify(this.#selection)) this.#pages.clear();
-    [this.#selection, this.#total] = [selection, total];
+    this.#selection = selection;
+    this.#total = total;
     this.#pages.forEach((page) => (page.isStale = true));
-    this.#spacer.style.height = `${Math.min(total * ROW_PX, TALLEST_PX)}px`;
-    this.#place.selected = Math.min(this.#place.selected, total - 1);
-    if (Math.abs(this.element.scrollTop - this.#place.top) > 1) this.element.scrollTop = this.#place.top;
+    this.#spacer.style.height = `${Math.min(total * ROW_PX, MAX_HEIGHT_PX)}px`;
+    this.#scrollState.selected = Math.min(this.#scrollState.selected, total - 1);
+    if (Math.abs(this.element.scrollTop - this.#scrollState.top) > 1)
+      this.element.scrollTop = this.#scrollState.top;
     this.#draw();
     return this.#fetch();
   }
@@ -70,7 +72,7 @@ export class Scroller {
   #geometry() {
     const { scrollTop, clientHeight } = this.element;
     const whole = this.#total * ROW_PX;
-    const scale = whole > TALLEST_PX ? (whole - clientHeight) / (TALLEST_PX - clientHeight) : 1;
+    const scale = whole > MAX_HEIGHT_PX ? (whole - clientHeight) / (MAX_HEIGHT_PX - clientHeight) : 1;
     const top = scrollTop * scale;
     const first = Math.max(0, Math.floor(top / ROW_PX) - MARGIN);
     const end = Math.min(this.#total, Math.ceil((top + clientHeight) / ROW_PX) + MARGIN);
@@ -97,7 +99,7 @@ export class Scroller {
       if (selection !== this.#selection) return;
       this.#pages.delete(page);
       this.#pages.set(page, { memories, isStale: false });
-      [...this.#pages.keys()].slice(0, -PAGES_KEPT).forEach((oldest) => this.#pages.delete(oldest));
+      [...this.#pages.keys()].slice(0, -MAX_CACHED_PAGES).forEach((oldest) => this.#pages.delete(oldest));
       this.#draw();
     }
   });
@@ -107,22 +109,20 @@ export class Scroller {
     const before = this.#drawn;
     this.#drawn = new Map();
     for (let at = first; at < end; at++) {
-      const [memory, kept] = [
-        this.#pages.get(Math.floor(at / PAGE_ROWS))?.memories[at % PAGE_ROWS],
-        before.get(at),
-      ];
+      const memory = this.#pages.get(Math.floor(at / PAGE_ROWS))?.memories[at % PAGE_ROWS];
+      const kept = before.get(at);
       const isSame = kept && kept.memory?.id === memory?.id && kept.memory?.version === memory?.version;
       const element = isSame ? kept.element : this.#rows.appendChild(this.#newRow(at, memory));
       if (isSame) before.delete(at);
       element.style.top = `${at * ROW_PX + shift}px`;
       Object.assign(element, {
-        ariaSelected: `${at === this.#place.selected}`,
+        ariaSelected: `${at === this.#scrollState.selected}`,
         ariaSetSize: `${this.#total}`,
       });
       this.#drawn.set(at, { memory, element });
     }
     before.forEach(({ element }) => element.remove());
-    this.element.setAttribute("aria-activedescendant", `row-${this.#place.selected}`);
+    this.element.setAttribute("aria-activedescendant", `row-${this.#scrollState.selected}`);
     if (this.#wantedPages().length > 0) this.#fetch();
   }
 
@@ -130,7 +130,7 @@ export class Scroller {
   #newRow(at, memory) {
     const element = memory ? row(memory) : h("div", "row");
     element.style.height = `${ROW_PX}px`;
-    element.addEventListener("click", () => (this.#place.selected = at));
+    element.addEventListener("click", () => (this.#scrollState.selected = at));
     return Object.assign(element, {
       id: `row-${at}`,
       role: "option",
@@ -151,14 +151,16 @@ export class Scroller {
       End: Infinity,
       Home: -Infinity,
     }[event.key];
-    if (event.key === "Enter") this.#drawn.get(this.#place.selected)?.element.click();
+    if (event.key === "Enter") this.#drawn.get(this.#scrollState.selected)?.element.click();
     if (step === undefined) return;
     event.preventDefault();
-    // After a scroll by hand, it goes on from what is in sight.
-    const from = this.#drawn.has(this.#place.selected) ? this.#place.selected : Math.ceil(top / ROW_PX);
-    const selected = (this.#place.selected = Math.max(0, Math.min(this.#total - 1, from + step)));
-    const inSight = Math.min(selected * ROW_PX, Math.max(top, (selected + 1) * ROW_PX - clientHeight));
-    this.#place.top = this.element.scrollTop = inSight / scale;
+    // If the user has scrolled away from the selected row, continue from the first visible row.
+    const from = this.#drawn.has(this.#scrollState.selected)
+      ? this.#scrollState.selected
+      : Math.ceil(top / ROW_PX);
+    const selected = (this.#scrollState.selected = Math.max(0, Math.min(this.#total - 1, from + step)));
+    const visibleTop = Math.min(selected * ROW_PX, Math.max(top, (selected + 1) * ROW_PX - clientHeight));
+    this.#scrollState.top = this.element.scrollTop = visibleTop / scale;
     this.#draw();
   }
 }

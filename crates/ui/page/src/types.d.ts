@@ -31,9 +31,9 @@ export interface Replies {
 
 export interface View {
   element: HTMLElement;
-  /** Reads what it shows: at first, and again whenever the memories have changed. */
+  /** Loads the view's data. It is called once at first, and again whenever the memories change. */
   refresh(): Promise<void>;
 }
 
 /** `subject` is what follows the view's name in the address. `signal` aborts when the view is left. */
-export type Opener = (subject: string, signal: AbortSignal) => View;
+export type ViewFactory = (subject: string, signal: AbortSignal) => View;

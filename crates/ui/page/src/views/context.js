@@ -1,10 +1,10 @@
-/** Context: just what an agent would get for a question, and where its tokens go. */
+/** The context view shows what an agent would get for a question, and how the tokens are spent. */
 
-/** @import { Opener, Prompt, Section } from "../types.js" */
+/** @import { ViewFactory, Prompt, Section } from "../types.js" */
 
 import { call, oneAtATime } from "../api.js";
 import { bar, card, h, labelled, options, show, tinted } from "../dom.js";
-import { dotted, memories, number } from "../format.js";
+import { joinWithDots, memories, number } from "../format.js";
 
 /** @type {[Section, string][]} */
 const SECTIONS = [
@@ -15,7 +15,7 @@ const SECTIONS = [
   ["short_term", "Last turns"],
 ];
 
-const asked = { query: "", session: "", budget: "" };
+const formState = { query: "", session: "", budget: "" };
 
 /** @param {Prompt} prompt */
 function budget({ tokens, max_tokens, section_tokens, sections, omitted }) {
@@ -36,7 +36,7 @@ function budget({ tokens, max_tokens, section_tokens, sections, omitted }) {
     const count = omitted.filter((it) => it.reason === reason).length;
     return count > 0 && `${memories(count)} ${words}`;
   };
-  const cuts = dotted(cut("dropped", "left out"), cut("shortened", "shortened"));
+  const cuts = joinWithDots(cut("dropped", "left out"), cut("shortened", "shortened"));
   return card(
     `${number(tokens)} of ${number(max_tokens)} tokens`,
     drawn,
@@ -44,7 +44,7 @@ function budget({ tokens, max_tokens, section_tokens, sections, omitted }) {
   );
 }
 
-/** @type {Opener} */
+/** @type {ViewFactory} */
 export function context(_subject, signal) {
   const controls = {
     query: h("input", {
@@ -57,7 +57,7 @@ export function context(_subject, signal) {
       "select",
       {},
       h("option", { value: "" }, "none"),
-      ...options(asked.session ? [asked.session] : []),
+      ...options(formState.session ? [formState.session] : []),
     ),
     budget: h("input", { type: "number", min: "0", max: "200000", placeholder: "the user's default" }),
   };
@@ -66,8 +66,8 @@ export function context(_subject, signal) {
   const refresh = oneAtATime(async () => {
     if (!controls.budget.validity.valid)
       return show(result, h("p", "problem", controls.budget.validationMessage));
-    const max_tokens = asked.budget ? Number(asked.budget) : undefined;
-    const args = { query: asked.query, session: asked.session || undefined, max_tokens, peek: true };
+    const max_tokens = formState.budget ? Number(formState.budget) : undefined;
+    const args = { query: formState.query, session: formState.session || undefined, max_tokens, peek: true };
     const [prompt, { sessions }] = await Promise.all([
       call("context", args, { signal }),
       call("session.list", { limit: 200 }, { signal }),
@@ -76,13 +76,13 @@ export function context(_subject, signal) {
     controls.session.append(...options(sessions.map((it) => it.session).filter((it) => !known.has(it))));
     const text = prompt.text
       ? h("pre", {}, prompt.text)
-      : h("p", "quiet", "Nothing. Ask a question, or choose a session.");
+      : h("p", "quiet", "The context is empty. Ask a question, or choose a session.");
     show(result, budget(prompt), card("What the agent gets", text));
   });
-  for (const name of /** @type {(keyof asked)[]} */ (Object.keys(asked))) {
-    controls[name].value = asked[name];
+  for (const name of /** @type {(keyof formState)[]} */ (Object.keys(formState))) {
+    controls[name].value = formState[name];
     controls[name].addEventListener("input", () => {
-      asked[name] = controls[name].value;
+      formState[name] = controls[name].value;
       refresh();
     });
   }

@@ -1,4 +1,4 @@
-/** The form that edits a memory. It saves only over the version that it began with. */
+/** The form that edits a memory. It saves only if the memory has not changed since the form was opened. */
 
 /** @import { Memory } from "../types.js" */
 
@@ -23,7 +23,7 @@ export function editor(memory, close) {
   const fields = /** @type {(keyof controls)[]} */ (Object.keys(controls)).map((name) => {
     const control = controls[name];
     control.value = String(memory[name] ?? "");
-    // A control may respell what it is given, such as its line ends. That is no change.
+    // A control may normalise its value, such as the line endings. That does not count as an edit.
     return { name, control, before: control.value };
   });
   const problem = h("div", { className: "problem stack", role: "alert" });

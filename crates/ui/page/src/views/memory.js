@@ -1,10 +1,10 @@
-/** Memory: every field and the links of one, and the ways to correct it. */
+/** The memory view shows one memory's fields and links, and lets the user edit, pin or forget it. */
 
-/** @import { Memory, Opener, Relative } from "../types.js" */
+/** @import { Memory, ViewFactory, Relative } from "../types.js" */
 
 import { call, hasCode, oneAtATime } from "../api.js";
 import { card, empty, h, show } from "../dom.js";
-import { address, gist, second } from "../format.js";
+import { address, preview, second } from "../format.js";
 import { graph } from "../graph.js";
 import { editor } from "./editor.js";
 
@@ -41,28 +41,29 @@ function fields(memory) {
 /** @type {(related: Relative[], isTruncated: boolean) => HTMLElement} */
 function links(related, isTruncated) {
   if (related.length === 0)
-    return card("Links", h("p", "quiet", "It links to no memory, and none links to it."));
+    return card("Links", h("p", "quiet", "This memory has no links to or from other memories."));
   const item = (/** @type {Relative} */ { memory, type, direction }) =>
     h(
       "li",
       "clipped",
       h("span", "quiet", direction === "out" ? `${type} → ` : `${type} ← `),
-      h("a", { href: address("memory", memory.id) }, gist(memory)),
+      h("a", { href: address("memory", memory.id) }, preview(memory)),
     );
   return card(
     "Links",
     graph(related),
     h("ul", {}, ...related.map(item)),
-    isTruncated && h("p", "quiet", "There are more."),
+    isTruncated && h("p", "quiet", "More links exist than are shown here."),
   );
 }
 
-/** @type {Opener} */
+/** @type {ViewFactory} */
 export function memory(id, signal) {
   /** @type {Memory | null} */
   let shown = null;
   let isForgotten = false;
-  const [body, problem] = [h("div", "stack"), h("p", { className: "problem", role: "alert" })];
+  const body = h("div", "stack");
+  const problem = h("p", { className: "problem", role: "alert" });
   const [edit, pin] = [h("button", {}, "Edit"), h("button", {}, "Pin")];
   const forget = h("button", "danger", "Forget");
   const actions = h("div", { className: "line", hidden: true }, h("h1", {}, "Memory"), edit, pin, forget);
@@ -71,7 +72,9 @@ export function memory(id, signal) {
     const { memory } = await call("get", { id, peek: true, with_vector: true }, { signal });
     const relatives = memory && (await call("related", { id, limit: 100, fields: ["text"] }, { signal }));
     if (body.querySelector("form")) return;
-    [shown, actions.hidden, pin.textContent] = [memory, !memory, memory?.pinned ? "Unpin" : "Pin"];
+    shown = memory;
+    actions.hidden = !memory;
+    pin.textContent = memory?.pinned ? "Unpin" : "Pin";
     if (!memory || !relatives) {
       return show(
         body,
@@ -119,7 +122,7 @@ export function memory(id, signal) {
   pin.onclick = () =>
     change(() => call("update", { id, if_version: shown?.version, set: { pinned: !shown?.pinned } }));
   forget.onclick = () => {
-    // It may change while the question stands.
+    // The memory may change while the dialog is open.
     const if_version = shown?.version;
     const [keep, confirm] = [h("button", {}, "Keep it"), h("button", "danger", "Forget it")];
     const question = [

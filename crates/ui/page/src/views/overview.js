@@ -1,6 +1,6 @@
-/** Overview: growth, busy hours, latency, top memories and alerts. */
+/** The overview shows growth, busy hours, latency, the most recalled memories and alerts. */
 
-/** @import { Analysis, Figures, Opener } from "../types.js" */
+/** @import { Analysis, Figures, ViewFactory } from "../types.js" */
 
 import { call, hasCode, oneAtATime } from "../api.js";
 import { barChart, growthChart } from "../charts.js";
@@ -10,19 +10,19 @@ import {
   clock,
   counted,
   day,
-  dotted,
-  gist,
+  joinWithDots,
+  preview,
   megabytes,
   memories,
   minute,
   number,
 } from "../format.js";
 
-const EVERY_MS = 5000;
+const REFRESH_MS = 5000;
 const DAY_MS = 86_400_000;
 const PERIODS = { "All time": 0, "Last 7 days": 7, "Last 30 days": 30, "Last year": 365 };
-const MOST_OPERATIONS = 6;
-/** The viewer's own requests, which would crowd out the agents'. */
+const MAX_OPERATIONS = 6;
+/** These are the viewer's own requests, which would crowd the agents' requests out of the chart. */
 const UNCHARTED = ["watch", "stats", "analytics", "info", "settle"];
 
 let days = 0;
@@ -88,7 +88,7 @@ function ranking({ most_recalled, never_recalled }) {
     h(
       "a",
       { href: address("memory", memory.id) },
-      h("span", "clipped", gist(memory)),
+      h("span", "clipped", preview(memory)),
       h("span", "quiet", `${number(recalls)}×`),
       bar([{ amount: recalls, hue: 1 }], most),
     ),
@@ -96,19 +96,17 @@ function ranking({ most_recalled, never_recalled }) {
   return [...rows, h("p", "quiet", `${memories(never_recalled)} never recalled`)];
 }
 
-/** @type {Opener} */
+/** @type {ViewFactory} */
 export function overview(_subject, signal) {
   const period = h(
     "select",
     { ariaLabel: "Period" },
     ...Object.entries(PERIODS).map(([name, value]) => h("option", { value: `${value}` }, name)),
   );
-  const [trouble, figures, summary, top] = [
-    h("div", "stack"),
-    h("div", "tiles"),
-    h("span", "quiet"),
-    h("div", "stack ranking"),
-  ];
+  const alertList = h("div", "stack");
+  const figures = h("div", "tiles");
+  const summary = h("span", "quiet");
+  const top = h("div", "stack ranking");
   const total = growthChart("Memories", signal);
   const hours = barChart({ by: "Hour", labels: ["Written", "Read"], isCount: true, namePx: 40 }, signal);
   const latency = barChart(
@@ -123,7 +121,7 @@ export function overview(_subject, signal) {
     card("Latency, in ms", latency.element),
     card("Most recalled", top),
   );
-  const advice = h("div", { className: "card", hidden: true }, firstMemory());
+  const emptyHint = h("div", { className: "card", hidden: true }, firstMemory());
   let readAt = 0;
 
   const read = oneAtATime(async () => {
@@ -140,14 +138,14 @@ export function overview(_subject, signal) {
       ),
     ]);
     const daemon = all ?? own;
-    show(trouble, ...alerts(daemon));
+    show(alertList, ...alerts(daemon));
     show(figures, ...tiles(own, daemon));
-    // An alert says why, when a backend is away.
+    // Alerts are shown first, because one of them explains the error if a backend is unreachable.
     if (analysis instanceof Error) throw analysis;
-    [charts.hidden, advice.hidden] = [own.memories === 0, own.memories > 0];
+    [charts.hidden, emptyHint.hidden] = [own.memories === 0, own.memories > 0];
     show(
       summary,
-      dotted(
+      joinWithDots(
         counted(analysis.sessions, "session"),
         counted(analysis.active_days, "active day"),
         counted(analysis.agents.length, "agent"),
@@ -160,7 +158,7 @@ export function overview(_subject, signal) {
       .filter(({ op }) => !UNCHARTED.includes(op))
       .sort((a, b) => b.count - a.count);
     const charted = busiest
-      .slice(0, innerWidth < 700 ? 4 : MOST_OPERATIONS)
+      .slice(0, innerWidth < 700 ? 4 : MAX_OPERATIONS)
       .sort((a, b) => a.op.localeCompare(b.op));
     latency.draw(charted.map(({ op, median_ms, p99_ms }) => [op, median_ms, p99_ms]));
   });
@@ -170,18 +168,18 @@ export function overview(_subject, signal) {
     days = Number(period.value);
     read();
   };
-  const timer = setInterval(() => document.hidden || read(), EVERY_MS);
+  const timer = setInterval(() => document.hidden || read(), REFRESH_MS);
   signal.addEventListener("abort", () => clearInterval(timer));
   const element = h(
     "div",
     "view",
     h("div", "line", h("h1", {}, "Overview"), period),
     summary,
-    trouble,
+    alertList,
     figures,
     charts,
-    advice,
+    emptyHint,
   );
-  // It reads every memory, so writes do not hurry it.
-  return { element, refresh: async () => (readAt && advice.hidden ? undefined : read()) };
+  // A refresh reads every memory, so it runs on a timer. Writes trigger it only while the store is empty.
+  return { element, refresh: async () => (readAt && emptyHint.hidden ? undefined : read()) };
 }

@@ -1,16 +1,21 @@
-/** Search: hits as one types, with why each ranked; with no question, every memory, newest first. */
+/**
+ * The search view shows hits and their scores while the user types. With no query it lists every memory,
+ * newest first.
+ */
 
-/** @import { Hit, Opener } from "../types.js" */
+/** @import { Hit, ViewFactory } from "../types.js" */
 
 import { call, oneAtATime } from "../api.js";
 import { bar, empty, firstMemory, h, labelled, options, show, tinted, withArrows } from "../dom.js";
-import { counted, dotted, gist, KINDS, memories, row, TIERS } from "../format.js";
+import { counted, joinWithDots, preview, KINDS, memories, row, TIERS } from "../format.js";
 import { Scroller } from "../scroller.js";
 
 const HITS = 50;
 const SEARCHED_CHARACTERS = 5000;
-/** A part is a word, or what stands between two. A row has room for about one in every 20 pixels of the window. */
-const [SHOWN_PARTS, LEADING_PARTS, PX_FOR_EACH_PART] = [250, 6, 20];
+/** A part is a word, or the text between two words. A row fits about one part in every 20 pixels. */
+const PX_PER_PART = 20;
+const SHOWN_PARTS = 250;
+const LEADING_PARTS = 6;
 
 /** The parts of a score. */
 const REASONS = Object.entries({
@@ -24,9 +29,9 @@ const REASONS = Object.entries({
   exact: "It has the question's names and codes as written",
 });
 
-/** It outlasts a look at one memory, and stays out of the browser's history. */
-const asked = { query: "", tier: "", kind: "", agent: "", since: "", until: "" };
-const place = { top: 0, selected: 0 };
+/** The form's state survives a visit to another view, and is not stored in the browser's history. */
+const formState = { query: "", tier: "", kind: "", agent: "", since: "", until: "" };
+const scrollState = { top: 0, selected: 0 };
 
 /** @type {(date: string, days: number) => number | undefined} */
 function midnight(date, days) {
@@ -35,14 +40,14 @@ function midnight(date, days) {
 }
 
 function selection() {
-  const [$gte, $lt] = [midnight(asked.since, 0), midnight(asked.until, 1)];
+  const [$gte, $lt] = [midnight(formState.since, 0), midnight(formState.until, 1)];
   const observed_at = $gte || $lt ? { $gte, $lt } : undefined;
-  const where = { kind: asked.kind || undefined, agent: asked.agent || undefined, observed_at };
-  return { tiers: asked.tier ? [asked.tier] : undefined, where };
+  const where = { kind: formState.kind || undefined, agent: formState.agent || undefined, observed_at };
+  return { tiers: formState.tier ? [formState.tier] : undefined, where };
 }
 
 /**
- * The daemon matches by stem and names the question's word, so other endings are marked too.
+ * The daemon matches by stem but reports the query's word, so words with other endings are marked too.
  * @type {(word: string, matched: string) => boolean}
  */
 function isFormOf(word, matched) {
@@ -54,7 +59,7 @@ function isFormOf(word, matched) {
 const WORDS = new Intl.Segmenter(undefined, { granularity: "word" });
 
 /**
- * A part of the text that has the first matched word in sight.
+ * Returns an excerpt of the text in which the first matched word is visible.
  * @type {(text: string, matched: string[]) => (Node | string)[]}
  */
 function excerpt(text, matched) {
@@ -62,7 +67,7 @@ function excerpt(text, matched) {
   const isMatch = (/** @type {string} */ part) => wanted.some((word) => isFormOf(part.toLowerCase(), word));
   const parts = Array.from(WORDS.segment(text.slice(0, SEARCHED_CHARACTERS)), ({ segment }) => segment);
   const first = parts.findIndex(isMatch);
-  const start = first > innerWidth / PX_FOR_EACH_PART ? first - LEADING_PARTS : 0;
+  const start = first > innerWidth / PX_PER_PART ? first - LEADING_PARTS : 0;
   const shown = parts
     .slice(start, start + SHOWN_PARTS)
     .map((part) => (isMatch(part) ? h("mark", {}, part) : part));
@@ -77,12 +82,12 @@ function hitRow({ memory, score, explanation = {}, matched = [] }, best) {
     tinted(h("span", { className: "swatch", title }, `${name} ${amount.toFixed(2)}`), hue),
   );
   const words = matched.length > 0 && h("span", {}, `matched: ${matched.join(", ")}`);
-  const element = row(memory, excerpt(memory.text ?? gist(memory), matched));
+  const element = row(memory, excerpt(memory.text ?? preview(memory), matched));
   element.append(h("span", "why quiet", h("b", {}, score.toFixed(2)), bar(shown, best), ...reasons, words));
   return element;
 }
 
-/** @type {Opener} */
+/** @type {ViewFactory} */
 export function search(_subject, signal) {
   const any = () => h("option", { value: "" }, "any");
   const controls = {
@@ -94,18 +99,18 @@ export function search(_subject, signal) {
     }),
     tier: h("select", {}, any(), ...options(TIERS)),
     kind: h("select", {}, any(), ...options(KINDS)),
-    agent: h("select", {}, any(), ...options(asked.agent ? [asked.agent] : [])),
+    agent: h("select", {}, any(), ...options(formState.agent ? [formState.agent] : [])),
     since: h("input", { type: "date", max: "9998-12-31" }),
     until: h("input", { type: "date", max: "9998-12-31" }),
   };
-  const scroller = new Scroller(place, signal);
+  const scroller = new Scroller(scrollState, signal);
   const hits = withArrows(h("div", { className: "panel", hidden: true }), controls.query);
   const summary = h("p", { className: "quiet", role: "status" });
 
   async function showHits() {
     const args = {
       ...selection(),
-      query: asked.query,
+      query: formState.query,
       limit: HITS,
       explain: true,
       peek: true,
@@ -119,7 +124,7 @@ export function search(_subject, signal) {
       notice ?? (unembedded > 0 && `${memories(unembedded)} can be found only by keyword so far`);
     show(
       summary,
-      dotted(found.length < HITS ? counted(found.length, "hit") : `The best ${HITS} hits`, caveat),
+      joinWithDots(found.length < HITS ? counted(found.length, "hit") : `The best ${HITS} hits`, caveat),
     );
   }
 
@@ -129,7 +134,7 @@ export function search(_subject, signal) {
     [hits.hidden, scroller.element.hidden] = [count > 0, count === 0];
     show(
       hits,
-      count === 0 && (Object.values(asked).some(Boolean) ? empty("Nothing matches") : firstMemory()),
+      count === 0 && (Object.values(formState).some(Boolean) ? empty("Nothing matches") : firstMemory()),
     );
     show(summary, count > 0 && `${memories(count)}, newest first`);
     if (count > 0) await scroller.load(chosen, count);
@@ -143,12 +148,12 @@ export function search(_subject, signal) {
     );
   }
 
-  const refresh = oneAtATime(() => (asked.query.trim() ? showHits() : showAll()));
-  for (const name of /** @type {(keyof asked)[]} */ (Object.keys(asked))) {
-    controls[name].value = asked[name];
+  const refresh = oneAtATime(() => (formState.query.trim() ? showHits() : showAll()));
+  for (const name of /** @type {(keyof formState)[]} */ (Object.keys(formState))) {
+    controls[name].value = formState[name];
     controls[name].addEventListener("input", () => {
-      asked[name] = controls[name].value;
-      place.top = place.selected = hits.scrollTop = 0;
+      formState[name] = controls[name].value;
+      scrollState.top = scrollState.selected = hits.scrollTop = 0;
       refresh();
     });
   }

@@ -1,24 +1,24 @@
-/** Sessions: a conversation in order, as it is written. */
+/** The sessions view shows a conversation in order, and updates as turns are added. */
 
-/** @import { Memory, Opener } from "../types.js" */
+/** @import { Memory, ViewFactory } from "../types.js" */
 
 import { call, oneAtATime } from "../api.js";
 import { empty, h, show, tinted, withArrows } from "../dom.js";
-import { address, dotted, gist, memories, minute } from "../format.js";
+import { address, joinWithDots, preview, memories, minute } from "../format.js";
 
 const PAGE = 200;
 const SHOWN_CHARACTERS = 5000;
-/** A conversation that has been still for this long opens at its start. */
+/** A conversation that has been idle for this long opens at its start. */
 const LIVE_MS = 10 * 60 * 1000;
 
-/** Both outlast the choice of another session. */
-const listed = { pages: /** @type {string[]} */ ([]), top: 0 };
+/** The list's page and scroll position are kept when another session is chosen. */
+const listState = { pages: /** @type {string[]} */ ([]), top: 0 };
 
 /** @type {(memory: Memory, speakers: (string | undefined)[]) => HTMLElement} */
 function turn(memory, speakers) {
   const { tier, origin, author, agent, text } = memory;
   const speaker = (author ?? agent) && tinted(h("b", {}, `${author ?? agent} `), speakers.indexOf(author));
-  const about = dotted(tier === "session" ? origin : `${tier} memory`, minute(memory.observed_at));
+  const about = joinWithDots(tier === "session" ? origin : `${tier} memory`, minute(memory.observed_at));
   const said = text && text.length > SHOWN_CHARACTERS ? `${text.slice(0, SHOWN_CHARACTERS)}…` : text;
   return h(
     "a",
@@ -27,13 +27,13 @@ function turn(memory, speakers) {
       href: address("memory", memory.id),
     },
     h("p", "quiet", speaker, about),
-    h("p", { className: "text", dir: "auto" }, said || gist(memory)),
+    h("p", { className: "text", dir: "auto" }, said || preview(memory)),
   );
 }
 
 /**
- * Buttons that page through a list that is read newest first.
- * @param {string[]} cursors Of the pages that have been passed.
+ * Creates buttons that page through a list that is read newest first.
+ * @param {string[]} cursors The cursors of the pages that the user has moved past.
  * @param {() => Promise<void>} refresh
  */
 function pager(cursors, refresh) {
@@ -44,13 +44,17 @@ function pager(cursors, refresh) {
   earlier.onclick = () => next && cursors.at(-1) !== next && cursors.push(next) && refresh();
   later.onclick = () => cursors.pop() && refresh();
   /** @param {string | null} cursor */
-  const update = (cursor) => ([next, earlier.hidden, later.hidden] = [cursor, !cursor, cursors.length === 0]);
+  const update = (cursor) => {
+    next = cursor;
+    earlier.hidden = !cursor;
+    later.hidden = cursors.length === 0;
+  };
   return { buttons: [earlier, later], update };
 }
 
-/** @type {Opener} */
+/** @type {ViewFactory} */
 export function sessions(session, signal) {
-  const list = withArrows(h("div", { className: "panel", onscroll: () => (listed.top = list.scrollTop) }));
+  const list = withArrows(h("div", { className: "panel", onscroll: () => (listState.top = list.scrollTop) }));
   const turns = withArrows(
     h("div", { className: "panel stack turns", role: "log", ariaLabel: "Conversation" }),
   );
@@ -59,7 +63,7 @@ export function sessions(session, signal) {
   let shownPage = -1;
 
   async function showList() {
-    const page = await call("session.list", { limit: PAGE, cursor: listed.pages.at(-1) }, { signal });
+    const page = await call("session.list", { limit: PAGE, cursor: listState.pages.at(-1) }, { signal });
     const rows = page.sessions.map((it) =>
       h(
         "a",
@@ -69,12 +73,12 @@ export function sessions(session, signal) {
           ariaCurrent: it.session === session ? "true" : null,
         },
         h("span", "clipped", it.session),
-        h("span", "quiet clipped", dotted(memories(it.memories), minute(it.last_activity))),
+        h("span", "quiet clipped", joinWithDots(memories(it.memories), minute(it.last_activity))),
       ),
     );
     const example = h("pre", {}, 'memoryd remember --session first "Hello"');
     show(list, ...rows, rows.length === 0 && empty("No sessions yet", example));
-    list.scrollTop = listed.top;
+    list.scrollTop = listState.top;
     listPager.update(page.cursor);
   }
 
@@ -103,7 +107,7 @@ export function sessions(session, signal) {
   }
 
   const refresh = oneAtATime(async () => void (await Promise.all([showList(), showTurns()])));
-  const [listPager, turnPager] = [pager(listed.pages, refresh), pager(turnPages, refresh)];
+  const [listPager, turnPager] = [pager(listState.pages, refresh), pager(turnPages, refresh)];
   const back = h("a", { className: "narrow-only", href: "#/sessions" }, "← All");
   turns.tabIndex = -1;
   const split = h(
