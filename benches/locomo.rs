@@ -1,4 +1,4 @@
-//! Recall on labelled conversations: `cargo bench --bench locomo -- FOLDER`.
+//! Measures recall on labelled conversations: `cargo bench --bench locomo -- FOLDER`.
 //!
 //! FOLDER holds pairs of `NAME.memories.jsonl` and `NAME.questions.jsonl`. Each conversation is imported
 //! as its own user, and each question is asked alone, for ten hits.
@@ -50,7 +50,7 @@ async fn evidence_found(client: &Client, question: &Question, mode: Mode) -> Res
     Ok(question.evidence.iter().filter(is_hit).count())
 }
 
-/// Whole turns only: a shortened one may have lost the answer.
+/// Counts only whole turns, because a shortened turn may have lost the answer.
 fn evidence_in(prompt: &Prompt, question: &Question) -> usize {
     let is_whole = |memory: &&Memory| prompt.omitted.iter().all(|omission| omission.id != memory.id);
     let is_there = |key: &&String| {
@@ -83,11 +83,11 @@ async fn tally_contexts(client: &Client, questions: &[Question], tallies: &mut [
     Ok(())
 }
 
-/// The keys of the last turns that fit in 4,000 tokens, each written as `author: text`.
+/// Returns the keys of the last turns that fit in 4,000 tokens, each written as `author: text`.
 async fn last_tokens(client: &Client) -> Result<Vec<String>> {
     let limit = Some(client.count(&Count::default()).await?.count);
-    let (turns, mut tokens) =
-        (client.list(&List { limit, newest_first: Some(true), ..List::default() }).await?.memories, 0);
+    let turns = client.list(&List { limit, newest_first: Some(true), ..List::default() }).await?.memories;
+    let mut tokens = 0;
     let fits = |turn: &Memory| {
         let [author, text] =
             [turn.content.author.as_deref(), turn.content.text.as_deref()].map(Option::unwrap_or_default);
@@ -111,7 +111,9 @@ async fn main() -> Result<()> {
     ensure!(!names.is_empty(), "{} has no NAME.memories.jsonl", folder.display());
 
     let daemon = Daemon::start()?;
-    let (mut rows, mut totals, mut contexts) = (Vec::new(), [Tally::default(); 3], [Tally::default(); 3]);
+    let mut rows = Vec::new();
+    let mut totals = [Tally::default(); 3];
+    let mut contexts = [Tally::default(); 3];
     for name in &names {
         let memories = folder.join(format!("{name}.memories.jsonl"));
         daemon.run(&["import", &memories.to_string_lossy(), "--user", name])?;

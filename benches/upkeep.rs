@@ -1,7 +1,7 @@
-//! Whether a daemon left alone stays small and quick: `cargo bench --bench upkeep -- WORDNET_FOLDER [PART]`.
+//! Checks that a daemon stays small and fast: `cargo bench --bench upkeep -- WORDNET_FOLDER [PART]`.
 //!
-//! The parts are `year`, `churn`, `limit` and `tasks`. To spare hours of embedding, memories bring
-//! generated 384-dimension vectors, which take the same room as the model's.
+//! The parts are `year`, `churn`, `limit` and `tasks`. To save hours of embedding, the memories come with
+//! generated 384-dimension vectors, which take as much space as the model's.
 
 mod support;
 
@@ -28,7 +28,8 @@ fn vector(seed: usize) -> Result<Vector> {
 
 fn memory(texts: &[String], number: usize) -> Result<Put> {
     let mut put = Put::text(&texts[number % texts.len()]);
-    (put.fields.content.vector, put.fields.content.model) = (Some(vector(number)?), Some(MODEL.into()));
+    put.fields.content.vector = Some(vector(number)?);
+    put.fields.content.model = Some(MODEL.into());
     Ok(put)
 }
 
@@ -49,12 +50,14 @@ async fn sizes(daemon: &Daemon, client: &Client, label: usize) -> Result<[String
     Ok([label as u64, live, daemon.disk_mb()?, resident_mb(client).await?].map(|figure| figure.to_string()))
 }
 
-/// Twenty sessions a day, each with a context, 20 turns, 2 working memories and a discovery; every
-/// fourth leaves a user memory.
+/// Simulates twenty sessions a day. Each has a context request, 20 turns, 2 working memories and a discovery,
+/// and every fourth stores a user memory.
 async fn year(texts: &[String]) -> Result<()> {
     let daemon =
         Daemon::start_with("[retention]\nsession = \"7d\"\ndiscovery = \"365d\"\nuser = \"730d\"", START)?;
-    let (client, mut numbers, mut rows) = (daemon.connect().await?, 0.., Vec::new());
+    let client = daemon.connect().await?;
+    let mut numbers = 0..;
+    let mut rows = Vec::new();
     for day in 1..=400 {
         daemon.set_clock(START + day as i64 * DAY)?;
         for count in 0..20 {
@@ -64,7 +67,8 @@ async fn year(texts: &[String]) -> Result<()> {
             let puts = tiers.into_iter().chain((count % 4 == 0).then_some(Tier::User)).zip(&mut numbers).map(
                 |(tier, number)| {
                     let mut put = memory(texts, number)?;
-                    (put.fields.place.tier, put.fields.place.session) = (Some(tier), Some(session.clone()));
+                    put.fields.place.tier = Some(tier);
+                    put.fields.place.session = Some(session.clone());
                     Ok(put)
                 },
             );
@@ -89,10 +93,11 @@ async fn year(texts: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// The same 10,000 memories, a hundred times.
+/// Overwrites the same 10,000 memories a hundred times.
 async fn churn(texts: &[String]) -> Result<()> {
     let daemon = Daemon::start()?;
-    let (client, mut rows) = (daemon.connect().await?, Vec::new());
+    let client = daemon.connect().await?;
+    let mut rows = Vec::new();
     for round in 1..=100 {
         store(&client, (0..10_000).map(|key| Ok(keyed(memory(texts, key + 97 * round)?, key)))).await?;
         if [1, 10, 25, 50, 75, 100].contains(&round) {
@@ -103,14 +108,14 @@ async fn churn(texts: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// The highest RSS that the kernel has seen of the daemon.
+/// Returns the daemon's peak RSS, as the kernel reports it.
 async fn peak_mb(client: &Client) -> Result<u64> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", client.info(&Info {}).await?.pid))?;
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or_default();
     Ok(line.trim_end_matches("kB").trim().parse::<u64>()? / 1024)
 }
 
-/// Fifty users of 5,000 memories, queried in turn, with the model and the tokenizer loaded as well.
+/// Queries fifty users of 5,000 memories one after another, with the model and the tokenizer loaded as well.
 async fn limit(texts: &[String]) -> Result<()> {
     let daemon = Daemon::start_with("memory_limit_mb = 200", START)?;
     let client = daemon.connect().await?;
@@ -149,10 +154,11 @@ async fn limit(texts: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// The median and 99th percentile of `get` in milliseconds, for as long as `goes_on`.
-async fn time_gets(client: &Client, goes_on: impl Fn(usize) -> bool) -> Result<(usize, [f64; 2])> {
+/// Times `get` while `should_continue` holds. Returns the number of calls, and their median and 99th
+/// percentile in milliseconds.
+async fn time_gets(client: &Client, should_continue: impl Fn(usize) -> bool) -> Result<(usize, [f64; 2])> {
     let mut times = Vec::new();
-    while goes_on(times.len()) {
+    while should_continue(times.len()) {
         let get = Get { address: Address::key((times.len() * 7919 % 50_000).to_string()), ..Get::default() };
         let started = Instant::now();
         ensure!(client.get(&get).await?.memory.is_some());
@@ -166,7 +172,8 @@ async fn time_gets(client: &Client, goes_on: impl Fn(usize) -> bool) -> Result<(
     ))
 }
 
-/// `get` among 50,000 memories, while the tasks free 50,000 more, recompress the rest and save a snapshot.
+/// Times `get` among 50,000 memories, while the tasks free 50,000 more, recompress the rest and save a
+/// snapshot.
 async fn tasks(texts: &[String]) -> Result<()> {
     let retention = "[retention]\nsession = \"7d\"\n";
     let daemon = Daemon::start_with(retention, START)?;
@@ -186,8 +193,8 @@ async fn tasks(texts: &[String]) -> Result<()> {
     let (client, other) = (daemon.connect().await?, daemon.connect().await?);
     time_gets(&client, |done| done < 1).await?;
     daemon.set_clock(START + 8 * DAY)?;
-    let (started, maintain) =
-        (Instant::now(), tokio::spawn(async move { other.maintain(&Maintain::default()).await }));
+    let started = Instant::now();
+    let maintain = tokio::spawn(async move { other.maintain(&Maintain::default()).await });
     let (gets, busy) = time_gets(&client, |_| !maintain.is_finished()).await?;
     maintain.await??;
     println!("the tasks ran for {:.1?}, beside {gets} gets", started.elapsed());

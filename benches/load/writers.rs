@@ -1,4 +1,4 @@
-//! A load of durable puts: `writers SOCKET WRITERS PUTS` prints how many were stored in a second.
+//! Generates a load of durable puts. `writers SOCKET WRITERS PUTS` prints the puts per second.
 //!
 //! Each writer has a connection of its own, and waits for one reply before it sends the next.
 
@@ -21,7 +21,8 @@ struct Load {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let Load { socket, writers, puts } = Load::parse();
-    let (mut running, started) = (JoinSet::new(), Instant::now());
+    let mut running = JoinSet::new();
+    let started = Instant::now();
     for writer in 0..writers {
         let client = Client::connect(&socket, Hello::default()).await?;
         running.spawn(async move {

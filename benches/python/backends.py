@@ -1,4 +1,4 @@
-"""Every backend with 100,000 memories, and one daemon against three: `scripts/bench backends [NAME...]`."""
+"""Times each backend at 100,000 memories, with one daemon and three: `scripts/bench backends [NAME...]`."""
 
 import argparse
 import random
@@ -20,13 +20,13 @@ from wordnet import MEMORIES, QUERIES, WordNet, read_senses
 
 SHARED = ["postgres", "redis", "mongodb"]
 SERVERS = [*SHARED, "neo4j"]
-USUAL = ["sled", "memory", "file", "sqlite", *SERVERS]
-WARMING, TIMED = range(1000, 1200), range(1000)
+DEFAULT_BACKENDS = ["sled", "memory", "file", "sqlite", *SERVERS]
+WARM_UP, TIMED = range(1000, 1200), range(1000)
 WRITERS = 15
 
 
-def with_made_up_vectors() -> WordNet:
-    """A backend's part is the same whatever the vectors mean. Like real ones, these have few directions."""
+def with_random_vectors() -> WordNet:
+    """A backend's work does not depend on what the vectors mean. Like real vectors, these have low rank."""
     senses, generator = read_senses(), np.random.default_rng(1)
     vectors = (generator.normal(size=(MEMORIES + QUERIES, 48)) @ generator.normal(size=(48, 384))).astype("f")
     queries = [example for _, example in senses if example][:QUERIES]
@@ -59,11 +59,11 @@ def write_rate(daemons: list[Daemon], puts: int) -> int:
         return round(puts / seconds_for(lambda: list(threads.map(load, daemons))))
 
 
-def spread(timing: Timing) -> str:
+def median_and_p99(timing: Timing) -> str:
     return f"{timing.median:.2g}, {timing.p99:.3g}"
 
 
-def alone(daemon: Daemon, data: WordNet) -> list[object]:
+def measure_one_daemon(daemon: Daemon, data: WordNet) -> list[object]:
     client, keys = daemon.connect(), [str(key) for key in random.Random(1).sample(range(MEMORIES), QUERIES)]
     loading = seconds_for(lambda: stores.load_memoryd(client, data))
     client.call("maintain")
@@ -83,12 +83,12 @@ def alone(daemon: Daemon, data: WordNet) -> list[object]:
         put,
         lambda n: client.call("delete", key=keys[n]),
     ]:
-        Timing().add(request, WARMING)
-        row.append(spread(Timing().add(request, TIMED)))
+        Timing().add(request, WARM_UP)
+        row.append(median_and_p99(Timing().add(request, TIMED)))
     return [*row, round(daemon.resident_mb())]
 
 
-def together(daemons: list[Daemon]) -> list[object]:
+def measure_shared_store(daemons: list[Daemon]) -> list[object]:
     writer, reader, delays = daemons[0].connect(), daemons[1].connect(), Timing()
     for daemon in daemons:
         daemon.connect().call("count")
@@ -100,25 +100,25 @@ def together(daemons: list[Daemon]) -> list[object]:
     for n in range(100):
         writer.call("put", key=f"news {n}", value=n)
         delays.add(wait_for, [n])
-    return [write_rate(daemons, 6000), spread(delays)]
+    return [write_rate(daemons, 6000), median_and_p99(delays)]
 
 
 def measure(name: str, data: WordNet) -> list[object]:
     with ExitStack() as stack:
         config = f"backend = '{stack.enter_context(backend(name))}'\nmemory_limit_mb = 2048\n"
         first = stack.enter_context(running(config + "embedding.model = 'none'"))
-        row = [name, first.connect().call("info")["tiers"][0]["durability"], *alone(first, data)]
+        row = [name, first.connect().call("info")["tiers"][0]["durability"], *measure_one_daemon(first, data)]
         row.append(write_rate([first], 6000))
         if name in SHARED:
             config += f"key_file = '{first.home / 'key'}'\nembedding.model = 'none'"
-            row += together([first, *(stack.enter_context(running(config)) for _ in range(2))])
+            row += measure_shared_store([first, *(stack.enter_context(running(config)) for _ in range(2))])
         return row
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=USUAL, metavar="NAME")
-    names, data = parser.parse_args().names, with_made_up_vectors()
+    parser.add_argument("names", nargs="*", default=DEFAULT_BACKENDS, metavar="NAME")
+    names, data = parser.parse_args().names, with_random_vectors()
     header = ["", "Durability", "Load s", "get", "recall", "put", "delete", "RSS MB"]
     header += ["Puts a second", "With 3 daemons", "Seen by another"]
     print_table(

@@ -1,4 +1,4 @@
-"""The chart of recall against latency."""
+"""Draws the chart of recall against latency."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,7 +7,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
-# Pairs of a median in milliseconds and a recall.
+# Each point is a median latency in milliseconds and a recall.
 Curve = list[tuple[float, float]]
 
 

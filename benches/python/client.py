@@ -1,4 +1,4 @@
-"""What the Python package adds to the least client that can talk to the daemon."""
+"""Measures the Python package's overhead, compared with a minimal client."""
 
 import random
 

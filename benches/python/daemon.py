@@ -1,4 +1,4 @@
-"""A release daemon in a folder of its own, and the least client that can talk to it."""
+"""Runs a release daemon in a folder of its own, and provides a minimal client for it."""
 
 import os
 import socket
@@ -17,7 +17,7 @@ from encoder import Vectors
 
 TARGET = Path(__file__).parents[2] / "target"
 BINARY = TARGET / "release/memoryd"
-# Beside the build, since the temporary folder may be in RAM, where a sync is free.
+# The cache is beside the build, since the temporary folder may be in RAM, where a sync is free.
 CACHE = TARGET / "bench"
 
 Fields = dict[str, Any]
@@ -54,7 +54,7 @@ class Client:
         return self.receive()
 
     def put_all(self, memories: Iterable[Fields]) -> None:
-        """In batches of 1,000, of which the next is made while the last is stored."""
+        """Stores in batches of 1,000, and builds each batch while the daemon stores the previous one."""
         puts = ({"op": "put", "args": memory} for memory in memories)
         self.send("count", {})
         while ops := list(islice(puts, 1000)):
@@ -69,7 +69,7 @@ class Client:
         return recalled["hits"]
 
     def keys(self, **recall: Any) -> list[int]:
-        """The top ten of memories whose keys are numbers."""
+        """Returns the keys of the top ten hits, which must be numbers."""
         return [int(hit["memory"]["key"]) for hit in self.hits(**recall)]
 
     def wait_for_embedding(self) -> None:
@@ -86,7 +86,7 @@ class Daemon:
         self.variables = inherited | {"MEMORYD_HOME": str(home)}
 
     def run(self, *arguments: str) -> None:
-        """A command, which starts the daemon if it needs one."""
+        """Runs a `memoryd` command, which starts the daemon if it needs one."""
         subprocess.run([BINARY, *arguments, "--json"], env=self.variables, check=True, stdout=subprocess.PIPE)
 
     def connect(self, user: str = "default") -> Client:

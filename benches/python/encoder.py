@@ -1,4 +1,4 @@
-"""memoryd's default model, on onnxruntime."""
+"""Runs memoryd's default model on onnxruntime."""
 
 import numpy as np
 import onnxruntime

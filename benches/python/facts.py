@@ -1,4 +1,4 @@
-"""Recall on plain facts, exact names among 100,000, and what misses score: `scripts/bench facts`."""
+"""Measures recall of facts and exact names among 100,000, and the scores of misses: `scripts/bench facts`."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from wordnet import MEMORIES, WordNet
 
 THRESHOLDS = [0.2, 0.3, 0.35, 0.4]
 
-# A query, the memory that it must find first, and a near miss.
+# Each entry has a query, the memory that it must find first, and a near miss.
 LITERALS = [
     ("ERR_CONN_RESET", "Uploads fail with ERR_CONN_RESET behind the office proxy", "conn reset err"),
     ("src/db.rs", "The pool's size is hard-coded in src/db.rs:42, and should be a setting", "src/db.py"),
@@ -30,16 +30,20 @@ def by_mode(client: Client, data: WordNet) -> None:
 
 
 def passing(name: str, scores: list[float]) -> list[object]:
-    return [name, np.median(scores), *(100 * np.mean(np.array(scores) >= least) for least in THRESHOLDS)]
+    return [
+        name,
+        np.median(scores),
+        *(100 * np.mean(np.array(scores) >= threshold) for threshold in THRESHOLDS),
+    ]
 
 
 def print_passing(rows: list[list[object]]) -> None:
-    header = ["", "Median", *(f"From {least}, %" for least in THRESHOLDS)]
+    header = ["", "Median", *(f"From {threshold}, %" for threshold in THRESHOLDS)]
     print_table("The best hit's score", header, rows)
 
 
 def by_size(client: Client, data: WordNet) -> None:
-    """Asks with sentences whose definition is not among the first so many memories."""
+    """For each size, queries with sentences whose definition is not among the stored memories."""
     rows = []
     for size in [3, 100, 10_000]:
         part = client.as_user(f"first {size}")

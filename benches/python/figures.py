@@ -1,22 +1,22 @@
-"""What collecting the figures costs, and how long they take to work out: `scripts/bench figures`."""
+"""Measures the cost of collecting metrics, and the time to compute reports: `scripts/bench figures`."""
 
 import random
 import time
 from collections.abc import Callable
 
 import stores
-from backends import with_made_up_vectors
+from backends import with_random_vectors
 from daemon import Client, Daemon, running, wire_vector
 from encoder import MODEL
 from timing import Request, Timing, print_table, seconds_for
 from wordnet import MEMORIES, QUERIES
 
 SETTINGS = "embedding.model = 'none'\n"
-TURNS = 60
+ROUNDS = 60
 
 
 def set_collecting(daemon: Daemon, client: Client, is_on: bool) -> None:
-    """The limit on RAM changes with it, to show when the file has been read."""
+    """Also changes the RAM limit, which `info` reports, to detect when the daemon has reloaded the file."""
     limit = 2048 + is_on
     (daemon.home / "config.toml").write_text(
         f"{SETTINGS}collect_figures = {str(is_on).lower()}\nmemory_limit_mb = {limit}"
@@ -26,7 +26,7 @@ def set_collecting(daemon: Daemon, client: Client, is_on: bool) -> None:
 
 
 def main() -> None:
-    data, generator = with_made_up_vectors(), random.Random(1)
+    data, generator = with_random_vectors(), random.Random(1)
     with running(SETTINGS) as daemon:
         client = daemon.connect()
         stores.load_memoryd(client, data)
@@ -35,8 +35,8 @@ def main() -> None:
         def recall(n: int) -> None:
             client.hits(query=data.queries[n], vector=wire_vector(data.query_vectors[n]), model=MODEL)
 
-        # With no model a recall is at its quickest, so the share is at its largest.
-        works: dict[str, tuple[Request, int, int]] = {
+        # Recall is fastest without a model, so the relative overhead is at its largest.
+        workloads: dict[str, tuple[Request, int, int]] = {
             "get": (lambda n: client.call("get", key=str(n)) and None, MEMORIES, 2000),
             "Keyword recall": (
                 lambda n: client.hits(query=data.queries[n], mode="keyword") and None,
@@ -45,11 +45,11 @@ def main() -> None:
             ),
             "Hybrid recall": (recall, QUERIES, 100),
         }
-        timings = {name: (Timing(), Timing()) for name in works}
-        for turn in range(2 * TURNS):
-            is_on = turn % 4 in (1, 2)
+        timings = {name: (Timing(), Timing()) for name in workloads}
+        for round_number in range(2 * ROUNDS):
+            is_on = round_number % 4 in (1, 2)
             set_collecting(daemon, client, is_on)
-            for name, (request, among, count) in works.items():
+            for name, (request, among, count) in workloads.items():
                 timings[name][is_on].add(request, generator.sample(range(among), count))
         rows = [
             [name, off.median, on.median, 100 * (on.median / off.median - 1)]

@@ -1,4 +1,4 @@
-"""memoryd beside its peers, on the same data in the same run: `scripts/bench peers [PART...]`."""
+"""Compares memoryd with its peers, on the same data in the same run: `scripts/bench peers [PART...]`."""
 
 import argparse
 import csv
@@ -20,21 +20,21 @@ from timing import Request, Search, Timing, print_race, print_table, race, secon
 from wordnet import MEMORIES, WordNet
 
 TIMED = range(1000)
-# Other queries than the timed ones warm each contender up and find each graph's setting.
+# Separate queries warm up each contender and tune each graph index.
 TUNING = range(1000, 1300)
-# Enough for peers that take tens of milliseconds.
+# This many requests are enough for peers that take tens of milliseconds.
 FEW = range(100)
 EFFORTS = [20, 40, 60, 100, 150, 200, 300, 400, 500, 600, 800, 1000]
-LEAST_RECALL = 0.99
+MIN_RECALL = 0.99
 
 
-def climb(at_effort: Callable[[int], Search], truths: list[set[int]]) -> tuple[int, Curve]:
-    """The least effort at which a graph reaches the recall, or else its most, and the steps on the way."""
+def tune_effort(at_effort: Callable[[int], Search], truths: list[set[int]]) -> tuple[int, Curve]:
+    """Returns the lowest effort that reaches `MIN_RECALL`, or else the highest, and the curve up to it."""
     curve = []
     for effort in EFFORTS:
         timing = Timing().add(at_effort(effort), TUNING)
         curve.append((timing.median, timing.recall(truths)))
-        if timing.recall(truths) >= LEAST_RECALL:
+        if timing.recall(truths) >= MIN_RECALL:
             break
     return effort, curve
 
@@ -58,7 +58,7 @@ def by_vector(daemon: Daemon, data: WordNet, loads: dict[str, float]) -> None:
                 "Redis": partial(stores.redis_by_vector, redis, data, percent),
                 "pgvector": partial(stores.postgres_by_vector, postgres, data, percent),
             }.items():
-                effort, curves[name] = climb(at_effort, truths)
+                effort, curves[name] = tune_effort(at_effort, truths)
                 contenders[f"{name}, ef {effort}"] = at_effort(effort)
             scans = {
                 "sqlite-vec": stores.sqlite_by_vector(sqlite, data, percent),

@@ -1,6 +1,6 @@
-"""More memories and more dimensions, a small user beside them, and recall during an import.
+"""Measures larger stores, more dimensions, a small user beside a large one, and recall during an import.
 
-`scripts/bench scale`. Each vector is a mix of two real ones, turned into as many dimensions as are wanted.
+Run `scripts/bench scale`. Each vector is the sum of two real ones, projected to the wanted dimensions.
 """
 
 import multiprocessing
@@ -18,13 +18,13 @@ from wordnet import MEMORIES, WordNet
 
 SHAPES = [(100_000, 384), (100_000, 1536), (1_000_000, 384)]
 SMALL_USER = 1000
-ASKED = range(500)
+TIMED = range(500)
 CHECKED = range(10)
 
 
 def projected(vectors: Vectors, dimensions: int) -> Vectors:
-    turn = np.linalg.qr(np.random.default_rng(1).normal(size=(dimensions, vectors.shape[1])))[0]
-    return (vectors @ turn.T.astype(np.float32)).astype(np.float32)
+    rotation = np.linalg.qr(np.random.default_rng(1).normal(size=(dimensions, vectors.shape[1])))[0]
+    return (vectors @ rotation.T.astype(np.float32)).astype(np.float32)
 
 
 def memories(data: WordNet, vectors: Vectors, numbers: range) -> Iterator[Fields]:
@@ -48,12 +48,12 @@ def measure(data: WordNet, count: int, dimensions: int) -> list[object]:
     with running("memory_limit_mb = 4096") as daemon:
         small, large = daemon.connect("small"), daemon.connect()
         small.put_all(memories(data, vectors, range(SMALL_USER)))
-        alone = Timing().add(partial(by_vector, small, queries), ASKED)
+        alone = Timing().add(partial(by_vector, small, queries), TIMED)
         load = seconds_for(lambda: large.put_all(memories(data, vectors, range(count))))
         large.call("maintain")
-        vector = Timing().add(partial(by_vector, large, queries), ASKED)
-        keyword = Timing().add(partial(by_words, large, data), ASKED)
-        beside = Timing().add(partial(by_vector, small, queries), ASKED)
+        vector = Timing().add(partial(by_vector, large, queries), TIMED)
+        keyword = Timing().add(partial(by_words, large, data), TIMED)
+        beside = Timing().add(partial(by_vector, small, queries), TIMED)
         resident_mb = round(daemon.resident_mb())
         truths = [set(by_vector(large, queries, n, exact=True)) for n in CHECKED]
         recall = Timing().add(partial(by_vector, large, queries), CHECKED).recall(truths)
@@ -74,7 +74,7 @@ def import_more(socket: Path, data: WordNet) -> None:
 
 
 def during_import(data: WordNet) -> None:
-    """The user who asks is also the one who imports, from 100,000 memories to 200,000."""
+    """One user both queries and imports, growing from 100,000 memories to 200,000."""
     with running() as daemon:
         client = daemon.connect()
         client.put_all(memories(data, data.vectors, range(MEMORIES)))

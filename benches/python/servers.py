@@ -1,4 +1,4 @@
-"""Redis and PostgreSQL, each on a Unix socket in a folder of its own, and each syncing every write."""
+"""Runs Redis and PostgreSQL, each on a Unix socket in its own folder, and each syncing every write."""
 
 import os
 import shutil
@@ -34,7 +34,7 @@ def serving(command: list[str], socket: Path, user: str | None = None) -> Iterat
 
 
 class Redis:
-    """A bare connection of redis-py with hiredis, as thin as the client of memoryd that it races."""
+    """A bare redis-py connection with hiredis, as thin as the memoryd client that it is compared with."""
 
     def __init__(self, socket: Path) -> None:
         self.socket = socket

@@ -1,4 +1,4 @@
-"""What each signal is worth on labelled conversations: `scripts/bench signals FOLDER`.
+"""Measures each signal's contribution on labelled conversations: `scripts/bench signals FOLDER`.
 
 It reads each hit's explanation. Weights are fitted as multiples of the built-in ones, on all conversations
 but one, and scored on that one.
@@ -29,7 +29,7 @@ Floats = NDArray[np.float64]
 @dataclass
 class Question:
     conversation: str
-    # A row for each candidate, and whether that candidate is evidence.
+    # `parts` has a row for each candidate, and `is_evidence` says whether that candidate is evidence.
     parts: Floats
     is_evidence: NDArray[np.bool_]
     evidence: int
@@ -47,7 +47,7 @@ def ask(client: Client, conversation: str, line: Fields, limit: int, rerank: boo
 
 
 def fit(questions: list[Question]) -> Floats:
-    """The weights under which the evidence is likeliest to be drawn."""
+    """Returns the weights that maximise the softmax likelihood of the evidence."""
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         total, gradient = 0.0, np.zeros_like(weights)

@@ -1,4 +1,4 @@
-"""Each contender's way to load WordNet and to search it. Every search returns its hits' texts too.
+"""Loads WordNet into each contender and searches it. Every search also fetches its hits' texts.
 
 Memory number `n` is in bucket `n % 100`, and a filter keeps the first `percent` buckets.
 """
@@ -72,7 +72,7 @@ def load_postgres(database: Postgres, data: WordNet) -> None:
 def postgres_by_vector(database: Postgres, data: WordNet, percent: int, effort: int) -> Search:
     database.execute(f"SET hnsw.ef_search = {effort}")
     where = f"WHERE bucket < {percent}" if percent < 100 else ""
-    # Adding 0 keeps the graph out of it: in a small selection, comparing every vector is faster.
+    # Adding 0 disables the graph index, because comparing every vector is faster in a small selection.
     order = "(embedding <#> %b) + 0" if percent == 1 else "embedding <#> %b"
     sql = f"SELECT id, text FROM memories {where} ORDER BY {order} LIMIT 10"
     return lambda n: [row[0] for row in database.execute(sql, [data.query_vectors[n]], prepare=True)]
@@ -111,7 +111,7 @@ def sqlite_by_words(database: apsw.Connection, data: WordNet) -> Search:
 
 
 def tantivy_by_words(data: WordNet) -> Search:
-    """In RAM and in one segment, with stems and without stop words."""
+    """The index is in RAM and has one segment. It uses stemming and drops stop words."""
     schema = tantivy.SchemaBuilder().add_integer_field("n", stored=True)
     schema.add_text_field("text", stored=True, tokenizer_name="english", index_option="freq")
     index = tantivy.Index(schema.build())
@@ -137,7 +137,7 @@ def positions_within(data: WordNet, percent: int) -> np.ndarray:
 
 
 def numpy_by_vector(data: WordNet, percent: int) -> Search:
-    """The selection is cut out beforehand, here and for FAISS."""
+    """The selected vectors are copied out before the timing starts, here and for FAISS."""
     positions = positions_within(data, percent)
     vectors = data.vectors[positions]
     return lambda n: positions[np.argpartition(vectors @ data.query_vectors[n], -10)[-10:]].tolist()

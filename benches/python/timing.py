@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from tabulate import tabulate
 
-# Contenders take this many turns each, so that a slow spell of the machine falls on all of them.
-TURNS = 5
+# The contenders alternate for this many rounds, so that a slow period of the machine affects all of them.
+ROUNDS = 5
 
-# Takes the number of a request. A search gives the positions of its hits.
+# Both take the number of a request. A search returns the positions of its hits.
 Request = Callable[[int], object]
 Search = Callable[[int], list[int]]
 
@@ -30,7 +30,7 @@ class Timing:
         return float(np.percentile(self.milliseconds, 99))
 
     def recall(self, truths: Sequence[set[int]]) -> float:
-        """The mean share of each request's right answers that were found."""
+        """Returns the mean share of each request's right answers that were found."""
         found = {number: hits for number, hits in self.answers.items() if isinstance(hits, list)}
         return float(
             np.mean([len(truths[n].intersection(hits)) / len(truths[n]) for n, hits in found.items()])
@@ -50,9 +50,9 @@ class Timing:
 def race(contenders: Mapping[str, Request], numbers: range) -> dict[str, Timing]:
     """Each contender gets each request once."""
     timings = {name: Timing() for name in contenders}
-    for turn in range(TURNS):
+    for round_number in range(ROUNDS):
         for name, request in contenders.items():
-            timings[name].add(request, numbers[turn::TURNS])
+            timings[name].add(request, numbers[round_number::ROUNDS])
     return timings
 
 
@@ -67,7 +67,7 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
 
 
 def print_race(title: str, timings: Mapping[str, Timing], truths: Sequence[set[int]] = ()) -> None:
-    """The ratio is each median over the first contender's."""
+    """The ratio is each median divided by the first contender's median."""
     first = next(iter(timings.values())).median
     rows = [
         [name, timing.median, timing.p99, timing.recall(truths) if truths else "", timing.median / first]

@@ -21,12 +21,12 @@ class WordNet:
     vectors: Vectors
     queries: list[str]
     query_vectors: Vectors
-    # For each query, the position of the text that it is an example of.
+    # This holds, for each query, the position of the text that the query is an example of.
     answers: list[int]
 
 
 def read_senses() -> list[tuple[str, str]]:
-    """Each sense as `words: definition`, with its first example of three words or more."""
+    """Returns each sense as `words: definition`, with its first example of three words or more."""
     senses = []
     for part in ["noun", "verb", "adj", "adv"]:
         for line in (FOLDER / f"data.{part}").read_text().splitlines():

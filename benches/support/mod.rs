@@ -1,6 +1,6 @@
-//! A release daemon in a folder of its own.
+//! Runs a release daemon in a folder of its own.
 
-// Each benchmark uses only a part.
+// Each benchmark uses only a part of this module.
 #![allow(dead_code)]
 
 pub mod wordnet;
@@ -13,7 +13,7 @@ use memoryd_client::Client;
 use memoryd_protocol::{Hello, Info, ModelState, Settle};
 use tempfile::TempDir;
 
-/// The folder named on the command line, where cargo also puts `--bench`.
+/// Returns the folder that the command line names. Flags are skipped, because cargo adds `--bench`.
 pub fn folder_argument(usage: &str) -> Result<PathBuf> {
     let folder = std::env::args().skip(1).find(|argument| !argument.starts_with("--"));
     folder.map(PathBuf::from).with_context(|| format!("usage: {usage}"))
@@ -28,7 +28,7 @@ impl Daemon {
         daemon.run(&["list"]).map(|()| daemon)
     }
 
-    /// With this `config.toml`, and a clock that stands at `now` until it is set.
+    /// Starts a daemon with this `config.toml`, and with a clock that stays at `now` until it is set.
     pub fn start_with(config: &str, now: i64) -> Result<Self> {
         let daemon = Self(TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?);
         daemon.set_clock(now)?;
@@ -42,14 +42,18 @@ impl Daemon {
     }
 
     pub fn set_clock(&self, now: i64) -> Result<()> {
-        let [draft, clock] = ["clock.new", "clock"].map(|name| self.folder().join(name));
-        std::fs::write(&draft, now.to_string())?;
-        Ok(std::fs::rename(draft, clock)?)
+        let [temporary, clock] = ["clock.new", "clock"].map(|name| self.folder().join(name));
+        std::fs::write(&temporary, now.to_string())?;
+        Ok(std::fs::rename(temporary, clock)?)
     }
 
     pub fn disk_mb(&self) -> Result<u64> {
         let report = Command::new("du").arg("-sk").arg(self.folder().join("data")).output()?.stdout;
-        Ok(str::from_utf8(&report)?.split_whitespace().next().context("du said nothing")?.parse::<u64>()?
+        Ok(str::from_utf8(&report)?
+            .split_whitespace()
+            .next()
+            .context("du printed no size")?
+            .parse::<u64>()?
             / 1024)
     }
 

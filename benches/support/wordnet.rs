@@ -1,4 +1,4 @@
-//! WordNet, as a source of many real, short texts.
+//! Reads WordNet as a source of many real, short texts.
 
 use std::fs;
 use std::path::Path;
@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 
-/// The definitions, each after its first word, and the example sentences; both shuffled.
+/// Returns the definitions, each prefixed by its first word, and the example sentences. Both are shuffled.
 pub fn read(folder: &Path) -> Result<(Vec<String>, Vec<String>)> {
     let (mut definitions, mut examples) = (Vec::new(), Vec::new());
     for part in ["noun", "verb", "adj", "adv"] {

@@ -32,17 +32,17 @@ export class Administration extends Operations {
     return this.call("key.rotate", args, options);
   }
 
-  /** Writes a sealed copy to a new file. It opens only with the master key. */
+  /** Writes an encrypted backup to a new file. Only the master key can open it. */
   backup(path: string, args: t.Extent = {}, options: t.CallOptions = {}): Promise<t.BackedUp> {
     return transfer(this.daemon, options, async (call) => {
       const saved = await save(call, path, args);
-      // The backup is whole, whether or not the daemon hears of it.
+      // The backup is complete even if the daemon does not get this confirmation.
       await call("backup.confirm", {}).catch(() => undefined);
       return saved;
     });
   }
 
-  /** Moves old memories to a new file, and deletes them once it has been read back. */
+  /** Writes old memories to a new file, and deletes them once the file has been read back. */
   archive(
     path: string,
     args: t.Extent & { older_than_ms: number },
@@ -57,7 +57,7 @@ export class Administration extends Operations {
   restore(path: string, args: t.Restore = {}, options: t.CallOptions = {}): Promise<t.Restored> {
     return transfer(this.daemon, options, async (call) => {
       await call("restore.begin", args);
-      // The first pass only checks it.
+      // The first pass only verifies the file.
       await send(call, path);
       return (await send<{ restore: t.Restored }>(call, path)).restore;
     });
@@ -89,7 +89,7 @@ export class Administration extends Operations {
     return this.call("quota.configure", args, options);
   }
 
-  /** Asks the daemon to finish its requests and exit, and gives its pid. */
+  /** Asks the daemon to finish its requests and exit, and returns its pid. */
   stop(options?: t.CallOptions): Promise<number> {
     return this.field("pid", "stop", {}, options);
   }

@@ -8,13 +8,13 @@ import type { CallOptions, EventType, Message, Subscribe } from "./types.js";
 import { type Handler, Subscription, Watch, type Watching } from "./watch.js";
 
 export interface ClientOptions extends Partial<Identity> {
-  /** Of each call. Default: 30,000. */
+  /** The timeout of each call. Default: 30,000. */
   timeout_ms?: number;
-  /** Whether to have the binary on the PATH start a daemon. Default: true. */
+  /** Whether to run `memoryd` from the PATH if no daemon is running. Default: true. */
   start?: boolean;
 }
 
-/** What a client shares with its views. */
+/** The state that a client shares with its views. */
 interface Shared {
   daemon: Link;
   validators: Validator[];
@@ -22,7 +22,7 @@ interface Shared {
 }
 
 export class UserClient extends Administration {
-  /** That of the session `default`. */
+  /** The working memory of the session `default`. */
   readonly working: Working = new Working(this, "default");
   readonly discoveries: Discoveries;
 
@@ -42,32 +42,35 @@ export class UserClient extends Administration {
     return this.daemon.identity.socket;
   }
 
-  /** A view of another user's memories, on the same connections. */
+  /** Returns a view of another user's memories, which shares this client's connections. */
   forUser(user: string): UserClient {
-    // Undefined would quietly mean the client's own user.
+    // Undefined would silently mean the client's own user.
     if (typeof user !== "string") throw new MemorydError("invalid_request", "`user` must be a text");
     return new UserClient(this.shared, user);
   }
 
-  /** Ends the watches and closes the idle connections, which its views share. */
+  /** Ends the watches and closes the idle connections. The client's views share both. */
   close(): void {
     for (const watch of this.shared.watches) watch.close();
     this.daemon.close();
   }
 
-  /** With no name, a new one. */
+  /** Returns the session with this name, or a new session if no name is given. */
   session(name?: string): Session {
     return new Session(this, this.shared.validators, name);
   }
 
-  /** A session whose `respond` calls `reply(context, message)`, with text or chat `messages`. */
+  /**
+   * Returns a session whose `respond` calls `reply(context, message)`. The context is a text, or a list of
+   * chat messages if `messages` is true.
+   */
   agent(reply: Replier<string>, args?: AgentOptions & { messages?: false }): Agent;
   agent(reply: Replier<Message[]>, args: AgentOptions & { messages: true }): Agent;
   agent(reply: Replier<never>, args: AgentOptions = {}): Agent {
     return new Agent(this, this.shared.validators, reply, args);
   }
 
-  /** It is open once the promise resolves, so no later event is missed. */
+  /** Opens a watch. It is active once the promise resolves, so no later event is missed. */
   watch(args: Watching = {}, options: CallOptions = {}): Promise<Watch> {
     return new Watch(this.daemon, this.otherUser, args, options, this.shared.watches).open();
   }
@@ -81,7 +84,7 @@ export class UserClient extends Administration {
     return new Subscription(await this.watch({ ...args, events: [event] }, options), handler);
   }
 
-  /** For each discovery from now on, once it has been marked novel or known. */
+  /** Calls `handler` for each new discovery, once it has been marked novel or known. */
   onDiscovery(handler: Handler, args?: Subscribe, options?: CallOptions): Promise<Subscription> {
     return this.#subscribe("discovery", handler, args, options);
   }
@@ -90,13 +93,13 @@ export class UserClient extends Administration {
     return this.#subscribe("session_end", handler, args, options);
   }
 
-  /** For each memory whose `due_at` comes. */
+  /** Calls `handler` for each memory when its `due_at` arrives. */
   onDue(handler: Handler, args?: Subscribe, options?: CallOptions): Promise<Subscription> {
     return this.#subscribe("due", handler, args, options);
   }
 }
 
-/** Connects at the first call. Idle, it does not keep the process alive. */
+/** The client connects at the first call. An idle client does not keep the process alive. */
 export class Client extends UserClient {
   constructor({ timeout_ms = 30_000, start = true, ...identity }: ClientOptions = {}) {
     super({ daemon: new Link(locate(identity), start, timeout_ms), validators: [], watches: new Set() });

@@ -16,10 +16,12 @@ export type ErrorCode =
   | "unavailable"
   | "corrupt";
 
-/** Every failure but an abort, with one of the protocol's stable codes. */
+/** Every failure except an abort is a `MemorydError`, with one of the protocol's stable codes. */
 export class MemorydError extends Error {
   override name = "MemorydError";
-  /** Of a write whose outcome is unknown. Sent again under this key, it applies once. */
+  /**
+   * This is set for a write whose outcome is unknown. Resending the write with this key applies it only once.
+   */
   request_key?: string;
 
   constructor(
@@ -40,9 +42,9 @@ export class TimedOut extends MemorydError {
   }
 }
 
-/** The connection ended. Callers never see this. */
+/** The connection ended. The client handles this error, so callers never see it. */
 export class Lost extends Error {
-  /** `isAbsent`: nothing listens on the socket. */
+  /** `isAbsent` means that nothing listens on the socket. */
   constructor(readonly isAbsent = false) {
     super("the connection to the daemon was lost");
   }

@@ -1,6 +1,6 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
-/** The client of memoryd. The rules all live in the daemon; start at `Client`. */
+/** The TypeScript client of memoryd. The daemon enforces all the rules. Start at `Client`. */
 
 export { Client, type ClientOptions, type UserClient } from "./client.js";
 export { type ErrorCode, MemorydError, TimedOut } from "./errors.js";

@@ -1,4 +1,4 @@
-/** Gets a request answered: over a pool of connections, and across a restart of the daemon. */
+/** Sends requests over a pool of connections, and retries them across a restart of the daemon. */
 
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -11,9 +11,9 @@ import { encode } from "./wire.js";
 
 export const VERSION = "0.1.0";
 
-/** Further calls wait for a turn. */
-const CONNECTIONS = 16;
-/** These take a `request_key`, under which a second try changes nothing. */
+/** Further calls wait for a permit. */
+const MAX_CONNECTIONS = 16;
+/** These operations take a `request_key`, which makes a retry safe. */
 const KEYED = new Set([
   ...[
     "put",
@@ -29,22 +29,22 @@ const KEYED = new Set([
   ],
   ...["context.configure", "collection.configure", "discovery.configure", "index.create", "index.drop"],
 ]);
-/** These are never sent twice. */
+/** These operations are never sent twice. */
 const UNREPEATABLE = new Set(["token.create", "token.revoke", "key.rotate", "stop"]);
-/** How long the daemon's own `unavailable` is retried: enough for a restart, and little for a full disk. */
+/** How long to retry the daemon's own `unavailable`. It covers a restart, but fails soon on a full disk. */
 const UNAVAILABLE_MS = 2000;
-const PAUSE_MS = 20;
+const RETRY_MS = 20;
 /** A longer timer would fire at once. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export const isUnavailable = (error: unknown): error is MemorydError =>
   error instanceof MemorydError && error.code === "unavailable";
 
 export class Link {
   #idle: Connection[] = [];
-  #turns = CONNECTIONS;
+  #permits = MAX_CONNECTIONS;
   readonly #waiting = new Set<() => void>();
-  /** A daemon that has answered before is waited for, since it may be restarting. */
+  /** The client waits for a daemon that has answered before, since it may be restarting. */
   #hasAnswered = false;
 
   constructor(
@@ -57,8 +57,10 @@ export class Link {
     for (const connection of this.#idle.splice(0)) connection.close();
   }
 
-  /** Gives `work` a signal for the caller's abort and the time-out together, and throws whichever came. */
-  async within<T>(
+  /**
+   * Runs `work` with a signal that combines the caller's abort and the timeout, and throws whichever fires.
+   */
+  async withTimeout<T>(
     { signal, timeout_ms }: CallOptions,
     work: (signal: AbortSignal) => Promise<T>,
   ): Promise<T> {
@@ -67,7 +69,7 @@ export class Link {
     const abort = (): void => {
       both.abort(signal?.aborted ? signal.reason : new TimedOut());
     };
-    const timer = setTimeout(abort, Math.min(timeout_ms ?? this.timeoutMs, LONGEST_TIMER_MS));
+    const timer = setTimeout(abort, Math.min(timeout_ms ?? this.timeoutMs, MAX_TIMER_MS));
     signal?.addEventListener("abort", abort);
     try {
       return await work(both.signal);
@@ -80,7 +82,7 @@ export class Link {
     }
   }
 
-  async #greet(signal: AbortSignal): Promise<Connection> {
+  async #handshake(signal: AbortSignal): Promise<Connection> {
     const { socket, ...hello } = this.identity;
     const request = encode("hello", { protocol: 1, ...hello });
     const connection = await Connection.open(socket, signal);
@@ -100,11 +102,11 @@ export class Link {
     return connection;
   }
 
-  /** A connection outside the pool. */
+  /** Opens a connection outside the pool. */
   async open(signal: AbortSignal, mayStart = true): Promise<Connection> {
     for (;;) {
       try {
-        return await this.#greet(signal);
+        return await this.#handshake(signal);
       } catch (error) {
         if (!(error instanceof Lost)) throw error;
         if (error.isAbsent && mayStart && this.mayStart && (await startDaemon(this.identity, signal)))
@@ -114,17 +116,17 @@ export class Link {
           throw new MemorydError("unavailable", `no daemon answers on ${this.identity.socket}; ${advice}`);
         }
       }
-      await sleep(PAUSE_MS, undefined, { signal });
+      await sleep(RETRY_MS, undefined, { signal });
     }
   }
 
-  /** For what must not be sent twice: on a new connection, since an idle one may have been lost. */
-  async alone<T>(
+  /** Runs `work` on a new connection, for requests that must not be sent twice. An idle one may be dead. */
+  async withNewConnection<T>(
     options: CallOptions,
     mayStart: boolean,
     work: (connection: Connection) => Promise<T>,
   ): Promise<T> {
-    const connection = await this.within(options, (signal) => this.open(signal, mayStart));
+    const connection = await this.withTimeout(options, (signal) => this.open(signal, mayStart));
     try {
       return await work(connection);
     } catch (error) {
@@ -135,9 +137,9 @@ export class Link {
     }
   }
 
-  async #takeTurn(signal: AbortSignal): Promise<void> {
-    if (this.#turns > 0) {
-      this.#turns -= 1;
+  async #acquirePermit(signal: AbortSignal): Promise<void> {
+    if (this.#permits > 0) {
+      this.#permits -= 1;
       return;
     }
     await new Promise<void>((take, giveUp) => {
@@ -148,20 +150,20 @@ export class Link {
     });
   }
 
-  #endTurn(): void {
+  #releasePermit(): void {
     const [next] = this.#waiting;
     if (next && this.#waiting.delete(next)) next();
-    else this.#turns += 1;
+    else this.#permits += 1;
   }
 
-  async #persist<Reply>(request: Uint8Array, signal: AbortSignal): Promise<Reply> {
+  async #sendWithRetries<Reply>(request: Uint8Array, signal: AbortSignal): Promise<Reply> {
     let giveUpAt: number | undefined;
     for (;;) {
       const connection = this.#idle.pop() ?? (await this.open(signal));
       try {
         return await connection.exchange<Reply>(request, signal);
       } catch (error) {
-        // The idle ones went to the same daemon.
+        // The idle connections led to the same daemon, so they are lost too.
         if (error instanceof Lost) this.close();
         else if (
           !isUnavailable(error) ||
@@ -173,7 +175,7 @@ export class Link {
         if (connection.isClean) this.#idle.push(connection);
         else connection.close();
       }
-      await sleep(PAUSE_MS, undefined, { signal });
+      await sleep(RETRY_MS, undefined, { signal });
     }
   }
 
@@ -186,17 +188,17 @@ export class Link {
     const request_key = (args as Keyed).request_key ?? (KEYED.has(op) ? randomUUID() : undefined);
     const request = encode(op, { ...args, request_key }, user);
     if (UNREPEATABLE.has(op)) {
-      return this.alone(options, op !== "stop", (it) =>
-        this.within(options, (signal) => it.exchange(request, signal)),
+      return this.withNewConnection(options, op !== "stop", (it) =>
+        this.withTimeout(options, (signal) => it.exchange(request, signal)),
       );
     }
     try {
-      return await this.within(options, async (signal) => {
-        await this.#takeTurn(signal);
+      return await this.withTimeout(options, async (signal) => {
+        await this.#acquirePermit(signal);
         try {
-          return await this.#persist<Reply>(request, signal);
+          return await this.#sendWithRetries<Reply>(request, signal);
         } finally {
-          this.#endTurn();
+          this.#releasePermit();
         }
       });
     } catch (error) {

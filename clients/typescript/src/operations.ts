@@ -13,11 +13,11 @@ const address = (given: string | object): object => (typeof given === "string" ?
 export class Operations {
   constructor(
     protected readonly daemon: Link,
-    /** If it is not the user of the connections. */
+    /** The user to act for, if that is not the user that the connections were opened with. */
     protected readonly otherUser?: string,
   ) {}
 
-  /** Any operation by its name, with its whole reply. */
+  /** Calls any operation by its name, and returns the whole reply. */
   call<Reply = Record<string, unknown>>(
     op: string,
     args: object = {},
@@ -36,14 +36,17 @@ export class Operations {
     args: { limit?: number; offset?: number },
     options?: t.CallOptions,
   ): AsyncGenerator<T> {
-    let [left, size] = [args.limit ?? Infinity, FIRST_PAGE];
+    let left = args.limit ?? Infinity;
+    let size = FIRST_PAGE;
     let cursor: unknown;
     while (left !== 0 && cursor !== null) {
       const offset = cursor === undefined ? args.offset : undefined;
       const page = await this.call(op, { ...args, cursor, offset, limit: Math.min(size, left) }, options);
       const items = page[name] as T[];
       yield* items;
-      [left, size, cursor] = [left - items.length, Math.min(2 * size, LARGEST_PAGE), page.cursor ?? null];
+      left -= items.length;
+      size = Math.min(2 * size, LARGEST_PAGE);
+      cursor = page.cursor ?? null;
     }
   }
 
@@ -65,12 +68,12 @@ export class Operations {
     return this.call("update", args, options);
   }
 
-  /** Gives 1, or 0 if there was no such memory. */
+  /** Deletes one memory. Returns 1, or 0 if there was no such memory. */
   delete(id: string | t.Delete, options?: t.CallOptions): Promise<number> {
     return this.field("deleted", "delete", address(id), options);
   }
 
-  /** Applies the writes, all or none. */
+  /** Applies the writes atomically. */
   batch(
     args: t.Keyed & { ops: readonly t.Write[] },
     options?: t.CallOptions,
@@ -78,7 +81,7 @@ export class Operations {
     return this.field("results", "batch", args, options);
   }
 
-  /** Stores memories from elsewhere, all or none, skipping those stored before. */
+  /** Imports memories atomically, and skips those that were stored before. */
   import(
     args: t.Keyed & { memories: readonly Partial<t.Memory>[]; dry_run?: boolean; more?: boolean },
     options?: t.CallOptions,
@@ -86,7 +89,7 @@ export class Operations {
     return this.call("import", args, options);
   }
 
-  /** The whole selection in time order, or its first `limit`. */
+  /** Yields the selection in time order, up to `limit` memories if that is given. */
   list(args: t.List & t.Selection = {}, options?: t.CallOptions): AsyncGenerator<t.Memory> {
     return this.pages("memories", "list", args, options);
   }
@@ -115,7 +118,7 @@ export class Operations {
     return this.call("similar", args, options);
   }
 
-  /** Waits until the user's texts are embedded, and gives the number that are not. */
+  /** Waits until the user's texts are embedded, and returns the number that still are not. */
   settle({ timeout_ms = 30_000 }: { timeout_ms?: number } = {}, options?: t.CallOptions): Promise<number> {
     return this.field(
       "unembedded",
@@ -134,7 +137,7 @@ export class Operations {
     return this.call("context.configure", args, options);
   }
 
-  /** The latest active first. */
+  /** Yields the sessions, most recently active first. */
   sessionList(
     args: t.Consistent & { limit?: number } = {},
     options?: t.CallOptions,
@@ -172,7 +175,7 @@ export class Operations {
     return this.call("discovery.configure", args, options);
   }
 
-  /** False if the link was there. */
+  /** Links two memories. Returns false if the link already existed. */
   link(
     args: t.Keyed & { from: string; type: string; to: string },
     options?: t.CallOptions,
@@ -213,12 +216,12 @@ export class Operations {
     return this.call("info", {}, options);
   }
 
-  /** The user's figures, or the whole daemon's and its alerts. */
+  /** Returns the user's metrics, or with `all_users` the whole daemon's metrics and alerts. */
   stats(args: { all_users?: boolean } = {}, options?: t.CallOptions): Promise<t.Figures> {
     return this.call("stats", args, options);
   }
 
-  /** What the memories are about, and when and how they are used. */
+  /** Reports what the memories are about, and when and how they are used. */
   analytics(args: t.Analytics = {}, options?: t.CallOptions): Promise<t.Analysis> {
     return this.call("analytics", args, options);
   }

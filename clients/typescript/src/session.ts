@@ -1,4 +1,6 @@
-/** One conversation, and an agent's whole routine in it. */
+/**
+ * A session is one conversation. An agent is a session that fetches context, replies and stores both turns.
+ */
 
 import { randomUUID } from "node:crypto";
 import { inspect } from "node:util";
@@ -7,22 +9,22 @@ import type { Operations } from "./operations.js";
 import { Discoveries, TierView, type Validator, Working } from "./tiers.js";
 import type * as t from "./types.js";
 
-/** A memory's text is at most 1 MiB, which this many UTF-16 units never pass. */
+/** A memory's text is limited to 1 MiB, and this many UTF-16 units never exceed that. */
 const TEXT_UNITS = 256 << 10;
 
 function asText(content: unknown): string {
   if (typeof content === "string" && content.trim()) return content.slice(0, TEXT_UNITS);
-  const whole = {
+  const inspectOptions = {
     depth: 16,
     breakLength: Infinity,
     compact: true,
     maxArrayLength: null,
     maxStringLength: null,
   };
-  return inspect(content, whole).slice(0, TEXT_UNITS);
+  return inspect(content, inspectOptions).slice(0, TEXT_UNITS);
 }
 
-/** With `await using`, its working memory is cleared at the end of the block. Its history stays. */
+/** With `await using`, a session clears its working memory at the end of the block, and keeps its history. */
 export class Session implements AsyncDisposable {
   readonly working: Working;
   readonly turns: TierView;
@@ -48,7 +50,7 @@ export class Session implements AsyncDisposable {
     return this.client.put({ ...fields, text, session: this.name, origin: "intention" }, options);
   }
 
-  /** Stores a call and its result as text, both or neither. */
+  /** Stores a tool call and its result as text, atomically. */
   async recordToolCall(
     call: { name: string; arguments: unknown; result: unknown; call_id?: string },
     options?: t.CallOptions,
@@ -90,7 +92,7 @@ export class Agent extends Session {
     super(client, validators, args.session);
   }
 
-  /** The message is stored before `reply` runs, so a failure there does not lose it. */
+  /** Returns the reply. The message is stored before `reply` runs, so a failure there does not lose it. */
   async respond(message: string, options?: t.CallOptions): Promise<string> {
     const prompt = await this.context({ ...this.args, query: message }, options);
     await this.observe(message, {}, options);

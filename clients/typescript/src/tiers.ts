@@ -1,4 +1,4 @@
-/** One tier, seen through a client. */
+/** Views that restrict a client to one tier. */
 
 import { MemorydError } from "./errors.js";
 import type { Operations } from "./operations.js";
@@ -11,7 +11,7 @@ export interface Finding {
   [field: string]: unknown;
 }
 
-/** Gives the finding amended, false to reject it, or undefined or true to let it pass. It may throw, too. */
+/** Returns an amended finding, false to reject it, or undefined or true to accept it. It may also throw. */
 export type Validator = (finding: Finding) => Verdict | Promise<Verdict>;
 type Verdict = Finding | boolean | undefined;
 
@@ -52,7 +52,7 @@ export class Working extends TierView {
     return this.client.put({ ...fields, ...this.place, key, value }, options);
   }
 
-  /** Undefined if there is none. */
+  /** Returns the value, or undefined if the key has none. */
   async get(key: string, args: { collection?: string } = {}, options?: t.CallOptions): Promise<unknown> {
     const memory = await this.client.get({ ...args, ...this.place, key }, options);
     return memory?.value === undefined ? memory?.text : memory.value;
@@ -77,12 +77,12 @@ export class Discoveries extends TierView {
     return { ...args, tiers: ["discovery"] };
   }
 
-  /** Has `check` see each finding that this client or a view of it is about to `store`. */
+  /** Registers `check` to run on each finding before this client, or a view of it, stores the finding. */
   validator(check: Validator): void {
     this.validators.push(check);
   }
 
-  /** The whole finding is the memory's value. Its `description` is what a search finds. */
+  /** Stores the finding as a memory's value. Searches match its `description`. */
   async store(finding: Finding, fields: t.Store = {}, options?: t.CallOptions): Promise<t.Stored> {
     let value = { ...finding };
     for (const check of this.validators) {

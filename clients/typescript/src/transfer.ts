@@ -18,15 +18,17 @@ export function transfer<T>(
   options: CallOptions,
   work: (call: Call) => Promise<T>,
 ): Promise<T> {
-  return daemon.alone(options, true, (connection) =>
-    work((op, args) => daemon.within(options, (signal) => connection.exchange(encode(op, args), signal))),
+  return daemon.withNewConnection(options, true, (connection) =>
+    work((op, args) =>
+      daemon.withTimeout(options, (signal) => connection.exchange(encode(op, args), signal)),
+    ),
   );
 }
 
 export async function save(call: Call, path: string, args: object): Promise<BackedUp> {
   const { key } = await call<BackedUp>("backup.begin", args);
-  const draftPath = join(dirname(path), `.${randomUUID()}`);
-  const draft = await open(draftPath, "wx", 0o600);
+  const temporaryPath = join(dirname(path), `.${randomUUID()}`);
+  const temporary = await open(temporaryPath, "wx", 0o600);
   try {
     let part;
     do {
@@ -34,17 +36,17 @@ export async function save(call: Call, path: string, args: object): Promise<Back
         "backup.read",
         {},
       );
-      await draft.appendFile(part.bytes);
+      await temporary.appendFile(part.bytes);
     } while (!part.end);
-    await draft.sync();
+    await temporary.sync();
     // Unlike a rename, this never replaces a file, which might be the only copy of an archive.
-    await link(draftPath, path);
+    await link(temporaryPath, path);
     const folder = await open(dirname(path));
     await folder.sync().finally(() => folder.close());
     return { key, memories: part.memories, users: part.users };
   } finally {
-    await draft.close();
-    await rm(draftPath);
+    await temporary.close();
+    await rm(temporaryPath);
   }
 }
 

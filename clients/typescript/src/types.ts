@@ -77,7 +77,7 @@ export interface Put extends Changes, Versioned {
   supersedes?: readonly string[];
 }
 
-/** For a view, which knows the place. */
+/** The fields of a `put` through a view, which supplies the tier and the session itself. */
 export type Store = Omit<Put, "tier" | "session" | "text">;
 export type Update = Address &
   Versioned & { set?: Changes; unset?: readonly (keyof Changes | "superseded")[] };
@@ -108,12 +108,12 @@ export interface Selection extends Narrowing {
 }
 
 export interface Consistent {
-  /** Sees all that other daemons have acknowledged. */
+  /** Makes the read see every write that other daemons have acknowledged. */
   consistent?: boolean;
 }
 
 export interface Peeking {
-  /** Does not count as a use of the memories. */
+  /** Keeps the read from counting as a use of the memories. */
   peek?: boolean;
 }
 
@@ -188,7 +188,7 @@ export type Section = "working" | "user" | "discoveries" | "long_term" | "short_
 
 export interface Prompt {
   text: string;
-  /** If they were asked for. */
+  /** This is set only if messages were requested. */
   messages?: Message[];
   tokens: number;
   section_tokens: Record<Section, number>;
@@ -284,7 +284,7 @@ export interface Alert {
 }
 
 export interface Figures extends Pick<Info, "memories" | "unembedded" | "ram" | "tasks"> {
-  /** Null for the whole daemon, which alone has `disk_bytes` and `alerts`. */
+  /** This is null for the whole daemon's metrics. Only those have `disk_bytes` and `alerts`. */
   user: string | null;
   users: number;
   tiers: Record<Tier, number>;
@@ -400,7 +400,7 @@ export interface Token {
   id: string;
   name: string | null;
   rights: Rights;
-  /** Null for all users. */
+  /** This is null if the token is for all users. */
   users: string[] | null;
   created_at: Date;
 }

@@ -1,4 +1,4 @@
-/** Events as they happen, and handlers that are called with them. */
+/** Streams events as they happen, and calls handlers with them. */
 
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -13,9 +13,11 @@ const RETRY_MS = 200;
 export type Watching = Subscribe & { events?: readonly EventType[] };
 export type Handler = (event: Event) => unknown;
 
-/** Goes on from its `position` after a restart. Leaving a loop over it closes it. */
+/**
+ * A stream of events, which resumes from its `position` after a restart. Leaving a loop over it closes it.
+ */
 export class Watch implements AsyncIterable<Event> {
-  /** Give this to a later watch, to go on after the last event that was read. */
+  /** Pass this to a later watch, to resume after the last event that was read. */
   position?: string;
   #connection?: Connection;
   readonly #closed = new AbortController();
@@ -40,7 +42,7 @@ export class Watch implements AsyncIterable<Event> {
 
   #connect(signal: AbortSignal | undefined, mayStart: boolean): Promise<Connection> {
     const request = encode("watch", { ...this.args, position: this.position }, this.user);
-    return this.daemon.within({ ...this.options, signal }, async (signal) => {
+    return this.daemon.withTimeout({ ...this.options, signal }, async (signal) => {
       for (;;) {
         const connection = await this.daemon.open(signal, mayStart);
         try {
@@ -64,7 +66,7 @@ export class Watch implements AsyncIterable<Event> {
   async #next(signal: AbortSignal): Promise<Event> {
     for (;;) {
       try {
-        // If it started the daemon again, `memoryd stop` would not hold while anything watches.
+        // A reconnect must not start the daemon, or any open watch would undo `memoryd stop`.
         const connection = this.#connection ?? (await this.#connect(signal, false));
         return (await connection.receive(signal)).event as Event;
       } catch (error) {
@@ -92,9 +94,9 @@ export class Watch implements AsyncIterable<Event> {
   }
 }
 
-/** Calls a handler with each event in turn. A failure is a warning of the process. */
+/** Calls a handler with each event in order. If the handler fails, the process emits a warning. */
 export class Subscription {
-  /** Why it ended, if not by `close`. */
+  /** The error that ended the subscription, if there was one. */
   error?: unknown;
 
   constructor(

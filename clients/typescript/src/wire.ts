@@ -1,4 +1,4 @@
-/** JavaScript's values, to and from frames. */
+/** Converts JavaScript's values to and from frames. */
 
 import { Packr, Unpackr } from "msgpackr";
 
@@ -11,7 +11,7 @@ const TIMES = new Set([
   ...["observed_at", "created_at", "updated_at", "expires_at", "due_at"],
   ...["first_activity", "last_activity", "last_run", "taken_at", "since", "last_backup", "last_recalled_at"],
 ]);
-/** Under these names is the caller's own data, where no field has a meaning. */
+/** These fields hold the caller's own data, so nothing inside them is converted to a date or a vector. */
 const OPAQUE = /^(value|meta|schemas)(\.|$)/;
 
 const packer = new Packr({ useRecords: false });
@@ -93,7 +93,7 @@ export function decode(body: Uint8Array): Fields {
     const problem = (error as Error).message;
     throw new MemorydError(
       "unsupported",
-      `the reply holds a value that JavaScript has no form of: ${problem}`,
+      `the reply holds a value that JavaScript cannot represent: ${problem}`,
     );
   }
 }

@@ -1,4 +1,4 @@
-"""The client of memoryd. The rules all live in the daemon; start at `Client` or `AsyncClient`."""
+"""The Python client of memoryd. The daemon enforces all the rules. Start at `Client` or `AsyncClient`."""
 
 from ._link import VERSION as __version__
 from .agent import Agent

@@ -33,8 +33,8 @@ class Administration(Operations[M]):
     ) -> replies.Rows:
         """Runs a read-only query on a graph backend."""
         arguments = _wire.arguments({"query": query, "timeout": timeout, **options})
-        patience = self._timeout + _wire.seconds(timeout)
-        return replies.Rows.of(await self._link.call("cypher", arguments, self._user, patience))
+        call_timeout = self._timeout + _wire.seconds(timeout)
+        return replies.Rows.of(await self._link.call("cypher", arguments, self._user, call_timeout))
 
     @method
     async def compact(self) -> replies.Compacted:
@@ -46,10 +46,10 @@ class Administration(Operations[M]):
 
     @method
     async def backup(self, path: str | os.PathLike[str], **extent: Unpack[takes.Extent]) -> replies.BackedUp:
-        """Writes a sealed copy to a new file. It opens only with the master key."""
+        """Writes an encrypted backup to a new file. Only the master key can open it."""
         async with Transfer(self._link, self._timeout) as transfer:
             saved = await transfer.save(path, extent)
-            # The backup is whole, whether or not the daemon hears of it.
+            # The backup is complete even if the daemon does not get this confirmation.
             with suppress(MemorydError):
                 await transfer.call("backup.confirm", {})
             return replies.BackedUp.of(saved)
@@ -58,7 +58,7 @@ class Administration(Operations[M]):
     async def archive(
         self, path: str | os.PathLike[str], older_than: takes.Duration, **extent: Unpack[takes.Extent]
     ) -> replies.BackedUp:
-        """Moves old memories to a new file, and deletes them once it has been read back."""
+        """Writes old memories to a new file, and deletes them once the file has been read back."""
         async with Transfer(self._link, self._timeout) as transfer:
             saved = await transfer.save(path, {**extent, "older_than": older_than})
             return replies.BackedUp.of(saved | await transfer.send(path))
@@ -69,7 +69,7 @@ class Administration(Operations[M]):
     ) -> replies.Restored:
         async with Transfer(self._link, self._timeout) as transfer:
             await transfer.call("restore.begin", options)
-            # The first pass only checks it.
+            # The first pass only verifies the file.
             await transfer.send(path)
             return replies.Restored.of((await transfer.send(path))["restore"])
 
@@ -98,5 +98,5 @@ class Administration(Operations[M]):
 
     @method
     async def stop(self) -> int:
-        """Asks the daemon to finish its requests and exit, and gives its pid."""
+        """Asks the daemon to finish its requests and exit, and returns its pid."""
         return int((await self._call("stop", {}))["pid"])

@@ -1,4 +1,4 @@
-"""Memoises a function in the daemon. Nothing that is read back can run code."""
+"""Memoises a function in the daemon. Results are stored as plain data, so reading one cannot run code."""
 
 import hashlib
 import inspect
@@ -15,7 +15,8 @@ from ._wrap import F, wrap
 from .arguments import ConfigureCollection, Duration
 from .errors import QuotaExceeded, TooLarge
 
-#: The types that MessagePack would change or refuse, by their extension code, each with its two conversions.
+#: The types that MessagePack would change or refuse, each with its conversions to and from plain data. A
+#: type's position in the list is its extension code.
 _EXTENSIONS: list[tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = [
     (tuple, list, tuple),
     (set, lambda items: sorted(items, key=_pack), set),
@@ -65,7 +66,7 @@ def memoise(
         if found := await memory.get(key=digest, collection=collection):
             return _unpack(found.value)
         result = await result_of(function(*arguments, **options))
-        # On each miss, since erasing the user takes the collection's bounds too.
+        # This runs on every miss, because erasing the user also erases the collection's bounds.
         await memory.collection_configure(collection, **bounds)
         try:
             await memory.put(key=digest, collection=collection, value=_pack(result), ttl=ttl)

@@ -1,11 +1,11 @@
-"""Filters that hold where Python's `==` does, for the adapters."""
+"""Builds filters that match as Python's `==` does, for the adapters."""
 
 from collections.abc import Iterable
 from typing import Any
 
 
 def equals_any(path: str, wanted: Iterable[Any]) -> dict[str, Any]:
-    """As `mapping.get(key) in wanted`: a missing field is None, and True is 1."""
+    """Matches like `mapping.get(key) in wanted`, where a missing field is None and True equals 1."""
     values = list(wanted)
     truths = [value for value in values if isinstance(value, int | float) and value in (0, 1)]
     given = {path: {"$in": [*values, *map(bool, truths), *map(int, truths)]}}

@@ -1,4 +1,4 @@
-"""Gets a request answered: over a pool of connections, and across a restart of the daemon."""
+"""Sends requests over a pool of connections, and retries them across a restart of the daemon."""
 
 import errno
 import os
@@ -18,17 +18,17 @@ from .errors import TimedOut, Unavailable
 
 VERSION = "0.1.0"
 
-#: These take a `request_key`, under which a second try changes nothing.
+#: These operations take a `request_key`, which makes a retry safe.
 _KEYED = frozenset(
     {"put", "update", "delete", "batch", "import", "forget", "link", "unlink", "session.prune", "session.end"}
     | {"context.configure", "collection.configure", "discovery.configure", "index.create", "index.drop"}
 )
-#: These are never sent twice.
+#: These operations are never sent twice.
 _UNREPEATABLE = frozenset({"token.create", "token.revoke", "key.rotate", "stop"})
-#: How long the daemon's own `unavailable` is retried: enough for a restart, and little for a full disk.
+#: How long to retry the daemon's own `unavailable`. It covers a restart, but fails soon on a full disk.
 _UNAVAILABLE_SECONDS = 2.0
-_PAUSE_SECONDS = 0.02
-_PASSING = {
+_RETRY_SECONDS = 0.02
+_TRANSIENT_ERRORS = {
     errno.ENOENT,
     errno.ECONNREFUSED,
     errno.ECONNRESET,
@@ -44,14 +44,14 @@ _LINKS = weakref.WeakSet["Link"]()
 def _renew_inherited() -> None:
     for link in list(_LINKS):
         link.close()
-        # The parent's other threads may have held turns.
+        # The parent's other threads may have held permits.
         link.waiting = type(link.waiting)()
 
 
 os.register_at_fork(after_in_child=_renew_inherited)
 
 
-def _numbers(version: str) -> list[int]:
+def _version_numbers(version: str) -> list[int]:
     return [int(part) for part in re.findall(r"\d+", version)[:3]]
 
 
@@ -62,7 +62,7 @@ class Target:
     agent: str | None
     token: str | None = field(repr=False)
     may_start: bool
-    #: A daemon that has answered before is waited for, since it may be restarting.
+    #: The client waits for a daemon that has answered before, since it may be restarting.
     has_answered: bool = False
 
 
@@ -75,13 +75,13 @@ class Link:
     def close(self) -> None:
         self._idle.clear()
 
-    async def _greet(self, deadline: float) -> Connection:
+    async def _handshake(self, deadline: float) -> Connection:
         target = self.target
         hello = {"protocol": 1, "user": target.user, "agent": target.agent, "token": target.token}
         connection = Connection(target.socket, self.waiting)
         version = (await connection.exchange({"id": 1, "op": "hello", "args": hello}, deadline))["version"]
         target.has_answered = True
-        if _numbers(version) < _numbers(VERSION):
+        if _version_numbers(version) < _version_numbers(VERSION):
             advice = "run `memoryd stop`, and the next call starts the installed one"
             warnings.warn(
                 f"the running daemon is version {version}, and this client is {VERSION}; {advice}",
@@ -90,13 +90,13 @@ class Link:
         return connection
 
     async def open(self, deadline: float, may_start: bool = True) -> Connection:
-        """A connection outside the pool."""
+        """Opens a connection outside the pool."""
         target = self.target
         while True:
             try:
-                return await self._greet(deadline)
+                return await self._handshake(deadline)
             except OSError as error:
-                if error.errno not in _PASSING or "too long" in str(error):
+                if error.errno not in _TRANSIENT_ERRORS or "too long" in str(error):
                     raise Unavailable(f"cannot connect to {target.socket}: {error}") from None
                 is_absent = isinstance(error, FileNotFoundError | ConnectionRefusedError)
             if is_absent and may_start and target.may_start:
@@ -108,16 +108,17 @@ class Link:
                 raise Unavailable(f"{problem}; run `memoryd start`, or put `memoryd` on the PATH")
             if time.monotonic() >= deadline:
                 raise TimedOut(problem)
-            await self.waiting.sleep(_PAUSE_SECONDS)
+            await self.waiting.sleep(_RETRY_SECONDS)
 
     async def call(self, op: str, arguments: Fields, user: str | None, timeout: float) -> Any:
-        deadline, give_up = time.monotonic() + timeout, None
+        deadline = time.monotonic() + timeout
+        give_up = None
         if op in _KEYED and arguments.get("request_key") is None:
             arguments["request_key"] = os.urandom(16).hex()
         request = {"id": 1, "op": op, "args": arguments}
         if user is not None:
             request["user"] = user
-        end_turn = await self.waiting.take_turn(timeout)
+        release_permit = await self.waiting.acquire_permit(timeout)
         try:
             if op in _UNREPEATABLE:
                 return await self._call_once(request, deadline)
@@ -130,28 +131,28 @@ class Link:
                 try:
                     return await connection.exchange(request, deadline)
                 except OSError:
-                    # The idle ones went to the same daemon.
+                    # The idle connections led to the same daemon, so they are lost too.
                     self.close()
                 except TimedOut:
                     raise
                 except Unavailable:
                     give_up = give_up or min(deadline, time.monotonic() + _UNAVAILABLE_SECONDS)
-                    if time.monotonic() + _PAUSE_SECONDS >= give_up:
+                    if time.monotonic() + _RETRY_SECONDS >= give_up:
                         raise
                 finally:
                     if connection.is_clean:
                         self._idle.append(connection)
                     else:
                         connection.close()
-                await self.waiting.sleep(min(_PAUSE_SECONDS, time_left(deadline)))
+                await self.waiting.sleep(min(_RETRY_SECONDS, time_left(deadline)))
         except Unavailable as error:
             error.request_key = arguments.get("request_key")
             raise
         finally:
-            end_turn(None)
+            release_permit(None)
 
     async def _call_once(self, request: Fields, deadline: float) -> Any:
-        """On a new connection, since an idle one may have been lost."""
+        """Sends the request on a new connection, because an idle one may have been lost."""
         connection = await self.open(deadline, may_start=request["op"] != "stop")
         try:
             return await connection.exchange(request, deadline)

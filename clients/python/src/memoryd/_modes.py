@@ -1,4 +1,4 @@
-"""One body of code for the blocking client and the asyncio one.
+"""Lets the blocking client and the asyncio client share one implementation.
 
 Everything is written as a coroutine. Over a blocking connection it never suspends, so it can be run to
 its end with no event loop.
@@ -27,7 +27,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class Moded(Generic[M]):
+class HasMode(Generic[M]):
     _is_blocking: bool
 
 
@@ -52,7 +52,7 @@ def drain(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
 
 
 async def result_of(outcome: T | Awaitable[T]) -> T:
-    """Of a user's function, which may be async."""
+    """Returns the result of a user's function, and awaits it if the function is async."""
     return await outcome if inspect.isawaitable(outcome) else outcome
 
 
@@ -71,7 +71,7 @@ class _Method:
 
 
 class method(_Method, Generic[P, T]):
-    """A coroutine function on an awaited object, and a plain function on a blocking one."""
+    """Acts as a coroutine function on an awaited object, and as a plain function on a blocking one."""
 
     def __init__(self, steps: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]) -> None:
         super().__init__(steps, finish)
@@ -79,14 +79,14 @@ class method(_Method, Generic[P, T]):
     if TYPE_CHECKING:
 
         @overload
-        def __get__(self, instance: Moded[Blocking], owner: Any) -> Callable[P, T]: ...
+        def __get__(self, instance: HasMode[Blocking], owner: Any) -> Callable[P, T]: ...
         @overload
-        def __get__(self, instance: Moded[Awaited], owner: Any) -> Callable[P, Coroutine[Any, Any, T]]: ...
+        def __get__(self, instance: HasMode[Awaited], owner: Any) -> Callable[P, Coroutine[Any, Any, T]]: ...
         def __get__(self, instance: Any, owner: Any) -> Any: ...
 
 
 class iterator(_Method, Generic[P, T]):
-    """The same for an async generator."""
+    """Acts as an async generator on an awaited object, and as a plain generator on a blocking one."""
 
     def __init__(self, steps: Callable[Concatenate[Any, P], AsyncGenerator[T, None]]) -> None:
         super().__init__(steps, drain)
@@ -94,13 +94,15 @@ class iterator(_Method, Generic[P, T]):
     if TYPE_CHECKING:
 
         @overload
-        def __get__(self, instance: Moded[Blocking], owner: Any) -> Callable[P, Generator[T, None, None]]: ...
+        def __get__(
+            self, instance: HasMode[Blocking], owner: Any
+        ) -> Callable[P, Generator[T, None, None]]: ...
         @overload
-        def __get__(self, instance: Moded[Awaited], owner: Any) -> Callable[P, AsyncGenerator[T, None]]: ...
+        def __get__(self, instance: HasMode[Awaited], owner: Any) -> Callable[P, AsyncGenerator[T, None]]: ...
         def __get__(self, instance: Any, owner: Any) -> Any: ...
 
 
-class Scoped(Moded[M]):
+class Scoped(HasMode[M]):
     """Works with `with` if it is blocking, and with `async with` if it is awaited."""
 
     async def _enter(self) -> None:
@@ -112,7 +114,7 @@ class Scoped(Moded[M]):
     def _require(self, is_blocking: bool) -> None:
         if self._is_blocking != is_blocking:
             needed = "`with` and `for`" if self._is_blocking else "`async with` and `async for`"
-            raise TypeError(f"this {type(self).__name__} takes {needed}")
+            raise TypeError(f"this {type(self).__name__} must be used with {needed}")
 
     def __enter__(self) -> "Self":
         self._require(is_blocking=True)

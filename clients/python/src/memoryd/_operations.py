@@ -26,7 +26,7 @@ _FIRST_PAGE, _LARGEST_PAGE = 100, 1000
 
 class Operations(Scoped[M]):
     _link: Link
-    #: If it is not the user of the connections.
+    #: The user to act for, or None for the user that the connections were opened with.
     _user: str | None
     _timeout: float
     #: The link that blocks the thread, and the one that waits on the event loop.
@@ -34,10 +34,14 @@ class Operations(Scoped[M]):
     _validators: builtins.list[Callable[..., Any]]
 
     def _awaited(self, on_loop: bool | None = None) -> Operations[Awaited]:
-        """For code that serves both kinds of client. Unless it is `on_loop`, `finish` runs its coroutines."""
-        twin = cast("Operations[Awaited]", copy.copy(self))
-        twin._is_blocking, twin._link = False, self._link if on_loop is None else self._links[on_loop]
-        return twin
+        """Returns a copy whose methods are coroutines, for code that serves both kinds of client.
+
+        If the copy uses the blocking link, `finish` can run those coroutines without an event loop.
+        """
+        view = cast("Operations[Awaited]", copy.copy(self))
+        view._is_blocking = False
+        view._link = self._link if on_loop is None else self._links[on_loop]
+        return view
 
     def _call(self, op: str, given: Mapping[str, Any], **more: Any) -> Coroutine[Any, Any, Any]:
         return self._link.call(op, _wire.arguments({**given, **more}), self._user, self._timeout)
@@ -51,11 +55,12 @@ class Operations(Scoped[M]):
             if (cursor := page.get("cursor")) is None:
                 return
             given = {name: value for name, value in given.items() if name != "offset"}
-            left, size = None if left is None else left - len(page[field]), min(2 * size, _LARGEST_PAGE)
+            left = None if left is None else left - len(page[field])
+            size = min(2 * size, _LARGEST_PAGE)
 
     @method
     async def call(self, op: str, /, **arguments: Any) -> Any:
-        """Any operation by its name, with its reply as the daemon sent it."""
+        """Calls any operation by its name, and returns the reply as the daemon sent it."""
         return await self._call(op, arguments)
 
     @method
@@ -66,7 +71,7 @@ class Operations(Scoped[M]):
     @method
     async def get(self, id: str | None = None, **address: Unpack[takes.Get]) -> Memory | None:
         """Reads one memory, by its id or its key."""
-        # The most frequent call has nothing to convert.
+        # This is the most frequent call, and its arguments need no conversion.
         arguments: Any = address
         if id is not None:
             arguments["id"] = id
@@ -80,14 +85,14 @@ class Operations(Scoped[M]):
 
     @method
     async def delete(self, id: str | None = None, **address: Unpack[takes.Delete]) -> int:
-        """Gives 1, or 0 if there was no such memory."""
+        """Deletes one memory. Returns 1, or 0 if there was no such memory."""
         return int((await self._call("delete", address, id=id))["deleted"])
 
     @method
     async def batch(
         self, ops: Iterable[Write], **options: Unpack[takes.Keyed]
     ) -> builtins.list[replies.Stored | replies.Deleted]:
-        """Applies writes like `("put", {"text": "..."})`, all or none."""
+        """Applies writes like `("put", {"text": "..."})` atomically."""
         steps = [{"op": op, "args": _wire.arguments(given)} for op, given in ops]
         results = (await self._call("batch", options, ops=steps))["results"]
         return [replies.Deleted.of(it) if "deleted" in it else replies.Stored.of(it) for it in results]
@@ -96,13 +101,13 @@ class Operations(Scoped[M]):
     async def import_(
         self, memories: Iterable[Memory | Mapping[str, Any]], **options: Unpack[takes.Import]
     ) -> replies.Imported:
-        """Stores memories from elsewhere, all or none, skipping those stored before."""
+        """Imports memories atomically, and skips those that were stored before."""
         incoming = [vars(it) if isinstance(it, Memory) else _wire.arguments(it) for it in memories]
         return replies.Imported.of(await self._call("import", options, memories=incoming))
 
     @iterator
     async def list(self, **selection: Unpack[takes.List]) -> AsyncGenerator[Memory, None]:
-        """The whole selection in time order, or its first `limit`."""
+        """Yields the selection in time order, up to `limit` memories if that is given."""
         async for memory in self._pages("list", "memories", selection):
             yield Memory.of(memory)
 
@@ -126,9 +131,10 @@ class Operations(Scoped[M]):
 
     @method
     async def settle(self, timeout: takes.Duration = 30) -> int:
-        """Waits until the user's texts are embedded, and gives the number that are not."""
-        arguments, patience = _wire.arguments({"timeout": timeout}), self._timeout + _wire.seconds(timeout)
-        return int((await self._link.call("settle", arguments, self._user, patience))["unembedded"])
+        """Waits until the user's texts are embedded, and returns the number that still are not."""
+        arguments = _wire.arguments({"timeout": timeout})
+        call_timeout = self._timeout + _wire.seconds(timeout)
+        return int((await self._link.call("settle", arguments, self._user, call_timeout))["unembedded"])
 
     @method
     async def context(
@@ -152,7 +158,7 @@ class Operations(Scoped[M]):
     async def session_list(
         self, limit: int | None = None, **options: Unpack[takes.Consistent]
     ) -> AsyncGenerator[replies.SessionInfo, None]:
-        """The latest active first."""
+        """Yields the sessions, most recently active first."""
         async for session in self._pages("session.list", "sessions", {"limit": limit, **options}):
             yield replies.SessionInfo.of(session)
 
@@ -185,7 +191,7 @@ class Operations(Scoped[M]):
 
     @method
     async def link(self, from_: str, type: str, to: str, **options: Unpack[takes.Keyed]) -> bool:
-        """As in `link(child, "child_of", parent)`. False if the link was there."""
+        """Links two memories, as in `link(child, "child_of", parent)`. Returns False if the link existed."""
         return bool((await self._call("link", {"from": from_, **options}, type=type, to=to))["created"])
 
     @method
@@ -223,10 +229,10 @@ class Operations(Scoped[M]):
 
     @method
     async def stats(self, all_users: bool = False) -> replies.Figures:
-        """The user's figures, or the whole daemon's and its alerts."""
+        """Returns the user's metrics, or with `all_users` the whole daemon's metrics and alerts."""
         return replies.Figures.of(await self._call("stats", {"all_users": all_users}))
 
     @method
     async def analytics(self, **options: Unpack[takes.Analytics]) -> replies.Analysis:
-        """What the memories are about, and when and how they are used."""
+        """Reports what the memories are about, and when and how they are used."""
         return replies.Analysis.of(await self._call("analytics", options))

@@ -14,11 +14,11 @@ from .errors import Unavailable
 _PART_BYTES = 1 << 20
 
 
-def _publish(draft: IO[bytes], path: Path) -> None:
-    draft.flush()
-    os.fsync(draft.fileno())
+def _publish(temporary: IO[bytes], path: Path) -> None:
+    temporary.flush()
+    os.fsync(temporary.fileno())
     # Unlike a rename, this never replaces a file, which might be the only copy of an archive.
-    os.link(draft.name, path)
+    os.link(temporary.name, path)
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         os.fsync(folder)
@@ -45,12 +45,13 @@ class Transfer:
             raise Unavailable("the connection was lost during the transfer") from None
 
     async def save(self, path: str | os.PathLike[str], given: Mapping[str, Any]) -> _wire.Fields:
-        begun, part = await self.call("backup.begin", given), dict[str, Any]()
-        with NamedTemporaryFile(dir=Path(path).parent, prefix=".") as draft:
+        begun = await self.call("backup.begin", given)
+        part: _wire.Fields = {}
+        with NamedTemporaryFile(dir=Path(path).parent, prefix=".") as temporary:
             while not part.get("end"):
                 part = await self.call("backup.read", {})
-                await self._link.waiting.run(draft.write, part["bytes"])
-            await self._link.waiting.run(_publish, draft, Path(path))
+                await self._link.waiting.run(temporary.write, part["bytes"])
+            await self._link.waiting.run(_publish, temporary, Path(path))
         return begun | {"memories": part["memories"], "users": part["users"]}
 
     async def send(self, path: str | os.PathLike[str]) -> _wire.Fields:

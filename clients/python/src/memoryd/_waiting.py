@@ -13,11 +13,11 @@ from .errors import TimedOut
 
 T = TypeVar("T")
 
-#: Of one client, for its threads or for the tasks of one event loop. Further calls wait for a turn.
-CONNECTIONS = 16
-_BUSY = f"all {CONNECTIONS} connections stayed busy"
+#: The limit for one client's threads, or for its tasks on one event loop. Further calls wait for a permit.
+MAX_CONNECTIONS = 16
+_BUSY = f"all {MAX_CONNECTIONS} connections stayed busy"
 # The kernel's own time-out saves the two `poll` calls that Python's adds to each request.
-_TICK = struct.pack("ll", 0, 100_000)
+_SOCKET_TIMEOUT = struct.pack("ll", 0, 100_000)
 
 
 def time_left(deadline: float) -> float:
@@ -28,23 +28,23 @@ def time_left(deadline: float) -> float:
 
 class OnThread:
     def __init__(self) -> None:
-        # Several times quicker than a semaphore.
-        self._turns = queue.SimpleQueue[None]()
-        for _ in range(CONNECTIONS):
-            self._turns.put(None)
+        # A queue is several times faster than a semaphore.
+        self._permits = queue.SimpleQueue[None]()
+        for _ in range(MAX_CONNECTIONS):
+            self._permits.put(None)
 
-    async def take_turn(self, timeout: float) -> Callable[[None], None]:
-        """Gives the function that ends the turn."""
+    async def acquire_permit(self, timeout: float) -> Callable[[None], None]:
+        """Waits for a permit to use a connection, and returns the function that releases it."""
         try:
-            self._turns.get(True, timeout)
+            self._permits.get(True, timeout)
         except queue.Empty:
             raise TimedOut(_BUSY) from None
-        return self._turns.put
+        return self._permits.put
 
     def prepare(self, stream: socket.socket) -> None:
         stream.setblocking(True)
-        stream.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, _TICK)
-        stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, _TICK)
+        stream.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, _SOCKET_TIMEOUT)
+        stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, _SOCKET_TIMEOUT)
 
     async def until_ready(self, stream: socket.socket, deadline: float, to_write: bool) -> None:
         time_left(deadline)
@@ -60,16 +60,16 @@ class OnLoop:
     def __init__(self) -> None:
         self._local = threading.local()
 
-    async def take_turn(self, timeout: float) -> Callable[[None], None]:
+    async def acquire_permit(self, timeout: float) -> Callable[[None], None]:
         # A semaphore belongs to one loop, and a client may outlive several.
         if getattr(self._local, "loop", None) is not (loop := asyncio.get_running_loop()):
-            self._local.loop, self._local.turns = loop, asyncio.Semaphore(CONNECTIONS)
-        turns: asyncio.Semaphore = self._local.turns
+            self._local.loop, self._local.permits = loop, asyncio.Semaphore(MAX_CONNECTIONS)
+        permits: asyncio.Semaphore = self._local.permits
         try:
-            await (asyncio.wait_for(turns.acquire(), timeout) if turns.locked() else turns.acquire())
+            await (asyncio.wait_for(permits.acquire(), timeout) if permits.locked() else permits.acquire())
         except asyncio.TimeoutError:
             raise TimedOut(_BUSY) from None
-        return lambda _: turns.release()
+        return lambda _: permits.release()
 
     def prepare(self, stream: socket.socket) -> None:
         stream.setblocking(False)

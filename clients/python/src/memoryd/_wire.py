@@ -1,4 +1,4 @@
-"""Python's times, durations and arrays, to and from the forms that the protocol has for them."""
+"""Converts Python's times, durations and arrays to and from the protocol's forms."""
 
 import math
 from array import array
@@ -32,7 +32,7 @@ def seconds(duration: float | timedelta) -> float:
 
 
 def _times(value: Any) -> Any:
-    """A time, or a filter's condition on one."""
+    """Converts a time, or a filter's condition on a time, to milliseconds."""
     if isinstance(value, datetime):
         if value.utcoffset() is None:
             raise InvalidRequest(f"{value} has no time zone; give it one, as with `.astimezone()`")
@@ -63,7 +63,7 @@ def map_filter(where: Any, change: Callable[[str, Any], tuple[str, Any]]) -> Any
 
 
 def arguments(given: Any) -> Any:
-    """What is faulty passes unchanged, for the daemon to refuse by name."""
+    """Converts arguments to their wire form. Invalid ones pass unchanged, so that the daemon names them."""
     if not isinstance(given, Mapping):
         return given
     converted = {}
@@ -87,7 +87,7 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
 
 
 def plain(value: Any) -> Any:
-    """For what MessagePack has no form of."""
+    """Converts a value that MessagePack cannot encode directly."""
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, Mapping):
@@ -96,4 +96,4 @@ def plain(value: Any) -> Any:
         raise TypeError(f"{value} has no time zone")
     if isinstance(value, int):
         raise TypeError("an integer needs more than 64 bits")
-    raise TypeError(f"a {type(value).__name__} has no form in MessagePack")
+    raise TypeError(f"MessagePack cannot encode a {type(value).__name__}")

@@ -1,4 +1,4 @@
-"""Puts calls to the daemon around a user's function, whether that is async or not."""
+"""Wraps a user's function, sync or async, in code that calls the daemon."""
 
 import functools
 import inspect
@@ -18,12 +18,12 @@ def wrap(
 ) -> F:
     """`run` takes a client, and the call's positional and keyword arguments."""
     is_async = inspect.iscoroutinefunction(function)
-    twin = client._awaited(on_loop=is_async)
+    view = client._awaited(on_loop=is_async)
 
     async def awaited(*arguments: Any, **options: Any) -> Any:
-        return await run(twin, arguments, options)
+        return await run(view, arguments, options)
 
     def blocking(*arguments: Any, **options: Any) -> Any:
-        return finish(run(twin, arguments, options))
+        return finish(run(view, arguments, options))
 
     return cast(F, functools.wraps(function)(awaited if is_async else blocking))

@@ -1,4 +1,4 @@
-"""An agent's whole routine around a function that replies."""
+"""An agent that fetches the context, calls a reply function, and stores both turns."""
 
 import inspect
 from collections.abc import Awaitable, Callable
@@ -10,7 +10,7 @@ from ._operations import Operations
 from ._wrap import F, wrap
 from .session import Session
 
-#: Takes the context, as text or as chat messages, and the person's message.
+#: A reply function takes the context, as text or as chat messages, and the person's message.
 Replier = Callable[[Any, str], str | Awaitable[str]]
 
 
@@ -28,7 +28,10 @@ class Agent(Session[M]):
 
     @method
     async def respond(self, message: str) -> str:
-        """The message is stored before `reply` runs, so a failure there does not lose it."""
+        """Returns the reply.
+
+        The message is stored before `reply` runs, so a failure there does not lose it.
+        """
         prompt = await self._client.context(
             message, session=self.name, messages=self._messages, **self._options
         )
@@ -43,7 +46,8 @@ class Agent(Session[M]):
         signature, name = inspect.signature(function), function.__name__
 
         async def run(client: Operations[Awaited], arguments: Any, options: Any) -> Any:
-            session, named = Session(client, self.name), signature.bind(*arguments, **options).arguments
+            session = Session(client, self.name)
+            named = signature.bind(*arguments, **options).arguments
             try:
                 result = await result_of(function(*arguments, **options))
             except Exception as error:

@@ -20,7 +20,7 @@ Duration = float | timedelta
 
 
 class Array(Protocol):
-    """Such as NumPy's."""
+    """Any array with a `tolist` method, such as NumPy's."""
 
     def tolist(self) -> Any: ...
 

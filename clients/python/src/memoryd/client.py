@@ -1,4 +1,4 @@
-"""The two clients, and the views that they give."""
+"""The blocking client and the asyncio client."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
 
-def _checked(timeout: takes.Duration) -> float:
+def _timeout_seconds(timeout: takes.Duration) -> float:
     if not 0 < (seconds := _wire.seconds(timeout)) <= 1e9:
         raise InvalidRequest("`timeout` must be above 0, and finite")
     return seconds
@@ -44,11 +44,16 @@ class BaseClient(Administration[M]):
         timeout: takes.Duration = 30,
         start: bool = True,
     ) -> None:
-        """Connects at the first call, and with `start` has the binary on the PATH start a daemon."""
+        """Connects at the first call.
+
+        With `start`, it runs `memoryd` from the PATH if no daemon is running.
+        """
         token = token or os.environ.get("MEMORYD_TOKEN", "").strip() or None
         target = Target(*locate(socket, user), agent=agent, token=token, may_start=start)
         self._links = (Link(target, OnThread()), Link(target, OnLoop()))
-        self._link, self._user, self._timeout = self._links[not self._is_blocking], None, _checked(timeout)
+        self._link = self._links[not self._is_blocking]
+        self._user = None
+        self._timeout = _timeout_seconds(timeout)
         self._validators = []
         self._subscriptions: set[Subscription] = set()
 
@@ -61,8 +66,8 @@ class BaseClient(Administration[M]):
         return self._link.target.socket
 
     def for_user(self, user: str) -> Self:
-        """A view of another user's memories, on the same connections."""
-        # None would quietly mean the client's own user.
+        """Returns a view of another user's memories, which shares this client's connections."""
+        # None would silently mean the client's own user.
         if not isinstance(user, str):
             raise InvalidRequest(f"`user` must be a text, not {type(user).__name__}")
         view = copy.copy(self)
@@ -71,11 +76,11 @@ class BaseClient(Administration[M]):
 
     def with_timeout(self, timeout: takes.Duration) -> Self:
         view = copy.copy(self)
-        view._timeout = _checked(timeout)
+        view._timeout = _timeout_seconds(timeout)
         return view
 
     def close(self) -> None:
-        """Ends the handlers and closes the idle connections, which its views share."""
+        """Stops the handlers and closes the idle connections. The client's views share both."""
         for subscription in list(self._subscriptions):
             subscription.close()
         for link in self._links:
@@ -86,7 +91,7 @@ class BaseClient(Administration[M]):
 
     @property
     def working(self) -> Working[M]:
-        """That of the session `default`."""
+        """The working memory of the session `default`."""
         return Working(self, "default")
 
     @property
@@ -94,7 +99,7 @@ class BaseClient(Administration[M]):
         return Discoveries(self, None)
 
     def session(self, name: str | None = None) -> Session[M]:
-        """With no name, a new one."""
+        """Returns the session with this name, or a new session if no name is given."""
         return Session(self, name)
 
     def agent(
@@ -105,7 +110,10 @@ class BaseClient(Administration[M]):
         messages: bool = False,
         **options: Unpack[takes.ContextOptions],
     ) -> Agent[M]:
-        """A session whose `respond` calls `reply(context, message)`, with text or chat `messages`."""
+        """Returns a session whose `respond` calls `reply(context, message)`.
+
+        The context is a text, or a list of chat messages if `messages` is true.
+        """
         return Agent(self, session, reply, messages, options)
 
     def cache(
@@ -117,7 +125,10 @@ class BaseClient(Administration[M]):
         max_items: int = 10_000,
         max_bytes: int = 64 << 20,
     ) -> Callable[[F], F]:
-        """Memoises a function across processes, by its name and arguments or by what `key` makes of those."""
+        """Memoises a function across processes.
+
+        The cache key is the function's name with its arguments, or with the result of calling `key` on them.
+        """
         if callable(prefix):
             raise TypeError("write @memory.cache(), with the brackets")
         bounds = takes.ConfigureCollection(
@@ -136,7 +147,7 @@ class BaseClient(Administration[M]):
 
     @method
     async def on_discovery(self, handler: Handler, **options: Unpack[takes.Subscribe]) -> Subscription:
-        """For each discovery from now on, once it has been marked novel or known."""
+        """Calls `handler` for each new discovery, once it has been marked novel or known."""
         return await self._subscribe("discovery", handler, options)
 
     @method
@@ -145,17 +156,17 @@ class BaseClient(Administration[M]):
 
     @method
     async def on_due(self, handler: Handler, **options: Unpack[takes.Subscribe]) -> Subscription:
-        """For each memory whose `due_at` comes."""
+        """Calls `handler` for each memory when its `due_at` arrives."""
         return await self._subscribe("due", handler, options)
 
 
 class Client(BaseClient[Blocking]):
-    """Safe to share between threads, and to use after `fork`."""
+    """The blocking client. It is safe to share between threads, and to use after `fork`."""
 
     _is_blocking = True
 
 
 class AsyncClient(BaseClient[Awaited]):
-    """The same methods, for asyncio."""
+    """The asyncio client, which has the same methods as `Client`."""
 
     _is_blocking = False

@@ -7,12 +7,13 @@ class MemorydError(Exception):
     code = "invalid_request"
     #: The position of the failing operation in a batch or import.
     index: int | None = None
-    #: Of a write whose outcome is unknown. Sent again under this key, it applies once.
+    #: This is set for a write whose outcome is unknown. Resending the write with this key applies it only
+    #: once.
     request_key: str | None = None
 
 
 class InvalidRequest(MemorydError, ValueError):
-    """Also for a faulty filter or vector, and a memory with nothing in it."""
+    """The request is invalid. This includes an invalid filter or vector, and an empty memory."""
 
 
 class NotFound(MemorydError, LookupError):

@@ -11,17 +11,17 @@ from .replies import Memory
 from .session import TEXT_CHARACTERS
 
 
-def _words(content: Any) -> str:
+def _text_of(content: Any) -> str:
     if isinstance(content, list):
         return "\n".join(
-            filter(None, (_words(part.get("text")) for part in content if isinstance(part, dict)))
+            filter(None, (_text_of(part.get("text")) for part in content if isinstance(part, dict)))
         )
     return content if isinstance(content, str) else ""
 
 
 def _turn(item: dict[str, Any]) -> dict[str, Any]:
-    """The item is kept whole. The other fields let `recall` and `context` read it as a turn."""
-    text = _words(item.get("content") or item.get("output") or item.get("arguments"))[:TEXT_CHARACTERS]
+    """The value holds the whole item. The other fields let `recall` and `context` read it as a turn."""
+    text = _text_of(item.get("content") or item.get("output") or item.get("arguments"))[:TEXT_CHARACTERS]
     is_observed = item.get("role") == "user" or str(item.get("type")).endswith("_output")
     return {
         "value": item,
@@ -54,7 +54,7 @@ class MemorydSession(SessionABC):
 
     async def _latest(self, limit: int | None) -> list[Memory]:
         turns = self._memory.list(**self._selection, newest_first=True, limit=limit, fields=["value"])
-        # Ids rise even if the clock is set back.
+        # Ids increase even if the clock is set back.
         return sorted([turn async for turn in turns], key=lambda turn: turn.id)
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:

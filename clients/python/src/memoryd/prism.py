@@ -14,7 +14,7 @@ from .errors import InvalidRequest
 from .replies import Memory
 
 _BATCH_RECORDS, _BATCH_BYTES = 1000, 8 << 20
-_MOST_HITS = 10_000
+_MAX_HITS = 10_000
 _EMBEDDED, _UNEMBEDDED = {"model": {"$exists": True}}, {"model": {"$exists": False}}
 
 
@@ -80,14 +80,14 @@ class MemorydVectorStore:
         return next(self._memory.list(**_selection(collection, where), limit=1, fields=["value"]), None)
 
     def _models(self, collection: str) -> tuple[str | None, str | None]:
-        """The name that the daemon keeps the vectors under, and that which the records give, if any do."""
+        """Returns the model name under which the daemon stores the vectors, and the one in the records."""
         embedded = self._first(collection, _EMBEDDED)
         named = embedded if embedded and _record(embedded).embedding_model is not None else None
         named = named or self._first(collection, {"value.embedding_model": {"$gte": ""}})
         return embedded.model if embedded else None, _record(named).embedding_model if named else None
 
     def upsert(self, records: Iterable[prism.VectorRecord]) -> None:
-        """As in Prism's own store, the records before a faulty one are kept."""
+        """As in Prism's own store, the records before an invalid one are kept."""
         models: dict[str, tuple[str | None, str | None]] = {}
         writes: list[Write] = []
         size = 0
@@ -133,17 +133,13 @@ class MemorydVectorStore:
             "with_vector": True,
             "overfetch": 1,
         }
-        vector, limit = array("d", query.vector.values), min(query.limit + 1, _MOST_HITS)
+        vector, limit = array("d", query.vector.values), min(query.limit + 1, _MAX_HITS)
         while True:
             hits = self._memory.recall(vector=vector, model=embedded.model or "", limit=limit, **options).hits
-            # Prism gives a tie to the older record, so all that tie for the last place are needed.
-            if (
-                len(hits) < limit
-                or limit == _MOST_HITS
-                or hits[-1].score < hits[query.limit - 1].score - 1e-6
-            ):
+            # Prism breaks a tie in favour of the older record, so every record tied for last place is needed.
+            if len(hits) < limit or limit == _MAX_HITS or hits[-1].score < hits[query.limit - 1].score - 1e-6:
                 return [hit.memory for hit in hits]
-            limit = min(2 * limit, _MOST_HITS)
+            limit = min(2 * limit, _MAX_HITS)
 
     def search(self, query: prism.VectorQuery) -> list[prism.VectorMatch]:
         if query.limit <= 0:
@@ -153,8 +149,8 @@ class MemorydVectorStore:
         records = (_record(memory) for memory in sorted(found, key=lambda memory: memory.id))
         matches = [prism.VectorMatch(it, query.vector.cosine(it.vector)) for it in records if it.vector]
         matches.sort(key=lambda match: match.similarity, reverse=True)
-        least = query.min_similarity
-        return [match for match in matches if least is None or match.similarity >= least][: query.limit]
+        minimum = query.min_similarity
+        return [match for match in matches if minimum is None or match.similarity >= minimum][: query.limit]
 
     def forget(self, collection: str, record_ids: Sequence[str]) -> int:
         parts = (record_ids[at : at + _BATCH_RECORDS] for at in range(0, len(record_ids), _BATCH_RECORDS))
@@ -170,7 +166,7 @@ class MemorydVectorStore:
         return self._memory.count(**_selection(collection, *[_EMBEDDED] * embedded_only))
 
     def unembedded(self, collection: str, limit: int = 100) -> list[prism.VectorRecord]:
-        """In the order in which they were first stored, which is that of their ids."""
+        """Returns the records in the order of their ids, in which they were first stored."""
         waiting = self._memory.list(**_selection(collection, _UNEMBEDDED), fields=[])
         memories = map(self._memory.get, sorted(memory.id for memory in waiting)[:limit])
         return [_record(memory) for memory in memories if memory]

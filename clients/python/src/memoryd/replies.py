@@ -1,4 +1,4 @@
-"""What the operations return. A field is converted when it is read, and `vars(reply)` is its wire form."""
+"""The operations' replies. A field is converted when it is read, and `vars(reply)` is the wire form."""
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
@@ -181,7 +181,7 @@ class Omission(Reply):
 
 class Prompt(Reply):
     text: str
-    #: If they were asked for.
+    #: This is set only if messages were requested.
     messages: list[Message] | None = None
     tokens: int
     section_tokens: dict[str, int]
@@ -301,7 +301,7 @@ class BackedUp(Reply):
     key: str
     memories: int
     users: int
-    #: By an archive.
+    #: The number of memories that an archive deleted.
     deleted: int = 0
 
 
@@ -319,7 +319,7 @@ class Token(Reply):
     id: str
     name: str | None = None
     rights: Rights
-    #: None for all users.
+    #: This is None if the token is for all users.
     users: list[str] | None = None
     created_at: datetime = _time()
 
@@ -408,7 +408,7 @@ class ConnectedAgent(Reply):
 
 
 class Figures(Reply):
-    #: None for the whole daemon, which alone has `disk_bytes` and `alerts`.
+    #: This is None for the whole daemon's metrics. Only those have `disk_bytes` and `alerts`.
     user: str | None = None
     users: int
     memories: int

@@ -15,7 +15,7 @@ from .tiers import Discoveries, Turns, Working
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-#: A memory's text is at most 1 MiB, which this many characters never pass.
+#: A memory's text is limited to 1 MiB, and this many characters never exceed that.
 TEXT_CHARACTERS = 256 << 10
 
 
@@ -29,7 +29,7 @@ def as_text(content: Any) -> str:
 
 
 class Session(Scoped[M]):
-    """Leaving its `with` block clears its working memory. Its history stays."""
+    """One conversation. Leaving its `with` block clears its working memory, and keeps its history."""
 
     def __init__(self, client: Operations[M], name: str | None) -> None:
         self._client, self._is_blocking = client._awaited(), client._is_blocking
@@ -55,7 +55,7 @@ class Session(Scoped[M]):
     async def record_tool_call(
         self, name: str, arguments: Any, result: Any, call_id: str | None = None
     ) -> None:
-        """Stores a call and its result as text, both or neither."""
+        """Stores a tool call and its result as text, atomically."""
         call_id = call_id or str(uuid.uuid4())
         shared = {"session": self.name, "author": name, "meta": {"call_id": call_id}}
         call = {**shared, "origin": "intention", "text": as_text(arguments)}

@@ -1,4 +1,4 @@
-"""One tier, seen through a client."""
+"""Views that restrict a client to one tier."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from . import _wire
 from . import arguments as takes
-from ._modes import M, Moded, iterator, method, result_of
+from ._modes import HasMode, M, iterator, method, result_of
 from ._operations import Operations
 from .errors import Rejected
 from .replies import Memory, Recalled, Stored
@@ -16,11 +16,12 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Finding = dict[str, Any]
-#: Gives the finding amended, False to reject it, or None or True to let it pass. It may raise, too.
+#: A validator returns an amended finding, False to reject it, or None or True to accept it. It may also
+#: raise.
 Validator = Callable[[Finding], Finding | bool | Awaitable[Finding | bool | None] | None]
 
 
-class TierView(Moded[M]):
+class TierView(HasMode[M]):
     _tier: ClassVar[takes.Tier]
 
     def __init__(self, client: Operations[M], session: str | None) -> None:
@@ -98,7 +99,7 @@ class Discoveries(TierView[M]):
         }
 
     def validator(self, check: Validator) -> Validator:
-        """Has `check` see each finding that this client or a view of it is about to `store`."""
+        """Registers `check` to run on each finding that this client or one of its views stores."""
         self._client._validators.append(check)
         return check
 
@@ -106,7 +107,7 @@ class Discoveries(TierView[M]):
     async def store(
         self, finding: Mapping[str, Any], *, key: str | None = None, **fields: Unpack[takes.Store]
     ) -> Stored:
-        """The whole finding is the memory's value. Its `description` is what a search finds."""
+        """Stores the finding as a memory's value. Searches match its `description`."""
         value = dict(finding)
         for check in self._client._validators:
             verdict = await result_of(check(value))

@@ -1,4 +1,4 @@
-"""Events as they happen, and handlers that are called with them."""
+"""Streams events as they happen, and calls handlers with them."""
 
 import asyncio
 import logging
@@ -23,7 +23,10 @@ _RETRY_SECONDS = 0.2
 
 
 class Watch(Scoped[M]):
-    """Starts when it is entered or first read, and goes on from its `position` after a restart."""
+    """A stream of events.
+
+    It starts when it is entered or first read, and resumes from its `position` after the daemon restarts.
+    """
 
     def __init__(self, client: Operations[M], given: Mapping[str, Any]) -> None:
         self._link, self._timeout, self._is_blocking = client._link, client._timeout, client._is_blocking
@@ -35,19 +38,17 @@ class Watch(Scoped[M]):
         }
         self._connection: Connection | None = None
         self._has_opened = self._is_closed = False
-        #: Give this to a later watch, to go on after the last event that was read.
+        #: Pass this to a later watch, to resume after the last event that was read.
         self.position: str | None = given.get("position")
 
     async def _open(self, deadline: float) -> Connection:
-        # If it started the daemon again, `memoryd stop` would not hold while anything watches.
+        # A reconnect must not start the daemon, or any open watch would undo `memoryd stop`.
         connection = await self._link.open(deadline, may_start=not self._has_opened)
         self._request["args"]["position"] = self.position
         opened = await connection.exchange(self._request, deadline)
-        self.position, self._connection, self._has_opened = (
-            self.position or opened["position"],
-            connection,
-            True,
-        )
+        self.position = self.position or opened["position"]
+        self._connection = connection
+        self._has_opened = True
         return connection
 
     async def _enter(self) -> None:
@@ -62,7 +63,7 @@ class Watch(Scoped[M]):
         self.close()
 
     def close(self) -> None:
-        """Ends it, from any thread or task."""
+        """Ends the watch. Any thread or task may call this."""
         self._is_closed = True
         connection, self._connection = self._connection, None
         if connection is not None:
@@ -90,7 +91,7 @@ class Watch(Scoped[M]):
 
     @method
     async def next(self, timeout: Duration) -> Event | None:
-        """None if no event comes in that time, or the watch is closed."""
+        """Returns the next event, or None if none arrives within `timeout` or the watch is closed."""
         return await self._next(time.monotonic() + _wire.seconds(timeout))
 
     async def _events(self) -> AsyncGenerator[Event, None]:
@@ -107,13 +108,13 @@ class Watch(Scoped[M]):
 
 
 class Subscription:
-    """Calls a handler with each event in turn: on a thread of its own, or for an `AsyncClient` in a task."""
+    """Calls a handler with each event in order, on its own thread or, for an `AsyncClient`, in a task."""
 
     def __init__(
         self, watch: Watch[Awaited], handler: Handler, on_thread: bool, running: set["Subscription"]
     ) -> None:
         self._watch, self._handler, self._running = watch, handler, running
-        #: Why it ended, if not by `close`.
+        #: The error that ended the subscription, if there was one.
         self.error: MemorydError | None = None
         running.add(self)
         if on_thread:

@@ -1,4 +1,4 @@
-"""Checkpoints as memories: one for each checkpoint, whole, and one for each of its pending writes.
+"""Stores each checkpoint as one memory, and each of its pending writes as another.
 
 A memory's `session` is its thread. Its `meta` has the namespace, the checkpoint and, for a write, the task.
 """
@@ -28,7 +28,7 @@ from ..replies import Memory
 _CHECKPOINTS, _WRITES = {"meta.task": {"$exists": False}}, {"meta.task": {"$exists": True}}
 
 
-def _place(config: RunnableConfig) -> tuple[str, str]:
+def _thread_and_namespace(config: RunnableConfig) -> tuple[str, str]:
     return str(config["configurable"]["thread_id"]), config["configurable"].get("checkpoint_ns", "")
 
 
@@ -55,11 +55,11 @@ class Checkpoints:
     def _row(self, thread: str, meta: Fields, value: Fields) -> Fields:
         return self._address(thread, meta) | {"tier": "user", "session": thread, "meta": meta, "value": value}
 
-    async def _hide(self) -> None:
+    async def _exclude_from_search(self) -> None:
         await self._memory.collection_configure(self._collection, searchable=False)
 
     async def _headers(self, thread: str | None, where: Fields) -> list[Memory]:
-        """Checkpoints without their content, newest first."""
+        """Returns the checkpoints without their content, newest first."""
         found = self._memory.list(**self._selection(thread, where | _CHECKPOINTS), fields=["meta"])
         return sorted([it async for it in found], key=lambda it: _meta(it)["checkpoint"], reverse=True)
 
@@ -83,15 +83,15 @@ class Checkpoints:
         async for last in self._memory.list(
             **self._selection(thread, where), newest_first=True, limit=1, fields=["meta"]
         ):
-            # The last one written is nearly always the highest, so this seldom has more than it to sort.
-            rivals = await self._headers(
+            # The last checkpoint written nearly always has the highest id, so this query is usually empty.
+            higher = await self._headers(
                 thread, where | {"meta.checkpoint": {"$gt": _meta(last)["checkpoint"]}}
             )
-            return str(_meta((rivals or [last])[0])["checkpoint"])
+            return str(_meta((higher or [last])[0])["checkpoint"])
         return None
 
     async def get(self, config: RunnableConfig) -> CheckpointTuple | None:
-        thread, namespace = _place(config)
+        thread, namespace = _thread_and_namespace(config)
         checkpoint = get_checkpoint_id(config) or await self._latest(thread, namespace)
         memory = await self._memory.get(**self._address(thread, {"ns": namespace, "checkpoint": checkpoint}))
         return await self._open(memory) if memory else None
@@ -109,7 +109,7 @@ class Checkpoints:
             "meta.ns": given.get("checkpoint_ns"),
             "meta.checkpoint": {op: id for op, id in ids.items() if id} or None,
         }
-        thread = _place(config)[0] if config and "thread_id" in given else None
+        thread = _thread_and_namespace(config)[0] if config and "thread_id" in given else None
         for header in await self._headers(thread, {name: it for name, it in where.items() if it is not None}):
             if limit is not None and limit <= 0:
                 return
@@ -123,10 +123,11 @@ class Checkpoints:
     async def put(
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata
     ) -> RunnableConfig:
-        (thread, namespace), metadata = _place(config), get_checkpoint_metadata(config, metadata)
+        thread, namespace = _thread_and_namespace(config)
+        metadata = get_checkpoint_metadata(config, metadata)
         meta = {"ns": namespace, "checkpoint": checkpoint["id"], "parent": get_checkpoint_id(config)}
         if meta["parent"] is None:
-            await self._hide()
+            await self._exclude_from_search()
         if run := metadata.get("run_id"):
             meta["run"] = str(run)
         value = {
@@ -139,7 +140,7 @@ class Checkpoints:
     async def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task: str, path: str
     ) -> None:
-        thread, namespace = _place(config)
+        thread, namespace = _thread_and_namespace(config)
         puts: list[Write] = []
         for position, (channel, value) in enumerate(writes):
             index = WRITES_IDX_MAP.get(channel, position)
@@ -169,11 +170,9 @@ class Checkpoints:
             await self._memory.put(**self._row(str(target), _meta(memory), memory.value))
 
     async def _needed(self, thread: str, namespace: str) -> set[str]:
-        """The latest checkpoint, and the ancestors from which its delta channels are rebuilt."""
-        saved, needed = (
-            await self.get({"configurable": {"thread_id": thread, "checkpoint_ns": namespace}}),
-            set(),
-        )
+        """Returns the ids of the latest checkpoint and of the ancestors that its delta channels need."""
+        saved = await self.get({"configurable": {"thread_id": thread, "checkpoint_ns": namespace}})
+        needed = set()
         channels = set(saved.metadata.get("counters_since_delta_snapshot") or ()) if saved else set()
         while saved:
             needed.add(saved.checkpoint["id"])

@@ -1,4 +1,4 @@
-"""LangGraph's filters and namespace patterns."""
+"""Translates LangGraph's filters, and matches its namespace patterns."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -19,7 +19,7 @@ def _operator(path: str, operator: str, operand: Any) -> dict[str, Any]:
 
 
 def _conditions(path: str, wanted: Any) -> Iterator[dict[str, Any]]:
-    """A map asks for some of a map's entries, and a list for all of a list's items."""
+    """A map matches if its entries match, whatever else is there. A list must match item for item."""
     if isinstance(wanted, Mapping) and any(name.startswith("$") for name in wanted):
         yield from (_operator(path, *condition) for condition in wanted.items())
     elif isinstance(wanted, Mapping):

@@ -32,7 +32,7 @@ class MemorydSaver(BaseCheckpointSaver[int]):
         client = client or Client(agent="langgraph")
         self._clients, self._collection = (client._awaited(False), client._awaited(True)), collection
 
-    # Made for each call, since LangGraph copies a saver and gives the copy another `serde`.
+    # These are built for each call, because LangGraph copies a saver and gives the copy another `serde`.
     @property
     def _on_thread(self) -> Checkpoints:
         return Checkpoints(self._clients[0], self._collection, self.serde)

@@ -37,8 +37,8 @@ from ..replies import Memory
 from ..session import TEXT_CHARACTERS
 from . import _filters
 
-_WHOLE = {"meta.part": 0}
-_MOST_HITS = 10_000
+_FIRST_PART = {"meta.part": 0}
+_MAX_HITS = 10_000
 _ATTEMPTS = 100
 
 
@@ -57,7 +57,7 @@ def _item(memory: Memory) -> dict[str, Any]:
         "key": meta["key"],
         "value": memory.value,
         "created_at": _wire.to_datetime(meta.get("created_at") or vars(memory)["created_at"]),
-        # The memory's own moves whenever its TTL is renewed.
+        # The memory's own `updated_at` changes whenever its TTL is renewed, so the item's is kept in `meta`.
         "updated_at": max(_wire.to_datetime(meta["updated_at"]), memory.created_at),
     }
 
@@ -89,10 +89,8 @@ class MemorydStore(BaseStore):
         self.ttl_config, self.collection, self.model = ttl, collection, model
         self.embeddings = ensure_embeddings(index["embed"]) if "embed" in index else None
         self.fields = index.get("fields") or ["$"]
-        self._on_thread, self._on_loop = (
-            _Batch(self, client, on_loop=False),
-            _Batch(self, client, on_loop=True),
-        )
+        self._on_thread = _Batch(self, client, on_loop=False)
+        self._on_loop = _Batch(self, client, on_loop=True)
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         return finish(self._on_thread.run(list(ops)))
@@ -106,7 +104,7 @@ class _Batch:
         self._store, self._memory, self._on_loop = store, client._awaited(on_loop), on_loop
 
     async def run(self, ops: list[Op]) -> list[Result]:
-        """As in LangGraph's own stores, the reads come first. The writes then apply all or none."""
+        """As in LangGraph's own stores, the reads run first. The writes then apply atomically."""
         results = [None if isinstance(op, PutOp) else await self._read(op) for op in ops]
         if puts := {(op.namespace, op.key): op for op in ops if isinstance(op, PutOp)}:
             await self._write(list(puts.values()))
@@ -130,13 +128,13 @@ class _Batch:
         return [SearchItem(**_item(memory), score=score) for memory, score in found]
 
     async def _namespaces(self, op: ListNamespacesOp) -> list[tuple[str, ...]]:
-        items = self._memory.list(**self._selection(_WHOLE), fields=["meta"])
+        items = self._memory.list(**self._selection(_FIRST_PART), fields=["meta"])
         used = {tuple(_meta(item)["namespace"]) async for item in items}
         wanted = (it for it in used if all(_filters.matches(rule, it) for rule in op.match_conditions or ()))
         return sorted({namespace[: op.max_depth] for namespace in wanted})[op.offset : op.offset + op.limit]
 
     async def _search(self, op: SearchOp) -> list[tuple[Memory, float | None]]:
-        """The first `offset + limit`. Items that are not indexed come last, with no score."""
+        """Returns the first `offset + limit` items. Those that are not indexed come last, with no score."""
         filters, count = list(_filters.of_search(op)), op.offset + op.limit
         found: list[tuple[Memory, float | None]] = []
         if op.query and op.query.strip():
@@ -144,7 +142,7 @@ class _Batch:
             filters.append(
                 {"meta.indexed": False} if self._store.embeddings is None else {"model": {"$exists": False}}
             )
-        rest = self._memory.list(**self._selection(_WHOLE, *filters), limit=max(count - len(found), 0))
+        rest = self._memory.list(**self._selection(_FIRST_PART, *filters), limit=max(count - len(found), 0))
         return found + [(memory, None) async for memory in rest]
 
     async def _rank(
@@ -164,24 +162,24 @@ class _Batch:
                 best.setdefault(
                     _name(_meta(hit.memory)["namespace"], _meta(hit.memory)["key"]), (hit.memory, hit.score)
                 )
-            if len(best) >= count or len(hits) < limit or limit >= _MOST_HITS:
+            if len(best) >= count or len(hits) < limit or limit >= _MAX_HITS:
                 return list(best.values())
-            limit = min(2 * limit, _MOST_HITS)
+            limit = min(2 * limit, _MAX_HITS)
 
     async def _renew(self, memories: list[Memory]) -> None:
         for meta in (meta for meta in map(_meta, memories) if meta.get("ttl") is not None):
-            whole = await self._memory.get(**self._address(meta["namespace"], meta["key"]))
-            if whole is None or _meta(whole).get("ttl") != meta["ttl"]:
+            first_part = await self._memory.get(**self._address(meta["namespace"], meta["key"]))
+            if first_part is None or _meta(first_part).get("ttl") != meta["ttl"]:
                 continue
             change = {"set": {"ttl": 60 * meta["ttl"]}}
             renewals: list[Write] = [
                 ("update", self._address(meta["namespace"], meta["key"], part) | change)
-                for part in range(1, _meta(whole)["parts"])
+                for part in range(1, _meta(first_part)["parts"])
             ]
-            # Either means that it has just been written, renewed or deleted.
+            # Either error means that the item has just been written, renewed or deleted.
             with suppress(Conflict, NotFound):
                 await self._memory.batch(
-                    [("update", {"id": whole.id, "if_version": whole.version, **change}), *renewals]
+                    [("update", {"id": first_part.id, "if_version": first_part.version, **change}), *renewals]
                 )
 
     def _texts(self, op: PutOp) -> list[str]:
@@ -220,7 +218,7 @@ class _Batch:
         self, op: PutOp, old: Memory | None, text: str, vectors: list[list[float]]
     ) -> Iterator[Write]:
         parts = 0 if op.value is None else max(len(vectors), 1)
-        # If another writer came between, its parts would be left behind.
+        # Without the version check, a concurrent writer's extra parts would be left behind.
         unchanged = {"if_version": old.version if old else 0}
         for part in range(max(parts, _meta(old)["parts"] if old else 0)):
             address = self._address(op.namespace, op.key, part) | ({} if part else unchanged)
