@@ -24,7 +24,7 @@ def assert_runs(page, python, home):
     assert expected and run(python, "-c", code, folder=home.path).splitlines() == expected
 
 
-@pytest.mark.parametrize("page", ["langgraph", "openai-agents", "prism"])
+@pytest.mark.parametrize("page", ["getting-started", "langgraph", "openai-agents", "prism"])
 def test_an_adapters_page_runs(home, page):
     assert_runs(ROOT / f"docs/{page}.md", sys.executable, home)
 

@@ -26,7 +26,10 @@ impl Error {
         match self {
             Self::Connect(error) => matches!(
                 error.kind(),
-                ErrorKind::NotFound | ErrorKind::ConnectionRefused | ErrorKind::WouldBlock
+                ErrorKind::NotFound
+                    | ErrorKind::ConnectionRefused
+                    | ErrorKind::ConnectionReset
+                    | ErrorKind::WouldBlock
             ),
             other => matches!(other, Self::Disconnected),
         }
