@@ -25,7 +25,7 @@ def assert_runs(page, python, home):
 
 
 @pytest.mark.parametrize("page", ["getting-started", "langgraph", "openai-agents", "prism"])
-def test_an_adapters_page_runs(home, page):
+def test_a_page_of_the_manual_runs(home, page):
     assert_runs(ROOT / f"docs/{page}.md", sys.executable, home)
 
 
