@@ -200,10 +200,15 @@ pub fn scan_end(prefix: &[u8]) -> Vec<u8> {
     [prefix, &[u8::MAX; KEY_BYTES + 1]].concat()
 }
 
-/// What [`Backend::changes`] answers, given the head and then the entries found after revision `after`.
+/// Builds the result of `Backend::changes` from the head's revision and the entries found after `after`.
+///
+/// Returns `None` unless the revisions are consecutive from `after + 1`, because a trim that is not atomic
+/// can remove entries from the middle of what a reader finds.
 pub fn unbroken(after: u64, limit: usize, head: u64, found: Vec<Change>) -> Option<Vec<Change>> {
-    let is_whole = found.first().map_or(after >= head || limit == 0, |it| it.head.revision == after + 1);
-    is_whole.then_some(found)
+    let is_consecutive =
+        found.iter().zip(after..u64::MAX).all(|(change, last)| change.head.revision == last + 1);
+    let is_all_trimmed = found.is_empty() && after < head && limit > 0;
+    (is_consecutive && !is_all_trimmed).then_some(found)
 }
 
 /// Cuts a page from records in key order, as [`Backend::scan`] promises.

@@ -247,7 +247,7 @@ impl Backend for MongoBackend {
         self.remote.call(UPKEEP_TIME, async |database| {
             let (Documents { values, pieces }, old) =
                 (self.documents(&database), doc! {"$gte": change_id(0), "$lte": change_id(revision)});
-            // The oldest go first, so the log has no hole meanwhile.
+            // This delete is not atomic. `changes` reports any gap that it meets as a trim.
             values.delete_many(doc! {"_id": &old}).await?;
             Ok(pieces.delete_many(doc! {"of": old}).await.map(drop)?)
         })

@@ -203,13 +203,22 @@ impl Tree {
         page(within.map(|record| record.map_err(from_sled).and_then(load)), limit)
     }
 
+    /// A trim may run at the same time, so each revision is looked up by its key. A range scan would pass
+    /// over the entries that the trim removes.
     pub fn changes(&self, after: u64, limit: usize) -> Result<Option<Vec<Change>>> {
-        if after < self.head().revision && !self.db.contains_key(change_key(after + 1)).map_err(from_sled)? {
-            return Ok(None);
+        (after..self.head().revision).take(limit).map(|previous| self.change(previous + 1)).collect()
+    }
+
+    /// Returns `None` if the entry has been trimmed.
+    fn change(&self, revision: u64) -> Result<Option<Change>> {
+        let key = change_key(revision);
+        let Some(held) = self.db.get(&key).map_err(from_sled)? else { return Ok(None) };
+        match self.load(&held) {
+            Ok(bytes) => decode(&bytes).map(Some),
+            // A trim removes the key before its large file, so the error is real only if the key remains.
+            Err(error) if self.db.contains_key(&key).map_err(from_sled)? => Err(error),
+            Err(_) => Ok(None),
         }
-        let later = self.db.range((Excluded(change_key(after)), Included(change_key(u64::MAX)))).values();
-        let changes = later.take(limit).map(|held| decode(&self.load(&held.map_err(from_sled)?)?));
-        changes.collect::<Result<_>>().map(Some)
     }
 
     /// Drops a few changes up to `revision`, and says whether there may be more.
