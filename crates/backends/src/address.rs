@@ -1,18 +1,18 @@
 //! A server's URL, split so that its password can be kept out of every message.
 //!
-//! The url crate will not do: these URLs can name several hosts, or none.
+//! The url crate cannot parse these URLs, because they can name several hosts or none.
 
 use std::fmt;
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 const DEFAULT_STORE: &str = "default";
-/// With our prefix and suffixes, that stays within PostgreSQL's 63 bytes for a name.
+/// With memoryd's prefix and suffixes, a table name then stays within PostgreSQL's limit of 63 bytes.
 const STORE_NAME_BYTES: usize = 32;
-/// An option whose name has one of these is never displayed.
+/// An option is never displayed if its name contains one of these words.
 const SECRET_OPTIONS: [&str; 4] = ["pass", "secret", "token", "properties"];
 
-/// Every part is as it was written, percent-encoded.
+/// The parts of a URL. Each part stays percent-encoded.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Address {
     pub scheme: String,
@@ -21,7 +21,7 @@ pub struct Address {
     pub hosts: String,
     pub path: String,
     pub options: Vec<(String, String)>,
-    /// Keeps it apart from other stores in the same database.
+    /// The name that separates this store from others in the same database.
     pub store: String,
 }
 
@@ -33,12 +33,12 @@ pub fn encoded(text: &str) -> String {
     utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
 }
 
-fn halves(text: &str, between: char) -> (&str, &str) {
-    text.split_once(between).unwrap_or((text, ""))
+fn split_at_first(text: &str, separator: char) -> (&str, &str) {
+    text.split_once(separator).unwrap_or((text, ""))
 }
 
 impl Address {
-    /// `rest` follows the `://`.
+    /// `rest` is the text after `://`.
     pub fn parse(scheme: String, rest: &str) -> Result<Self, String> {
         let (authority, tail) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
         if tail.contains('@') {
@@ -46,19 +46,20 @@ impl Address {
                         and in an option write @ as %40"
                 .into());
         }
-        let ((login, hosts), (path, query)) =
-            (authority.rsplit_once('@').unwrap_or(("", authority)), halves(tail, '?'));
-        let ((user, password), mut options) = (halves(login, ':'), Vec::new());
-        // A password with no host after it would pass for a port.
+        let (login, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
+        let (user, password) = split_at_first(login, ':');
+        let (path, query) = split_at_first(tail, '?');
+        // A password with no host after it would be mistaken for a port, and displayed.
         let has_bad_port = |host: &str| {
-            let port = halves(host.rsplit(']').next().unwrap_or(host), ':').1;
+            let port = split_at_first(host.rsplit(']').next().unwrap_or(host), ':').1;
             !port.is_empty() && port.parse::<u16>().is_err()
         };
         if hosts.split(',').any(has_bad_port) {
             return Err("the URL's port is not a number from 0 to 65535".into());
         }
+        let mut options = Vec::new();
         let mut store = DEFAULT_STORE.to_owned();
-        for (name, value) in query.split('&').filter(|it| !it.is_empty()).map(|it| halves(it, '=')) {
+        for (name, value) in query.split('&').filter(|it| !it.is_empty()).map(|it| split_at_first(it, '=')) {
             match name.eq_ignore_ascii_case("store") {
                 true => store = value.to_lowercase(),
                 false => options.push((name.into(), value.into())),
@@ -79,7 +80,7 @@ impl Address {
         })
     }
 
-    /// Whole, for a driver, which knows nothing of `store`.
+    /// Returns the URL for a driver: with the password, and without the `store` option.
     pub fn url(&self) -> String {
         let Self { scheme, user, password, hosts, path, options, .. } = self;
         let login = match (user.is_empty(), password.is_empty()) {

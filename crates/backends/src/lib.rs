@@ -1,6 +1,7 @@
-//! The backends, one module each.
+//! The storage backends, each in its own module.
 //!
-//! Depends on `memoryd-store` alone. Start at [`Choice`]; `memory` is the shortest whole backend.
+//! This crate depends only on `memoryd-store`. Start at [`Choice`]; `memory` is the shortest complete
+//! backend.
 
 mod address;
 mod choice;

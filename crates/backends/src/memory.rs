@@ -57,9 +57,9 @@ impl Backend for MemoryBackend {
 
     fn changes(&self, after: u64, limit: usize) -> Result<Option<Vec<Change>>> {
         let state = self.0.read();
-        let is_whole = after >= state.head.revision || state.log.contains_key(&(after + 1));
+        let is_untrimmed = after >= state.head.revision || state.log.contains_key(&(after + 1));
         let later = state.log.range((Excluded(after), Unbounded)).map(|(_, change)| change.clone());
-        Ok(is_whole.then(|| later.take(limit).collect()))
+        Ok(is_untrimmed.then(|| later.take(limit).collect()))
     }
 
     fn trim(&self, revision: u64) -> Result<()> {

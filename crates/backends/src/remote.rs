@@ -1,4 +1,4 @@
-//! What the backends on a server share: blocking calls into an async driver, time limits, and reconnecting.
+//! Helpers for the backends on a server: blocking calls into an async driver, timeouts, and reconnection.
 
 use std::pin::Pin;
 use std::time::Duration;
@@ -9,19 +9,20 @@ use tokio::runtime::Runtime;
 
 use crate::address::Address;
 
-pub const CONNECT_TIME: Duration = Duration::from_secs(3);
-/// For a call that moves little. A commit gets more for its size.
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// The timeout of a call that transfers little data. A commit gets more time according to its size.
 pub const CALL_TIME: Duration = Duration::from_secs(5);
 const TIME_PER_MB: Duration = Duration::from_secs(1);
 const TIME_PER_RECORD: Duration = Duration::from_millis(2);
-/// For setting up, trimming and reclaiming, which no request waits for.
+/// The timeout for setup, trimming and reclaiming, which no request waits for.
 pub const UPKEEP_TIME: Duration = Duration::from_secs(120);
 
 pub enum Failure {
-    /// The server said no, or was never asked, so nothing has changed.
+    /// The server refused the request or never received it, so nothing has changed.
     Refused(String),
-    /// The request may or may not have been carried out.
+    /// The connection failed. The request may or may not have been carried out.
     Broken(String),
+    /// The request timed out. It may or may not have been carried out.
     Late,
 }
 
@@ -34,7 +35,7 @@ impl From<Error> for Failure {
 pub type Attempt<T> = Result<T, Failure>;
 type Connecting<C> = Pin<Box<dyn Future<Output = Attempt<C>>>>;
 
-/// An error with its causes, which drivers often keep the reason in.
+/// Formats an error with its causes, because drivers often put the reason in a cause.
 pub fn explained(error: &dyn std::error::Error) -> String {
     let chain = std::iter::successors(error.source(), |error| error.source()).map(ToString::to_string);
     chain.fold(
@@ -49,16 +50,16 @@ pub fn commit_time(batch: &Batch) -> Duration {
         + TIME_PER_RECORD * batch.records.len() as u32
 }
 
-/// `C` is a driver's handle on its connections.
+/// A connection to a server, made again when it breaks. `C` is the driver's client or pool.
 pub struct Remote<C> {
-    /// Without its password.
+    /// The server's URL, without its password.
     pub url: String,
-    /// Tells this process's leases from the others'.
+    /// A random id that distinguishes this process's leases from those of other daemons.
     pub holder: String,
     connect: Box<dyn Fn() -> Connecting<C> + Send + Sync>,
-    /// Dropped whole when a connection breaks, since the others are then as likely to be dead.
+    /// The whole client is dropped when one connection breaks, because its others are probably dead too.
     client: Mutex<Option<C>>,
-    /// Its own, so that a call can come from any thread, and never waits for the daemon's workers.
+    /// A separate runtime lets a call come from any thread, and never wait for the daemon's workers.
     runtime: Option<Runtime>,
 }
 
@@ -79,15 +80,16 @@ impl<C: Clone> Remote<C> {
 
     /// Runs a driver's future on this thread.
     pub fn wait<T>(&self, time: Duration, work: impl Future<Output = Attempt<T>>) -> Attempt<T> {
-        let _inside = self.runtime.as_ref().map(Runtime::enter);
-        // Within a task of the daemon's, tokio would otherwise make the driver yield, to nobody.
+        let _runtime_guard = self.runtime.as_ref().map(Runtime::enter);
+        // Inside one of the daemon's tasks, tokio's budget would otherwise make the driver yield, although no
+        // other task can run on this blocked thread.
         let work = tokio::task::unconstrained(tokio::time::timeout(time, work));
         futures_executor::block_on(work).unwrap_or(Err(Failure::Late))
     }
 
     pub fn attempt<T>(&self, time: Duration, work: impl AsyncFnOnce(C) -> Attempt<T>) -> Attempt<T> {
         let known = self.client.lock().clone();
-        let client = match known.map_or_else(|| self.wait(CONNECT_TIME, (self.connect)()), Ok) {
+        let client = match known.map_or_else(|| self.wait(CONNECT_TIMEOUT, (self.connect)()), Ok) {
             Ok(client) => self.client.lock().get_or_insert(client).clone(),
             Err(failure) => return Err(Failure::Refused(failure.reason())),
         };
@@ -102,24 +104,24 @@ impl<C: Clone> Remote<C> {
         Error::Unavailable(format!("{}: {}", self.url, failure.reason()))
     }
 
-    /// For what does no harm when it is done twice.
+    /// Runs `work`, and retries it once if the connection broke. `work` must be idempotent.
     pub fn call<T>(&self, time: Duration, work: impl AsyncFn(C) -> Attempt<T>) -> Result<T> {
         let outcome = match self.attempt(time, &work) {
-            // The connection may only have outlived a restart of the server.
+            // The server may simply have restarted since the connection was made.
             Err(Failure::Broken(_)) => self.attempt(time, &work),
             outcome => outcome,
         };
         outcome.map_err(|failure| self.unavailable(failure))
     }
 
-    /// `work` says whether the head was the expected one.
+    /// `work` returns whether the head was the expected one.
     pub fn commit(&self, time: Duration, work: impl AsyncFnOnce(C) -> Attempt<bool>) -> Result<Outcome> {
         match self.attempt(time, work) {
             Ok(true) => Ok(Outcome::Committed),
             Ok(false) => Ok(Outcome::Conflict),
             Err(refused @ Failure::Refused(_)) => Err(self.unavailable(refused)),
             Err(failure) => {
-                tracing::warn!(error = %self.unavailable(failure), "a commit got no answer");
+                tracing::warn!(error = %self.unavailable(failure), "the server did not answer a commit, so its result is unknown");
                 Ok(Outcome::Unknown)
             }
         }
@@ -128,7 +130,7 @@ impl<C: Clone> Remote<C> {
 
 impl<C> Remote<C> {
     pub fn disconnect(&self) {
-        let _inside = self.runtime.as_ref().map(Runtime::enter);
+        let _runtime_guard = self.runtime.as_ref().map(Runtime::enter);
         self.client.lock().take();
     }
 }
@@ -137,7 +139,7 @@ impl Failure {
     fn reason(self) -> String {
         match self {
             Self::Refused(reason) | Self::Broken(reason) => reason,
-            Self::Late => "the server does not answer in time".into(),
+            Self::Late => "the server did not answer in time".into(),
         }
     }
 }
@@ -145,6 +147,8 @@ impl Failure {
 impl<C> Drop for Remote<C> {
     fn drop(&mut self) {
         self.disconnect();
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }

@@ -12,10 +12,10 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior, pa
 use crate::disk::{self, KeyringFile};
 use crate::encoding::{decode, encode};
 
-/// Connections for reading that are kept open. Each has a cache of 2 MB.
+/// The number of idle read connections that stay open. Each has a cache of 2 MB.
 const IDLE_READERS: usize = 4;
 
-/// Vacuuming by steps is what lets commits go on during a `reclaim`.
+/// Incremental vacuuming lets commits continue during a `reclaim`.
 const SCHEMA: &str = "
     PRAGMA auto_vacuum = INCREMENTAL;
     PRAGMA journal_mode = WAL;
@@ -29,11 +29,16 @@ const SCHEMA: &str = "
 pub struct SqliteBackend {
     folder: PathBuf,
     readers: Mutex<Vec<Connection>>,
-    /// With whether a staged keyring may be waiting.
-    writer: Mutex<(Connection, bool)>,
+    writer: Mutex<Writer>,
 }
 
-fn failed(error: rusqlite::Error) -> Error {
+struct Writer {
+    connection: Connection,
+    /// Whether a staged keyring may still need to be installed or removed.
+    has_staged_keyring: bool,
+}
+
+fn from_sqlite(error: rusqlite::Error) -> Error {
     match error.sqlite_error_code() {
         Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
             Error::Corrupt(format!("SQLite: {error}"))
@@ -47,9 +52,9 @@ fn connect(folder: &std::path::Path) -> rusqlite::Result<Connection> {
     connection.busy_timeout(Duration::from_secs(5)).map(|()| connection)
 }
 
-fn head_in(connection: &Connection) -> Result<Head> {
-    let mut select = connection.prepare_cached("SELECT head FROM head").map_err(failed)?;
-    let head: Option<Vec<u8>> = select.query_row([], |row| row.get(0)).optional().map_err(failed)?;
+fn read_head(connection: &Connection) -> Result<Head> {
+    let mut select = connection.prepare_cached("SELECT head FROM head").map_err(from_sqlite)?;
+    let head: Option<Vec<u8>> = select.query_row([], |row| row.get(0)).optional().map_err(from_sqlite)?;
     head.map_or(Ok(Head::default()), |head| decode(&head))
 }
 
@@ -75,17 +80,18 @@ impl SqliteBackend {
         // SQLite gives its other files the mode of this one.
         disk::open_private(&folder.join("store.db"))?;
         disk::sync(&folder.join(".."))?;
-        let writer = connect(&folder).map_err(failed)?;
-        writer.execute_batch(SCHEMA).map_err(failed)?;
-        KeyringFile(&folder).settle(head_in(&writer)?)?;
-        Ok(Self { folder, readers: Mutex::default(), writer: Mutex::new((writer, false)) })
+        let writer = connect(&folder).map_err(from_sqlite)?;
+        writer.execute_batch(SCHEMA).map_err(from_sqlite)?;
+        KeyringFile(&folder).finish_staged(read_head(&writer)?)?;
+        let writer = Mutex::new(Writer { connection: writer, has_staged_keyring: false });
+        Ok(Self { folder, readers: Mutex::default(), writer })
     }
 
-    /// All of `read` sees one commit.
+    /// Runs `read` in a transaction, so that it sees the store as of one commit.
     fn read<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         let idle = self.readers.lock().pop();
-        let mut connection = idle.map_or_else(|| connect(&self.folder), Ok).map_err(failed)?;
-        let answer = read(&*connection.transaction().map_err(failed)?);
+        let mut connection = idle.map_or_else(|| connect(&self.folder), Ok).map_err(from_sqlite)?;
+        let answer = read(&*connection.transaction().map_err(from_sqlite)?);
         let mut readers = self.readers.lock();
         if readers.len() < IDLE_READERS {
             readers.push(connection);
@@ -96,74 +102,78 @@ impl SqliteBackend {
 
 impl Backend for SqliteBackend {
     fn head(&self) -> Result<Head> {
-        self.read(head_in)
+        self.read(read_head)
     }
 
     fn get_many(&self, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>> {
         self.read(|connection| {
             let mut select =
-                connection.prepare_cached("SELECT value FROM records WHERE key = ?").map_err(failed)?;
+                connection.prepare_cached("SELECT value FROM records WHERE key = ?").map_err(from_sqlite)?;
             let get =
                 |key: &Bytes| select.query_row([&key[..]], |row| row.get::<_, Vec<u8>>(0).map(Bytes::from));
-            keys.iter().map(get).map(|value| value.optional().map_err(failed)).collect()
+            keys.iter().map(get).map(|value| value.optional().map_err(from_sqlite)).collect()
         })
     }
 
     fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>> {
         self.read(|connection| {
             let select = "SELECT key, value FROM records WHERE key >= ? AND key < ? ORDER BY key";
-            let mut select = connection.prepare_cached(select).map_err(failed)?;
+            let mut select = connection.prepare_cached(select).map_err(from_sqlite)?;
             let rows = select.query_map([scan_start(prefix, after), scan_end(prefix)], |row| {
                 Ok((row.get::<_, Vec<u8>>(0)?.into(), row.get::<_, Vec<u8>>(1)?.into()))
             });
-            page(rows.map_err(failed)?.map(|row| row.map_err(failed)), limit)
+            page(rows.map_err(from_sqlite)?.map(|row| row.map_err(from_sqlite)), limit)
         })
     }
 
     fn commit(&self, expected: Head, batch: &Batch) -> Result<Outcome> {
-        let ((connection, is_unsettled), keyring) = (&mut *self.writer.lock(), KeyringFile(&self.folder));
+        let Writer { connection, has_staged_keyring } = &mut *self.writer.lock();
+        let keyring = KeyringFile(&self.folder);
         let transaction =
-            connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(failed)?;
-        let (found, head) = (head_in(&transaction)?, expected.after(batch));
-        if *is_unsettled {
-            keyring.settle(found)?;
-            *is_unsettled = false;
+            connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(from_sqlite)?;
+        let found = read_head(&transaction)?;
+        let head = expected.after(batch);
+        if *has_staged_keyring {
+            keyring.finish_staged(found)?;
+            *has_staged_keyring = false;
         }
         if found != expected {
             return Ok(Outcome::Conflict);
         }
-        disk::check_room_for(&self.folder, batch)?;
+        disk::check_free_space_for(&self.folder, batch)?;
         if let Some(new) = &batch.keyring {
-            *is_unsettled = true;
+            *has_staged_keyring = true;
             keyring.stage(head, new)?;
         }
-        write(&transaction, head, batch).map_err(failed)?;
-        let settle = |()| if *is_unsettled { keyring.settle(head) } else { Ok(()) };
-        if let Err(error) = transaction.commit().map_err(failed).and_then(settle) {
+        write(&transaction, head, batch).map_err(from_sqlite)?;
+        let finish_staged = |()| if *has_staged_keyring { keyring.finish_staged(head) } else { Ok(()) };
+        if let Err(error) = transaction.commit().map_err(from_sqlite).and_then(finish_staged) {
             tracing::error!(%error, "a commit failed part-way");
             return Ok(Outcome::Unknown);
         }
-        *is_unsettled = false;
+        *has_staged_keyring = false;
         Ok(Outcome::Committed)
     }
 
     fn changes(&self, after: u64, limit: usize) -> Result<Option<Vec<Change>>> {
         self.read(|connection| {
             let select = "SELECT change FROM log WHERE revision > ? ORDER BY revision";
-            let mut select = connection.prepare_cached(select).map_err(failed)?;
-            let rows = select.query_map([after as i64], |row| row.get::<_, Vec<u8>>(0)).map_err(failed)?;
-            let found = rows.take(limit).map(|row| decode(&row.map_err(failed)?)).collect::<Result<_>>()?;
-            Ok(unbroken(after, limit, head_in(connection)?.revision, found))
+            let mut select = connection.prepare_cached(select).map_err(from_sqlite)?;
+            let rows =
+                select.query_map([after as i64], |row| row.get::<_, Vec<u8>>(0)).map_err(from_sqlite)?;
+            let found =
+                rows.take(limit).map(|row| decode(&row.map_err(from_sqlite)?)).collect::<Result<_>>()?;
+            Ok(unbroken(after, limit, read_head(connection)?.revision, found))
         })
     }
 
     fn trim(&self, revision: u64) -> Result<()> {
         self.writer
             .lock()
-            .0
+            .connection
             .execute("DELETE FROM log WHERE revision <= ?", [revision as i64])
             .map(drop)
-            .map_err(failed)
+            .map_err(from_sqlite)
     }
 
     fn keyring(&self) -> Result<Option<Bytes>> {
@@ -172,7 +182,7 @@ impl Backend for SqliteBackend {
 
     fn reclaim(&self) -> Result<()> {
         let step = |connection: &Connection| {
-            // It gives a row for each page that it frees.
+            // The pragma returns a row for each page that it frees.
             let freed =
                 connection.prepare("PRAGMA incremental_vacuum(1024)")?.query_map([], |_| Ok(()))?.count();
             if freed == 0 {
@@ -180,7 +190,7 @@ impl Backend for SqliteBackend {
             }
             Ok(freed)
         };
-        while step(&self.writer.lock().0).map_err(failed)? > 0 {}
+        while step(&self.writer.lock().connection).map_err(from_sqlite)? > 0 {}
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! A crash is a copy of the folder, taken while the backend is open.
+//! Recovery of the sled backend. The tests simulate a crash by copying the folder while the backend is open.
 
 use std::fs;
 use std::path::Path;
@@ -30,7 +30,7 @@ fn copy(from: &Path, to: &Path) {
     assert!(Command::new("cp").arg("-R").arg(from.join(".")).arg(to).status().unwrap().success());
 }
 
-/// A store that lost power before sled had written any commit.
+/// Returns a store that lost power before sled had written any commit.
 fn crashed() -> TempDir {
     let (live, empty, crashed) = (TempDir::new().unwrap(), TempDir::new().unwrap(), TempDir::new().unwrap());
     let backend = sled().open(live.path()).unwrap();
@@ -54,7 +54,7 @@ fn edit(path: &Path, edit: impl FnOnce(&mut Vec<u8>)) {
     fs::write(path, bytes).unwrap();
 }
 
-fn assert_whole(folder: &Path) {
+fn assert_intact(folder: &Path) {
     let backend = sled().open(folder).unwrap();
     let keys: Vec<_> = (1..=COMMITS).map(|n| Bytes::from([n])).chain([Bytes::from("last")]).collect();
     let values: Vec<_> = (1..=COMMITS).chain([COMMITS]).map(|n| Some(value(n))).collect();
@@ -68,16 +68,16 @@ fn assert_corrupt(folder: &Path) {
 }
 
 #[test]
-fn the_journal_alone_brings_back_every_commit() {
-    assert_whole(crashed().path());
+fn the_journal_alone_restores_every_commit() {
+    assert_intact(crashed().path());
 }
 
 #[test]
-fn values_that_sled_points_to_and_the_disk_never_got_come_back_from_the_journal() {
+fn values_that_never_reached_the_disk_are_restored_from_the_journal() {
     let (live, crashed) = (TempDir::new().unwrap(), TempDir::new().unwrap());
     let backend = sled().open(live.path()).unwrap();
     fill(&*backend);
-    // Enough keys for sled to write out its buffers by itself.
+    // This many keys make sled write out its buffers by itself.
     let keys: Vec<_> = (0..60_000).map(|n| Bytes::from(format!("x{n}"))).collect();
     for (id, keys) in (100..).zip(keys.chunks(5000)) {
         let records = keys.iter().map(|key| (key.clone(), Some(key.clone()))).collect();
@@ -86,13 +86,13 @@ fn values_that_sled_points_to_and_the_disk_never_got_come_back_from_the_journal(
     copy(live.path(), crashed.path());
     assert!(crashed.path().join("sled/db").metadata().unwrap().len() > 1 << 20);
     edit(&crashed.path().join("sled/values"), |bytes| bytes.truncate(700));
-    assert_whole(crashed.path());
+    assert_intact(crashed.path());
     let found = sled().open(crashed.path()).unwrap().get_many(&keys).unwrap();
     assert!(found.into_iter().flatten().eq(keys));
 }
 
 #[test]
-fn a_damaged_value_is_corrupt_and_spares_the_others() {
+fn a_damaged_value_is_corrupt_and_the_others_stay_readable() {
     let folder = closed();
     edit(&folder.path().join("sled/values"), |bytes| bytes[100] ^= 1);
     let backend = sled().open(folder.path()).unwrap();
@@ -101,12 +101,12 @@ fn a_damaged_value_is_corrupt_and_spares_the_others() {
 }
 
 #[test]
-fn a_keyring_that_was_committed_but_not_yet_renamed_takes_its_place() {
+fn a_keyring_that_was_committed_but_not_yet_renamed_is_installed() {
     let folder = crashed();
     let keyring = folder.path().join("keyring");
     fs::rename(&keyring, folder.path().join(format!("keyring.{COMMITS:032x}"))).unwrap();
     fs::write(&keyring, [COMMITS - 1]).unwrap();
-    assert_whole(folder.path());
+    assert_intact(folder.path());
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn files_of_a_commit_that_never_happened_are_removed() {
     let staged = folder.path().join(format!("keyring.{:032x}", 999));
     fs::write(&staged, "never committed").unwrap();
     fs::write(folder.path().join("large/orphan"), "never committed").unwrap();
-    assert_whole(folder.path());
+    assert_intact(folder.path());
     assert!(!staged.exists());
 }
 
@@ -126,7 +126,7 @@ fn a_torn_entry_after_the_last_commit_is_dropped() {
         bytes.truncate(bytes.iter().rposition(|&byte| byte != 0).unwrap() + 1);
         bytes.extend_from_within(..200);
     });
-    assert_whole(folder.path());
+    assert_intact(folder.path());
 }
 
 #[test]
@@ -167,7 +167,7 @@ fn a_crash_at_any_step_of_swapping_in_a_copy_loses_nothing() {
         }
         let junk = if step == "copying" { &new } else { &old };
         fs::create_dir(junk).and_then(|()| fs::write(junk.join("db"), "junk")).unwrap();
-        assert_whole(folder.path());
+        assert_intact(folder.path());
         assert!(!new.exists() && !old.exists());
     }
 }
@@ -197,15 +197,15 @@ fn the_file_shrinks_once_most_of_its_records_are_gone() {
     assert!(file_mb() < 20, "{} MB", file_mb());
     assert_eq!(backend.scan(b"x", Some(b"x099990"), 100).unwrap().len(), 9);
     drop(backend);
-    assert_whole(folder.path());
+    assert_intact(folder.path());
 }
 
 #[test]
-fn one_bad_byte_in_the_keyring_costs_nothing() {
+fn one_bad_byte_in_the_keyring_loses_nothing() {
     for position in 0..10 {
         let folder = closed();
         edit(&folder.path().join("keyring"), |bytes| bytes[position] ^= 1);
-        assert_whole(folder.path());
+        assert_intact(folder.path());
     }
 }
 
@@ -220,10 +220,10 @@ fn a_salvage_needs_no_sled_and_never_gives_an_older_value_for_a_lost_one() {
     fs::remove_file(folder.path().join("sled/db")).unwrap();
     edit(&folder.path().join("sled/values"), |bytes| {
         let at = bytes.windows(8).position(|window| window == b"replaced").unwrap();
-        // The value, and the deletion after it.
+        // This destroys the value and the deletion after it.
         bytes[at..at + 20].fill(0);
     });
-    let remains = memoryd_backends::salvage(folder.path()).unwrap();
-    (1..=COMMITS).for_each(|n| assert!(remains.get(&[n]) == (n > 2).then(|| value(n)), "{n}"));
-    assert_eq!(remains.losses().len(), 1);
+    let salvaged = memoryd_backends::salvage(folder.path()).unwrap();
+    (1..=COMMITS).for_each(|n| assert!(salvaged.get(&[n]) == (n > 2).then(|| value(n)), "{n}"));
+    assert_eq!(salvaged.losses().len(), 1);
 }

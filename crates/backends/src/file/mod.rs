@@ -1,9 +1,10 @@
-//! Plain files: `records`, which only grows until it is replaced whole, and `keyring`.
+//! A backend of two plain files: `keyring`, and `records`, which is append-only until a compaction replaces
+//! it.
 //!
-//! Any beginning of `records` is the store as it once was, so it can be copied while it is in use.
+//! Any prefix of `records` is an earlier state of the store, so the file can be copied while it is in use.
 
-mod contents;
 mod entry;
+mod records_file;
 
 use std::fs;
 use std::io::{BufWriter, Write};
@@ -15,86 +16,89 @@ use memoryd_store::{
 };
 use parking_lot::{Mutex, RwLock};
 
-use self::contents::Contents;
-use self::entry::{Entry, MARK};
+use self::entry::{COMMIT_MARK, Entry};
+use self::records_file::RecordsFile;
 use crate::disk::{self, IoResult, KeyringFile};
 
-/// The file is written anew once it is three times the size that it need be, and this much more.
+/// The file is compacted once it is three times its necessary size, plus this many bytes.
 const SLACK_BYTES: u64 = 32 << 20;
-/// Records in one step of that, during which commits wait.
+/// The number of records that a compaction reads in one step. Commits wait during each step.
 const STEP_RECORDS: usize = 1024;
 const STEP_BYTES: u64 = 1 << 20;
 
 pub struct FileBackend {
     folder: PathBuf,
-    /// Held while the file is written anew. It has what the change log took of it the last time.
-    renewing: Mutex<u64>,
-    /// Taken before `contents`. It has whether the disk may differ from them, after an error.
-    writing: Mutex<bool>,
-    contents: RwLock<Contents>,
+    /// A compaction holds this lock. The value is the size of the change log after the last compaction.
+    compaction_lock: Mutex<u64>,
+    /// Lock order: this comes before `records_file`. The value is true after an error, while the disk may
+    /// differ from `records_file`.
+    write_lock: Mutex<bool>,
+    records_file: RwLock<RecordsFile>,
 }
 
 impl FileBackend {
     pub fn open(folder: PathBuf) -> Result<Self> {
         disk::create_folder(&folder)?;
         disk::sync(&folder.join(".."))?;
-        let mut contents = Contents::open(&folder.join("records"))?;
-        contents.read_on()?;
-        KeyringFile(&folder).settle(contents.head)?;
-        if KeyringFile(&folder).read()?.map(|keyring| crc32fast::hash(&keyring)) != contents.keyring_checksum
+        let mut records_file = RecordsFile::open(&folder.join("records"))?;
+        records_file.replay()?;
+        KeyringFile(&folder).finish_staged(records_file.head)?;
+        if KeyringFile(&folder).read()?.map(|keyring| crc32fast::hash(&keyring))
+            != records_file.keyring_checksum
         {
             return Err(Error::Corrupt(format!(
-                "the keyring and the records in {} are of different times; if it is a copy, copy it again",
+                "the keyring and the records in {} are from different commits; if the folder is a copy, copy it again",
                 folder.display()
             )));
         }
         fs::remove_file(folder.join("records.new")).ok();
         Ok(Self {
             folder,
-            renewing: Mutex::new(0),
-            writing: Mutex::new(false),
-            contents: RwLock::new(contents),
+            compaction_lock: Mutex::new(0),
+            write_lock: Mutex::new(false),
+            records_file: RwLock::new(records_file),
         })
     }
 
-    /// A failed sync leaves pages that look written and are not, so the commit in doubt is undone.
+    /// Undoes a commit whose result is in doubt, because a failed sync leaves pages that only seem written.
     fn recover(&self, is_in_doubt: &mut bool) -> Result<()> {
         if *is_in_doubt {
-            let contents = self.contents.read();
-            contents
+            let records_file = self.records_file.read();
+            records_file
                 .file
-                .set_len(contents.length)
-                .and_then(|()| contents.file.sync_data())
-                .at(&contents.path)?;
-            KeyringFile(&self.folder).settle(contents.head)?;
+                .set_len(records_file.length)
+                .and_then(|()| records_file.file.sync_data())
+                .at(&records_file.path)?;
+            KeyringFile(&self.folder).finish_staged(records_file.head)?;
             *is_in_doubt = false;
         }
         Ok(())
     }
 
     fn append(&self, bytes: &[u8]) -> Result<()> {
-        let contents = self.contents.read();
-        let Contents { file, path, length, .. } = &*contents;
+        let records_file = self.records_file.read();
+        let RecordsFile { file, path, length, .. } = &*records_file;
         file.write_all_at(bytes, *length).and_then(|()| file.sync_data()).at(path)?;
-        file.write_all_at(&MARK, length + bytes.len() as u64).at(path)?;
-        let entry = contents.entry(*length)?;
-        drop(contents);
-        self.contents.write().apply(&entry);
+        file.write_all_at(&COMMIT_MARK, length + bytes.len() as u64).at(path)?;
+        let entry = records_file.entry(*length)?;
+        drop(records_file);
+        self.records_file.write().apply(&entry);
         Ok(())
     }
 
-    /// Writes what is live to `copy`. Gives the length of the old file that it then has all of.
+    /// Writes the live records and the change log to `copy`. Returns the length of the old file that the copy
+    /// covers.
     ///
-    /// A record may be newer than that, which the entries from there on put right.
-    fn copy_live(&self, copy: &Contents) -> Result<u64> {
-        let contents = self.contents.read();
-        let Contents { head, keyring_checksum, length, .. } = *contents;
-        let logged: Vec<_> = contents.log.iter().map(|(_, offset)| *offset).collect();
-        drop(contents);
+    /// A copied record may be newer than that length. Replaying the later entries makes the copy consistent.
+    fn copy_live(&self, copy: &RecordsFile) -> Result<u64> {
+        let records_file = self.records_file.read();
+        let RecordsFile { head, keyring_checksum, length, .. } = *records_file;
+        let logged: Vec<_> = records_file.log.iter().map(|(_, offset)| *offset).collect();
+        drop(records_file);
         let mut output = BufWriter::new(&copy.file);
         let mut write = |records: Vec<_>, change| {
             let bytes = Entry::encode(head, keyring_checksum, &records, change);
-            output.write_all(&bytes).and_then(|()| output.write_all(&MARK)).at(&copy.path)
+            output.write_all(&bytes).and_then(|()| output.write_all(&COMMIT_MARK)).at(&copy.path)
         };
         let mut last = None::<Bytes>;
         loop {
@@ -106,47 +110,47 @@ impl FileBackend {
             }
         }
         for offset in logged {
-            let change = self.contents.read().entry(offset)?.table.change;
+            let change = self.records_file.read().entry(offset)?.table.change;
             write(Vec::new(), change)?;
         }
         output.flush().and_then(|()| copy.file.sync_data()).at(&copy.path).map(|()| length)
     }
 
-    /// The caller holds `renewing`. Gives what the new file takes besides its records.
-    fn renew(&self) -> Result<u64> {
+    /// The caller must hold `compaction_lock`. Returns the size of the new file without its records.
+    fn compact(&self) -> Result<u64> {
         let path = self.folder.join("records.new");
-        disk::check_room(&self.folder, self.contents.read().live_bytes + disk::LEAST_FREE_BYTES)?;
+        disk::check_free_space(&self.folder, self.records_file.read().live_bytes + disk::MIN_FREE_BYTES)?;
         disk::write_synced(&path, b"")?;
-        let renew = || {
-            let mut copy = Contents::open(&path)?;
+        let compact = || {
+            let mut copy = RecordsFile::open(&path)?;
             let copied = self.copy_live(&copy)?;
-            copy.read_on()?;
-            let mut is_in_doubt = self.writing.lock();
+            copy.replay()?;
+            let mut is_in_doubt = self.write_lock.lock();
             self.recover(&mut is_in_doubt)?;
-            let old = self.contents.read();
+            let old = self.records_file.read();
             for offset in (copied..old.length).step_by(STEP_BYTES as usize) {
                 let mut bytes = vec![0; STEP_BYTES.min(old.length - offset) as usize];
                 old.file.read_exact_at(&mut bytes, offset).at(&old.path)?;
                 copy.file.write_all_at(&bytes, copy.length + offset - copied).at(&path)?;
             }
-            copy.read_on()?;
+            copy.replay()?;
             copy.trim(old.log.front().map_or(u64::MAX, |(first, _)| first - 1));
             copy.file.sync_data().and_then(|()| fs::rename(&path, &old.path)).at(&path)?;
             copy.path.clone_from(&old.path);
             let overhead = copy.length.saturating_sub(copy.live_bytes);
             drop(old);
-            *self.contents.write() = copy;
+            *self.records_file.write() = copy;
             disk::sync(&self.folder).inspect_err(|_| *is_in_doubt = true).map(|()| overhead)
         };
-        renew().inspect_err(|_| drop(fs::remove_file(&path)))
+        compact().inspect_err(|_| drop(fs::remove_file(&path)))
     }
 
-    fn renew_if_due(&self) {
-        let Some(mut overhead) = self.renewing.try_lock() else { return };
-        let Contents { length, live_bytes, .. } = *self.contents.read();
+    fn compact_if_due(&self) {
+        let Some(mut overhead) = self.compaction_lock.try_lock() else { return };
+        let RecordsFile { length, live_bytes, .. } = *self.records_file.read();
         if length > 3 * (live_bytes + *overhead) + SLACK_BYTES {
-            *overhead = self.renew().unwrap_or_else(|error| {
-                tracing::warn!(%error, "the records could not be copied, so their file keeps its garbage for now");
+            *overhead = self.compact().unwrap_or_else(|error| {
+                tracing::warn!(%error, "the records file could not be compacted, so it keeps its unused space for now");
                 *overhead + SLACK_BYTES
             });
         }
@@ -155,56 +159,61 @@ impl FileBackend {
 
 impl Backend for FileBackend {
     fn head(&self) -> Result<Head> {
-        Ok(self.contents.read().head)
+        Ok(self.records_file.read().head)
     }
 
     fn get_many(&self, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>> {
-        let contents = self.contents.read();
+        let records_file = self.records_file.read();
         keys.iter()
-            .map(|key| contents.records.get(key).map(|&spot| contents.value(spot)).transpose())
+            .map(|key| records_file.records.get(key).map(|&pointer| records_file.value(pointer)).transpose())
             .collect()
     }
 
     fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>> {
-        let (contents, end) = (self.contents.read(), scan_end(prefix));
-        let later = contents.records.range(Bytes::from(scan_start(prefix, after))..);
+        let records_file = self.records_file.read();
+        let end = scan_end(prefix);
+        let later = records_file.records.range(Bytes::from(scan_start(prefix, after))..);
         let within = later.take_while(|(key, _)| ***key < end);
-        page(within.map(|(key, &spot)| Ok((key.clone(), contents.value(spot)?))), limit)
+        page(within.map(|(key, &pointer)| Ok((key.clone(), records_file.value(pointer)?))), limit)
     }
 
     fn commit(&self, expected: Head, batch: &Batch) -> Result<Outcome> {
-        let (mut is_in_doubt, keyring) = (self.writing.lock(), KeyringFile(&self.folder));
+        let mut is_in_doubt = self.write_lock.lock();
+        let keyring = KeyringFile(&self.folder);
         self.recover(&mut is_in_doubt)?;
-        let Contents { head, keyring_checksum, .. } = *self.contents.read();
+        let RecordsFile { head, keyring_checksum, .. } = *self.records_file.read();
         if head != expected {
             return Ok(Outcome::Conflict);
         }
-        disk::check_room_for(&self.folder, batch)?;
-        let (head, new_keyring) = (head.after(batch), batch.keyring.as_ref());
+        disk::check_free_space_for(&self.folder, batch)?;
+        let head = head.after(batch);
+        let new_keyring = batch.keyring.as_ref();
         let keyring_checksum = new_keyring.map(|new| crc32fast::hash(new)).or(keyring_checksum);
         let entry = Entry::encode(head, keyring_checksum, &batch.records, Some(batch.change(head.revision)));
         *is_in_doubt = true;
-        new_keyring.map_or(Ok(()), |new| keyring.stage(head, new))?;
+        if let Some(new) = new_keyring {
+            keyring.stage(head, new)?;
+        }
         if let Err(error) =
-            self.append(&entry).and_then(|()| new_keyring.map_or(Ok(()), |_| keyring.settle(head)))
+            self.append(&entry).and_then(|()| new_keyring.map_or(Ok(()), |_| keyring.finish_staged(head)))
         {
             tracing::error!(%error, "a commit failed part-way");
             return Ok(Outcome::Unknown);
         }
         *is_in_doubt = false;
         drop(is_in_doubt);
-        self.renew_if_due();
+        self.compact_if_due();
         Ok(Outcome::Committed)
     }
 
     fn changes(&self, after: u64, limit: usize) -> Result<Option<Vec<Change>>> {
-        let contents = self.contents.read();
-        let found = contents.changes(after).take(limit).collect::<Result<_>>()?;
-        Ok(unbroken(after, limit, contents.head.revision, found))
+        let records_file = self.records_file.read();
+        let found = records_file.changes(after).take(limit).collect::<Result<_>>()?;
+        Ok(unbroken(after, limit, records_file.head.revision, found))
     }
 
     fn trim(&self, revision: u64) -> Result<()> {
-        self.contents.write().trim(revision);
+        self.records_file.write().trim(revision);
         Ok(())
     }
 
@@ -213,8 +222,8 @@ impl Backend for FileBackend {
     }
 
     fn reclaim(&self) -> Result<()> {
-        let mut overhead = self.renewing.lock();
-        self.renew().map(|new| *overhead = new)
+        let mut overhead = self.compaction_lock.lock();
+        self.compact().map(|new| *overhead = new)
     }
 
     fn stored_bytes(&self) -> Result<u64> {

@@ -1,4 +1,4 @@
-//! Kùzu, embedded, as its fork Ladybug keeps it up.
+//! Kùzu, an embedded graph database, in its maintained fork Ladybug.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -6,24 +6,27 @@ use std::time::Duration;
 use lbug::{Connection, LogicalType, NodeVal, QueryResult, RelVal, SystemConfig, Value};
 use memoryd_store::{Cell, Cells, Error, Info, Outcome, Result};
 
+use super::database::{Database, Step, Writing};
 use super::structure::{HOLDERS, LINKS, node};
-use super::{Database, GraphBackend, Step, Writing, first_head, records_label};
+use super::{GraphBackend, first_head, records_label};
 use crate::disk;
 
-// The size of a group of rows is set when the library is built, and is part of its files' format.
+// The size of a row group is set when the library is built, and is part of its file format.
 const _: &str = env!("LBUG_LIBRARY_DIR", "build the kuzu feature with scripts/kuzu");
 
 const STORE: &str = "default";
-/// By default it would take most of the machine's RAM. A checkpoint needs several times a group, up to 256 MiB.
+/// By default the buffer pool would take most of the machine's RAM. A checkpoint needs several times the size
+/// of a row group, which is up to 256 MiB.
 const BUFFER_BYTES: u64 = 2 << 30;
-/// It keeps each version of a changed row until a checkpoint, and every commit is slower for them.
+/// Kùzu keeps each version of a changed row until a checkpoint, and those versions slow every commit.
 const LOG_BYTES: i64 = 512 << 10;
-/// By default it would take 8 TB of addresses.
-const MOST_BYTES: u64 = 1 << 40;
-/// It uses its index for one key at a time, and scans the table for a list of them.
+/// By default Kùzu would reserve 8 TB of address space.
+const MAX_DATABASE_BYTES: u64 = 1 << 40;
+/// Kùzu uses its index for a single key, but scans the table for a list of keys. A step with up to this many
+/// rows therefore runs one row at a time.
 const ROWS_BY_INDEX: usize = 256;
 
-fn failed(error: lbug::Error) -> Error {
+fn from_kuzu(error: lbug::Error) -> Error {
     Error::Unavailable(format!("Kùzu: {error}"))
 }
 
@@ -80,7 +83,8 @@ fn run(
         let all = Value::List((&all[0]).into(), all);
         return Ok(rows(connection.execute(&mut prepared, vec![("rows", all)])?).collect());
     }
-    let (mut prepared, mut found) = (connection.prepare(&statement.replace("row.", "$"))?, Vec::new());
+    let mut prepared = connection.prepare(&statement.replace("row.", "$"))?;
+    let mut found = Vec::new();
     for row in given {
         let used = row.iter().filter(|(name, _)| statement.contains(&format!("row.{name}")));
         let parameters = used.map(|(name, cell)| (name.as_str(), value(cell))).collect();
@@ -99,11 +103,11 @@ pub fn open(folder: PathBuf) -> Result<GraphBackend<Kuzu>> {
     let config = SystemConfig::default()
         .buffer_pool_size(BUFFER_BYTES)
         .checkpoint_threshold(LOG_BYTES)
-        .max_db_size(MOST_BYTES)
+        .max_db_size(MAX_DATABASE_BYTES)
         .max_num_threads(2);
-    // A crash can tear the last entry of its log, which was then never acknowledged.
+    // A crash can tear the last entry of Kùzu's log. That entry was never acknowledged, so it can be dropped.
     let database = lbug::Database::new(folder.join("store.db"), config.throw_on_wal_replay_failure(false));
-    let kuzu = Kuzu { database: database.map_err(failed)?, folder };
+    let kuzu = Kuzu { database: database.map_err(from_kuzu)?, folder };
 
     let nodes = |label: &str, more: &str| {
         format!("CREATE NODE TABLE IF NOT EXISTS {label} (key STRING PRIMARY KEY, {more})")
@@ -121,30 +125,30 @@ pub fn open(folder: PathBuf) -> Result<GraphBackend<Kuzu>> {
     schema.extend(
         LINKS.map(|label| edges(label, "Memory", ", type STRING")).into_iter().chain([first_head(STORE)]),
     );
-    schema.iter().try_for_each(|statement| kuzu.connect()?.query(statement).map(drop).map_err(failed))?;
+    schema.iter().try_for_each(|statement| kuzu.connect()?.query(statement).map(drop).map_err(from_kuzu))?;
     disk::sync(&kuzu.folder).and_then(|()| disk::sync(&kuzu.folder.join("..")))?;
     Ok(GraphBackend::new(kuzu, STORE))
 }
 
 impl Kuzu {
-    /// Dropping it undoes an open transaction.
+    /// Dropping the connection rolls back its open transaction.
     fn connect(&self) -> Result<Connection<'_>> {
-        Connection::new(&self.database).map_err(failed)
+        Connection::new(&self.database).map_err(from_kuzu)
     }
 }
 
 impl Database for Kuzu {
     fn read(&self, step: Step) -> Result<Vec<Cells>> {
-        run(&self.connect()?, &step).map_err(failed)
+        run(&self.connect()?, &step).map_err(from_kuzu)
     }
 
     fn write(&self, Writing { lock, expected, steps, before_commit }: Writing<'_>) -> Result<Outcome> {
         let connection = self.connect()?;
-        connection.query("BEGIN TRANSACTION").map_err(failed)?;
-        if run(&connection, &lock).map_err(failed)? != [expected] {
+        connection.query("BEGIN TRANSACTION").map_err(from_kuzu)?;
+        if run(&connection, &lock).map_err(from_kuzu)? != [expected] {
             return Ok(Outcome::Conflict);
         }
-        steps.iter().try_for_each(|step| run(&connection, step).map(drop)).map_err(failed)?;
+        steps.iter().try_for_each(|step| run(&connection, step).map(drop)).map_err(from_kuzu)?;
         before_commit();
         let committed = connection.query("COMMIT").map(drop);
         Ok(committed
@@ -154,12 +158,12 @@ impl Database for Kuzu {
 
     fn query(&self, cypher: &str, limit: usize, time: Duration) -> Result<Result<Vec<Cells>, String>> {
         let connection = self.connect()?;
-        connection.query("BEGIN TRANSACTION READ ONLY").map_err(failed)?;
+        connection.query("BEGIN TRANSACTION READ ONLY").map_err(from_kuzu)?;
         connection.set_query_timeout(time.as_millis() as u64);
         let found = connection.query(cypher).map(|result| rows(result).take(limit).collect());
         Ok(found.map_err(|error| match error.to_string() {
-            said if said.ends_with("Interrupted.") => "it passed its time limit".into(),
-            said => said,
+            message if message.ends_with("Interrupted.") => "it passed its time limit".into(),
+            message => message,
         }))
     }
 
@@ -168,7 +172,7 @@ impl Database for Kuzu {
     }
 
     fn reclaim(&self) -> Result<()> {
-        self.connect()?.query("CHECKPOINT").map(drop).map_err(failed)
+        self.connect()?.query("CHECKPOINT").map(drop).map_err(from_kuzu)
     }
 
     fn info(&self) -> Info {

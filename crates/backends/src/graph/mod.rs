@@ -1,13 +1,14 @@
-//! The graph backends: records as nodes of their own, and beside them the structure of the memories.
+//! The graph backends. They store each record as nodes, and also keep a graph of the memories.
 //!
-//! One daemon has such a store to itself. It keeps the list of keys in RAM, since not every graph
-//! database can give nodes in the order of a property without sorting them all.
+//! Only one daemon may use such a store. It keeps the list of keys in RAM, because some graph databases
+//! cannot return nodes in the order of a property without sorting them all.
 
-mod guard;
+mod database;
 #[cfg(feature = "kuzu")]
 pub mod kuzu;
 #[cfg(feature = "neo4j")]
 pub mod neo4j;
+mod read_only;
 mod records;
 mod structure;
 
@@ -19,119 +20,51 @@ use memoryd_store::{
 };
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use self::records::{Catalogue, Entries, KEYRING, Records, change_key, record_key};
+use self::database::{Database, STEP_ROWS, Step, Writing, malformed, row, take};
+use self::records::{Edits, KEYRING, Records, ValueSizes, change_key, record_key};
 use crate::disk::KeyringFile;
 use crate::encoding::{decode, encode};
 
-const STEP_ROWS: usize = 2000;
-/// Well below the 16 MiB that some servers take in one message.
-const STEP_BYTES: usize = 4 << 20;
-
-/// A statement that is run for each row, which it knows as `row`.
-pub struct Step {
-    pub statement: String,
-    pub rows: Vec<Cells>,
-}
-
-/// As few steps as the limits allow, and none for no rows.
-fn steps(statement: &str, rows: impl IntoIterator<Item = Cells>) -> Vec<Step> {
-    let (mut steps, mut bytes) = (Vec::<Step>::new(), 0);
-    for row in rows {
-        bytes += row
-            .iter()
-            .map(|(_, cell)| if let Cell::Bytes(value) = cell { value.len() } else { 0 })
-            .sum::<usize>();
-        match steps.last_mut().filter(|step| step.rows.len() < STEP_ROWS && bytes < STEP_BYTES) {
-            Some(step) => step.rows.push(row),
-            None => {
-                steps.push(Step { statement: statement.into(), rows: vec![row] });
-                bytes = 0;
-            }
-        }
-    }
-    steps
-}
-
-fn row<const N: usize>(cells: [(&str, Cell); N]) -> Cells {
-    cells.map(|(name, cell)| (name.into(), cell)).into()
-}
-
-fn take(row: &mut Cells, name: &str) -> Cell {
-    row.iter().position(|(it, _)| it == name).map_or(Cell::Null, |position| row.swap_remove(position).1)
-}
-
-fn foreign() -> Error {
-    Error::Corrupt("its nodes are not as memoryd made them".into())
-}
-
-/// A transaction. Its first step locks the head and gives it; if that is not the `expected`, it ends there.
-pub struct Writing<'a> {
-    pub lock: Step,
-    pub expected: Cells,
-    pub steps: Vec<Step>,
-    /// Called just before others can see any of it, at each try.
-    pub before_commit: &'a mut dyn FnMut(),
-}
-
-/// Where the graph databases differ.
-pub trait Database: Send + Sync {
-    fn read(&self, step: Step) -> Result<Vec<Cells>>;
-
-    fn write(&self, writing: Writing<'_>) -> Result<Outcome>;
-
-    fn query(&self, cypher: &str, limit: usize, time: Duration) -> Result<Result<Vec<Cells>, String>>;
-
-    /// Of one on this machine, which keeps its keyring there as a file.
-    fn folder(&self) -> Option<&std::path::Path> {
-        None
-    }
-
-    fn reclaim(&self) -> Result<()> {
-        Ok(())
-    }
-
-    fn info(&self) -> Info;
-}
-
 struct State {
     head: Head,
-    catalogue: Catalogue,
+    sizes: ValueSizes,
 }
 
 pub struct GraphBackend<D> {
     database: D,
     store: String,
     records: Records,
-    /// Taken before `state`.
-    writing: Mutex<()>,
-    /// `None` while the database may differ from it. Held for writing while a commit becomes visible.
+    /// Lock order: `write_lock` comes before `state`.
+    write_lock: Mutex<()>,
+    /// This is `None` while the database may differ from it. A commit holds the write lock on it while its
+    /// writes become visible.
     state: RwLock<Option<State>>,
 }
 
-/// The label of a store's records.
+/// Returns the node label of a store's records.
 fn records_label(store: &str) -> String {
     format!("Memoryd_{store}")
 }
 
 impl<D: Database> GraphBackend<D> {
-    /// The database has its schema, and the store's head.
+    /// The database must already have its schema and the store's head.
     fn new(database: D, store: &str) -> Self {
         let records = Records(records_label(store));
-        Self { database, store: store.into(), records, writing: Mutex::new(()), state: RwLock::new(None) }
+        Self { database, store: store.into(), records, write_lock: Mutex::new(()), state: RwLock::new(None) }
     }
 
-    fn at_head(&self, statement: &str, head: Head) -> Step {
+    fn head_step(&self, statement: &str, head: Head) -> Step {
         let rows =
             vec![row([("store", Cell::Text(self.store.clone())), ("head", Cell::Text(head_text(head)))])];
         Step { statement: format!("MATCH (h:MemorydHead {{key: row.store}}) {statement}"), rows }
     }
 
     fn stored_head(&self) -> Result<Head> {
-        let mut rows = self.database.read(self.at_head("RETURN h.head AS head", Head::default()))?;
+        let mut rows = self.database.read(self.head_step("RETURN h.head AS head", Head::default()))?;
         let Some(Cell::Text(head)) = rows.first_mut().map(|row| take(row, "head")) else {
-            return Err(foreign());
+            return Err(malformed());
         };
-        decode(&hex::decode(head).map_err(|_| foreign())?)
+        decode(&hex::decode(head).map_err(|_| malformed())?)
     }
 
     fn state(&self) -> Result<MappedRwLockReadGuard<'_, State>> {
@@ -140,42 +73,45 @@ impl<D: Database> GraphBackend<D> {
         }
         let mut slot = self.state.write();
         if slot.is_none() {
-            let (head, catalogue) = (self.stored_head()?, self.records.catalogue(&self.database)?);
+            let head = self.stored_head()?;
+            let sizes = self.records.read_sizes(&self.database)?;
             if self.stored_head()? != head {
                 return Err(Error::Unavailable("the store changed while it was being read".into()));
             }
-            self.database.folder().map_or(Ok(()), |folder| KeyringFile(folder).settle(head))?;
-            *slot = Some(State { head, catalogue });
+            if let Some(folder) = self.database.folder() {
+                KeyringFile(folder).finish_staged(head)?;
+            }
+            *slot = Some(State { head, sizes });
         }
-        RwLockReadGuard::try_map(RwLockWriteGuard::downgrade(slot), Option::as_ref).map_err(|_| foreign())
+        RwLockReadGuard::try_map(RwLockWriteGuard::downgrade(slot), Option::as_ref).map_err(|_| malformed())
     }
 
-    /// The caller holds `writing`.
-    fn write(&self, expected: Head, head: Head, entries: Entries<'_>, more: Vec<Step>) -> Result<Outcome> {
-        let mut steps = self.records.steps(&self.state()?.catalogue, &entries);
-        steps.extend(more.into_iter().chain([self.at_head("SET h.head = row.head", head)]));
-        let mut held = None;
+    /// The caller must hold `write_lock`.
+    fn write(&self, expected: Head, head: Head, edits: Edits<'_>, more: Vec<Step>) -> Result<Outcome> {
+        let mut steps = self.records.steps(&self.state()?.sizes, &edits);
+        steps.extend(more.into_iter().chain([self.head_step("SET h.head = row.head", head)]));
+        let mut state_guard = None;
         let outcome = self.database.write(Writing {
-            lock: self.at_head("SET h.writes = h.writes + 1 RETURN h.head AS head", head),
+            lock: self.head_step("SET h.writes = h.writes + 1 RETURN h.head AS head", head),
             expected: row([("head", Cell::Text(head_text(expected)))]),
             steps,
-            before_commit: &mut || _ = held.get_or_insert_with(|| self.state.write()),
+            before_commit: &mut || _ = state_guard.get_or_insert_with(|| self.state.write()),
         });
-        let has_tried = held.is_some();
-        let mut slot = held.unwrap_or_else(|| self.state.write());
+        let has_tried_to_commit = state_guard.is_some();
+        let mut slot = state_guard.unwrap_or_else(|| self.state.write());
         match (&outcome, &mut *slot) {
             (Ok(Outcome::Committed), Some(state)) => {
                 state.head = head;
-                records::note(&mut state.catalogue, entries);
+                records::update_sizes(&mut state.sizes, edits);
             }
-            (Ok(Outcome::Unknown) | Err(_), _) if !has_tried => {}
+            (Ok(Outcome::Unknown) | Err(_), _) if !has_tried_to_commit => {}
             _ => *slot = None,
         }
         outcome
     }
 
     fn values(&self, state: &State, keys: &[Vec<u8>]) -> Result<Vec<Option<Bytes>>> {
-        self.records.read(&self.database, &state.catalogue, keys)
+        self.records.read(&self.database, &state.sizes, keys)
     }
 }
 
@@ -183,7 +119,7 @@ fn head_text(head: Head) -> String {
     hex::encode(encode(&head))
 }
 
-/// Makes the head of a store that has none.
+/// Returns the statement that creates a store's head if it has none.
 fn first_head(store: &str) -> String {
     let empty = head_text(Head::default());
     format!("MERGE (h:MemorydHead {{key: '{store}'}}) ON CREATE SET h.head = '{empty}', h.writes = 0")
@@ -199,8 +135,10 @@ impl<D: Database> Backend for GraphBackend<D> {
     }
 
     fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>> {
-        let (state, end, mut bytes) = (self.state()?, record_key(&scan_end(prefix)), 0);
-        let later = state.catalogue.range(record_key(&scan_start(prefix, after))..).take(limit);
+        let state = self.state()?;
+        let end = record_key(&scan_end(prefix));
+        let mut bytes = 0;
+        let later = state.sizes.range(record_key(&scan_start(prefix, after))..).take(limit);
         let fits = |(key, size): &(&Vec<u8>, &usize)| {
             bytes += **size;
             **key < end && bytes - **size < PAGE_BYTES
@@ -211,26 +149,33 @@ impl<D: Database> Backend for GraphBackend<D> {
     }
 
     fn commit(&self, expected: Head, batch: &Batch) -> Result<Outcome> {
-        let (_writing, state, head) = (self.writing.lock(), self.state()?, expected.after(batch));
+        let _write_guard = self.write_lock.lock();
+        let state = self.state()?;
+        let head = expected.after(batch);
         if state.head != expected {
             return Ok(Outcome::Conflict);
         }
-        let has_node = |record: &[u8]| state.catalogue.contains_key(&record_key(record));
+        let has_node = |record: &[u8]| state.sizes.contains_key(&record_key(record));
         let structure = structure::steps(&self.store, &batch.graph, has_node);
         drop(state);
-        let (change, keyring) = (encode(&batch.change(head.revision)), batch.keyring.as_ref());
+        let change = encode(&batch.change(head.revision));
+        let keyring = batch.keyring.as_ref();
         let records =
             batch.records.iter().map(|(key, value)| (record_key(key), value.as_ref().map(|it| &it[..])));
-        let mut entries: Entries<'_> =
-            records.chain([(change_key(head.revision), Some(&change[..]))]).collect();
+        let mut edits: Edits<'_> = records.chain([(change_key(head.revision), Some(&change[..]))]).collect();
         let Some(folder) = self.database.folder() else {
-            entries.extend(keyring.map(|keyring| (KEYRING.into(), Some(&keyring[..]))));
-            return self.write(expected, head, entries, structure);
+            edits.extend(keyring.map(|keyring| (KEYRING.into(), Some(&keyring[..]))));
+            return self.write(expected, head, edits, structure);
         };
-        crate::disk::check_room_for(folder, batch)?;
-        keyring.map_or(Ok(()), |keyring| KeyringFile(folder).stage(head, keyring))?;
-        let outcome = self.write(expected, head, entries, structure)?;
-        if keyring.is_some() && outcome == Outcome::Committed && KeyringFile(folder).settle(head).is_err() {
+        crate::disk::check_free_space_for(folder, batch)?;
+        if let Some(keyring) = keyring {
+            KeyringFile(folder).stage(head, keyring)?;
+        }
+        let outcome = self.write(expected, head, edits, structure)?;
+        if keyring.is_some()
+            && outcome == Outcome::Committed
+            && KeyringFile(folder).finish_staged(head).is_err()
+        {
             *self.state.write() = None;
             return Ok(Outcome::Unknown);
         }
@@ -239,7 +184,7 @@ impl<D: Database> Backend for GraphBackend<D> {
 
     fn changes(&self, after: u64, limit: usize) -> Result<Option<Vec<Change>>> {
         let state = self.state()?;
-        let later = state.catalogue.range(change_key(after.saturating_add(1))..=change_key(u64::MAX));
+        let later = state.sizes.range(change_key(after.saturating_add(1))..=change_key(u64::MAX));
         let keys: Vec<_> = later.take(limit).map(|(key, _)| key.clone()).collect();
         let found =
             self.values(&state, &keys)?.iter().flatten().map(|it| decode(it)).collect::<Result<_>>()?;
@@ -248,15 +193,17 @@ impl<D: Database> Backend for GraphBackend<D> {
 
     fn trim(&self, revision: u64) -> Result<()> {
         loop {
-            let (_writing, state) = (self.writing.lock(), self.state()?);
-            let old = state.catalogue.range(change_key(0)..=change_key(revision)).take(STEP_ROWS);
-            let (head, entries) = (state.head, old.map(|(key, _)| (key.clone(), None)).collect::<Vec<_>>());
+            let _write_guard = self.write_lock.lock();
+            let state = self.state()?;
+            let old = state.sizes.range(change_key(0)..=change_key(revision)).take(STEP_ROWS);
+            let edits: Vec<_> = old.map(|(key, _)| (key.clone(), None)).collect();
+            let head = state.head;
             drop(state);
-            if entries.is_empty() {
+            if edits.is_empty() {
                 return Ok(());
             }
-            if self.write(head, head, entries, Vec::new())? != Outcome::Committed {
-                return Err(Error::Unavailable("the database did not finish trimming".into()));
+            if self.write(head, head, edits, Vec::new())? != Outcome::Committed {
+                return Err(Error::Unavailable("the database did not finish trimming the change log".into()));
             }
         }
     }
@@ -270,13 +217,14 @@ impl<D: Database> Backend for GraphBackend<D> {
     }
 
     fn reclaim(&self) -> Result<()> {
-        let _still = (self.writing.lock(), self.state.write());
+        let _write_guard = self.write_lock.lock();
+        let _state_guard = self.state.write();
         self.database.reclaim()
     }
 
-    /// Of a server, only what the values take.
+    /// For a server, this counts only the size of the values.
     fn stored_bytes(&self) -> Result<u64> {
-        let live = self.state()?.catalogue.values().sum::<usize>() as u64;
+        let live = self.state()?.sizes.values().sum::<usize>() as u64;
         Ok(self.database.folder().map_or(live, crate::disk::bytes_under))
     }
 
@@ -291,7 +239,9 @@ impl<D: Database> Backend for GraphBackend<D> {
 
 impl<D: Database> Graph for GraphBackend<D> {
     fn query(&self, cypher: &str, limit: usize, time: Duration) -> Result<Result<Vec<Cells>, String>> {
-        guard::only_reads(cypher)
-            .map_or_else(|problem| Ok(Err(problem)), |()| self.database.query(cypher, limit, time))
+        match read_only::check(cypher) {
+            Ok(()) => self.database.query(cypher, limit, time),
+            Err(problem) => Ok(Err(problem)),
+        }
     }
 }

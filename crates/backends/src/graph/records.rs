@@ -1,15 +1,15 @@
-//! Values of any size, as nodes that each hold a piece.
+//! Stores values of any size, split into pieces with one node for each piece.
 
 use std::collections::{BTreeMap, HashMap};
 
 use memoryd_store::{Bytes, Cell, Result};
 
-use super::{Database, Step, foreign, row, steps, take};
+use super::database::{Database, Step, malformed, row, steps, take};
 
-/// Kùzu takes no more than 256 KiB in a property.
+/// Kùzu allows at most 256 KiB in a property.
 const PIECE_BYTES: usize = 128 << 10;
 
-/// The first byte of a key tells the engine's records from the change log and the keyring.
+/// The first byte of a key distinguishes the engine's records, the change log and the keyring.
 pub const KEYRING: &[u8] = b"k";
 
 pub fn record_key(key: &[u8]) -> Vec<u8> {
@@ -20,21 +20,21 @@ pub fn change_key(revision: u64) -> Vec<u8> {
     [&b"l"[..], &revision.to_be_bytes()].concat()
 }
 
-/// The size of each value.
-pub type Catalogue = BTreeMap<Vec<u8>, usize>;
-/// `None` deletes.
-pub type Entries<'a> = Vec<(Vec<u8>, Option<&'a [u8]>)>;
+/// Maps each key to the size of its value.
+pub type ValueSizes = BTreeMap<Vec<u8>, usize>;
+/// Keys with their new values. A value of `None` deletes.
+pub type Edits<'a> = Vec<(Vec<u8>, Option<&'a [u8]>)>;
 
-pub fn note(catalogue: &mut Catalogue, entries: Entries<'_>) {
-    for (key, value) in entries {
+pub fn update_sizes(sizes: &mut ValueSizes, edits: Edits<'_>) {
+    for (key, value) in edits {
         match value {
-            Some(value) => catalogue.insert(key, value.len()),
-            None => catalogue.remove(&key),
+            Some(value) => sizes.insert(key, value.len()),
+            None => sizes.remove(&key),
         };
     }
 }
 
-fn pieces(size: Option<usize>) -> usize {
+fn piece_count(size: Option<usize>) -> usize {
     size.map_or(0, |size| size.div_ceil(PIECE_BYTES).max(1))
 }
 
@@ -42,11 +42,11 @@ fn piece_key(key: &[u8], number: usize) -> String {
     format!("{}:{number}", hex::encode(key))
 }
 
-/// Those with this label.
+/// The records whose nodes have this label.
 pub struct Records(pub String);
 
 impl Records {
-    pub fn catalogue(&self, database: &impl Database) -> Result<Catalogue> {
+    pub fn read_sizes(&self, database: &impl Database) -> Result<ValueSizes> {
         let statement =
             format!("MATCH (r:{}) WHERE r.total >= row.least RETURN r.key AS key, r.total AS total", self.0);
         let entry = |mut row| match (take(&mut row, "key"), take(&mut row, "total")) {
@@ -56,17 +56,17 @@ impl Records {
             _ => None,
         };
         let rows = database.read(Step { statement, rows: vec![row([("least", Cell::Integer(0))])] })?;
-        rows.into_iter().map(|row| entry(row).ok_or_else(foreign)).collect()
+        rows.into_iter().map(|row| entry(row).ok_or_else(malformed)).collect()
     }
 
     pub fn read(
         &self,
         database: &impl Database,
-        catalogue: &Catalogue,
+        sizes: &ValueSizes,
         keys: &[Vec<u8>],
     ) -> Result<Vec<Option<Bytes>>> {
         let piece_keys = |key: &Vec<u8>| -> Vec<_> {
-            (0..pieces(catalogue.get(key).copied())).map(|number| piece_key(key, number)).collect()
+            (0..piece_count(sizes.get(key).copied())).map(|number| piece_key(key, number)).collect()
         };
         let statement =
             format!("MATCH (r:{} {{key: row.key}}) RETURN r.key AS key, r.piece AS piece", self.0);
@@ -77,7 +77,7 @@ impl Records {
             for mut row in database.read(step)? {
                 let (Cell::Text(key), Cell::Bytes(piece)) = (take(&mut row, "key"), take(&mut row, "piece"))
                 else {
-                    return Err(foreign());
+                    return Err(malformed());
                 };
                 found.insert(key, piece);
             }
@@ -85,17 +85,17 @@ impl Records {
         let value = |key: &Vec<u8>| {
             let pieces: Option<Vec<&[u8]>> =
                 piece_keys(key).iter().map(|key| Some(&found.get(key)?[..])).collect();
-            Ok(Some(pieces.ok_or_else(foreign)?).filter(|it| !it.is_empty()).map(|it| it.concat().into()))
+            Ok(Some(pieces.ok_or_else(malformed)?).filter(|it| !it.is_empty()).map(|it| it.concat().into()))
         };
         keys.iter().map(value).collect()
     }
 
-    pub fn steps(&self, catalogue: &Catalogue, entries: &Entries<'_>) -> Vec<Step> {
+    pub fn steps(&self, sizes: &ValueSizes, edits: &Edits<'_>) -> Vec<Step> {
         let (mut created, mut changed, mut deleted) = (Vec::new(), Vec::new(), Vec::new());
-        for (key, value) in entries {
-            let (old, new) = (pieces(catalogue.get(key).copied()), pieces(value.map(<[u8]>::len)));
-            let (value, key_of) =
-                (value.unwrap_or_default(), |number| ("key", Cell::Text(piece_key(key, number))));
+        for (key, value) in edits {
+            let (old, new) = (piece_count(sizes.get(key).copied()), piece_count(value.map(<[u8]>::len)));
+            let value = value.unwrap_or_default();
+            let key_of = |number| ("key", Cell::Text(piece_key(key, number)));
             for number in 0..new {
                 let piece = value.chunks(PIECE_BYTES).nth(number).unwrap_or_default().to_vec();
                 let total = Cell::Integer(if number == 0 { value.len() as i64 } else { -1 });
@@ -104,7 +104,8 @@ impl Records {
             }
             deleted.extend((new..old).map(|number| row([key_of(number)])));
         }
-        let (label, find) = (&self.0, format!("MATCH (r:{} {{key: row.key}})", self.0));
+        let label = &self.0;
+        let find = format!("MATCH (r:{label} {{key: row.key}})");
         let all = [
             steps(
                 &format!("CREATE (:{label} {{key: row.key, piece: row.piece, total: row.total}})"),

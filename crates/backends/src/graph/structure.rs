@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use memoryd_store::{Cell, Cells, GraphEdits, Holder, LinkType};
 
-use super::{Step, row};
+use super::database::{self, Step, row};
 
-/// The label of each kind of holder, and of its edges to memories.
+/// For sessions and for agents, the label of the node and the label of its edges to memories.
 pub const HOLDERS: [(&str, &str); 2] = [("Session", "HAS_MEMORY"), ("Agent", "CREATED")];
 pub const LINKS: [&str; 4] = ["CHILD_OF", "SUPERSEDES", "DETECTED_IN", "LINK"];
 
@@ -14,7 +14,7 @@ fn key(bytes: &[u8]) -> Cell {
     Cell::Text(hex::encode(bytes))
 }
 
-/// Its position in [`HOLDERS`], and its key.
+/// Returns the holder's position in [`HOLDERS`], and its key.
 fn holder_parts(holder: &Holder) -> (usize, Cell) {
     match holder {
         Holder::Session(name) => (0, key(name)),
@@ -22,7 +22,7 @@ fn holder_parts(holder: &Holder) -> (usize, Cell) {
     }
 }
 
-/// Its position in [`LINKS`], and its `type`.
+/// Returns the link's position in [`LINKS`], and its `type` property.
 fn link_parts(link: &LinkType) -> (usize, Cell) {
     let position = match link {
         LinkType::ChildOf => 0,
@@ -33,7 +33,7 @@ fn link_parts(link: &LinkType) -> (usize, Cell) {
     (position, Cell::Text(LINKS[position].to_lowercase()))
 }
 
-/// A node as a query gives it.
+/// Converts a node or an edge from a query's result into a cell.
 pub fn node(label: &str, mut properties: Cells) -> Cell {
     let record = properties.iter().find_map(|(name, cell)| match cell {
         Cell::Text(key) if name == "key" && label == "Memory" => hex::decode(key).ok(),
@@ -46,15 +46,18 @@ pub fn node(label: &str, mut properties: Cells) -> Cell {
 
 pub fn steps(store: &str, edits: &GraphEdits, has_node: impl Fn(&[u8]) -> bool) -> Vec<Step> {
     let mut all = Vec::new();
-    let mut each = |statement: &str, rows: Vec<Cells>| all.extend(super::steps(statement, rows));
+    let mut add_steps = |statement: &str, rows: Vec<Cells>| all.extend(database::steps(statement, rows));
     let memory = "MATCH (m:Memory {key: row.key})";
 
     let removed = edits.removed.iter().filter(|record| has_node(record));
-    each(&format!("{memory} DETACH DELETE m"), removed.map(|record| row([("key", key(record))])).collect());
+    add_steps(
+        &format!("{memory} DETACH DELETE m"),
+        removed.map(|record| row([("key", key(record))])).collect(),
+    );
     let (old, new): (Vec<_>, Vec<_>) = edits.put.iter().partition(|node| has_node(&node.record));
     let old: Vec<_> = old.iter().map(|node| row([("key", key(&node.record))])).collect();
-    each(&format!("{memory}-[e]->(:Memory) DELETE e"), old.clone());
-    each(
+    add_steps(&format!("{memory}-[e]->(:Memory) DELETE e"), old.clone());
+    add_steps(
         &format!("CREATE (:Memory {{key: row.key, id: row.id, store: '{store}'}})"),
         new.iter()
             .map(|node| row([("key", key(&node.record)), ("id", Cell::Text(node.id.clone()))]))
@@ -69,14 +72,14 @@ pub fn steps(store: &str, edits: &GraphEdits, has_node: impl Fn(&[u8]) -> bool) 
         let rows = |holders: &BTreeSet<&Holder>| {
             holders.iter().filter_map(|it| Some(row([("holder", key_of(it)?)]))).collect()
         };
-        let held = edits.put.iter().filter_map(|node| {
+        let edges = edits.put.iter().filter_map(|node| {
             Some(row([("holder", node.holders.iter().find_map(key_of)?), ("key", key(&node.record))]))
         });
         let holder = format!("(h:{label} {{key: row.holder}})");
-        each(&format!("{memory}<-[e:{edge}]-(:{label}) DELETE e"), old.clone());
-        each(&format!("MERGE {holder} ON CREATE SET h.store = '{store}'"), rows(&holders));
-        each(&format!("MATCH {holder} {memory} CREATE (h)-[:{edge}]->(m)"), held.collect());
-        each(
+        add_steps(&format!("{memory}<-[e:{edge}]-(:{label}) DELETE e"), old.clone());
+        add_steps(&format!("MERGE {holder} ON CREATE SET h.store = '{store}'"), rows(&holders));
+        add_steps(&format!("MATCH {holder} {memory} CREATE (h)-[:{edge}]->(m)"), edges.collect());
+        add_steps(
             &format!("MATCH {holder} WHERE NOT EXISTS {{ MATCH (h)-[:{edge}]->(:Memory) }} DELETE h"),
             rows(&released),
         );
@@ -89,7 +92,10 @@ pub fn steps(store: &str, edits: &GraphEdits, has_node: impl Fn(&[u8]) -> bool) 
             Some(row([("key", key(&node.record)), ("target", key(target)), ("kind", kind)]))
         });
         let target = "MATCH (t:Memory {key: row.target})";
-        each(&format!("{memory} {target} CREATE (m)-[:{label} {{type: row.kind}}]->(t)"), rows.collect());
+        add_steps(
+            &format!("{memory} {target} CREATE (m)-[:{label} {{type: row.kind}}]->(t)"),
+            rows.collect(),
+        );
     }
     all
 }

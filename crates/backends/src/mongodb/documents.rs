@@ -1,4 +1,5 @@
-//! Values of any size, as documents. MongoDB takes 16 MiB in one, so larger values go on in pieces.
+//! Stores values of any size as documents. A document holds at most 16 MiB, so a large value is split into
+//! pieces.
 
 use mongodb::bson::spec::BinarySubtype;
 use mongodb::bson::{Binary, Document, doc};
@@ -7,45 +8,47 @@ use mongodb::{ClientSession, Collection};
 use crate::remote::{Attempt, Failure};
 
 const PIECE_BYTES: usize = 8 << 20;
-/// A filter is a document too.
-pub const IDS_AT_ONCE: usize = 20_000;
+/// A filter is a document too, so its size is limited.
+pub const IDS_PER_QUERY: usize = 20_000;
 
 pub fn binary(bytes: &[u8]) -> Binary {
     Binary { subtype: BinarySubtype::Generic, bytes: bytes.into() }
 }
 
 pub fn field<T>(found: mongodb::bson::error::Result<T>) -> Attempt<T> {
-    found.map_err(|_| Failure::Refused("its documents are not as memoryd made them".into()))
+    found.map_err(|_| Failure::Refused("its documents do not have the format that memoryd writes".into()))
 }
 
 pub fn is_large(value: &[u8]) -> bool {
     value.len() > PIECE_BYTES
 }
 
-/// Ids are text, since MongoDB sorts binary values by their length first.
+/// The collections that hold the values. Ids are text, because MongoDB sorts binary values by length first.
 pub struct Documents {
     pub values: Collection<Document>,
     pub pieces: Collection<Document>,
 }
 
 impl Documents {
-    /// In the order of their ids, up to `limit` and until they have `most_bytes`.
+    /// Returns values in the order of their ids. It stops after `limit` values, or once it has `max_bytes`.
     pub async fn find(
         &self,
         session: &mut ClientSession,
         ids: Document,
         limit: usize,
-        most_bytes: usize,
+        max_bytes: usize,
     ) -> Attempt<Vec<(String, Vec<u8>)>> {
-        let (mut found, mut bytes, at_once) = (Vec::new(), 0, limit.min(IDS_AT_ONCE) as u32);
-        let find = self.values.find(doc! {"_id": ids}).sort(doc! {"_id": 1}).batch_size(at_once.max(2));
+        let mut found = Vec::new();
+        let mut bytes = 0;
+        let batch_size = limit.min(IDS_PER_QUERY) as u32;
+        let find = self.values.find(doc! {"_id": ids}).sort(doc! {"_id": 1}).batch_size(batch_size.max(2));
         let mut cursor = find.limit(limit.min(i32::MAX as usize) as i64).session(&mut *session).await?;
         while found.len() < limit
-            && bytes < most_bytes
+            && bytes < max_bytes
             && let Some(document) = cursor.next(session).await.transpose()?
         {
-            let (id, mut value) =
-                (field(document.get_str("_id"))?, field(document.get_binary_generic("value"))?.clone());
+            let id = field(document.get_str("_id"))?;
+            let mut value = field(document.get_binary_generic("value"))?.clone();
             if document.get_bool("has_more").is_ok_and(|has_more| has_more) {
                 let pieces = self.pieces.find(doc! {"of": id}).sort(doc! {"number": 1});
                 let mut pieces = pieces.session(&mut *session).await?;
@@ -59,30 +62,31 @@ impl Documents {
         Ok(found)
     }
 
-    /// `None` deletes. `has_pieces` spares a store that never had a large value from looking for them.
+    /// A value of `None` deletes. `has_pieces` is false if the store has never had a large value, which saves
+    /// a query.
     pub async fn write(
         &self,
         session: &mut ClientSession,
         entries: &[(String, Option<&[u8]>)],
         has_pieces: bool,
     ) -> mongodb::error::Result<()> {
-        for entries in entries.chunks(IDS_AT_ONCE) {
+        for entries in entries.chunks(IDS_PER_QUERY) {
             let ids: Vec<_> = entries.iter().map(|(id, _)| id.as_str()).collect();
             self.values.delete_many(doc! {"_id": {"$in": &ids}}).session(&mut *session).await?;
             if has_pieces {
                 self.pieces.delete_many(doc! {"of": {"$in": ids}}).session(&mut *session).await?;
             }
         }
-        let mut firsts = Vec::new();
+        let mut first_pieces = Vec::new();
         for (id, value) in entries.iter().filter_map(|(id, value)| Some((id, (*value)?))) {
             let mut pieces = value.chunks(PIECE_BYTES);
             let first = binary(pieces.next().unwrap_or_default());
-            firsts.push(doc! {"_id": id, "value": first, "has_more": is_large(value)});
+            first_pieces.push(doc! {"_id": id, "value": first, "has_more": is_large(value)});
             for (number, piece) in (1..).zip(pieces) {
                 let piece = doc! {"of": id, "number": number, "value": binary(piece)};
                 self.pieces.insert_one(piece).session(&mut *session).await?;
             }
         }
-        self.values.insert_many(firsts).session(session).await.map(drop)
+        self.values.insert_many(first_pieces).session(session).await.map(drop)
     }
 }

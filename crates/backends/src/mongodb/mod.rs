@@ -1,4 +1,4 @@
-//! MongoDB. A commit is a transaction with a majority write, and a read is of one snapshot.
+//! MongoDB. A commit is a transaction with a majority write, and each read uses one snapshot.
 
 mod documents;
 
@@ -14,23 +14,24 @@ use mongodb::error::{ErrorKind, TRANSIENT_TRANSACTION_ERROR};
 use mongodb::options::{ClientOptions, ReadConcern, ReadPreference, ReturnDocument, WriteConcern};
 use mongodb::{Client, ClientSession, Collection, Database, IndexModel};
 
-use self::documents::{Documents, IDS_AT_ONCE, binary, field, is_large};
+use self::documents::{Documents, IDS_PER_QUERY, binary, field, is_large};
 use crate::address::{Address, decoded};
 use crate::encoding::{decode, encode};
 use crate::remote::{Attempt, CALL_TIME, Failure, Remote, UPKEEP_TIME, commit_time};
 
 const DEFAULT_DATABASE: &str = "memoryd";
 const CONNECTIONS: u32 = 16;
-const SELECTION_TIME: Duration = Duration::from_secs(2);
-/// A transaction that is idle for this long has lost its daemon. The server would wait a minute.
+const SELECTION_TIMEOUT: Duration = Duration::from_secs(2);
+/// A transaction that is idle for this long belongs to a dead daemon. The server itself would wait a minute
+/// before it aborts one.
 const ABANDONED_AFTER: Duration = Duration::from_secs(2);
 
-/// This document is the lease on the turn as well.
+/// The id of the document that holds the head. That document also holds the write lease.
 const HEAD: &str = "head";
 const KEYRING: &str = "k";
 
 const WRITE_CONFLICT: i32 = 112;
-const TIME_IS_UP: i32 = 50;
+const MAX_TIME_EXPIRED: i32 = 50;
 
 fn record_id(key: &[u8]) -> String {
     format!("r{}", hex::encode(key))
@@ -58,14 +59,14 @@ impl From<mongodb::error::Error> for Failure {
     }
 }
 
-/// A lease is free for `holder` if it is theirs or has run out.
+/// Builds the condition that `holder` already has a lease, or that the lease has expired.
 fn is_free_for(holder: &str) -> Document {
     doc! {"$or": [{"$eq": ["$holder", holder]}, {"$lte": [{"$ifNull": ["$until", "$$NOW"]}, "$$NOW"]}]}
 }
 
 pub struct MongoBackend {
     remote: Remote<Database>,
-    /// What its collections' names start with, and what its connections call themselves.
+    /// The prefix of the store's collection names, and the application name of its connections.
     name: String,
     info: Info,
 }
@@ -74,7 +75,7 @@ async fn connect(url: String, database: String, name: String) -> Attempt<Databas
     let mut options = ClientOptions::parse(url).await?;
     options.app_name = Some(name);
     options.max_pool_size.get_or_insert(CONNECTIONS);
-    options.server_selection_timeout = Some(SELECTION_TIME);
+    options.server_selection_timeout = Some(SELECTION_TIMEOUT);
     options.selection_criteria = Some(ReadPreference::Primary.into());
     options.read_concern = None;
     options.write_concern = Some(WriteConcern::builder().w(WriteConcern::majority().w).journal(true).build());
@@ -85,28 +86,29 @@ async fn connect(url: String, database: String, name: String) -> Attempt<Databas
 impl MongoBackend {
     pub fn open(address: &Address) -> Result<Self> {
         let database = if address.path.is_empty() { DEFAULT_DATABASE.into() } else { decoded(&address.path) };
-        let (url, name) = (address.url(), format!("memoryd_{}", address.store));
-        let own_name = name.clone();
-        let remote = Remote::new(address, move || connect(url.clone(), database.clone(), own_name.clone()))?;
+        let url = address.url();
+        let name = format!("memoryd_{}", address.store);
+        let app_name = name.clone();
+        let remote = Remote::new(address, move || connect(url.clone(), database.clone(), app_name.clone()))?;
         let info = Info { url: Some(remote.url.clone()), ..Info::durable("mongodb", "") };
         let mut backend = Self { remote, name, info };
         backend.info.version = backend.remote.call(UPKEEP_TIME, async |it| backend.set_up(it).await)?;
         Ok(backend)
     }
 
-    /// Gives the server's version.
+    /// Creates the store if it is new, and returns the server's version.
     async fn set_up(&self, database: Database) -> Attempt<String> {
         let server = database.run_command(doc! {"hello": 1}).await?;
         if !server.contains_key("setName") && !server.get_str("msg").is_ok_and(|it| it == "isdbgrid") {
             return Err(Failure::Refused(
-                "the server is not in a replica set, which transactions need; one node will do: \
+                "the server is not in a replica set, which transactions need; one node is enough: \
                  start mongod with --replSet rs0, and run rs.initiate()"
                     .into(),
             ));
         }
         if self.state(&database).find_one(doc! {"_id": HEAD}).await?.is_none() {
             let Documents { values, pieces } = self.documents(&database);
-            // Asking for an index that every collection has makes the collection, and can be repeated.
+            // Creating the index that every collection has is an idempotent way to create the collection.
             values.create_index(IndexModel::builder().keys(doc! {"_id": 1}).build()).await?;
             let by_owner = IndexModel::builder().keys(doc! {"of": 1, "number": 1});
             pieces.create_index(by_owner.build()).await?;
@@ -132,7 +134,7 @@ impl MongoBackend {
         })
     }
 
-    async fn head_in(&self, database: &Database, session: &mut ClientSession) -> Attempt<Head> {
+    async fn read_head(&self, database: &Database, session: &mut ClientSession) -> Attempt<Head> {
         let state = self.state(database).find_one(doc! {"_id": HEAD}).session(session).await?;
         Ok(decode(field(state.unwrap_or_default().get_binary_generic("head"))?)?)
     }
@@ -140,7 +142,7 @@ impl MongoBackend {
     fn values(&self, ids: &[String]) -> Result<Vec<Option<Bytes>>> {
         self.read(async |database, session| {
             let mut found = HashMap::new();
-            for ids in ids.chunks(IDS_AT_ONCE) {
+            for ids in ids.chunks(IDS_PER_QUERY) {
                 found.extend(
                     self.documents(database).find(session, doc! {"$in": ids}, ids.len(), usize::MAX).await?,
                 );
@@ -149,7 +151,8 @@ impl MongoBackend {
         })
     }
 
-    /// All of a commit but its end. False if the head is another.
+    /// Makes the batch's writes in the open transaction. Returns false if the head is not `expected`, or if
+    /// another daemon holds the write lease.
     async fn stage(
         &self,
         database: &Database,
@@ -158,14 +161,15 @@ impl MongoBackend {
         batch: &Batch,
     ) -> mongodb::error::Result<bool> {
         let head = expected.after(batch);
-        let (change, keyring) = (encode(&batch.change(head.revision)), batch.keyring.as_ref());
+        let change = encode(&batch.change(head.revision));
+        let keyring = batch.keyring.as_ref();
         let records =
             batch.records.iter().map(|(key, value)| (record_id(key), value.as_ref().map(|it| &it[..])));
         let entries: Vec<_> = records
             .chain([(change_id(head.revision), Some(&change[..]))])
             .chain(keyring.map(|keyring| (KEYRING.into(), Some(&keyring[..]))))
             .collect();
-        let is_ours =
+        let can_commit =
             doc! {"_id": HEAD, "head": binary(&encode(&expected)), "$expr": is_free_for(&self.remote.holder)};
         let advance = doc! {
             "$set": {"head": binary(&encode(&head))},
@@ -173,7 +177,7 @@ impl MongoBackend {
             "$unset": {"holder": 1, "until": 1},
         };
         let Some(before) =
-            self.state(database).find_one_and_update(is_ours, advance).session(&mut *session).await?
+            self.state(database).find_one_and_update(can_commit, advance).session(&mut *session).await?
         else {
             return Ok(false);
         };
@@ -181,7 +185,8 @@ impl MongoBackend {
         self.documents(database).write(session, &entries, has_pieces).await.map(|()| true)
     }
 
-    /// To abort a transaction is always safe. A user may see and end their own.
+    /// Aborting a transaction is always safe, and a database user needs no extra right to list and abort
+    /// their own.
     async fn end_abandoned_transactions(&self, database: &Database) -> Attempt<()> {
         let admin = database.client().database("admin");
         let idle = doc! {"$gt": ABANDONED_AFTER.as_micros() as i64};
@@ -200,7 +205,7 @@ impl MongoBackend {
 
 impl Backend for MongoBackend {
     fn head(&self) -> Result<Head> {
-        self.read(async |database, session| self.head_in(database, session).await)
+        self.read(async |database, session| self.read_head(database, session).await)
     }
 
     fn get_many(&self, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>> {
@@ -212,8 +217,10 @@ impl Backend for MongoBackend {
         let page = self.read(async |database, session| {
             self.documents(database).find(session, ids.clone(), limit, PAGE_BYTES).await
         });
-        let key =
-            |id: String| hex::decode(&id[1..]).map_err(|_| Error::Corrupt("an id is not memoryd's".into()));
+        let key = |id: String| {
+            hex::decode(&id[1..])
+                .map_err(|_| Error::Corrupt("a document has an id that memoryd did not write".into()))
+        };
         page?.into_iter().map(|(id, value)| Ok((key(id)?.into(), value.into()))).collect()
     }
 
@@ -238,15 +245,15 @@ impl Backend for MongoBackend {
             let found = self.documents(database).find(session, ids, limit, usize::MAX).await?;
             let found: Vec<_> = found.iter().map(|(_, change)| decode(change)).collect::<Result<_>>()?;
             let head =
-                if found.is_empty() { self.head_in(database, session).await?.revision } else { u64::MAX };
+                if found.is_empty() { self.read_head(database, session).await?.revision } else { u64::MAX };
             Ok(unbroken(after, limit, head, found))
         })
     }
 
     fn trim(&self, revision: u64) -> Result<()> {
         self.remote.call(UPKEEP_TIME, async |database| {
-            let (Documents { values, pieces }, old) =
-                (self.documents(&database), doc! {"$gte": change_id(0), "$lte": change_id(revision)});
+            let Documents { values, pieces } = self.documents(&database);
+            let old = doc! {"$gte": change_id(0), "$lte": change_id(revision)};
             // This delete is not atomic. `changes` reports any gap that it meets as a trim.
             values.delete_many(doc! {"_id": &old}).await?;
             Ok(pieces.delete_many(doc! {"of": old}).await.map(drop)?)
@@ -259,7 +266,8 @@ impl Backend for MongoBackend {
 
     fn stored_bytes(&self) -> Result<u64> {
         self.remote.call(CALL_TIME, async |database| {
-            let (Documents { values, pieces }, mut bytes) = (self.documents(&database), 0);
+            let Documents { values, pieces } = self.documents(&database);
+            let mut bytes = 0;
             let size = doc! {"$project": {"size": {"$toLong": "$storageStats.totalSize"}}};
             for collection in [values, pieces] {
                 let mut shards =
@@ -283,7 +291,8 @@ impl Backend for MongoBackend {
 
 impl Leases for MongoBackend {
     fn lease(&self, name: &str, time: Duration) -> Result<bool> {
-        let (holder, id) = (self.remote.holder.as_str(), if name == WRITE_LEASE { HEAD } else { name });
+        let holder = self.remote.holder.as_str();
+        let id = if name == WRITE_LEASE { HEAD } else { name };
         let take = doc! {"$set": {
             "holder": {"$cond": [is_free_for(holder), holder, "$holder"]},
             "until": {"$cond": [is_free_for(holder), {"$add": ["$$NOW", time.as_millis() as i64]}, "$until"]},
@@ -293,8 +302,8 @@ impl Leases for MongoBackend {
             let update = state.find_one_and_update(doc! {"_id": id}, vec![take.clone()]).upsert(id != HEAD);
             let update = update.return_document(ReturnDocument::After).write_concern(WriteConcern::nodes(1));
             match update.max_time(ABANDONED_AFTER / 2).await {
-                // It has waited for a transaction.
-                Err(error) if code(&error) == Some(TIME_IS_UP) => {
+                // The update timed out because an open transaction has locked the document.
+                Err(error) if code(&error) == Some(MAX_TIME_EXPIRED) => {
                     self.end_abandoned_transactions(&database).await.map(|()| false)
                 }
                 after => Ok(after?.is_some_and(|lease| lease.get_str("holder").is_ok_and(|it| it == holder))),

@@ -20,14 +20,15 @@ use crate::remote::{Attempt, CALL_TIME, Failure, Remote, UPKEEP_TIME, commit_tim
 
 const CONNECTIONS: usize = 8;
 
-/// A plan that is made while the tables are small must still do when they are large.
-const SESSION: &str = "
+/// Sequential scans are off, because a plan that is cached while the tables are small must still be fast when
+/// they are large.
+const SESSION_SETUP: &str = "
     SET default_transaction_isolation = 'read committed';
     SET enable_seqscan = off;
     SET jit = off;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
-/// In every statement, `@` stands for the start of the store's table names.
+/// In every statement, `@` is replaced with the prefix of the store's table names.
 const SCHEMA: &str = "
     SELECT pg_advisory_xact_lock(hashtext('@'));
     CREATE TABLE IF NOT EXISTS @records (key bytea PRIMARY KEY, value bytea NOT NULL);
@@ -36,7 +37,7 @@ const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS @leases (name text PRIMARY KEY, holder text NOT NULL, until timestamptz NOT NULL);
     CREATE TABLE IF NOT EXISTS @head (one boolean PRIMARY KEY CHECK (one), head bytea NOT NULL, keyring bytea)";
 
-/// The lock on the head's row is what puts commits in order.
+/// The lock on the head's row serialises commits.
 const COMMIT: &str = "
     WITH won AS (
         UPDATE @head SET head = $2, keyring = coalesce($3, keyring) WHERE one AND head = $1
@@ -64,7 +65,7 @@ const CHANGES: &str = "
     SELECT head, ARRAY(SELECT change FROM @log WHERE revision > $1 ORDER BY revision LIMIT $2)
     FROM @head WHERE one";
 
-/// A lease need not outlive a crash of the server, so it does not wait for the disk.
+/// A lease need not survive a crash of the server, so this statement does not wait for the disk.
 const LEASE: &str = "
     INSERT INTO @leases AS old VALUES ($1, $2, clock_timestamp() + make_interval(secs => $3))
     ON CONFLICT (name) DO UPDATE SET holder = $2, until = excluded.until
@@ -79,9 +80,9 @@ type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 impl From<tokio_postgres::Error> for Failure {
     fn from(error: tokio_postgres::Error) -> Self {
         match error.as_db_error() {
-            // Its detail would quote keys and records.
-            Some(said) if said.parsed_severity() == Some(Severity::Error) => {
-                Self::Refused(said.message().into())
+            // Only the message is kept, because the error's detail would quote keys and records.
+            Some(reported) if reported.parsed_severity() == Some(Severity::Error) => {
+                Self::Refused(reported.message().into())
             }
             _ => Self::Broken(explained(&error)),
         }
@@ -104,7 +105,7 @@ async fn run(pool: Pool, statement: &str, parameters: Parameters<'_>) -> Attempt
 
 fn column<'a, T: tokio_postgres::types::FromSql<'a>>(row: Option<&'a Row>, position: usize) -> Result<T> {
     let cell = row.and_then(|row| row.try_get(position).ok());
-    cell.ok_or_else(|| Error::Corrupt("its tables are not as memoryd made them".into()))
+    cell.ok_or_else(|| Error::Corrupt("its tables do not have the format that memoryd writes".into()))
 }
 
 fn record(row: &Row) -> Result<(Bytes, Bytes)> {
@@ -117,7 +118,7 @@ fn count(limit: usize) -> i64 {
 
 pub struct PostgresBackend {
     remote: Remote<Pool>,
-    tables: String,
+    table_prefix: String,
     info: Info,
 }
 
@@ -127,7 +128,7 @@ impl PostgresBackend {
             settings::read(address).map_err(|problem| Error::Unavailable(format!("{address}: {problem}")))?;
         let remote = Remote::new(address, move || {
             let set_up = Hook::async_fn(|client, _| {
-                Box::pin(async { client.batch_execute(SESSION).await.map_err(HookError::Backend) })
+                Box::pin(async { client.batch_execute(SESSION_SETUP).await.map_err(HookError::Backend) })
             });
             let pool = Pool::builder(Manager::new(config.clone(), tls.clone()));
             let pool = pool.max_size(CONNECTIONS).post_create(set_up).build();
@@ -138,14 +139,15 @@ impl PostgresBackend {
             }
         })?;
         let info = Info { url: Some(remote.url.clone()), ..Info::durable("postgres", "") };
-        let mut backend = Self { remote, tables: format!("memoryd_{}_", address.store), info };
+        let mut backend = Self { remote, table_prefix: format!("memoryd_{}_", address.store), info };
 
         let server = backend.query(DESCRIBE, &[])?;
         backend.info.version = column::<&str>(server.first(), 0)?.split(' ').take(1).collect();
         if !column::<bool>(server.first(), 1)? {
             backend.info.durability = Durability::Delayed("the server has fsync off".into());
         }
-        // A role that may only use the tables can do so once another has made them.
+        // The schema is created only if it is missing, so that a role without that right can use existing
+        // tables.
         if !column::<bool>(server.first(), 2)? {
             backend.execute(SCHEMA)?;
         }
@@ -155,12 +157,12 @@ impl PostgresBackend {
     }
 
     fn query(&self, statement: &str, parameters: Parameters<'_>) -> Result<Vec<Row>> {
-        let statement = statement.replace('@', &self.tables);
+        let statement = statement.replace('@', &self.table_prefix);
         self.remote.call(CALL_TIME, async |pool| run(pool, &statement, parameters).await)
     }
 
     fn execute(&self, statements: &str) -> Result<()> {
-        let statements = statements.replace('@', &self.tables);
+        let statements = statements.replace('@', &self.table_prefix);
         self.remote.call(UPKEEP_TIME, async |pool| Ok(pool.get().await?.batch_execute(&statements).await?))
     }
 }
@@ -184,7 +186,8 @@ impl Backend for PostgresBackend {
     }
 
     fn commit(&self, expected: Head, batch: &Batch) -> Result<Outcome> {
-        let (head, statement) = (expected.after(batch), COMMIT.replace('@', &self.tables));
+        let head = expected.after(batch);
+        let statement = COMMIT.replace('@', &self.table_prefix);
         let put = batch.records.iter().filter_map(|(key, value)| Some((&key[..], &value.as_ref()?[..])));
         let (keys, values): (Vec<_>, Vec<_>) = put.unzip();
         let deleted = batch.records.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| &key[..]);

@@ -1,4 +1,4 @@
-//! What libpq would make of the URL, the `PG*` variables and the password file.
+//! Reads the URL, the `PG*` variables and the password file as libpq does.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -18,9 +18,10 @@ fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// One line's fields, of which `\` protects a `:` or itself.
+/// Splits a line of the password file at each `:`. A backslash escapes the next character.
 fn fields(line: &str) -> Vec<String> {
-    let (mut fields, mut characters) = (vec![String::new()], line.chars());
+    let mut fields = vec![String::new()];
+    let mut characters = line.chars();
     while let Some(character) = characters.next() {
         let last = fields.len() - 1;
         match character {
@@ -32,11 +33,11 @@ fn fields(line: &str) -> Vec<String> {
     fields
 }
 
-/// From the first line whose host, port, database and user fit.
-fn password_on_file(path: &Path, config: &Config) -> Result<Option<String>, String> {
+/// Returns the password of the first line whose host, port, database and user match.
+fn password_from_file(path: &Path, config: &Config) -> Result<Option<String>, String> {
     let Ok(found) = path.metadata() else { return Ok(None) };
     if found.permissions().mode() & 0o077 != 0 {
-        tracing::warn!(file = %path.display(), "the password file is not used, since others may read it");
+        tracing::warn!(file = %path.display(), "the password file is not used, because other users can access it; set its mode to 0600");
         return Ok(None);
     }
     let host = match config.get_hosts().first() {
@@ -98,26 +99,30 @@ pub fn read(address: &Address) -> Result<(Config, MakeRustlsConnect), String> {
         config.application_name("memoryd");
     }
     if let (None, Some(path)) = (config.get_password(), passwords)
-        && let Some(password) = password_on_file(&path, &config)?
+        && let Some(password) = password_from_file(&path, &config)?
     {
         config.password(password);
     }
     let is_system = roots.as_deref() == Some(Path::new("system"));
-    let (mode, check) =
-        match &*mode.unwrap_or_else(|| if is_system { "verify-full" } else { "prefer" }.into()) {
-            "disable" => (SslMode::Disable, Check::Nothing),
-            "allow" | "prefer" => (SslMode::Prefer, Check::Nothing),
-            "require" if roots.is_none() => (SslMode::Require, Check::Nothing),
-            "require" | "verify-ca" if roots.is_some() && !is_system => (SslMode::Require, Check::Issuer),
-            // Anyone can get a certificate from a public issuer, so only the name makes it worth checking.
-            "require" | "verify-ca" | "verify-full" => (SslMode::Require, Check::IssuerAndName),
-            _ => {
-                return Err(
-                    "`sslmode` is one of disable, allow, prefer, require, verify-ca and verify-full".into()
-                );
-            }
-        };
+    let (mode, check) = match &*mode
+        .unwrap_or_else(|| if is_system { "verify-full" } else { "prefer" }.into())
+    {
+        "disable" => (SslMode::Disable, Check::Nothing),
+        "allow" | "prefer" => (SslMode::Prefer, Check::Nothing),
+        "require" if roots.is_none() => (SslMode::Require, Check::Nothing),
+        "require" | "verify-ca" if roots.is_some() && !is_system => (SslMode::Require, Check::Issuer),
+        // Anyone can get a certificate from a public issuer, so the host name must be checked too.
+        "require" | "verify-ca" | "verify-full" => (SslMode::Require, Check::IssuerAndName),
+        _ => {
+            return Err(
+                "`sslmode` must be one of disable, allow, prefer, require, verify-ca and verify-full".into(),
+            );
+        }
+    };
     config.ssl_mode(mode);
     let tls = tls::configure(check, roots.filter(|_| !is_system), certificate.zip(key));
-    Ok((config, MakeRustlsConnect::new(tls.map_err(|error| format!("its TLS settings: {error}"))?)))
+    Ok((
+        config,
+        MakeRustlsConnect::new(tls.map_err(|error| format!("its TLS settings are invalid: {error}"))?),
+    ))
 }

@@ -1,4 +1,4 @@
-//! Where the store's files are.
+//! The paths of the store's files.
 
 use std::path::PathBuf;
 
@@ -8,7 +8,7 @@ use crate::disk::KeyringFile;
 pub struct Folder(pub PathBuf);
 
 impl Folder {
-    pub fn anchor(&self) -> PathBuf {
+    pub fn head_file(&self) -> PathBuf {
         self.0.join("head")
     }
 

@@ -1,4 +1,5 @@
-//! The commits since the last checkpoint. One append and one sync make a commit durable.
+//! The write-ahead log of the commits since the last checkpoint. One append and one sync make a commit
+//! durable.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -7,48 +8,52 @@ use std::path::PathBuf;
 use memoryd_store::{Batch, Bytes, Error, Head, Result};
 use serde::{Deserialize, Serialize};
 
-use super::CHECKPOINT_BYTES;
 use super::folder::Folder;
-use super::held::Held;
+use super::stored_value::StoredValue;
 use crate::disk::{self, IoResult};
 
+/// A journal above this size triggers a checkpoint, which bounds the replay after a crash.
+pub const CHECKPOINT_BYTES: u64 = 8 << 20;
+
 const FORMAT: u8 = 1;
-/// The format, the body's length and its checksum.
+/// The header holds the format, the body's length and the body's checksum.
 const HEADER_BYTES: usize = 1 + 8 + 4;
 
-/// The file grows by this many zeros at a time: a sync that must also record a new length is slower.
+/// The file grows by this many zeros at a time, because a sync is slower if it must also record a new length.
 const GROWTH_BYTES: usize = 256 << 10;
 
 #[derive(Serialize, Deserialize)]
 pub struct Entry {
     pub previous: Head,
     pub head: Head,
-    /// Keys, and the value of each as [`Held`].
+    /// Each key with its encoded [`StoredValue`], or with `None` for a deletion.
     pub records: Vec<(Bytes, Option<Bytes>)>,
-    /// For the change log, in the same form.
+    /// The commit's entry for the change log, also as an encoded [`StoredValue`].
     pub change: Bytes,
     pub has_keyring: bool,
 }
 
 impl Entry {
-    /// Writes and syncs the files that the entry names. They count for nothing until it is appended.
+    /// Writes and syncs the files that the entry refers to. They have no effect until the entry is appended.
     pub fn prepare(folder: &Folder, previous: Head, batch: &Batch) -> Result<Self> {
         let head = previous.after(batch);
         let mut files_written = 0;
-        let mut hold = |value: &[u8]| {
-            if Held::fits_inline(value) {
-                return Ok(Held::Inline(value).encode());
+        let mut store_value = |value: &[u8]| {
+            if StoredValue::fits_inline(value) {
+                return Ok(StoredValue::Inline(value).encode());
             }
             let name = format!("{:032x}-{files_written}", batch.id);
             files_written += 1;
-            disk::write_synced(&folder.large().join(&name), value).map(|()| Held::File(&name).encode())
+            disk::write_synced(&folder.large().join(&name), value).map(|()| StoredValue::File(&name).encode())
         };
         let records = batch
             .records
             .iter()
-            .map(|(key, value)| Ok((key.clone(), value.as_ref().map(|value| hold(value)).transpose()?)))
+            .map(|(key, value)| {
+                Ok((key.clone(), value.as_ref().map(|value| store_value(value)).transpose()?))
+            })
             .collect::<Result<_>>()?;
-        let change = hold(&encode(&batch.change(head.revision))?)?;
+        let change = store_value(&encode(&batch.change(head.revision))?)?;
         if files_written > 0 {
             disk::sync(&folder.large())?;
         }
@@ -63,7 +68,7 @@ pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
     rmp_serde::to_vec(value).map_err(|error| Error::Unavailable(error.to_string()))
 }
 
-/// Those up to the first broken one.
+/// Returns the entries before the first invalid one.
 pub fn read_entries(mut contents: &[u8]) -> Vec<Entry> {
     std::iter::from_fn(|| read_entry(&mut contents)).collect()
 }
@@ -78,15 +83,15 @@ fn read_entry(rest: &mut &[u8]) -> Option<Entry> {
 pub struct Journal {
     file: File,
     path: PathBuf,
-    /// Where the next entry goes.
+    /// The offset of the next entry.
     end: u64,
     file_length: u64,
 }
 
 impl Journal {
-    /// Gives the entries up to the first broken one. Some may be left from before a checkpoint.
+    /// Also returns the entries before the first invalid one. Some may be left from before a checkpoint.
     ///
-    /// The caller replays them and makes a checkpoint before it appends.
+    /// The caller must replay them and make a checkpoint before it appends.
     pub fn open(folder: &Folder) -> Result<(Self, Vec<Entry>)> {
         let path = folder.journal();
         let file = disk::open_private(&path)?;
@@ -100,7 +105,8 @@ impl Journal {
 
     pub fn append(&mut self, entry: &Entry) -> Result<()> {
         let body = encode(entry)?;
-        let (length, checksum) = ((body.len() as u64).to_be_bytes(), crc32fast::hash(&body).to_be_bytes());
+        let length = (body.len() as u64).to_be_bytes();
+        let checksum = crc32fast::hash(&body).to_be_bytes();
         let mut bytes = [&[FORMAT][..], &length, &checksum, &body].concat();
         let end = self.end + bytes.len() as u64;
         if end > self.file_length {
@@ -112,14 +118,14 @@ impl Journal {
         Ok(())
     }
 
-    /// Lets new entries overwrite the old, which sled must hold durably by now.
+    /// Lets new entries overwrite the old ones, which must already be durable in sled.
     pub fn restart(&mut self) -> Result<()> {
         self.end = 0;
         self.shrink_to(CHECKPOINT_BYTES)
     }
 
-    pub fn shrink_to(&mut self, most_bytes: u64) -> Result<()> {
-        self.file_length = self.file_length.min(most_bytes);
+    pub fn shrink_to(&mut self, max_bytes: u64) -> Result<()> {
+        self.file_length = self.file_length.min(max_bytes);
         self.file.set_len(self.file_length).at(&self.path)
     }
 }

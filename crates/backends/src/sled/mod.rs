@@ -1,15 +1,16 @@
 //! The default backend: sled, behind a journal.
 //!
-//! sled's flush does not empty the device's cache, and sled opens damaged files as if they were whole.
-//! So a commit is durable once it is in our [`journal`], and the [`anchor`] remembers, outside sled, how
-//! far the store had come. `docs/storage.md` has the format and the argument.
+//! sled's flush does not empty the device's cache, and sled opens damaged files without an error. A commit is
+//! therefore made durable in memoryd's own journal, and the head file records the last commit outside sled.
+//! `docs/storage.md` describes the format, and why a commit survives a crash.
 
-mod anchor;
+mod compaction;
 mod folder;
-mod held;
+mod head_file;
 mod journal;
-mod renewal;
+mod pointer;
 mod salvage;
+mod stored_value;
 mod tree;
 mod values;
 
@@ -19,19 +20,17 @@ use std::path::{Path, PathBuf};
 use memoryd_store::{Backend, Batch, Bytes, Change, Error, Head, Info, Outcome, Result};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
-use self::anchor::Anchor;
+use self::compaction::Compaction;
 use self::folder::Folder;
-use self::journal::{Entry, Journal};
+use self::head_file::HeadFile;
+use self::journal::{CHECKPOINT_BYTES, Entry, Journal};
 pub use self::salvage::salvage;
 use self::tree::Tree;
-use crate::disk::{self, LEAST_FREE_BYTES};
-
-/// Past this size the journal is emptied into sled, which bounds the replay after a crash.
-const CHECKPOINT_BYTES: u64 = 8 << 20;
+use crate::disk::{self, MIN_FREE_BYTES};
 
 pub fn stored_keyring(folder: &Path) -> Result<Option<Bytes>> {
     let folder = Folder(folder.to_owned());
-    let head = Anchor::read(&folder)?;
+    let head = HeadFile::read(&folder)?;
     let keyring = folder.keyring().read()?;
     if keyring.is_none() && head != Head::default() {
         return Err(Error::Corrupt(format!("{} is missing", folder.keyring().path().display())));
@@ -41,23 +40,24 @@ pub fn stored_keyring(folder: &Path) -> Result<Option<Bytes>> {
 
 pub struct SledBackend {
     folder: Folder,
-    /// Held while sled is being copied.
-    renewing: Mutex<()>,
-    /// Taken before `tree`. `None` after an I/O error, until the next commit recovers.
-    log: Mutex<Option<Log>>,
-    /// A trim removes large files, so it must not run while a copy of sled is being finished.
-    trimming: Mutex<()>,
-    /// Held for writing while a synced commit is applied, so that a scan sees all of it or none.
-    settled: RwLock<()>,
-    /// The records of that commit, which lets reads by key go on meanwhile. Taken before `tree`.
+    /// A compaction holds this lock.
+    compaction_lock: Mutex<()>,
+    /// Lock order: this comes before `tree`. It is `None` after an I/O error, until the next commit recovers.
+    writer: Mutex<Option<WriteState>>,
+    /// A trim removes large files, so this lock keeps it from running during the last step of a compaction.
+    trim_lock: Mutex<()>,
+    /// A commit holds the write lock while it is applied to sled, so that a scan sees all of it or none.
+    apply_lock: RwLock<()>,
+    /// The records of the commit that is being applied, which let reads by key continue meanwhile. Lock
+    /// order: this comes before `tree`.
     applying: RwLock<HashMap<Bytes, Option<Bytes>>>,
-    /// `None` while sled will not open.
+    /// This is `None` while sled cannot be opened.
     tree: RwLock<Option<Tree>>,
 }
 
-struct Log {
+struct WriteState {
     journal: Journal,
-    anchor: Anchor,
+    head_file: HeadFile,
     head: Head,
 }
 
@@ -65,136 +65,145 @@ impl SledBackend {
     pub fn open(folder: impl Into<PathBuf>) -> Result<Self> {
         let backend = Self {
             folder: Folder(folder.into()),
-            renewing: Mutex::default(),
-            log: Mutex::default(),
-            trimming: Mutex::default(),
-            settled: RwLock::default(),
+            compaction_lock: Mutex::default(),
+            writer: Mutex::default(),
+            trim_lock: Mutex::default(),
+            apply_lock: RwLock::default(),
             applying: RwLock::default(),
             tree: RwLock::default(),
         };
-        *backend.log.lock() = Some(backend.recover()?);
+        *backend.writer.lock() = Some(backend.recover()?);
         Ok(backend)
     }
 
-    /// Brings sled up to the end of the journal, and proves that no commit is missing.
-    fn recover(&self) -> Result<Log> {
-        let promised = Anchor::read(&self.folder)?;
-        let anchor = Anchor::open(&self.folder)?;
+    /// Replays the journal into sled, and checks against the head file that no commit is missing.
+    fn recover(&self) -> Result<WriteState> {
+        let recorded = HeadFile::read(&self.folder)?;
+        let head_file = HeadFile::open(&self.folder)?;
         let (journal, entries) = Journal::open(&self.folder)?;
 
         let mut slot = self.tree.write();
         if slot.is_some() {
-            // sled would not open again on a disk that is still broken or full, and reads need it.
-            disk::check_room(&self.folder.0, LEAST_FREE_BYTES).and_then(|()| anchor.sync())?;
+            // sled could not be reopened on a disk that is still broken or full, and reads need it open.
+            disk::check_free_space(&self.folder.0, MIN_FREE_BYTES).and_then(|()| head_file.sync())?;
         }
-        // A write error sticks to an open sled.
+        // After a write error, sled keeps failing until it is reopened.
         slot.take_if(|tree| tree.sync().is_err());
         let tree = match &mut *slot {
             Some(tree) => tree,
             none => {
-                renewal::settle(&self.folder)?;
+                compaction::recover(&self.folder)?;
                 none.insert(Tree::open(&self.folder, self.folder.sled())?)
             }
         };
         let mut head = tree.head();
         for entry in &entries {
             if entry.previous == head {
-                // A file that this frees may be one that a later entry names, so only the sweep removes any.
+                // A later entry may refer to a file that this one frees, so only `remove_orphans` removes
+                // files here.
                 tree.apply(entry)??;
                 head = entry.head;
             }
         }
-        if head.revision < promised.revision || (head.revision == promised.revision && head != promised) {
+        if head.revision < recorded.revision || (head.revision == recorded.revision && head != recorded) {
             return Err(Error::Corrupt(format!(
-                "{} had reached commit {}, but its files give only commit {}; restore the folder from a copy",
+                "{} had reached commit {}, but its files hold only the commits up to {}; restore the folder from a copy",
                 self.folder.0.display(),
-                promised.revision,
+                recorded.revision,
                 head.revision,
             )));
         }
-        self.folder.keyring().settle(head)?;
+        self.folder.keyring().finish_staged(head)?;
         tree.remove_orphans()?;
         drop(slot);
 
-        let mut log = Log { journal, anchor, head };
-        self.checkpoint(&mut log)?;
-        Ok(log)
+        let mut writer = WriteState { journal, head_file, head };
+        self.checkpoint(&mut writer)?;
+        Ok(writer)
     }
 
     fn read<T>(&self, read: impl FnOnce(&Tree) -> Result<T>) -> Result<T> {
         read(self.tree.read().as_ref().ok_or_else(closed)?)
     }
 
-    fn read_settled<T>(&self, read: impl FnOnce(&Tree) -> Result<T>) -> Result<T> {
-        let _settled = self.settled.read();
+    fn read_between_commits<T>(&self, read: impl FnOnce(&Tree) -> Result<T>) -> Result<T> {
+        let _apply_guard = self.apply_lock.read();
         self.read(read)
     }
 
-    fn checkpoint(&self, log: &mut Log) -> Result<()> {
+    fn checkpoint(&self, writer: &mut WriteState) -> Result<()> {
         self.read(Tree::sync)?;
-        log.anchor.set(log.head)?;
-        log.anchor.sync()?;
-        log.journal.restart()
+        writer.head_file.set(writer.head)?;
+        writer.head_file.sync()?;
+        writer.journal.restart()
     }
 
-    /// Does all of a copy that commits can run beside.
-    fn copy_most(&self, mut copy: renewal::Copy) -> Result<renewal::Copy> {
+    /// Does the part of a compaction that can run at the same time as commits.
+    fn copy_concurrently(&self, mut copy: Compaction) -> Result<Compaction> {
         while self.read(|tree| copy.step(tree))? {}
         self.read(|tree| copy.catch_up(tree)).map(|()| copy)
     }
 
-    /// The outer error leaves the store in need of recovery; the inner one leaves it as it was.
+    /// Finishes a compaction. After the outer error the store needs recovery; after the inner error it is
+    /// unchanged.
     ///
-    /// Only just after a checkpoint. Writes wait, and reads go on but for the moment of the swap.
-    fn swap_in(&self, copy: Result<renewal::Copy>) -> Result<Result<()>> {
-        let _no_trimming = self.trimming.lock();
+    /// Call this only just after a checkpoint. Writes wait throughout, and reads wait only for the swap.
+    fn swap_in(&self, copy: Result<Compaction>) -> Result<Result<()>> {
+        let _trim_guard = self.trim_lock.lock();
         if let Err(error) = copy.and_then(|copy| self.read(|tree| copy.catch_up(tree))) {
-            self.tree.read().iter().for_each(|tree| tree.track_changes(false));
-            // Without a tree, the new folder may be the only whole one. A recovery sees to it.
-            return self.read(|_| renewal::abandon(&self.folder)).map(|()| Err(error));
+            if let Some(tree) = &*self.tree.read() {
+                tree.track_changes(false);
+            }
+            // If no tree is open, the new folder may be the only complete one, so it is left for the
+            // recovery.
+            return self.read(|_| compaction::abandon(&self.folder)).map(|()| Err(error));
         }
         let mut slot = self.tree.write();
         *slot = None;
-        renewal::swap(&self.folder)?;
+        compaction::swap(&self.folder)?;
         *slot = Some(Tree::open(&self.folder, self.folder.sled())?);
         Ok(Ok(()))
     }
 
-    /// Only just after a checkpoint. Writes wait, so that garbage cannot outrun the copy.
-    fn renew_if_due(&self) -> Result<()> {
-        let Some(_renewing) = self.renewing.try_lock() else { return Ok(()) };
-        if self.read(|tree| Ok(renewal::is_due(tree)))? {
-            let copy = self.read(|tree| renewal::Copy::begin(&self.folder, tree));
-            if let Err(error) = self.swap_in(copy.and_then(|copy| self.copy_most(copy)))? {
-                tracing::warn!(%error, "sled's file could not be copied, so it keeps its garbage for now");
+    /// Call this only just after a checkpoint. Writes wait, so that they cannot make garbage faster than the
+    /// compaction removes it.
+    fn compact_if_due(&self) -> Result<()> {
+        let Some(_compaction_guard) = self.compaction_lock.try_lock() else { return Ok(()) };
+        if self.read(|tree| Ok(compaction::is_due(tree)))? {
+            let copy = self.read(|tree| Compaction::begin(&self.folder, tree));
+            if let Err(error) = self.swap_in(copy.and_then(|copy| self.copy_concurrently(copy)))? {
+                tracing::warn!(%error, "sled could not be compacted, so its files keep their unused space for now");
             }
         }
         Ok(())
     }
 
-    /// Recovers first, after an I/O error.
-    fn open_log<'a>(&self, slot: &'a mut Option<Log>) -> Result<&'a mut Log> {
+    /// Returns the write state. After an I/O error, it recovers the store first.
+    fn recovered_writer<'a>(&self, slot: &'a mut Option<WriteState>) -> Result<&'a mut WriteState> {
         match slot {
-            Some(log) => Ok(log),
+            Some(writer) => Ok(writer),
             none => Ok(none.insert(self.recover()?)),
         }
     }
 
-    /// The commit itself: from the append on, a crash is finished by [`Self::recover`].
-    fn publish(&self, log: &mut Log, entry: &Entry) -> Result<()> {
-        log.journal.append(entry)?;
-        log.anchor.set(entry.head)?;
-        let (records, settling) = (entry.records.iter().cloned().collect(), self.settled.write());
+    /// Makes the commit durable and visible. If a crash comes after the append, [`Self::recover`] finishes
+    /// the commit.
+    fn publish(&self, writer: &mut WriteState, entry: &Entry) -> Result<()> {
+        writer.journal.append(entry)?;
+        writer.head_file.set(entry.head)?;
+        let records = entry.records.iter().cloned().collect();
+        let apply_guard = self.apply_lock.write();
         *self.applying.write() = records;
-        // Half a batch must not be read.
+        // If only a part of the batch is applied, the tree is closed so that nobody reads that part.
         let applied =
             self.read(|tree| tree.apply(entry)).and_then(|it| it.inspect_err(|_| *self.tree.write() = None));
         let records = std::mem::take(&mut *self.applying.write());
-        drop((settling, records));
+        drop(apply_guard);
+        drop(records);
         tree::remove_files(&applied?);
-        log.head = entry.head;
+        writer.head = entry.head;
         if entry.has_keyring {
-            self.folder.keyring().settle(entry.head)?;
+            self.folder.keyring().finish_staged(entry.head)?;
         }
         Ok(())
     }
@@ -206,37 +215,37 @@ fn closed() -> Error {
 
 impl Backend for SledBackend {
     fn head(&self) -> Result<Head> {
-        self.read_settled(|tree| Ok(tree.head()))
+        self.read_between_commits(|tree| Ok(tree.head()))
     }
 
     fn get_many(&self, keys: &[Bytes]) -> Result<Vec<Option<Bytes>>> {
         let applying = self.applying.read();
         let get = |tree: &Tree, key: &Bytes| match applying.get(key) {
-            Some(held) => held.as_ref().map(|held| tree.load(held)).transpose(),
+            Some(stored) => stored.as_ref().map(|stored| tree.load(stored)).transpose(),
             None => tree.get(key),
         };
         self.read(|tree| keys.iter().map(|key| get(tree, key)).collect())
     }
 
     fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>> {
-        self.read_settled(|tree| tree.scan(prefix, after, limit))
+        self.read_between_commits(|tree| tree.scan(prefix, after, limit))
     }
 
     fn commit(&self, expected: Head, batch: &Batch) -> Result<Outcome> {
-        let mut slot = self.log.lock();
-        let log = self.open_log(&mut slot)?;
-        if log.head != expected {
+        let mut slot = self.writer.lock();
+        let writer = self.recovered_writer(&mut slot)?;
+        if writer.head != expected {
             return Ok(Outcome::Conflict);
         }
-        disk::check_room_for(&self.folder.0, batch)?;
+        disk::check_free_space_for(&self.folder.0, batch)?;
         let entry = Entry::prepare(&self.folder, expected, batch)?;
-        if let Err(error) = self.publish(log, &entry) {
+        if let Err(error) = self.publish(writer, &entry) {
             tracing::error!(%error, "a commit failed part-way");
             *slot = None;
             return Ok(Outcome::Unknown);
         }
-        if log.journal.bytes() > CHECKPOINT_BYTES
-            && let Err(error) = self.checkpoint(log).and_then(|()| self.renew_if_due())
+        if writer.journal.bytes() > CHECKPOINT_BYTES
+            && let Err(error) = self.checkpoint(writer).and_then(|()| self.compact_if_due())
         {
             tracing::error!(%error, "a checkpoint failed; its commits stay in the journal");
             *slot = None;
@@ -245,11 +254,11 @@ impl Backend for SledBackend {
     }
 
     fn changes(&self, after: u64, limit: usize) -> Result<Option<Vec<Change>>> {
-        self.read_settled(|tree| tree.changes(after, limit))
+        self.read_between_commits(|tree| tree.changes(after, limit))
     }
 
     fn trim(&self, revision: u64) -> Result<()> {
-        let _trimming = self.trimming.lock();
+        let _trim_guard = self.trim_lock.lock();
         while self.read(|tree| tree.trim_some(revision))? {}
         Ok(())
     }
@@ -259,27 +268,27 @@ impl Backend for SledBackend {
     }
 
     fn reclaim(&self) -> Result<()> {
-        let _renewing = self.renewing.lock();
-        let mut slot = self.log.lock();
-        self.open_log(&mut slot)?;
-        disk::check_room(&self.folder.0, self.read(|tree| Ok(tree.live_bytes()))? + CHECKPOINT_BYTES)?;
-        let copy = self.read(|tree| renewal::Copy::begin(&self.folder, tree));
-        let copy = MutexGuard::unlocked(&mut slot, || self.copy_most(copy?));
-        let emptied = self.open_log(&mut slot).and_then(|log| {
-            self.checkpoint(log)?;
-            log.journal.shrink_to(0)
+        let _compaction_guard = self.compaction_lock.lock();
+        let mut slot = self.writer.lock();
+        self.recovered_writer(&mut slot)?;
+        disk::check_free_space(&self.folder.0, self.read(|tree| Ok(tree.live_bytes()))? + CHECKPOINT_BYTES)?;
+        let copy = self.read(|tree| Compaction::begin(&self.folder, tree));
+        let copy = MutexGuard::unlocked(&mut slot, || self.copy_concurrently(copy?));
+        let truncated = self.recovered_writer(&mut slot).and_then(|writer| {
+            self.checkpoint(writer)?;
+            writer.journal.shrink_to(0)
         });
-        let swapped = self.swap_in(emptied.clone().and(copy));
-        if emptied.is_err() || swapped.is_err() {
+        let swapped = self.swap_in(truncated.clone().and(copy));
+        if truncated.is_err() || swapped.is_err() {
             *slot = None;
         }
         swapped?
     }
 
     fn stored_bytes(&self) -> Result<u64> {
-        let Self { folder, .. } = self;
+        let folder = &self.folder;
         let parts =
-            [folder.anchor(), folder.journal(), folder.keyring().path(), folder.sled(), folder.large()];
+            [folder.head_file(), folder.journal(), folder.keyring().path(), folder.sled(), folder.large()];
         Ok(parts.iter().map(|part| disk::bytes_under(part)).sum())
     }
 
@@ -289,10 +298,10 @@ impl Backend for SledBackend {
 }
 
 impl Drop for SledBackend {
-    /// Spares the next start a replay.
+    /// Makes a checkpoint, so that the next start has nothing to replay.
     fn drop(&mut self) {
-        let Some(mut log) = self.log.get_mut().take() else { return };
-        if let Err(error) = self.checkpoint(&mut log).and_then(|()| log.journal.shrink_to(0)) {
+        let Some(mut writer) = self.writer.get_mut().take() else { return };
+        if let Err(error) = self.checkpoint(&mut writer).and_then(|()| writer.journal.shrink_to(0)) {
             tracing::warn!(%error, "the last checkpoint failed; its commits stay in the journal");
         }
     }

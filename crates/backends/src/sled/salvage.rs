@@ -1,4 +1,5 @@
-//! Reads what is left of a damaged folder from its values and journal, without sled and without writing.
+//! Reads what is left of a damaged store from its values file and journal. It does not open sled, and writes
+//! nothing.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
@@ -9,48 +10,52 @@ use std::path::Path;
 
 use memoryd_store::{Bytes, Change, Error, Result, SalvageSource};
 
-use super::anchor::Anchor;
 use super::folder::Folder;
-use super::held::Held;
+use super::head_file::HeadFile;
 use super::journal;
+use super::pointer::ValuePointer;
+use super::stored_value::StoredValue;
 use super::tree::{self, CHANGE, RECORD, VALUES};
-use super::values::{self, Edit, MARK, Place, Values};
+use super::values::{self, Edit, MAGIC, Values};
 use crate::disk::{self, IoResult};
 
-/// Above any frame, since a larger value has a file of its own.
+/// No frame is this long, because a large value has its own file.
 const FRAME_BYTES: usize = 256 << 10;
 const READ_BYTES: u64 = 4 << 20;
 
-struct Salvage {
+struct SledSalvage {
     folder: Folder,
     values: Values,
     records: BTreeMap<Vec<u8>, Bytes>,
-    /// The keys that the commit being read has had frames for.
+    /// The keys that have had a frame in the commit that is being read.
     seen: HashSet<Vec<u8>>,
     revision: u64,
-    /// The revisions of which no entry of the change log was found.
+    /// The revisions whose entries of the change log were not found.
     gaps: Vec<Range<u64>>,
-    /// Bytes in which no frame was found.
+    /// The number of bytes in which no valid frame was found.
     skipped: u64,
 }
 
-impl Salvage {
-    /// `end` is where its frame ends, if it is in the values file.
-    fn take(&mut self, (key, held): Edit<'_>, end: Option<u64>) {
+impl SledSalvage {
+    /// `end` is the offset at which the edit's frame ends, or `None` if the edit comes from the journal.
+    fn apply(&mut self, (key, stored): Edit<'_>, end: Option<u64>) {
         if let Some(key) = key.strip_prefix(RECORD) {
-            let placed = held.and_then(Held::inline).zip(end).map(|(value, end)| Place::of(value, end));
-            match placed.map(|place| Held::Placed(place).encode()).or(held.map(Bytes::from)) {
-                Some(held) => self.records.insert(key.to_vec(), held),
+            let pointer = stored
+                .and_then(StoredValue::inline)
+                .zip(end)
+                .map(|(value, end)| ValuePointer::of(value, end));
+            match pointer.map(|pointer| StoredValue::Pointer(pointer).encode()).or(stored.map(Bytes::from)) {
+                Some(stored) => self.records.insert(key.to_vec(), stored),
                 None => self.records.remove(key),
             };
             self.seen.insert(key.to_vec());
         } else if let Some(Ok(revision)) = key.strip_prefix(CHANGE).map(TryInto::try_into) {
             let revision = u64::from_be_bytes(revision);
-            // With nothing held, it ends a copy that has all the commits before.
-            self.gaps.extend(held.map(|_| self.revision + 1..revision).filter(|gap| !gap.is_empty()));
+            // An entry without a value marks the end of a compaction, which covers all earlier commits.
+            self.gaps.extend(stored.map(|_| self.revision + 1..revision).filter(|gap| !gap.is_empty()));
             self.revision = self.revision.max(revision);
-            let change = held.and_then(|held| self.values.load(&self.folder, held).ok());
-            // What a commit wrote and damage took must not be stood in for by an older value.
+            let change = stored.and_then(|stored| self.values.load(&self.folder, stored).ok());
+            // If damage destroyed a record that this commit wrote, an older value must not take its place.
             let written = change.and_then(|change| tree::decode::<Change>(&change).ok()).map(|it| it.keys);
             for lost in written.iter().flatten().filter(|key| !self.seen.contains(&key[..])) {
                 self.records.remove(&lost[..]);
@@ -60,26 +65,32 @@ impl Salvage {
     }
 
     fn read_values(&mut self, file: &File, path: &Path) -> Result<()> {
-        let (mut window, mut start, mut at, mut has_more) = (Vec::new(), 0, 0, true);
+        let mut window = Vec::new();
+        // `start` is the window's offset in the file, and `at` is the position within the window.
+        let mut start = 0;
+        let mut at = 0;
+        let mut has_more = true;
         while has_more || at < window.len() {
             if has_more && window.len() - at < FRAME_BYTES {
                 window.drain(..at);
-                (start, at) = (start + at as u64, 0);
+                start += at as u64;
+                at = 0;
                 has_more = file.take(READ_BYTES).read_to_end(&mut window).at(path)? > 0;
             } else if let Some((edit, length)) = values::read_frame(&window[at..], start + at as u64) {
                 at += length;
-                self.take(edit, Some(start + at as u64));
+                self.apply(edit, Some(start + at as u64));
             } else {
                 let rest = &window[at + 1..];
-                let length = 1 + memchr::memchr(MARK[0], rest).unwrap_or(rest.len());
-                (at, self.skipped) = (at + length, self.skipped + length as u64);
+                let length = 1 + memchr::memchr(MAGIC[0], rest).unwrap_or(rest.len());
+                at += length;
+                self.skipped += length as u64;
             }
         }
         Ok(())
     }
 }
 
-impl SalvageSource for Salvage {
+impl SalvageSource for SledSalvage {
     fn keyring(&self) -> Result<Bytes> {
         let missing = || Error::Corrupt(format!("{} is missing", self.folder.keyring().path().display()));
         self.folder.keyring().read()?.ok_or_else(missing)
@@ -100,26 +111,33 @@ impl SalvageSource for Salvage {
     }
 
     fn losses(&self) -> Vec<String> {
-        let last = Anchor::read(&self.folder).map_or(0, |head| head.revision);
+        let last = HeadFile::read(&self.folder).map_or(0, |head| head.revision);
         let gaps = self.gaps.iter().map(|gap| gap.end.saturating_sub(gap.start));
         let missed = gaps.sum::<u64>() + last.saturating_sub(self.revision);
-        let skipped = format!("{} bytes of the values file are unreadable", self.skipped);
-        let lost =
-            format!("{missed} commits are lost or damaged, so what they deleted or replaced may be back");
-        [(self.skipped, skipped), (missed, lost)].into_iter().filter(|it| it.0 > 0).map(|it| it.1).collect()
+        let mut losses = Vec::new();
+        if self.skipped > 0 {
+            losses.push(format!("{} bytes of the values file are unreadable", self.skipped));
+        }
+        if missed > 0 {
+            losses.push(format!(
+                "{missed} commits are lost or damaged, so memories that they deleted or replaced may be back"
+            ));
+        }
+        losses
     }
 }
 
+/// Opens a damaged sled store for reading whatever is left of it.
 pub fn salvage(folder: &Path) -> Result<Box<dyn SalvageSource>> {
     let folder = Folder(folder.to_owned());
-    // A swap that was cut off leaves only the new folder.
+    // An interrupted swap leaves only the new folder.
     let sled =
         Some(folder.sled()).filter(|sled| sled.exists()).unwrap_or(folder.sled().with_extension("new"));
     let path = sled.join(VALUES);
     let file = File::open(&path).at(&folder.sled().join(VALUES))?;
-    let values = Values::over(file.try_clone().at(&path)?, path.clone())?;
-    let journal = disk::read_if_there(&folder.journal())?.unwrap_or_default();
-    let mut salvage = Salvage {
+    let values = Values::from_file(file.try_clone().at(&path)?, path.clone())?;
+    let journal = disk::read_if_exists(&folder.journal())?.unwrap_or_default();
+    let mut salvage = SledSalvage {
         folder,
         values,
         records: BTreeMap::new(),
@@ -131,12 +149,15 @@ pub fn salvage(folder: &Path) -> Result<Box<dyn SalvageSource>> {
     salvage.read_values(&file, &path)?;
 
     let entries = journal::read_entries(&journal);
-    // Those that go on from one another up to the end, and on from the values, also mend damage there.
+    // If the journal's consecutive entries reach at least as far as the values file, replaying them also
+    // repairs damage in that file.
     let chain = entries.chunk_by(|a, b| a.head == b.previous).next().unwrap_or_default();
     if chain.last().is_some_and(|last| last.head.revision >= salvage.revision) {
-        salvage.gaps.iter_mut().for_each(|gap| gap.end = gap.end.min(chain[0].head.revision));
-        for (key, held) in chain.iter().flat_map(tree::edits_of) {
-            salvage.take((&key, held.map(|held| &held[..])), None);
+        for gap in &mut salvage.gaps {
+            gap.end = gap.end.min(chain[0].head.revision);
+        }
+        for (key, stored) in chain.iter().flat_map(tree::edits_of) {
+            salvage.apply((&key, stored.map(|stored| &stored[..])), None);
         }
     }
     Ok(Box::new(salvage))

@@ -1,4 +1,4 @@
-//! What sled holds: for each record and each entry of the change log, where its value is.
+//! The sled database, which maps each record and each entry of the change log to the location of its value.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -14,20 +14,22 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::folder::Folder;
-use super::held::Held;
 use super::journal::{Entry, encode};
-use super::values::{FRAME_HEADER_BYTES, Place, Values};
+use super::pointer::ValuePointer;
+use super::stored_value::StoredValue;
+use super::values::{FRAME_HEADER_BYTES, Values};
 use crate::disk::{self, IoResult};
 
 pub const VALUES: &str = "values";
 
-const SYNCED: &[u8] = b"s";
+const CHECKPOINT: &[u8] = b"s";
 pub const RECORD: &[u8] = b"r";
 pub const CHANGE: &[u8] = b"c";
-/// Maps each large file to its key, so that orphans are found without reading every record.
+/// Keys with this prefix map each large file to its record, so that orphans are found without reading every
+/// record.
 const LARGE_FILE: &[u8] = b"f";
 
-/// The places of about 150,000 records, for which sled takes twice this in RAM.
+/// This caches the pointers of about 150,000 records. sled uses twice this amount of RAM for them.
 const CACHE_BYTES: u64 = 8 << 20;
 const TRIM_STEP: usize = 256;
 
@@ -46,39 +48,42 @@ fn change_key(revision: u64) -> Vec<u8> {
     [CHANGE, &revision.to_be_bytes()].concat()
 }
 
-fn size_of_record(key: &[u8], held: &[u8]) -> u64 {
-    let placed = if let Ok(Held::Placed(place)) = Held::decode(held) { place.length } else { 0 };
-    (2 * key.len() + held.len() + FRAME_HEADER_BYTES) as u64 + u64::from(placed)
+fn size_of_record(key: &[u8], stored: &[u8]) -> u64 {
+    let value_bytes =
+        if let Ok(StoredValue::Pointer(pointer)) = StoredValue::decode(stored) { pointer.length } else { 0 };
+    (2 * key.len() + stored.len() + FRAME_HEADER_BYTES) as u64 + u64::from(value_bytes)
 }
 
-/// Its records, and then its entry of the change log.
+/// Returns the edits of a journal entry: its records, and then its entry of the change log.
 pub fn edits_of(entry: &Entry) -> Vec<(Vec<u8>, Option<&Bytes>)> {
-    let records = entry.records.iter().map(|(key, held)| ([RECORD, key].concat(), held.as_ref()));
+    let records = entry.records.iter().map(|(key, stored)| ([RECORD, key].concat(), stored.as_ref()));
     records.chain([(change_key(entry.head.revision), Some(&entry.change))]).collect()
 }
 
-/// A failure leaves an orphan for the next start.
+/// If a removal fails, the next start removes the file as an orphan.
 pub fn remove_files(paths: &[PathBuf]) {
-    paths.iter().for_each(|path| drop(fs::remove_file(path)));
+    for path in paths {
+        _ = fs::remove_file(path);
+    }
 }
 
-/// What was durable at the last sync. sled may hold later keys, whose values are not.
+/// The state that was durable at the last sync. sled may hold later keys, whose values are not durable.
 #[derive(Default, Serialize, Deserialize)]
-struct Synced {
+struct Checkpoint {
     head: Head,
     value_bytes: u64,
-    /// About how many bytes of keys and values there are. A crash can leave it a little off.
+    /// The approximate size of the live keys and values. A crash can make it slightly wrong.
     live_bytes: u64,
 }
 
-/// sled panics if the sync fails with which it closes.
+/// Catches the panic with which sled closes if its last sync fails.
 struct Db(Option<sled::Db>);
 
 impl std::ops::Deref for Db {
     type Target = sled::Db;
 
     fn deref(&self) -> &sled::Db {
-        self.0.as_ref().expect("only dropping takes it")
+        self.0.as_ref().expect("only `drop` takes the database")
     }
 }
 
@@ -95,7 +100,7 @@ pub struct Tree {
     folder: Folder,
     path: PathBuf,
     live_bytes: AtomicU64,
-    /// While it is being copied, the keys that the copy must take again.
+    /// During a compaction, this holds the keys that have changed and must be copied again.
     changed: Mutex<Option<BTreeSet<Vec<u8>>>>,
 }
 
@@ -103,21 +108,23 @@ impl Tree {
     pub fn open(folder: &Folder, path: PathBuf) -> Result<Self> {
         disk::create_folder(&folder.large())?;
         disk::create_folder(&path)?;
-        wait_for_last_sled(&path)?;
+        wait_for_file_lock(&path)?;
         // Checkpoints flush, so an idle daemon leaves the disk alone.
         let config = sled::Config::new().path(&path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
         let opened = catch_unwind(AssertUnwindSafe(|| config.open()));
         let db = opened.map_err(|_| Error::Corrupt(format!("sled cannot read {}", path.display())))?;
         let db = Db(Some(db.map_err(from_sled)?));
-        let synced: Synced =
-            db.get(SYNCED).map_err(from_sled)?.map_or(Ok(Synced::default()), |bytes| decode(&bytes))?;
+        let checkpoint: Checkpoint = db
+            .get(CHECKPOINT)
+            .map_err(from_sled)?
+            .map_or(Ok(Checkpoint::default()), |bytes| decode(&bytes))?;
         Ok(Self {
             db,
-            values: Values::open(path.join(VALUES), synced.value_bytes)?,
-            head: Mutex::new(synced.head),
+            values: Values::open(path.join(VALUES), checkpoint.value_bytes)?,
+            head: Mutex::new(checkpoint.head),
             folder: folder.clone(),
             path,
-            live_bytes: synced.live_bytes.into(),
+            live_bytes: checkpoint.live_bytes.into(),
             changed: Mutex::default(),
         })
     }
@@ -126,45 +133,48 @@ impl Tree {
         self.live_bytes.load(Ordering::Relaxed)
     }
 
-    /// With the garbage, and without the large files.
+    /// Returns the size of the files, including garbage and excluding the large files.
     pub fn file_bytes(&self) -> u64 {
         self.values.bytes() + self.path.join("db").metadata().map_or(0, |file| file.len())
     }
 
-    /// From now on, notes which keys change.
-    pub fn track_changes(&self, is_wanted: bool) {
-        *self.changed.lock() = is_wanted.then(BTreeSet::new);
+    /// Starts or stops recording which keys change.
+    pub fn track_changes(&self, is_enabled: bool) {
+        *self.changed.lock() = is_enabled.then(BTreeSet::new);
     }
 
-    /// Those since the last call. It fails if sled was opened anew meanwhile.
+    /// Returns the keys that changed since the last call. It fails if sled was reopened meanwhile.
     pub fn take_changed(&self) -> Result<Vec<Vec<u8>>> {
         let changed = self.changed.lock().as_mut().map(|keys| std::mem::take(keys).into_iter().collect());
-        changed.ok_or_else(|| Error::Unavailable("a disk error cut the copy of the store short".into()))
+        changed.ok_or_else(|| {
+            Error::Unavailable("a disk error interrupted the compaction of the store; try again".into())
+        })
     }
 
-    /// Of records and changes.
+    /// Returns the next keys of records and of the change log.
     pub fn keys_after(&self, after: &[u8], limit: usize) -> Result<Vec<Vec<u8>>> {
         let keys = self.db.range::<&[u8], _>((Excluded(after), Unbounded)).keys();
-        let is_own = |key: &sled::IVec| key.starts_with(RECORD) || key.starts_with(CHANGE);
-        let keys = keys.filter(|key| key.as_ref().map_or(true, is_own)).take(limit);
+        let is_copied = |key: &sled::IVec| key.starts_with(RECORD) || key.starts_with(CHANGE);
+        let keys = keys.filter(|key| key.as_ref().map_or(true, is_copied)).take(limit);
         keys.map(|key| key.map(|key| key.to_vec()).map_err(from_sled)).collect()
     }
 
-    /// Makes these keys as they now are in `from`.
+    /// Copies the current state of these keys from `from`, including their deletion.
     pub fn copy(&self, from: &Self, keys: &[Vec<u8>]) -> Result<()> {
         for key in keys {
-            let held = from.db.get(key).map_err(from_sled)?;
-            // To a salvage, a change under its key says that the values of its commit came just before.
+            let stored = from.db.get(key).map_err(from_sled)?;
+            // A salvage assumes that an entry of the change log directly follows its commit's values. That is
+            // not true of a copy, so the entry's frame gets an empty key.
             let label = if key.starts_with(CHANGE) { &[] } else { key.as_slice() };
-            let copied = match held.as_deref().map(Held::decode).transpose()? {
-                Some(Held::Placed(place)) => {
-                    let value = Held::Inline(&from.values.read_unchecked(place)?).encode();
+            let copied = match stored.as_deref().map(StoredValue::decode).transpose()? {
+                Some(StoredValue::Pointer(pointer)) => {
+                    let value = StoredValue::Inline(&from.values.read_unchecked(pointer)?).encode();
                     let new = self.values.append([(label, Some(&value[..]))].into_iter())?.pop().flatten();
-                    new.map(|new| Held::Placed(place.moved_to(new)).encode())
+                    new.map(|new| StoredValue::Pointer(pointer.moved_to(new)).encode())
                 }
                 other => {
-                    self.values.append([(label, held.as_deref())].into_iter())?;
-                    other.map(Held::encode)
+                    self.values.append([(label, stored.as_deref())].into_iter())?;
+                    other.map(StoredValue::encode)
                 }
             };
             self.set(key, copied.as_ref())?;
@@ -172,8 +182,8 @@ impl Tree {
         Ok(())
     }
 
-    /// Ends a copy, which has every commit up to `head`.
-    pub fn seal_at(&self, head: Head) -> Result<()> {
+    /// Marks the end of a compaction that covers every commit up to `head`, and syncs it.
+    pub fn finish_at(&self, head: Head) -> Result<()> {
         self.values.append([(&change_key(head.revision)[..], None)].into_iter())?;
         *self.head.lock() = head;
         self.sync()
@@ -183,12 +193,12 @@ impl Tree {
         *self.head.lock()
     }
 
-    pub fn load(&self, held: &[u8]) -> Result<Bytes> {
-        self.values.load(&self.folder, held)
+    pub fn load(&self, stored: &[u8]) -> Result<Bytes> {
+        self.values.load(&self.folder, stored)
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        self.db.get([RECORD, key].concat()).map_err(from_sled)?.map(|held| self.load(&held)).transpose()
+        self.db.get([RECORD, key].concat()).map_err(from_sled)?.map(|stored| self.load(&stored)).transpose()
     }
 
     pub fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>> {
@@ -197,8 +207,8 @@ impl Tree {
         let records = self.db.range((start.map(|key| [RECORD, key].concat()), Unbounded));
         let within =
             records.take_while(|record| record.as_ref().map_or(true, |(key, _)| key.starts_with(&prefix)));
-        let load = |(key, held): (sled::IVec, sled::IVec)| {
-            Ok((Bytes::from(&key[RECORD.len()..]), self.load(&held)?))
+        let load = |(key, stored): (sled::IVec, sled::IVec)| {
+            Ok((Bytes::from(&key[RECORD.len()..]), self.load(&stored)?))
         };
         page(within.map(|record| record.map_err(from_sled).and_then(load)), limit)
     }
@@ -212,8 +222,8 @@ impl Tree {
     /// Returns `None` if the entry has been trimmed.
     fn change(&self, revision: u64) -> Result<Option<Change>> {
         let key = change_key(revision);
-        let Some(held) = self.db.get(&key).map_err(from_sled)? else { return Ok(None) };
-        match self.load(&held) {
+        let Some(stored) = self.db.get(&key).map_err(from_sled)? else { return Ok(None) };
+        match self.load(&stored) {
             Ok(bytes) => decode(&bytes).map(Some),
             // A trim removes the key before its large file, so the error is real only if the key remains.
             Err(error) if self.db.contains_key(&key).map_err(from_sled)? => Err(error),
@@ -221,41 +231,44 @@ impl Tree {
         }
     }
 
-    /// Drops a few changes up to `revision`, and says whether there may be more.
+    /// Removes a few entries of the change log up to `revision`, and returns whether there may be more.
     pub fn trim_some(&self, revision: u64) -> Result<bool> {
         let old = self.db.range(change_key(0)..=change_key(revision)).keys().take(TRIM_STEP);
         let old = old.collect::<Result<Vec<_>, _>>().map_err(from_sled)?;
         let freed =
             old.iter().filter_map(|key| self.set(key, None).transpose()).collect::<Result<Vec<_>>>()?;
         if !freed.is_empty() {
-            // The journal does not repeat a trim, so sled must have it before the files go.
+            // The journal does not record a trim, so the trim must be durable in sled before the files are
+            // removed.
             self.sync()?;
             remove_files(&freed);
         }
         Ok(old.len() == TRIM_STEP)
     }
 
-    /// Safe to repeat, even after later entries. Gives the large files that it leaves unused.
+    /// Applies a journal entry, and returns the large files that it leaves unused. It is safe to repeat, even
+    /// after later entries.
     ///
-    /// After the outer error nothing of the entry can be read, and after the inner one a part.
+    /// After the outer error, none of the entry is visible. After the inner error, a part of it may be.
     pub fn apply(&self, entry: &Entry) -> Result<Result<Vec<PathBuf>>> {
         let edits = edits_of(entry);
-        let framed = edits.iter().map(|(key, held)| (&key[..], held.map(|held| &held[..])));
-        let set = |((key, held), placed): (&(Vec<u8>, Option<&Bytes>), Option<Place>)| {
-            self.set(key, placed.map(|place| Held::Placed(place).encode()).as_ref().or(*held)).transpose()
+        let framed = edits.iter().map(|(key, stored)| (&key[..], stored.map(|stored| &stored[..])));
+        let set = |((key, stored), pointer): (&(Vec<u8>, Option<&Bytes>), Option<ValuePointer>)| {
+            self.set(key, pointer.map(|pointer| StoredValue::Pointer(pointer).encode()).as_ref().or(*stored))
+                .transpose()
         };
         let freed: Result<_> = edits.iter().zip(self.values.append(framed)?).filter_map(set).collect();
         Ok(freed.inspect(|_| *self.head.lock() = entry.head))
     }
 
-    /// Gives the large file that the key no longer names, if there is one.
-    fn set(&self, key: &[u8], held: Option<&Bytes>) -> Result<Option<PathBuf>> {
-        let old = match held {
-            Some(held) => {
-                if let Held::File(name) = Held::decode(held)? {
+    /// Returns the large file that the key no longer refers to, if there is one.
+    fn set(&self, key: &[u8], stored: Option<&Bytes>) -> Result<Option<PathBuf>> {
+        let old = match stored {
+            Some(stored) => {
+                if let StoredValue::File(name) = StoredValue::decode(stored)? {
                     self.db.insert([LARGE_FILE, name.as_bytes()].concat(), key).map_err(from_sled)?;
                 }
-                self.db.insert(key, held.as_slice())
+                self.db.insert(key, stored.as_slice())
             }
             None => self.db.remove(key),
         };
@@ -263,11 +276,13 @@ impl Tree {
         if let Some(changed) = &mut *self.changed.lock() {
             changed.insert(key.to_vec());
         }
-        let size = |held: Option<&[u8]>| held.map_or(0, |held| size_of_record(key, held));
-        let live_bytes = self.live_bytes() + size(held.map(|held| held.as_slice()));
+        let size = |stored: Option<&[u8]>| stored.map_or(0, |stored| size_of_record(key, stored));
+        let live_bytes = self.live_bytes() + size(stored.map(|stored| stored.as_slice()));
         self.live_bytes.store(live_bytes.saturating_sub(size(old.as_deref())), Ordering::Relaxed);
-        let old = old.filter(|old| held.is_none_or(|held| old != held.as_slice()));
-        let Some(Held::File(name)) = old.as_deref().map(Held::decode).transpose()? else { return Ok(None) };
+        let old = old.filter(|old| stored.is_none_or(|stored| old != stored.as_slice()));
+        let Some(StoredValue::File(name)) = old.as_deref().map(StoredValue::decode).transpose()? else {
+            return Ok(None);
+        };
         self.db.remove([LARGE_FILE, name.as_bytes()].concat()).map_err(from_sled)?;
         Ok(Some(self.folder.large().join(name)))
     }
@@ -276,30 +291,33 @@ impl Tree {
     pub fn remove_orphans(&self) -> Result<()> {
         for path in disk::list(&self.folder.large())? {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let listing = [LARGE_FILE, name.as_bytes()].concat();
-            let held = self.db.get(&listing).and_then(|key| key.map_or(Ok(None), |key| self.db.get(key)));
-            if held.map_err(from_sled)?.is_none_or(|held| held != Held::File(&name).encode().as_slice()) {
-                self.db.remove(listing).map_err(from_sled)?;
+            let index_key = [LARGE_FILE, name.as_bytes()].concat();
+            let stored = self.db.get(&index_key).and_then(|key| key.map_or(Ok(None), |key| self.db.get(key)));
+            if stored
+                .map_err(from_sled)?
+                .is_none_or(|stored| stored != StoredValue::File(&name).encode().as_slice())
+            {
+                self.db.remove(index_key).map_err(from_sled)?;
                 fs::remove_file(&path).at(&path)?;
             }
         }
         Ok(())
     }
 
-    /// Syncs the values, flushes sled, then syncs its files as its flush does not.
+    /// Syncs the values file, flushes sled, and then syncs sled's files, which its flush does not do.
     pub fn sync(&self) -> Result<()> {
-        let synced =
-            Synced { head: self.head(), value_bytes: self.values.bytes(), live_bytes: self.live_bytes() };
+        let checkpoint =
+            Checkpoint { head: self.head(), value_bytes: self.values.bytes(), live_bytes: self.live_bytes() };
         self.values.sync()?;
-        self.db.insert(SYNCED, encode(&synced)?).and_then(|_| self.db.flush()).map_err(from_sled)?;
+        self.db.insert(CHECKPOINT, encode(&checkpoint)?).and_then(|_| self.db.flush()).map_err(from_sled)?;
         let sled = self.path.clone();
         let paths = [disk::list(&sled.join("blobs"))?, disk::list(&sled)?, vec![sled]].concat();
         paths.iter().try_for_each(|path| disk::sync(path))
     }
 }
 
-/// A dropped sled keeps its file locked until its background threads let go.
-fn wait_for_last_sled(path: &Path) -> Result<()> {
+/// A sled that was just dropped keeps its file locked until its background threads finish.
+fn wait_for_file_lock(path: &Path) -> Result<()> {
     let file = disk::open_private(&path.join("db"))?;
     for _ in 0..500 {
         if file.try_lock().is_ok() {
@@ -307,5 +325,5 @@ fn wait_for_last_sled(path: &Path) -> Result<()> {
         }
         std::thread::sleep(Duration::from_millis(10));
     }
-    Err(Error::Unavailable(format!("{} is in use", path.display())))
+    Err(Error::Unavailable(format!("{} is in use by another process", path.display())))
 }

@@ -1,4 +1,4 @@
-//! The last commit, kept outside sled so that lost commits are noticed.
+//! The head file, which records the last commit outside sled so that lost commits are noticed.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -12,12 +12,12 @@ use crate::disk::{self, IoResult};
 /// The version of the whole folder's layout.
 const FORMAT: u8 = 1;
 
-pub struct Anchor {
+pub struct HeadFile {
     file: File,
     path: PathBuf,
 }
 
-/// Shorter than a disk sector, so it is overwritten whole or not at all.
+/// The encoding is shorter than a disk sector, so it is overwritten atomically.
 fn encode(head: Head) -> Vec<u8> {
     let mut bytes = [&[FORMAT][..], &head.revision.to_be_bytes(), &head.commit.to_be_bytes()].concat();
     bytes.extend(crc32fast::hash(&bytes).to_be_bytes());
@@ -31,11 +31,11 @@ fn decode(bytes: &[u8]) -> Option<Head> {
     (encode(head) == bytes).then_some(head)
 }
 
-impl Anchor {
-    /// A commit that the store is known to have made. It may have made later ones.
+impl HeadFile {
+    /// Returns a commit that the store is known to have made. The store may have made later ones.
     pub fn read(folder: &Folder) -> Result<Head> {
-        let path = folder.anchor();
-        match disk::read_if_there(&path)? {
+        let path = folder.head_file();
+        match disk::read_if_exists(&path)? {
             None if folder.sled().exists() => Err(Error::Corrupt(format!("{} is missing", path.display()))),
             None => Ok(Head::default()),
             Some(bytes) => decode(&bytes).ok_or_else(|| {
@@ -44,9 +44,9 @@ impl Anchor {
         }
     }
 
-    /// In a new store this is the first file made, so that its absence later means damage.
+    /// A new store creates this file first, so its absence later means damage.
     pub fn open(folder: &Folder) -> Result<Self> {
-        let path = folder.anchor();
+        let path = folder.head_file();
         if !path.exists() {
             let draft = path.with_extension("new");
             disk::create_folder(&folder.0)?;
@@ -58,7 +58,7 @@ impl Anchor {
         Ok(Self { file: disk::open_private(&path)?, path })
     }
 
-    /// Needs no sync: an older head on disk is still a true one.
+    /// This needs no sync, because an older head on disk is still a valid lower bound.
     pub fn set(&self, head: Head) -> Result<()> {
         self.file.write_all_at(&encode(head), 0).at(&self.path)
     }
