@@ -1,4 +1,4 @@
-//! Writes each target's seeds into a folder of its name, under the folder that is given.
+//! Writes each target's seeds into a subfolder of the given folder, named after the target.
 
 fn main() -> anyhow::Result<()> {
     let corpus = std::path::PathBuf::from(std::env::args_os().nth(1).unwrap_or_default());

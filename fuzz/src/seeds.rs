@@ -1,30 +1,11 @@
-//! Valid input for each target to start from.
+//! Valid inputs for each target to start from.
 
 use memoryd_backup::{Chunk, Embedding, Saved, SavedMemory};
-use memoryd_protocol::{Digest, Memory, Vector, frame};
+use memoryd_protocol::{Digest, Vector, frame};
 use serde_json::{Value, json};
 
-const ID: &str = "01MAPTRDE0XK0NQ7ZHH04XF2QJ";
-
-fn fields() -> Value {
-    json!({
-        "key": "k", "tier": "session", "session": "s", "collection": "c", "kind": "episodic", "text": "é 发票",
-        "value": [1, {"a": 2.5}], "meta": {"n": 1, "tags": ["x"]}, "vector": [1, 2], "model": "m", "importance": 0.5,
-    })
-}
-
-fn exported() -> Value {
-    let mut memory = json!({"id": ID, "version": 2, "links": [{"type": "t", "to": ID}]});
-    for time in ["observed_at", "created_at", "updated_at"] {
-        memory[time] = 1_700_000_000_000_u64.into();
-    }
-    fields().as_object().into_iter().flatten().for_each(|(name, value)| memory[name] = value.clone());
-    memory
-}
-
-pub fn memory() -> Memory {
-    frame::from_bytes(&frame::to_bytes(&exported())).expect("it has every required field")
-}
+use crate::parsers;
+use crate::sample::{ID, exported, fields, memory};
 
 fn some_filters() -> [Value; 3] {
     [
@@ -89,16 +70,16 @@ fn backups() -> Vec<Vec<u8>> {
     };
     let chunk = Chunk { user: Some(Default::default()), memories: Some(vec![saved]), ..Default::default() };
     let late = json!({"user": "u", "late": true, "deleted": [ID], "preferences": {"indexes": []}});
-    vec![frame::to_bytes(&chunk), frame::to_bytes(&late), crate::backup_of(&frame::to_bytes(&chunk))]
+    vec![frame::to_bytes(&chunk), frame::to_bytes(&late), parsers::backup_of(&frame::to_bytes(&chunk))]
 }
 
 pub type Target = (&'static str, fn(&[u8]) -> bool, Vec<Vec<u8>>);
 
 pub fn all() -> [Target; 4] {
     [
-        ("frames", crate::frames, frames()),
-        ("filters", crate::filters, filters()),
-        ("import_lines", crate::import_lines, import_lines()),
-        ("backups", crate::backups, backups()),
+        ("frames", parsers::frames, frames()),
+        ("filters", parsers::filters, filters()),
+        ("import_lines", parsers::import_lines, import_lines()),
+        ("backups", parsers::backups, backups()),
     ]
 }

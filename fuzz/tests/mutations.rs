@@ -2,7 +2,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 #[test]
-fn every_target_takes_its_seeds_and_survives_their_mutations() {
+fn every_target_accepts_its_seeds_and_survives_their_mutations() {
     let mut random = StdRng::seed_from_u64(5);
     for (name, target, seeds) in memoryd_fuzz::seeds::all() {
         assert!(seeds.iter().all(|seed| target(seed)), "{name}");

@@ -1,4 +1,4 @@
-//! What a chunk holds, before sealing.
+//! The contents of a chunk, before it is sealed.
 
 use memoryd_protocol::{
     Decode, Digest, Error, Id, Incoming, Member, Memory, Millis, Name, Packed, Raw, Result, UserId, Vector,
@@ -8,9 +8,9 @@ use memoryd_protocol::{
 reply! {
     #[derive(Copy)]
     pub struct Origin {
-        /// Tells the store from every other.
+        /// Identifies the store.
         pub store: Digest,
-        /// The store's, when the backup began.
+        /// The store's revision when the backup began.
         pub revision: u64,
         pub taken_at: Millis,
     }
@@ -28,10 +28,10 @@ impl Decode for SavedMemory {
 }
 
 arguments! {
-    /// The daemon's vectors for a memory, which spare a restore hours of embedding.
+    /// The vectors that the daemon computed for a memory. They save a restore hours of embedding.
     pub struct Embedding checked by Embedding::check {
         pub model: Name,
-        /// Of the text that they were made from.
+        /// The digest of the text that the vectors were computed from.
         pub text: Digest,
         pub pieces: Vec<Vector>,
     }
@@ -48,28 +48,28 @@ impl Embedding {
 arguments! {
     pub struct Saved {
         pub memory: SavedMemory,
-        /// Retention counts from here.
+        /// The time from which retention is counted.
         pub written_at: Millis,
-        /// Of the import line that it came from.
+        /// The digest of the import line that the memory came from.
         pub source: Option<Digest>,
         /// The `due_at` that a `due` event has been sent for.
         pub announced: Option<Millis>,
-        /// Present while its `novelty` is a first guess.
+        /// This is set while the memory's `novelty` is provisional.
         pub unjudged: Option<bool>,
         pub embedding: Option<Embedding>,
     }
 }
 
 arguments! {
-    /// The first has only `origin`, and the last only `end`. Each of the others is about one user.
+    /// The first chunk has only `origin`, and the last has only `end`. Each of the others is about one user.
     #[derive(Default)]
     pub struct Chunk {
         pub origin: Option<Origin>,
         pub user: Option<UserId>,
-        /// It tells of writes made during the backup, and outdates what earlier chunks say of the same.
+        /// Whether the chunk holds writes that were made during the backup. They override earlier chunks.
         pub late: Option<bool>,
         pub preferences: Option<Packed>,
-        /// With the preferences, the last turn that detection had looked at.
+        /// The last turn that detection had examined. It is saved with the preferences.
         pub detected_up_to: Option<Id>,
         pub memories: Option<Vec<Saved>>,
         pub deleted: Option<Vec<Id>>,

@@ -1,9 +1,10 @@
-//! Turns a backup's bytes, given in parts of any size, into chunks that are known to be as they were written.
+//! Turns a backup's bytes, which arrive in parts of any size, into authenticated chunks.
 
 use memoryd_protocol::{Code, Error, Result, frame};
 use memoryd_seal::{Keyring, MasterKeys};
 
-use crate::{CHUNK_BYTES, Chunk, FORMAT, HEADER_BYTES, Kind, MAGIC, Origin};
+use crate::format::{FORMAT, HEADER_BYTES, Kind, MAGIC, MAX_CHUNK_BYTES};
+use crate::{Chunk, Origin};
 
 pub struct Reader {
     keys: MasterKeys,
@@ -23,10 +24,10 @@ fn altered(problem: impl std::fmt::Display) -> Error {
 
 fn read_header(header: &[u8]) -> Result<Kind> {
     Kind::of(header).ok_or_else(|| match header.strip_prefix(MAGIC) {
-        Some([FORMAT, ..]) => altered("it is of no known kind"),
+        Some([FORMAT, ..]) => altered("its header names an unknown kind of backup"),
         Some([format, ..]) => Error::new(
             Code::Unsupported,
-            format!("the backup has format {format}, which takes a newer memoryd"),
+            format!("the backup has format {format}, which needs a newer memoryd"),
         ),
         _ => Error::invalid("it is not a memoryd backup; for an export, use `import`"),
     })
@@ -34,11 +35,19 @@ fn read_header(header: &[u8]) -> Result<Kind> {
 
 impl Reader {
     pub fn new(keys: MasterKeys) -> Self {
-        let (kind, keyring, origin) = (None, None, None);
-        Self { keys, bytes: Vec::new(), read: 0, kind, keyring, origin, chunks: 0, has_ended: false }
+        Self {
+            keys,
+            bytes: Vec::new(),
+            read: 0,
+            kind: None,
+            keyring: None,
+            origin: None,
+            chunks: 0,
+            has_ended: false,
+        }
     }
 
-    /// The caller takes every chunk before it gives more.
+    /// Adds more bytes. The caller must first have taken every chunk that is ready.
     pub fn give(&mut self, bytes: &[u8]) {
         self.bytes.drain(..std::mem::take(&mut self.read));
         self.bytes.extend_from_slice(bytes);
@@ -46,8 +55,9 @@ impl Reader {
 
     fn next_block(&mut self) -> Result<Option<std::ops::Range<usize>>> {
         let Some((length, rest)) = self.bytes[self.read..].split_first_chunk() else { return Ok(None) };
-        let (start, length) = (self.read + length.len(), u32::from_be_bytes(*length) as usize);
-        if length > CHUNK_BYTES {
+        let start = self.read + length.len();
+        let length = u32::from_be_bytes(*length) as usize;
+        if length > MAX_CHUNK_BYTES {
             return Err(altered("a part is larger than any that memoryd writes"));
         }
         if length > rest.len() {
@@ -57,7 +67,8 @@ impl Reader {
         Ok(Some(start..self.read))
     }
 
-    /// The next one that is about a user. `None` until more bytes have come, and after the end.
+    /// Returns the next chunk that is about a user, or `None` if more bytes are needed or the backup has
+    /// ended.
     pub fn next_chunk(&mut self) -> Result<Option<Chunk>> {
         let kind = match (self.kind, self.bytes.get(..HEADER_BYTES)) {
             (Some(kind), _) => kind,
@@ -73,8 +84,9 @@ impl Reader {
                 self.keyring = Some(self.unwrap(&self.bytes[block])?);
                 continue;
             };
-            let (number, sealed) = (self.chunks, &self.bytes[block]);
-            let plain = keyring.store().open_within(&kind.place(number), sealed, CHUNK_BYTES);
+            let number = self.chunks;
+            let sealed = &self.bytes[block];
+            let plain = keyring.store().open_within(&kind.chunk_context(number), sealed, MAX_CHUNK_BYTES);
             let plain =
                 plain.map_err(|_| altered(format_args!("part {number} fails its integrity check")))?;
             let chunk: Chunk = frame::from_bytes(&plain)
@@ -84,10 +96,10 @@ impl Reader {
                 (None, Chunk { origin: origin @ Some(_), .. }) => self.origin = *origin,
                 (Some(_), Chunk { end: Some(true), .. }) => self.has_ended = true,
                 (Some(_), Chunk { user: Some(_), .. }) => return Ok(Some(chunk)),
-                _ => return Err(altered(format_args!("part {number} is out of place"))),
+                _ => return Err(altered(format_args!("part {number} is out of order"))),
             }
         }
-        if self.read < self.bytes.len() { Err(altered("more follows its end")) } else { Ok(None) }
+        if self.read < self.bytes.len() { Err(altered("it has more bytes after its end")) } else { Ok(None) }
     }
 
     fn unwrap(&self, wrapped: &[u8]) -> Result<Keyring> {
@@ -96,16 +108,16 @@ impl Reader {
                 Code::Unauthorized,
                 format!("the backup needs key {needed}; give the key file that has it, with --key-file"),
             ),
-            _ => altered("its keys do not open"),
+            _ => altered("its keyring cannot be decrypted"),
         })
     }
 
-    /// Known from the first chunk on.
+    /// Returns the backup's kind, origin and fingerprint, once the first chunk has been read.
     pub fn identity(&self) -> Option<(Kind, Origin, [u8; 16])> {
         Some((self.kind?, self.origin?, self.keyring.as_ref()?.store().hash(b"")))
     }
 
-    /// Call when there are no more bytes.
+    /// Checks that the backup was complete. Call this when there are no more bytes.
     pub fn finish(&self) -> Result<()> {
         match self.kind {
             _ if self.has_ended => Ok(()),

@@ -7,7 +7,7 @@ use crate::{Chunk, Kind, Origin};
 
 pub struct Writer {
     kind: Kind,
-    /// Its own, so that nothing which the store does to its keys reaches a backup, nor the other way.
+    /// A backup has its own keyring, so that its keys and the store's keys are independent.
     keyring: Keyring,
     chunks: u64,
     bytes: Vec<u8>,
@@ -30,9 +30,10 @@ impl Writer {
         self.add_encoded(&frame::to_bytes(chunk));
     }
 
-    /// `chunk` is MessagePack.
+    /// Adds a chunk that is already encoded as MessagePack.
     pub fn add_encoded(&mut self, chunk: &[u8]) {
-        let sealed = self.keyring.store().seal(&self.kind.place(self.chunks), chunk, Compression::default());
+        let sealed =
+            self.keyring.store().seal(&self.kind.chunk_context(self.chunks), chunk, Compression::default());
         self.add_block(&sealed.into_bytes());
         self.chunks += 1;
     }
@@ -41,17 +42,17 @@ impl Writer {
         self.add(&Chunk { end: Some(true), ..Chunk::default() });
     }
 
-    /// Tells this backup from every other.
+    /// Returns a value that identifies this backup.
     pub fn fingerprint(&self) -> [u8; 16] {
         self.keyring.store().hash(b"")
     }
 
-    /// The bytes that have not been taken yet.
+    /// Returns the number of bytes that have not been taken yet.
     pub fn waiting(&self) -> usize {
         self.bytes.len()
     }
 
-    pub fn take(&mut self, most: usize) -> Vec<u8> {
-        self.bytes.drain(..most.min(self.bytes.len())).collect()
+    pub fn take(&mut self, max_bytes: usize) -> Vec<u8> {
+        self.bytes.drain(..max_bytes.min(self.bytes.len())).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! One sealed message: compress, then encrypt under a random nonce.
+//! Seals one message: compresses it, and then encrypts it with a random nonce.
 //!
 //! ```text
 //! header (the caller's) | nonce (12) | encrypted: compression (1), body | tag (16)
@@ -9,19 +9,20 @@ use std::io::{self, Read};
 
 use aes_gcm::aead::{Aead, KeyInit, Payload};
 use aes_gcm::{Aes256Gcm, Nonce};
-use serde::{Deserialize, Serialize};
-use zeroize::{Zeroize, Zeroizing};
+use serde::Serialize;
+use zeroize::Zeroizing;
 
-use crate::{Error, Sealed};
+use crate::Error;
+use crate::secret::Secret;
 
 const PLAIN: u8 = 0;
 const ZSTD: u8 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Compression {
-    /// zstd's, from 1 to 19; 0 for none.
+    /// The zstd level, from 1 to 19. Level 0 turns compression off.
     pub level: i32,
-    /// Smaller records are not compressed.
+    /// Records below this size are not compressed.
     pub min_size: usize,
 }
 
@@ -31,19 +32,13 @@ impl Default for Compression {
     }
 }
 
-/// 256 random bits, wiped when dropped.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Secret(#[serde(with = "serde_bytes")] pub [u8; 32]);
+/// Encrypted bytes, which a backend may see. Only sealing creates this type.
+#[derive(Debug)]
+pub struct Sealed(Vec<u8>);
 
-impl Secret {
-    pub fn generate() -> Self {
-        Self(rand::random())
-    }
-}
-
-impl Drop for Secret {
-    fn drop(&mut self) {
-        self.0.zeroize();
+impl Sealed {
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.0
     }
 }
 
@@ -56,7 +51,7 @@ fn compress(plain: &[u8], level: i32) -> io::Result<Vec<u8>> {
     })
 }
 
-/// `context` is authenticated but not stored, so the message opens only where it was meant to be.
+/// `context` is authenticated but not stored, so the message opens only with the same context.
 pub(crate) fn seal(
     key: &Secret,
     header: &[u8],
@@ -64,10 +59,12 @@ pub(crate) fn seal(
     plain: &[u8],
     Compression { level, min_size }: Compression,
 ) -> Sealed {
-    // Vectors hardly shrink, and every read would pay for it.
-    let pays = |compressed: &Vec<u8>| compressed.len() <= plain.len() - plain.len() / 8;
-    let compressed =
-        (level > 0 && plain.len() >= min_size).then(|| compress(plain, level).ok()).flatten().filter(pays);
+    // Compression must save an eighth. Vectors hardly shrink, and every read would pay to decompress them.
+    let saves_enough = |compressed: &Vec<u8>| compressed.len() <= plain.len() - plain.len() / 8;
+    let compressed = (level > 0 && plain.len() >= min_size)
+        .then(|| compress(plain, level).ok())
+        .flatten()
+        .filter(saves_enough);
     let body = Zeroizing::new(match &compressed {
         Some(compressed) => [&[ZSTD], compressed.as_slice()].concat(),
         None => [&[PLAIN], plain].concat(),
@@ -79,19 +76,20 @@ pub(crate) fn seal(
     Sealed([header, &nonce, &encrypted].concat())
 }
 
-fn decompress(compressed: &[u8], most_bytes: usize) -> Option<Vec<u8>> {
-    let (decoder, mut plain) = (zstd::Decoder::with_buffer(compressed).ok()?, Vec::new());
-    decoder.take((most_bytes as u64).saturating_add(1)).read_to_end(&mut plain).ok()?;
-    (plain.len() <= most_bytes).then_some(plain)
+fn decompress(compressed: &[u8], max_bytes: usize) -> Option<Vec<u8>> {
+    let decoder = zstd::Decoder::with_buffer(compressed).ok()?;
+    let mut plain = Vec::new();
+    decoder.take((max_bytes as u64).saturating_add(1)).read_to_end(&mut plain).ok()?;
+    (plain.len() <= max_bytes).then_some(plain)
 }
 
-/// `rest` is what follows `header`. A body that would grow past `most_bytes` counts as damaged.
+/// `rest` is what follows `header`. A body that decompresses to more than `max_bytes` counts as damaged.
 pub(crate) fn open(
     key: &Secret,
     header: &[u8],
     context: &[u8],
     rest: &[u8],
-    most_bytes: usize,
+    max_bytes: usize,
 ) -> Result<Vec<u8>, Error> {
     let (nonce, encrypted) = rest.split_first_chunk::<12>().ok_or(Error::Damaged)?;
     let mut body = Aes256Gcm::new((&key.0).into())
@@ -102,7 +100,7 @@ pub(crate) fn open(
             body.remove(0);
             Ok(body)
         }
-        Some(&ZSTD) => decompress(&body[1..], most_bytes).ok_or(Error::Damaged),
+        Some(&ZSTD) => decompress(&body[1..], max_bytes).ok_or(Error::Damaged),
         _ => Err(Error::Damaged),
     }
 }

@@ -1,4 +1,4 @@
-//! The key file: the master key in use, then the retired ones.
+//! The key file, which lists the current master key and then the retired ones.
 
 use std::fmt::Write as _;
 use std::fs::File;
@@ -8,14 +8,14 @@ use std::path::Path;
 use tempfile::NamedTempFile;
 use zeroize::Zeroizing;
 
-use crate::cipher::Secret;
+use crate::secret::Secret;
 use crate::{Error, Keyring, MasterKey};
 
 const LINE_PREFIX: &str = "memoryd-key-1:";
-/// Room for a rotation each day for twenty years.
-const FILE_BYTES: u64 = 1 << 20;
+/// This is enough for a rotation each day for twenty years.
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
-/// Never empty.
+/// The current master key, followed by the retired ones. The list is never empty.
 #[derive(Clone)]
 pub struct MasterKeys(Vec<MasterKey>);
 
@@ -34,7 +34,7 @@ impl MasterKeys {
         &self.0[0]
     }
 
-    /// These, then those of `older` that are not among them.
+    /// Appends the keys of `older` that are not in this list yet.
     pub fn before(mut self, older: &Self) -> Self {
         for key in &older.0 {
             if !self.0.iter().any(|known| known.id() == key.id()) {
@@ -44,20 +44,23 @@ impl MasterKeys {
         self
     }
 
-    /// Opens a wrapped keyring with whichever key it needs, and gives that key too.
+    /// Opens a wrapped keyring with the key that it needs, and also returns that key.
     pub fn unwrap(&self, wrapped: &[u8]) -> Result<(Keyring, &MasterKey), Error> {
         let needed = Keyring::key_needed(wrapped)?;
         let key = self.0.iter().find(|key| key.id() == needed).ok_or(Error::WrongKey { needed })?;
         Ok((Keyring::unwrap(wrapped, key)?, key))
     }
 
-    /// Takes the lines that hold a key, so an editor's marks and a password manager's notes do no harm.
+    /// Reads only the lines that hold a key, so an editor's byte order mark or a password manager's notes do
+    /// no harm.
     pub fn read_from(source: impl Read) -> io::Result<Self> {
         let mut bytes = Zeroizing::new(Vec::new());
-        source.take(FILE_BYTES).read_to_end(&mut bytes)?;
-        let (text, mut keys) = (Zeroizing::new(String::from_utf8_lossy(&bytes).to_lowercase()), Vec::new());
+        source.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+        let text = Zeroizing::new(String::from_utf8_lossy(&bytes).to_lowercase());
+        let mut keys = Vec::new();
         for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
-            let (line, mut secret) = (line.trim_start_matches('\u{feff}').trim(), Secret([0; 32]));
+            let line = line.trim_start_matches('\u{feff}').trim();
+            let mut secret = Secret([0; 32]);
             match hex::decode_to_slice(line.trim_start_matches(LINE_PREFIX).trim(), &mut secret.0) {
                 Ok(()) => keys.push(MasterKey(secret)),
                 Err(_) if line.starts_with(LINE_PREFIX) => {
@@ -66,7 +69,7 @@ impl MasterKeys {
                 Err(_) => {}
             }
         }
-        if keys.is_empty() { Err(unreadable("it has no UTF-8 line of")) } else { Ok(Self(keys)) }
+        if keys.is_empty() { Err(unreadable("it has no UTF-8 line with")) } else { Ok(Self(keys)) }
     }
 
     pub fn read(path: &Path) -> io::Result<Self> {
@@ -86,15 +89,15 @@ impl MasterKeys {
         text
     }
 
-    /// Makes the file (0600), whole and durable, and never over an existing one.
+    /// Creates the file atomically and durably, with mode 0600. It fails if the file exists.
     pub fn create(&self, path: &Path) -> io::Result<()> {
-        self.write(path, |draft| draft.persist_noclobber(path))
+        self.write(path, |temporary| temporary.persist_noclobber(path))
     }
 
-    /// After a crash the file is the old one or the new one. A link to it stays a link.
+    /// Replaces the file atomically. If `path` is a symbolic link, the link's target is replaced.
     pub fn replace(&self, path: &Path) -> io::Result<()> {
         let path = path.canonicalize()?;
-        self.write(&path, |draft| draft.persist(&path))
+        self.write(&path, |temporary| temporary.persist(&path))
     }
 
     fn write(
@@ -102,14 +105,15 @@ impl MasterKeys {
         path: &Path,
         publish: impl FnOnce(NamedTempFile) -> Result<File, tempfile::PersistError>,
     ) -> io::Result<()> {
-        let (folder, text) = (path.parent().ok_or(ErrorKind::InvalidInput)?, self.to_text());
-        if text.len() as u64 > FILE_BYTES {
+        let folder = path.parent().ok_or(ErrorKind::InvalidInput)?;
+        let text = self.to_text();
+        if text.len() as u64 > MAX_FILE_BYTES {
             return Err(io::Error::other("it has too many retired keys; move the oldest to another file"));
         }
-        let mut draft = NamedTempFile::new_in(folder)?;
-        draft.write_all(text.as_bytes())?;
-        draft.as_file().sync_all()?;
-        publish(draft)?;
+        let mut temporary = NamedTempFile::new_in(folder)?;
+        temporary.write_all(text.as_bytes())?;
+        temporary.as_file().sync_all()?;
+        publish(temporary)?;
         File::open(folder)?.sync_all()
     }
 }

@@ -6,25 +6,30 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use crate::cipher::{self, Secret};
+use crate::cipher;
+use crate::secret::Secret;
 use crate::{Compression, Error, KeyId, MasterKey, Sealed};
 
 const KEYRING_FORMAT: u8 = 1;
 const RECORD_FORMAT: u8 = 1;
 
-/// A quarter of the 2³² random nonces that one AES-GCM key may take.
+/// The bytes that sealing adds to a record: the header, the nonce, the compression flag and the tag.
+pub const RECORD_OVERHEAD_BYTES: usize = 5 + 12 + 1 + 16;
+
+/// This is a quarter of the 2³² random nonces that are safe with one AES-GCM key.
 const SEALS_PER_KEY: u64 = 1 << 30;
 
-/// The keys of about a million users.
-const KEYRING_BYTES: usize = 256 << 20;
+/// This is enough for the keys of about a million users.
+const MAX_KEYRING_BYTES: usize = 256 << 20;
 
-/// Stands for a user in backend keys.
+/// A keyed hash that replaces a user's name in backend keys.
 pub type Prefix = [u8; 16];
 
 #[derive(Clone, Serialize, Deserialize)]
 struct DataKey {
     secret: Secret,
-    /// How many records the whole store had sealed by then. The growth since bounds this key's uses.
+    /// The number of records that the whole store had sealed when this key was made. The increase since then
+    /// is an upper bound on this key's uses.
     made_at_seals: u64,
 }
 
@@ -33,12 +38,12 @@ fn keyed_hash(secret: &Secret, name: &[u8]) -> [u8; 16] {
     std::array::from_fn(|index| hash.as_bytes()[index])
 }
 
-/// One owner's keys.
+/// The keys of one owner, which is a user or the store itself.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Keys {
     store_id: u128,
     hashing: Secret,
-    /// By number. The highest seals; all open.
+    /// The data keys by number. The highest one seals new records, and the others only open old ones.
     data: BTreeMap<u32, DataKey>,
 }
 
@@ -58,7 +63,7 @@ impl Keys {
         self.data.last_key_value().expect("keys are made with a data key")
     }
 
-    fn is_worn(&self, seals: u64) -> bool {
+    fn is_exhausted(&self, seals: u64) -> bool {
         seals.saturating_sub(self.newest().1.made_at_seals) >= SEALS_PER_KEY
     }
 
@@ -66,12 +71,13 @@ impl Keys {
         [&self.store_id.to_be_bytes(), record_key].concat()
     }
 
-    /// Stands for a name in a backend key, and cannot be tested against guesses without these keys.
+    /// Hashes a name for use in a backend key. Nobody can test a guess of the name without these keys.
     pub fn hash(&self, name: &[u8]) -> [u8; 16] {
         keyed_hash(&self.hashing, name)
     }
 
-    /// Differs for each key that seals, even if the owner loses all keys and gets new ones.
+    /// Returns a number that changes with the sealing key, even if all the owner's keys are destroyed and
+    /// made again.
     pub fn generation(&self) -> u64 {
         self.newest().1.made_at_seals
     }
@@ -83,7 +89,7 @@ impl Keys {
         cipher::seal(&key.secret, &header, &self.context(record_key), plain, compression)
     }
 
-    /// Whether the key that seals now is the one that sealed this.
+    /// Returns whether the newest key sealed this record.
     pub fn has_newest_seal(&self, sealed: &[u8]) -> bool {
         sealed.get(1..5) == Some(&self.newest().0.to_be_bytes())
     }
@@ -92,14 +98,14 @@ impl Keys {
         self.open_within(record_key, sealed, usize::MAX)
     }
 
-    /// For what another store has sealed, which may have been made to swell.
-    pub fn open_within(&self, record_key: &[u8], sealed: &[u8], most_bytes: usize) -> Result<Vec<u8>, Error> {
+    /// Opens a record from another store, which may have been crafted to decompress to a huge size.
+    pub fn open_within(&self, record_key: &[u8], sealed: &[u8], max_bytes: usize) -> Result<Vec<u8>, Error> {
         let (header @ [format, number @ ..], rest) = sealed.split_first_chunk::<5>().ok_or(Error::Damaged)?;
         if *format != RECORD_FORMAT {
             return Err(Error::UnknownFormat(*format));
         }
         let key = self.data.get(&u32::from_be_bytes(*number)).ok_or(Error::Damaged)?;
-        cipher::open(&key.secret, header, &self.context(record_key), rest, most_bytes)
+        cipher::open(&key.secret, header, &self.context(record_key), rest, max_bytes)
     }
 }
 
@@ -107,21 +113,22 @@ impl Keys {
 pub struct Keyring {
     store: Arc<Keys>,
     users: BTreeMap<Prefix, Arc<Keys>>,
-    /// The users who were forgotten whole, each with the store's revision at the time.
+    /// The users who were forgotten completely, each with the store's revision at the time.
     forgotten: BTreeMap<Prefix, u64>,
-    /// Those of the stores that it was migrated from, each with the key that hashed their names.
+    /// The forgotten users of the stores that this one was migrated from, with the key that hashed their
+    /// names.
     #[serde(default)]
     forgotten_before: Vec<(Secret, BTreeSet<Prefix>)>,
 }
 
 impl Keyring {
-    /// The keyring of a new store, with a new store id.
+    /// Creates the keyring of a new store, with a new store id.
     pub fn generate() -> Self {
         let store = Arc::new(Keys::generate(rand::random(), 0));
         Self { store, users: BTreeMap::new(), forgotten: BTreeMap::new(), forgotten_before: Vec::new() }
     }
 
-    /// The master key that a wrapped keyring needs.
+    /// Returns the id of the master key that opens a wrapped keyring.
     pub fn key_needed(wrapped: &[u8]) -> Result<KeyId, Error> {
         match wrapped.first_chunk::<9>() {
             Some([KEYRING_FORMAT, id @ ..]) => Ok(KeyId(*id)),
@@ -136,7 +143,7 @@ impl Keyring {
             return Err(Error::WrongKey { needed });
         }
         let (header, rest) = wrapped.split_at(1 + needed.0.len());
-        let plain = Zeroizing::new(cipher::open(&master.0, header, b"keyring", rest, KEYRING_BYTES)?);
+        let plain = Zeroizing::new(cipher::open(&master.0, header, b"keyring", rest, MAX_KEYRING_BYTES)?);
         let keyring: Self = rmp_serde::from_slice(&plain).map_err(|_| Error::Damaged)?;
         let can_seal = keyring.users.values().chain([&keyring.store]).all(|keys| !keys.data.is_empty());
         if can_seal { Ok(keyring) } else { Err(Error::Damaged) }
@@ -169,18 +176,19 @@ impl Keyring {
         self.users.iter()
     }
 
-    /// From now on the user's records are sealed under a new key. The old ones still open.
+    /// Adds a key that seals the user's records from now on. The old keys still open their records.
     pub fn add_data_key(&mut self, user: &Prefix, seals: u64) {
         self.users.entry(*user).and_modify(|keys| Arc::make_mut(keys).add_data_key(seals));
     }
 
-    /// Gives the user keys that hash names as `other` does, so that hashed names can be brought over.
+    /// Creates keys for the user that hash names as `other` does, so that hashed names can be copied over.
     pub fn add_user_like(&mut self, user: &Prefix, other: &Keys, seals: u64) {
         let keys = Keys { hashing: other.hashing.clone(), ..Keys::generate(self.store.store_id, seals) };
         self.users.entry(*user).or_insert_with(|| keys.into());
     }
 
-    /// What keys from before that count of seals have sealed can never be opened again.
+    /// Destroys the user's keys from before the store had sealed `seals` records, except the newest key. The
+    /// records that they sealed can never be opened again.
     pub fn destroy_keys_before(&mut self, user: &Prefix, seals: u64) {
         if let Some(keys) = self.users.get_mut(user) {
             let newest = *keys.newest().0;
@@ -199,14 +207,11 @@ impl Keyring {
     pub fn forgotten_at(&self, user: &str) -> Option<u64> {
         let is_among =
             |(secret, users): &(_, BTreeSet<_>)| users.contains(&keyed_hash(secret, user.as_bytes()));
-        self.forgotten.get(&self.prefix(user)).copied().or(self
-            .forgotten_before
-            .iter()
-            .any(is_among)
-            .then_some(0))
+        let inherited = self.forgotten_before.iter().any(is_among).then_some(0);
+        self.forgotten.get(&self.prefix(user)).copied().or(inherited)
     }
 
-    /// From now on it knows whom the other store has forgotten, as of its own beginning.
+    /// Records the users whom the other store has forgotten. They count as forgotten at revision 0.
     pub fn inherit_forgotten(&mut self, other: &Self) {
         let own = (other.store.hashing.clone(), other.forgotten.keys().copied().collect());
         for (secret, users) in
@@ -219,23 +224,23 @@ impl Keyring {
         }
     }
 
-    /// The keyring to commit with records of these users, if this one lacks a key or has a worn one.
+    /// Returns a new keyring to commit with these users' records, if a key is missing or exhausted.
     ///
-    /// `seals` counts all that the store has ever sealed.
+    /// `seals` is the number of records that the store has ever sealed.
     pub fn renewed_for(&self, users: &[Prefix], seals: u64) -> Option<Self> {
-        let is_ready = |prefix| self.user(prefix).is_some_and(|keys| !keys.is_worn(seals));
-        if users.iter().all(is_ready) && !self.store.is_worn(seals) {
+        let is_ready = |prefix| self.user(prefix).is_some_and(|keys| !keys.is_exhausted(seals));
+        if users.iter().all(is_ready) && !self.store.is_exhausted(seals) {
             return None;
         }
-        let roll = |keys: &mut Arc<Keys>| {
-            if keys.is_worn(seals) {
+        let rotate = |keys: &mut Arc<Keys>| {
+            if keys.is_exhausted(seals) {
                 Arc::make_mut(keys).add_data_key(seals);
             }
         };
         let mut next = self.clone();
-        roll(&mut next.store);
+        rotate(&mut next.store);
         for prefix in users {
-            roll(
+            rotate(
                 next.users
                     .entry(*prefix)
                     .or_insert_with(|| Keys::generate(self.store.store_id, seals).into()),

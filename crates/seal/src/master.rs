@@ -1,8 +1,8 @@
 //! The master key.
 
-use crate::cipher::Secret;
+use crate::secret::Secret;
 
-/// Names a master key without revealing it.
+/// Identifies a master key without revealing it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KeyId(pub(crate) [u8; 8]);
 
@@ -12,7 +12,7 @@ impl std::fmt::Display for KeyId {
     }
 }
 
-/// Wraps a store's keyring, and seals nothing else.
+/// The key that encrypts a store's keyring. It seals nothing else.
 #[derive(Clone)]
 pub struct MasterKey(pub(crate) Secret);
 
@@ -26,7 +26,7 @@ impl MasterKey {
         KeyId(std::array::from_fn(|index| hash[index]))
     }
 
-    /// A token that only a holder of the key can make, and that tells nothing of the key.
+    /// Returns a token that only a holder of the key can compute, and that reveals nothing about the key.
     pub fn owner_token(&self) -> String {
         hex::encode(blake3::derive_key("memoryd owner token", &self.0.0))
     }

@@ -21,7 +21,7 @@ fn a_record_opens_only_for_its_owner_under_its_own_key() {
 }
 
 #[test]
-fn any_flipped_bit_or_cut_is_noticed() {
+fn any_flipped_bit_or_truncation_is_noticed() {
     let keyring = Keyring::generate();
     let sealed = keyring.store().seal(b"key", b"secret", Compression::default()).into_bytes();
     for position in 0..sealed.len() {
@@ -44,7 +44,7 @@ fn compression_starts_at_one_kibibyte() {
 }
 
 #[test]
-fn a_worn_key_is_rolled_and_still_opens_its_records() {
+fn an_exhausted_key_is_rotated_and_still_opens_its_records() {
     let old = keyring_of(&["a"]);
     let user = old.prefix("a");
     assert!(old.renewed_for(&[user], (1 << 30) - 1).is_none());

@@ -6,19 +6,20 @@ use std::time::Duration;
 
 use crate::{Backend, Batch, Bytes, Durability, Head, Outcome, WRITE_LEASE};
 
-/// Opens the same store each time, empty at first. Only a shared one is opened twice at once.
+/// Opens the same store each time. The store is empty at first, and is open twice at once only if it is
+/// shared.
 pub type Open<'a> = &'a dyn Fn() -> Box<dyn Backend>;
 
-/// Declares one test for each promise. `$fixture` gives a closure that serves as an [`Open`].
+/// Declares one test for each promise. `$fixture` evaluates to a closure that serves as an [`Open`].
 #[macro_export]
 macro_rules! conformance_tests {
-    ($fixture:expr $(, #[$mark:meta])*) => {
-        $crate::conformance_tests!($fixture $(, #[$mark])* =>
+    ($fixture:expr $(, #[$attribute:meta])*) => {
+        $crate::conformance_tests!($fixture $(, #[$attribute])* =>
             a_new_store_is_empty
             records_are_put_replaced_and_deleted
             a_stale_head_is_a_conflict_that_changes_nothing
             scans_page_through_a_prefix_in_key_order
-            the_change_log_is_ordered_and_tells_of_trimming
+            the_change_log_is_ordered_and_reports_trimming
             the_keyring_is_replaced_with_its_commit
             the_largest_memory_and_batch_fit
             readers_never_see_half_a_batch
@@ -28,15 +29,15 @@ macro_rules! conformance_tests {
             a_store_is_shared_by_leases_or_not_at_all
         );
     };
-    ($fixture:expr $(, #[$mark:meta])* => $promise:ident $($others:ident)*) => {
+    ($fixture:expr $(, #[$attribute:meta])* => $promise:ident $($others:ident)*) => {
         #[test]
-        $(#[$mark])*
+        $(#[$attribute])*
         fn $promise() {
             $crate::conformance::$promise(&$fixture);
         }
-        $crate::conformance_tests!($fixture $(, #[$mark])* => $($others)*);
+        $crate::conformance_tests!($fixture $(, #[$attribute])* => $($others)*);
     };
-    ($fixture:expr $(, #[$mark:meta])* =>) => {};
+    ($fixture:expr $(, #[$attribute:meta])* =>) => {};
 }
 
 fn bytes(data: impl AsRef<[u8]>) -> Bytes {
@@ -115,7 +116,7 @@ pub fn scans_page_through_a_prefix_in_key_order(open: Open<'_>) {
     }
 }
 
-pub fn the_change_log_is_ordered_and_tells_of_trimming(open: Open<'_>) {
+pub fn the_change_log_is_ordered_and_reports_trimming(open: Open<'_>) {
     let backend = &*open();
     let log: Vec<_> = (1..=300u64)
         .map(|n| {
@@ -157,7 +158,8 @@ pub fn the_largest_memory_and_batch_fit(open: Open<'_>) {
 }
 
 pub fn readers_never_see_half_a_batch(open: Open<'_>) {
-    let (backend, done) = (&*open(), AtomicBool::new(false));
+    let backend = &*open();
+    let done = AtomicBool::new(false);
     std::thread::scope(|scope| {
         scope.spawn(|| {
             while !done.load(Ordering::Relaxed) {
@@ -187,7 +189,8 @@ pub fn one_of_several_racing_commits_wins(open: Open<'_>) {
 }
 
 pub fn reopening_keeps_what_the_durability_promises(open: Open<'_>) {
-    let (backend, large) = (open(), "x".repeat(1 << 20));
+    let backend = open();
+    let large = "x".repeat(1 << 20);
     commit(&*backend, &batch(1, &[("a", Some("1")), ("gone", Some(&large)), ("large", Some(&large))]));
     let last = Batch { keyring: Some(bytes("keys")), ..batch(2, &[("gone", None)]) };
     let head = commit(&*backend, &last);
@@ -204,7 +207,8 @@ pub fn reopening_keeps_what_the_durability_promises(open: Open<'_>) {
 }
 
 pub fn reclaiming_keeps_every_commit_made_meanwhile(open: Open<'_>) {
-    let (backend, mut expected) = (open(), BTreeMap::new());
+    let backend = open();
+    let mut expected = BTreeMap::new();
     let mut write = |id: u128, keys: &mut dyn Iterator<Item = u128>| {
         let value = |key: u128| Some(bytes(format!("{id} {key}"))).filter(|_| !(id + key).is_multiple_of(3));
         let records: Vec<_> = keys.map(|key| (bytes(format!("{key:05}")), value(key))).collect();
@@ -225,7 +229,8 @@ pub fn reclaiming_keeps_every_commit_made_meanwhile(open: Open<'_>) {
 }
 
 pub fn a_store_is_shared_by_leases_or_not_at_all(open: Open<'_>) {
-    let (first, long) = (&*open(), Duration::from_secs(600));
+    let first = &*open();
+    let long = Duration::from_secs(600);
     let is_shared = ["postgres", "redis", "mongodb"].contains(&first.info().name);
     assert_eq!(first.leases().is_some(), is_shared);
     if !is_shared {

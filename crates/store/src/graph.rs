@@ -1,4 +1,4 @@
-//! The structure that graph backends keep beside the records. None of it is text of a user's.
+//! The graph that graph backends keep beside the records. It contains none of a user's text.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use crate::{Bytes, Result};
 /// A keyed hash of a name.
 pub type Opaque = [u8; 16];
 
-/// What memories hang from.
+/// A session or an agent, which has an edge to each of its memories.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Holder {
     Session(Opaque),
@@ -19,27 +19,27 @@ pub enum LinkType {
     ChildOf,
     Supersedes,
     DetectedIn,
-    /// One that a caller named.
+    /// A link type that a caller named.
     Other(Opaque),
 }
 
-/// A memory. It has a node for just as long as it has its record.
+/// A memory's node. The node exists exactly as long as the memory's record does.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     pub record: Bytes,
     pub id: String,
     pub holders: Vec<Holder>,
-    /// With each target's record. A link to a memory that has no node is left out.
+    /// Each link's type, and the record key of its target. A link to a memory with no node is left out.
     pub links: Vec<(LinkType, Bytes)>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct GraphEdits {
-    /// Each at most once, in place of the holders and links that it had.
+    /// Each node appears at most once. Its holders and links replace those that it had.
     pub put: Vec<Node>,
-    /// By their records. Their edges go with them.
+    /// The record keys of the nodes to remove, together with their edges.
     pub removed: Vec<Bytes>,
-    /// Each goes if it has no memory left.
+    /// Each of these holders is removed if it has no memory left.
     pub released: Vec<Holder>,
 }
 
@@ -53,14 +53,14 @@ pub enum Cell {
     Bytes(Vec<u8>),
     List(Vec<Cell>),
     Map(Cells),
-    /// A memory's node, by its record.
+    /// A memory's node, identified by its record key.
     Memory(Bytes),
 }
 
-/// A row, or a map, by name.
+/// The named cells of a row or a map.
 pub type Cells = Vec<(String, Cell)>;
 
 pub trait Graph {
-    /// Up to `limit` rows of a Cypher query. The inner error says what is wrong with the query.
+    /// Returns up to `limit` rows of a Cypher query. The inner error says what is wrong with the query.
     fn query(&self, cypher: &str, limit: usize, time: Duration) -> Result<Result<Vec<Cells>, String>>;
 }

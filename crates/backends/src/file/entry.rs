@@ -47,12 +47,12 @@ pub struct EntryTable {
     pub change: Option<Change>,
 }
 
-pub struct Entry {
+pub struct FileEntry {
     pub table: EntryTable,
     values_at: u64,
 }
 
-impl Entry {
+impl FileEntry {
     /// Returns the entry's bytes without the commit mark.
     pub fn encode(
         head: Head,

@@ -16,7 +16,7 @@ use memoryd_store::{
 };
 use parking_lot::{Mutex, RwLock};
 
-use self::entry::{COMMIT_MARK, Entry};
+use self::entry::{COMMIT_MARK, FileEntry};
 use self::records_file::RecordsFile;
 use crate::disk::{self, IoResult, KeyringFile};
 
@@ -97,7 +97,7 @@ impl FileBackend {
         drop(records_file);
         let mut output = BufWriter::new(&copy.file);
         let mut write = |records: Vec<_>, change| {
-            let bytes = Entry::encode(head, keyring_checksum, &records, change);
+            let bytes = FileEntry::encode(head, keyring_checksum, &records, change);
             output.write_all(&bytes).and_then(|()| output.write_all(&COMMIT_MARK)).at(&copy.path)
         };
         let mut last = None::<Bytes>;
@@ -189,7 +189,8 @@ impl Backend for FileBackend {
         let head = head.after(batch);
         let new_keyring = batch.keyring.as_ref();
         let keyring_checksum = new_keyring.map(|new| crc32fast::hash(new)).or(keyring_checksum);
-        let entry = Entry::encode(head, keyring_checksum, &batch.records, Some(batch.change(head.revision)));
+        let entry =
+            FileEntry::encode(head, keyring_checksum, &batch.records, Some(batch.change(head.revision)));
         *is_in_doubt = true;
         if let Some(new) = new_keyring {
             keyring.stage(head, new)?;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use memoryd_store::{Bytes, Change, Error, Head, Result};
 
-use super::entry::{COMMIT_MARK, Entry, ValuePointer, has_mark};
+use super::entry::{COMMIT_MARK, FileEntry, ValuePointer, has_mark};
 use crate::disk::{self, IoResult};
 
 /// The bytes that a record takes in an entry's table, besides its key.
@@ -50,7 +50,7 @@ impl RecordsFile {
         let path = &self.path.clone();
         let mut has_added_mark = false;
         let end = self.file.metadata().at(path)?.len();
-        while let Some(entry) = Entry::read(&self.file, self.length, end).at(path)? {
+        while let Some(entry) = FileEntry::read(&self.file, self.length, end).at(path)? {
             if !has_mark(&self.file, entry.mark_at(), entry.end().min(end)).at(path)? {
                 let mut values = entry.records().flat_map(|(_, pointer)| pointer);
                 if !values.all(|pointer| self.value(pointer).is_ok()) {
@@ -74,7 +74,7 @@ impl RecordsFile {
     }
 
     /// `entry` must be the one that starts at `length`.
-    pub fn apply(&mut self, entry: &Entry) {
+    pub fn apply(&mut self, entry: &FileEntry) {
         for (key, pointer) in entry.records() {
             let size = |pointer: ValuePointer| u64::from(pointer.length) + key.len() as u64 + RECORD_OVERHEAD;
             let old = match pointer {
@@ -93,9 +93,9 @@ impl RecordsFile {
         pointer.read(&self.file).at(&self.path)?.ok_or_else(|| self.damaged(pointer.offset))
     }
 
-    pub fn entry(&self, offset: u64) -> Result<Entry> {
+    pub fn entry(&self, offset: u64) -> Result<FileEntry> {
         let end = self.file.metadata().at(&self.path)?.len();
-        Entry::read(&self.file, offset, end).at(&self.path)?.ok_or_else(|| self.damaged(offset))
+        FileEntry::read(&self.file, offset, end).at(&self.path)?.ok_or_else(|| self.damaged(offset))
     }
 
     /// Returns the commits after a revision, except those that are trimmed.

@@ -50,7 +50,7 @@ fn code(error: &mongodb::error::Error) -> Option<i32> {
 
 impl From<mongodb::error::Error> for Failure {
     fn from(error: mongodb::error::Error) -> Self {
-        // The whole error would quote the server's reply.
+        // Only the kind is kept, because the whole error would quote the server's reply.
         let reason = error.kind.to_string();
         match code(&error).is_some() && !error.contains_label(TRANSIENT_TRANSACTION_ERROR) {
             true => Self::Refused(reason),

@@ -23,7 +23,7 @@ const HEADER_BYTES: usize = 1 + 8 + 4;
 const GROWTH_BYTES: usize = 256 << 10;
 
 #[derive(Serialize, Deserialize)]
-pub struct Entry {
+pub struct JournalEntry {
     pub previous: Head,
     pub head: Head,
     /// Each key with its encoded [`StoredValue`], or with `None` for a deletion.
@@ -33,7 +33,7 @@ pub struct Entry {
     pub has_keyring: bool,
 }
 
-impl Entry {
+impl JournalEntry {
     /// Writes and syncs the files that the entry refers to. They have no effect until the entry is appended.
     pub fn prepare(folder: &Folder, previous: Head, batch: &Batch) -> Result<Self> {
         let head = previous.after(batch);
@@ -69,12 +69,12 @@ pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
 }
 
 /// Returns the entries before the first invalid one.
-pub fn read_entries(mut contents: &[u8]) -> Vec<Entry> {
+pub fn read_entries(mut contents: &[u8]) -> Vec<JournalEntry> {
     std::iter::from_fn(|| read_entry(&mut contents)).collect()
 }
 
 /// Takes one whole entry off the front of `rest`.
-fn read_entry(rest: &mut &[u8]) -> Option<Entry> {
+fn read_entry(rest: &mut &[u8]) -> Option<JournalEntry> {
     let (length, checksum) = rest.split_off(..HEADER_BYTES)?.strip_prefix(&[FORMAT])?.split_first_chunk()?;
     let body = rest.split_off(..u64::from_be_bytes(*length).try_into().ok()?)?;
     (crc32fast::hash(body).to_be_bytes() == checksum).then(|| rmp_serde::from_slice(body).ok())?
@@ -92,7 +92,7 @@ impl Journal {
     /// Also returns the entries before the first invalid one. Some may be left from before a checkpoint.
     ///
     /// The caller must replay them and make a checkpoint before it appends.
-    pub fn open(folder: &Folder) -> Result<(Self, Vec<Entry>)> {
+    pub fn open(folder: &Folder) -> Result<(Self, Vec<JournalEntry>)> {
         let path = folder.journal();
         let file = disk::open_private(&path)?;
         let contents = std::fs::read(&path).at(&path)?;
@@ -103,7 +103,7 @@ impl Journal {
         self.end
     }
 
-    pub fn append(&mut self, entry: &Entry) -> Result<()> {
+    pub fn append(&mut self, entry: &JournalEntry) -> Result<()> {
         let body = encode(entry)?;
         let length = (body.len() as u64).to_be_bytes();
         let checksum = crc32fast::hash(&body).to_be_bytes();

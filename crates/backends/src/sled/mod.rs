@@ -23,7 +23,7 @@ use parking_lot::{Mutex, MutexGuard, RwLock};
 use self::compaction::Compaction;
 use self::folder::Folder;
 use self::head_file::HeadFile;
-use self::journal::{CHECKPOINT_BYTES, Entry, Journal};
+use self::journal::{CHECKPOINT_BYTES, Journal, JournalEntry};
 pub use self::salvage::salvage;
 use self::tree::Tree;
 use crate::disk::{self, MIN_FREE_BYTES};
@@ -188,7 +188,7 @@ impl SledBackend {
 
     /// Makes the commit durable and visible. If a crash comes after the append, [`Self::recover`] finishes
     /// the commit.
-    fn publish(&self, writer: &mut WriteState, entry: &Entry) -> Result<()> {
+    fn publish(&self, writer: &mut WriteState, entry: &JournalEntry) -> Result<()> {
         writer.journal.append(entry)?;
         writer.head_file.set(entry.head)?;
         let records = entry.records.iter().cloned().collect();
@@ -238,7 +238,7 @@ impl Backend for SledBackend {
             return Ok(Outcome::Conflict);
         }
         disk::check_free_space_for(&self.folder.0, batch)?;
-        let entry = Entry::prepare(&self.folder, expected, batch)?;
+        let entry = JournalEntry::prepare(&self.folder, expected, batch)?;
         if let Err(error) = self.publish(writer, &entry) {
             tracing::error!(%error, "a commit failed part-way");
             *slot = None;

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::folder::Folder;
-use super::journal::{Entry, encode};
+use super::journal::{JournalEntry, encode};
 use super::pointer::ValuePointer;
 use super::stored_value::StoredValue;
 use super::values::{FRAME_HEADER_BYTES, Values};
@@ -55,7 +55,7 @@ fn size_of_record(key: &[u8], stored: &[u8]) -> u64 {
 }
 
 /// Returns the edits of a journal entry: its records, and then its entry of the change log.
-pub fn edits_of(entry: &Entry) -> Vec<(Vec<u8>, Option<&Bytes>)> {
+pub fn edits_of(entry: &JournalEntry) -> Vec<(Vec<u8>, Option<&Bytes>)> {
     let records = entry.records.iter().map(|(key, stored)| ([RECORD, key].concat(), stored.as_ref()));
     records.chain([(change_key(entry.head.revision), Some(&entry.change))]).collect()
 }
@@ -109,7 +109,7 @@ impl Tree {
         disk::create_folder(&folder.large())?;
         disk::create_folder(&path)?;
         wait_for_file_lock(&path)?;
-        // Checkpoints flush, so an idle daemon leaves the disk alone.
+        // Only checkpoints flush, so that an idle daemon does not touch the disk.
         let config = sled::Config::new().path(&path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
         let opened = catch_unwind(AssertUnwindSafe(|| config.open()));
         let db = opened.map_err(|_| Error::Corrupt(format!("sled cannot read {}", path.display())))?;
@@ -250,7 +250,7 @@ impl Tree {
     /// after later entries.
     ///
     /// After the outer error, none of the entry is visible. After the inner error, a part of it may be.
-    pub fn apply(&self, entry: &Entry) -> Result<Result<Vec<PathBuf>>> {
+    pub fn apply(&self, entry: &JournalEntry) -> Result<Result<Vec<PathBuf>>> {
         let edits = edits_of(entry);
         let framed = edits.iter().map(|(key, stored)| (&key[..], stored.map(|stored| &stored[..])));
         let set = |((key, stored), pointer): (&(Vec<u8>, Option<&Bytes>), Option<ValuePointer>)| {
