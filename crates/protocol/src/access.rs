@@ -3,7 +3,7 @@
 use crate::{Error, Id, Member, Millis, Name, Result, UserId, arguments, limits, reply, text_enum};
 
 text_enum! {
-    /// Each includes those before it.
+    /// Each level includes the levels before it.
     pub enum Rights {
         Read = "read",
         Write = "write",
@@ -16,7 +16,7 @@ arguments! {
         pub rights: Rights,
         pub users: Option<Vec<UserId>>,
         pub all_users: Option<bool>,
-        /// To know it by in the list.
+        /// A label that identifies the token in `token.list`.
         pub name: Option<Name>,
     }
 }
@@ -25,10 +25,10 @@ impl CreateToken {
     fn check(&self) -> Result<()> {
         match (self.users.as_deref(), self.all_users == Some(true)) {
             (Some(users), false) if users.len() > limits::TOKEN_USERS => {
-                Err(Error::too_large(format!("`users` passes the limit of {}", limits::TOKEN_USERS)))
+                Err(Error::too_large(format!("`users` exceeds the limit of {}", limits::TOKEN_USERS)))
             }
             (Some([_, ..]), false) | (None, true) => Ok(()),
-            _ => Err(Error::invalid("give either `users`, with one or more, or `all_users: true`")),
+            _ => Err(Error::invalid("give either `users`, with at least one user, or `all_users: true`")),
         }
     }
 }
@@ -38,7 +38,7 @@ reply! {
         pub id: Id,
         pub name: Option<Name>,
         pub rights: Rights,
-        /// `None` for all users.
+        /// This is `None` if the token is for all users.
         pub users: Option<Vec<UserId>>,
         pub created_at: Millis,
     }
@@ -46,7 +46,7 @@ reply! {
 
 reply! {
     pub struct CreatedToken {
-        /// Shown this once. The store keeps only its hash.
+        /// The token itself, which is shown only once. The store keeps only its hash.
         pub token: String,
         ..info: TokenInfo,
     }
@@ -73,7 +73,7 @@ arguments! {
     #[derive(Default)]
     pub struct ListUsers {
         pub limit: Option<u64>,
-        /// The name after which to go on.
+        /// The page starts after this name.
         pub cursor: Option<Name>,
     }
 }
@@ -86,7 +86,7 @@ reply! {
 }
 
 arguments! {
-    /// Of one user. 0 is no bound, and `None` leaves it to the daemon's setting.
+    /// One user's limits. 0 means no limit, and `None` means that the daemon's setting applies.
     #[derive(Copy, Default)]
     pub struct Quota {
         pub max_memories: Option<u64>,
@@ -112,7 +112,7 @@ arguments! {
 }
 
 reply! {
-    /// What the user holds, and the bounds in force.
+    /// The user's current usage, and the limits that apply.
     pub struct QuotaUse {
         pub memories: u64,
         pub bytes: u64,

@@ -45,7 +45,7 @@ reply! {
         pub pid: u64,
         pub uptime_ms: u64,
         pub user: UserId,
-        /// The user's own; nothing is told of other users.
+        /// The number of this user's memories. The reply reveals nothing about other users.
         pub memories: u64,
         pub unembedded: u64,
         /// The user's expired memories that are hidden and not yet freed.
@@ -54,7 +54,7 @@ reply! {
         pub tiers: Vec<TierInfo>,
         pub tasks: Vec<TaskInfo>,
         pub ram: RamInfo,
-        /// Why the configuration file, as it is now, is not wholly in force.
+        /// The reasons why parts of the current configuration file are not in effect.
         pub notices: Vec<String>,
     }
 }
@@ -82,15 +82,15 @@ reply! {
         pub tier: Tier,
         pub backend: String,
         pub version: String,
-        /// A server's, without its password.
+        /// The server's URL, without its password.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub url: Option<String>,
         /// `durable`, `delayed` or `volatile`.
         pub durability: String,
-        /// Why it is not durable.
+        /// The reason why the backend is not durable.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub detail: Option<String>,
-        /// Of `shared` and `graph`.
+        /// The backend's capabilities, out of `shared` and `graph`.
         pub capabilities: Vec<String>,
         /// The user's memories in this tier.
         pub memories: u64,
@@ -120,13 +120,13 @@ reply! {
 arguments! {
     #[derive(Default)]
     pub struct Maintain {
-        /// Counts what would go, and changes nothing.
+        /// Counts what would be removed, and changes nothing.
         pub dry_run: Option<bool>,
     }
 }
 
 reply! {
-    /// A memory that maintenance has freed, or would.
+    /// A memory that maintenance has removed, or would remove in a dry run.
     pub struct Going {
         pub user: UserId,
         pub id: Id,
@@ -134,15 +134,15 @@ reply! {
 }
 
 reply! {
-    /// For all users.
+    /// The report covers all users.
     #[derive(Default)]
     pub struct Maintained {
         pub expired: u64,
         pub past_retention: u64,
-        /// The first of those two kinds.
+        /// The first few memories that expired or passed their retention.
         pub memories: Vec<Going>,
         pub recompressed: u64,
-        /// Below 0 if the settings ask for less compression.
+        /// This is negative if the settings now ask for less compression.
         pub bytes_saved: i64,
         pub dead_entries: u64,
         pub snapshots: u64,
@@ -168,15 +168,15 @@ reply! {
 }
 
 reply! {
-    /// For all users.
+    /// The report covers all users.
     #[derive(Default)]
     pub struct Verified {
         pub records: u64,
         pub memories: u64,
-        /// Faults that are still there.
+        /// The number of faults that were not repaired.
         pub damaged: u64,
         pub repaired: u64,
-        /// The first of both.
+        /// The first few faults, whether repaired or not.
         pub damage: Vec<Damage>,
     }
 }

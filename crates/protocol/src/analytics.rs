@@ -1,6 +1,6 @@
 //! `analytics`: what a user's memories are about, and when and how they are used.
 
-use crate::read::check_count;
+use crate::checks::check_count;
 use crate::{Error, Member, Memory, Millis, Name, Packed, Result, Selection, arguments, limits, reply};
 
 arguments! {
@@ -12,7 +12,7 @@ arguments! {
         pub limit: Option<u64>,
         /// Any field that a filter can name.
         pub group_by: Option<Name>,
-        /// An IANA name, in place of the daemon's.
+        /// An IANA time zone, which overrides the daemon's.
         pub time_zone: Option<Name>,
         pub consistent: Option<bool>,
         ..selection: Selection,
@@ -38,9 +38,9 @@ impl Analytics {
 
 reply! {
     pub struct Analysis {
-        /// `None` if the daemon's has no name.
+        /// This is `None` if the daemon's time zone has no name.
         pub time_zone: Option<Name>,
-        /// Observed within the period, and before it.
+        /// `memories` counts those observed within the period, and `earlier` those observed before it.
         pub memories: u64,
         pub earlier: u64,
         pub sessions: u64,
@@ -49,16 +49,16 @@ reply! {
         pub categories: Vec<Frequency>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub groups: Option<Vec<Frequency>>,
-        /// From midnight, and from Monday.
+        /// `hours` starts at midnight, and `weekdays` starts on Monday.
         pub hours: Vec<Activity>,
         pub weekdays: Vec<Activity>,
-        /// The active ones, in order.
+        /// The days with any activity, in order.
         pub days: Vec<ActiveDay>,
-        /// These three are of all time.
+        /// This field and the next two ignore the period.
         pub most_recalled: Vec<Recollection>,
         pub never_recalled: u64,
         pub oldest_never_recalled: Vec<Memory>,
-        /// Whether a bound left out a value, a day or a memory.
+        /// Whether a limit left out a value, a day or a memory.
         pub truncated: bool,
     }
 }
@@ -73,16 +73,16 @@ reply! {
 reply! {
     #[derive(Copy, Default)]
     pub struct Activity {
-        /// Memories, by `observed_at`.
+        /// The number of memories, by their `observed_at`.
         pub writes: u64,
-        /// Requests that gave a memory.
+        /// The number of requests that returned a memory.
         pub reads: u64,
     }
 }
 
 reply! {
     pub struct ActiveDay {
-        /// Such as 2024-05-08.
+        /// A date, such as 2024-05-08.
         pub day: String,
         ..activity: Activity,
     }

@@ -1,10 +1,10 @@
-//! Backups, compaction and the master key.
+//! The operations that make and restore backups.
 
 use serde::{Serialize, Serializer};
 
 use crate::{Decode, Member, Millis, Raw, Result, Tier, Token, UserId, arguments, reply};
 
-/// Bytes that go as MessagePack's binary.
+/// Bytes that are encoded with MessagePack's binary type.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Binary(pub Vec<u8>);
 
@@ -24,7 +24,7 @@ impl Decode for Binary {
 }
 
 arguments! {
-    /// What a backup or a restore takes. With neither, it is everything.
+    /// The users and tiers that a backup or a restore covers. A list that is not given means all.
     #[derive(Default)]
     pub struct Extent {
         pub users: Option<Vec<UserId>>,
@@ -45,7 +45,7 @@ impl Extent {
 arguments! {
     #[derive(Default)]
     pub struct BeginBackup {
-        /// Makes it an archive, of the memories that are older than this.
+        /// Makes an archive of the memories that are older than this, instead of a backup.
         pub older_than_ms: Option<u64>,
         ..extent: Extent,
     }
@@ -53,7 +53,7 @@ arguments! {
 
 reply! {
     pub struct BackupBegun {
-        /// The id of the master key that opens it.
+        /// The id of the master key that opens the backup.
         pub key: String,
     }
 }
@@ -68,7 +68,7 @@ reply! {
         pub bytes: Binary,
         /// Whether this is the last part.
         pub end: bool,
-        /// So far.
+        /// `memories` and `users` count what the backup holds so far.
         pub memories: u64,
         pub users: u64,
     }
@@ -81,7 +81,7 @@ arguments! {
 
 reply! {
     pub struct BackupConfirmed {
-        /// False if it was of only some users or tiers.
+        /// This is false if the backup covered only some users or tiers.
         pub is_last_backup: bool,
     }
 }
@@ -90,9 +90,9 @@ arguments! {
     #[derive(Default)]
     pub struct BeginRestore {
         pub dry_run: Option<bool>,
-        /// Replaces newer memories, and users' settings, too.
+        /// Also replaces newer memories and users' settings.
         pub overwrite: Option<bool>,
-        /// Brings back users whom this store has forgotten.
+        /// Also restores users whom this store has forgotten.
         pub revive: Option<bool>,
         /// The text of another store's key file.
         pub keys: Option<String>,
@@ -108,7 +108,7 @@ arguments! {
     #[derive(Default)]
     pub struct WriteBackup {
         pub bytes: Option<Binary>,
-        /// Whether the backup ends with these.
+        /// Whether these are the backup's last bytes.
         pub end: Option<bool>,
     }
 }
@@ -119,15 +119,15 @@ reply! {
         /// When the backup was begun.
         pub taken_at: Millis,
         pub restored: u64,
-        /// The store has them as they are in the backup.
+        /// The number of memories that the store already has in the same form.
         pub unchanged: u64,
-        /// The store has a newer memory with their id or key.
+        /// The number of memories whose id or key belongs to a newer memory in the store.
         pub newer: u64,
-        /// Their TTL or retention has ended.
+        /// The number of memories whose TTL or retention has ended.
         pub expired: u64,
-        /// Their collection is full, or holds vectors of another model.
+        /// The number of memories whose collection is full, or holds vectors of another model.
         pub unfit: u64,
-        /// The first of the users who were left out because this store has forgotten them.
+        /// The first few users who were skipped because this store has forgotten them.
         pub forgotten_users: Vec<UserId>,
     }
 }
@@ -135,42 +135,11 @@ reply! {
 reply! {
     #[derive(Default)]
     pub struct BackupWritten {
-        /// At the end of a restore's second pass.
+        /// The report, which is set at the end of a restore's second pass.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub restore: Option<Restored>,
-        /// At the end of an archive that has been read back.
+        /// The number of memories that were deleted, which is set once an archive has been read back.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub deleted: Option<u64>,
-    }
-}
-
-arguments! {
-    #[derive(Default)]
-    pub struct Compact {}
-}
-
-reply! {
-    pub struct Compacted {
-        pub users: u64,
-        /// Sealed again under new keys.
-        pub records: u64,
-        pub bytes_before: u64,
-        pub bytes_after: u64,
-    }
-}
-
-arguments! {
-    #[derive(Default)]
-    pub struct RotateKey {
-        /// The text of a key file that the caller has stored safely. Without it the daemon makes a key.
-        pub keys: Option<String>,
-    }
-}
-
-reply! {
-    /// Both are ids, which reveal nothing.
-    pub struct Rotated {
-        pub key: String,
-        pub retired: String,
     }
 }

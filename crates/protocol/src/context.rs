@@ -1,10 +1,10 @@
 //! `context`: the text for an agent's next prompt.
 
-use crate::read::check_count;
+use crate::checks::check_count;
 use crate::{Id, Member, Memory, Name, Packed, Result, arguments, limits, reply, text_enum};
 
 text_enum! {
-    /// What stays when not everything fits.
+    /// Decides which memories are kept when not all of them fit.
     pub enum Prioritise {
         Relevance = "relevance",
         Recency = "recency",
@@ -23,9 +23,10 @@ arguments! {
     #[derive(Default)]
     pub struct ContextOptions {
         pub max_tokens: Option<u64>,
-        /// Sets of turns.
+        /// The number of recent sets of turns to include. A set runs from one message of a person to the
+        /// next.
         pub short_term: Option<u64>,
-        /// Turns.
+        /// The number of other turns to include, which are chosen by relevance.
         pub long_term: Option<u64>,
         pub prioritise: Option<Prioritise>,
         pub include_discoveries: Option<bool>,
@@ -62,7 +63,7 @@ impl ContextOptions {
         ];
         counts
             .into_iter()
-            .try_for_each(|(name, count, most)| check_count(name, count.filter(|&n| n > 0), most))
+            .try_for_each(|(name, count, limit)| check_count(name, count.filter(|&n| n > 0), limit))
     }
 }
 
@@ -72,9 +73,9 @@ arguments! {
         pub query: Option<String>,
         pub session: Option<Name>,
         pub collections: Option<Vec<Name>>,
-        /// Narrows what is searched for, and not the session's own working memory and last turns.
+        /// Filters the searched memories. It does not apply to the session's working memory and last turns.
         pub r#where: Option<Packed>,
-        /// Also gives the text as chat messages.
+        /// Also returns the text as chat messages.
         pub messages: Option<bool>,
         pub peek: Option<bool>,
         pub consistent: Option<bool>,
@@ -91,7 +92,7 @@ impl Context {
 arguments! {
     #[derive(Default)]
     pub struct ConfigureContext checked by ConfigureContext::check {
-        /// Returns what is not given to its default, in place of leaving it as it is.
+        /// Resets each option that is not given to its default, instead of leaving it unchanged.
         pub reset: Option<bool>,
         pub request_key: Option<Name>,
         ..options: ContextOptions,
@@ -111,7 +112,7 @@ reply! {
 }
 
 text_enum! {
-    /// In the order in which they are written.
+    /// The sections, in the order in which they appear in the text.
     pub enum Section {
         Working = "working",
         User = "user",
@@ -194,17 +195,17 @@ reply! {
 reply! {
     #[derive(Default)]
     pub struct Prompt {
-        /// At most [`limits::TEXT_BYTES`] long.
+        /// The text is at most [`limits::TEXT_BYTES`] long.
         pub text: String,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub messages: Option<Vec<Message>>,
         pub tokens: u64,
-        /// They add up to `tokens`.
+        /// The tokens of each section, which add up to `tokens`.
         pub section_tokens: SectionTokens,
-        /// The budget that was in force.
+        /// The token budget that applied.
         pub max_tokens: u64,
         pub sections: Sections,
-        /// What gave way to `max_tokens`.
+        /// The memories that were dropped or shortened to fit `max_tokens`.
         pub omitted: Vec<Omission>,
     }
 }

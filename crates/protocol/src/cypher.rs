@@ -1,13 +1,13 @@
 //! Queries on a graph backend.
 
-use crate::read::check_count;
+use crate::checks::check_count;
 use crate::{Member, Packed, Result, Tier, arguments, limits, reply};
 
 arguments! {
     #[derive(Default)]
     pub struct Cypher checked by Cypher::check {
         pub query: String,
-        /// Chooses the backend, where several are graphs.
+        /// Chooses the backend by its tier, if there are several graph backends.
         pub tier: Option<Tier>,
         pub limit: Option<u64>,
         pub timeout_ms: Option<u64>,
@@ -23,9 +23,9 @@ impl Cypher {
 
 reply! {
     pub struct Rows {
-        /// Each is a map of its columns.
+        /// Each row is a map from column names to values.
         pub rows: Vec<Packed>,
-        /// Whether `limit` or the frame left some out.
+        /// Whether `limit` or the frame's size limit left out some rows.
         pub truncated: bool,
     }
 }

@@ -1,9 +1,9 @@
 //! The strict reader of arguments and replies.
 //!
-//! Writing goes through serde. Reading does not, because serde takes a list for a struct, a number for
-//! an enum and binary for text, and has no way to give a broken limit its own error code.
+//! Encoding uses serde, but decoding does not. serde accepts a list for a struct, a number for an enum and
+//! binary for text, and it cannot give an exceeded limit its own error code.
 
-use crate::{Error, Raw, Result, Token, limits};
+use crate::{Code, Error, Raw, Result, Token, limits};
 
 pub trait Decode: Sized {
     /// Whether nil is a value of this type, rather than a way to leave a field out.
@@ -16,13 +16,13 @@ pub trait Decode: Sized {
 pub struct Entries<'a>(Vec<(&'a str, Raw<'a>)>);
 
 impl<'a> Entries<'a> {
-    /// More than any struct has fields.
-    const MOST: u32 = 256;
+    /// No struct has this many fields.
+    const MAX_FIELDS: u32 = 256;
 
     pub fn of(raw: Raw<'a>) -> Result<Self> {
         let Token::Map(length) = raw.token() else { return Err(raw.wrong_type("a map")) };
-        if length > Self::MOST {
-            return Err(Error::too_large(format!("has {length} fields; the limit is {}", Self::MOST)));
+        if length > Self::MAX_FIELDS {
+            return Err(Error::too_large(format!("has {length} fields; the limit is {}", Self::MAX_FIELDS)));
         }
         let mut entries: Vec<(&str, Raw<'_>)> = Vec::with_capacity(length as usize);
         for (key, value) in raw.entries() {
@@ -48,7 +48,7 @@ impl<'a> Entries<'a> {
 
     pub fn refuse_unknown(self) -> Result<()> {
         match self.0.first() {
-            Some((name, _)) => Err(Error::invalid("is unknown here").in_field(name)),
+            Some((name, _)) => Err(Error::invalid("is an unknown field").in_field(name)),
             None => Ok(()),
         }
     }
@@ -88,7 +88,7 @@ impl Decode for bool {
     }
 }
 
-/// Some encoders write every large number as a float, so a whole one passes for an integer.
+/// Some encoders write every large number as a float, so a whole float is accepted as an integer.
 pub(crate) fn integer(raw: Raw<'_>) -> Option<i128> {
     match raw.token() {
         Token::Int(number) => Some(number),
@@ -110,10 +110,10 @@ impl Decode for f64 {
     }
 }
 
-pub(crate) fn text_within(raw: Raw<'_>, most_bytes: usize) -> Result<&str> {
+pub(crate) fn text_within(raw: Raw<'_>, max_bytes: usize) -> Result<&str> {
     let text = raw.as_str().ok_or_else(|| raw.wrong_type("text"))?;
-    if text.len() > most_bytes {
-        return Err(Error::too_large(format!("is {} bytes; the limit is {most_bytes}", text.len())));
+    if text.len() > max_bytes {
+        return Err(Error::too_large(format!("is {} bytes; the limit is {max_bytes}", text.len())));
     }
     Ok(text)
 }
@@ -127,9 +127,9 @@ impl Decode for String {
 impl<T: Decode> Decode for Vec<T> {
     fn decode(raw: Raw<'_>) -> Result<Self> {
         let Token::List(length) = raw.token() else { return Err(raw.wrong_type("a list")) };
-        let most = limits::BATCH_OPERATIONS;
-        if length as usize > most {
-            return Err(Error::too_large(format!("has {length} items; the limit is {most}")));
+        let limit = limits::BATCH_OPERATIONS;
+        if length as usize > limit {
+            return Err(Error::too_large(format!("has {length} items; the limit is {limit}")));
         }
         let item = |(index, raw): (usize, Raw<'_>)| {
             T::decode(raw).map_err(|error| error.in_field(&index.to_string()).at_index(index))
@@ -138,10 +138,21 @@ impl<T: Decode> Decode for Vec<T> {
     }
 }
 
+impl Decode for Error {
+    fn decode(raw: Raw<'_>) -> Result<Self> {
+        let mut entries = Entries::of(raw)?;
+        Ok(Self {
+            code: entries.take("code")?,
+            message: entries.take("message")?,
+            index: entries.take("index")?,
+        })
+    }
+}
+
 /// Declares arguments: unset fields are not written, and unknown ones are refused by name.
 ///
-/// A field after `..` is another such struct, whose fields stand in the same map. A function after
-/// `checked by` holds the rules that span fields.
+/// A field after `..` is another such struct, whose fields are flattened into the same map. The function
+/// after `checked by` checks the rules that involve several fields.
 #[macro_export]
 macro_rules! arguments {
     (
@@ -221,41 +232,27 @@ macro_rules! wire_struct {
 /// Declares an enum that is written as one of a few fixed words.
 #[macro_export]
 macro_rules! text_enum {
-    (
-        $(#[$attribute:meta])*
-        $visibility:vis enum $name:ident { $($(#[$variant_attribute:meta])* $variant:ident = $word:literal,)* }
-    ) => {
-        $(#[$attribute])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
-        $visibility enum $name { $($(#[$variant_attribute])* #[serde(rename = $word)] $variant,)* }
+    ($(#[$attribute:meta])* $visibility:vis enum $name:ident $variants:tt) => {
+        $crate::word_enum! { $(#[$attribute])* $visibility enum $name $variants }
+        $crate::decode_word_enum!($name);
+    };
+}
 
-        impl $name {
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-            pub const WORDS: &[&str] = &[$($word),*];
-
-            pub fn as_str(self) -> &'static str {
-                Self::WORDS[self as usize]
-            }
-        }
-
+#[doc(hidden)]
+#[macro_export]
+macro_rules! decode_word_enum {
+    ($name:ident) => {
         impl std::str::FromStr for $name {
             type Err = $crate::Error;
 
             fn from_str(word: &str) -> $crate::Result<Self> {
-                match word {
-                    $($word => Ok(Self::$variant),)*
-                    _ => Err($crate::Error::invalid(format!(
+                Self::from_word(word).ok_or_else(|| {
+                    $crate::Error::invalid(format!(
                         "must be one of {}, not {:?}",
                         Self::WORDS.join(", "),
                         $crate::Error::excerpt(word),
-                    ))),
-                }
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                formatter.pad(self.as_str())
+                    ))
+                })
             }
         }
 
@@ -266,3 +263,5 @@ macro_rules! text_enum {
         }
     };
 }
+
+decode_word_enum!(Code);

@@ -1,6 +1,6 @@
 //! Lets serde read back what the daemon itself has written, such as a saved index.
 //!
-//! Callers' input never comes this way; [`Decode`](crate::Decode) reads that.
+//! Callers' input is never read this way, but with [`Decode`](crate::Decode).
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};

@@ -2,7 +2,8 @@
 
 use serde::{Serialize, Serializer};
 
-use crate::{Decode, Raw, Result, Token, frame};
+use crate::encoding::to_bytes;
+use crate::{Decode, Raw, Result, Token};
 
 /// 128 bits of BLAKE3. Maps with the same entries in another order have the same digest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -11,7 +12,7 @@ pub struct Digest(pub(crate) [u8; 16]);
 impl Digest {
     pub fn of<T: Serialize + ?Sized>(value: &T) -> Self {
         let mut hasher = blake3::Hasher::new();
-        absorb(&mut hasher, &mut frame::to_bytes(value).as_slice());
+        hash_value(&mut hasher, &mut to_bytes(value).as_slice());
         Self::finish(&hasher)
     }
 
@@ -27,18 +28,19 @@ impl Digest {
 }
 
 /// Hashes the value at the front of `input` and moves past it.
-fn absorb(hasher: &mut blake3::Hasher, input: &mut &[u8]) {
+fn hash_value(hasher: &mut blake3::Hasher, input: &mut &[u8]) {
     let start = *input;
     let token = Token::read(input);
     hasher.update(&start[..start.len() - input.len()]);
     match token {
-        Some(Token::List(length)) => (0..length).for_each(|_| absorb(hasher, input)),
+        Some(Token::List(length)) => (0..length).for_each(|_| hash_value(hasher, input)),
         Some(Token::Map(length)) => {
-            // A sum does not depend on order, and needs no room however many entries there are.
-            let (mut sum, mut entry) = (0u128, Box::new(blake3::Hasher::new()));
+            // A sum does not depend on the order of the entries, and needs no memory for sorting them.
+            let mut sum = 0u128;
+            let mut entry = Box::new(blake3::Hasher::new());
             for _ in 0..length {
-                absorb(entry.reset(), input);
-                absorb(&mut entry, input);
+                hash_value(entry.reset(), input);
+                hash_value(&mut entry, input);
                 sum = sum.wrapping_add(Digest::finish(&entry).bits());
             }
             hasher.update(&sum.to_le_bytes());

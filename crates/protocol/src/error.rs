@@ -1,10 +1,12 @@
 //! Errors, with the stable codes that programs match on.
 
-use crate::{reply, text_enum};
+use serde::Serialize;
+
+use crate::word_enum;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-text_enum! {
+word_enum! {
     pub enum Code {
         InvalidRequest = "invalid_request",
         InvalidFilter = "invalid_filter",
@@ -25,17 +27,15 @@ text_enum! {
     }
 }
 
-reply! {
-    /// The message may quote the caller's input, so it goes to the caller and never to a log.
-    #[derive(thiserror::Error)]
-    #[error("{message} ({code})")]
-    pub struct Error {
-        pub code: Code,
-        pub message: String,
-        /// The position of the failing operation in a batch or import.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        pub index: Option<u64>,
-    }
+/// The message may quote the caller's input, so it goes to the caller and never to a log.
+#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
+#[error("{message} ({code})")]
+pub struct Error {
+    pub code: Code,
+    pub message: String,
+    /// The position of the failing operation in a batch or import.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub index: Option<u64>,
 }
 
 impl Error {
@@ -55,7 +55,7 @@ impl Error {
         Self::new(Code::Unavailable, message)
     }
 
-    /// Names the field at fault. Applied from the inside out, it builds a path like `set.text`.
+    /// Names the field that is wrong. Calls from the innermost field outward build a path such as `set.text`.
     pub fn in_field(mut self, field: &str) -> Self {
         let field = Self::excerpt(field);
         self.message = match self.message.strip_prefix('`') {
@@ -70,7 +70,7 @@ impl Error {
         self
     }
 
-    /// The start of a caller's text: enough to recognise, however long the rest is.
+    /// Returns the start of a caller's text, which is enough to recognise it and keeps a message short.
     pub fn excerpt(text: &str) -> &str {
         &text[..text.floor_char_boundary(80)]
     }

@@ -1,4 +1,4 @@
-//! Why a hit has its score.
+//! The explanation of a hit's score.
 
 use crate::reply;
 
@@ -29,23 +29,23 @@ macro_rules! parts {
 }
 
 parts! {
-    /// It has the query's words.
+    /// The memory contains the query's words.
     words,
-    /// Its vector is near the query's.
+    /// The memory's vector is near the query's.
     meaning,
-    /// The turns around it match.
+    /// The turns around the memory match the query.
     neighbours,
-    /// Another turn of its session matches better.
+    /// Another turn of the memory's session matches better.
     session,
-    /// The query names its author.
+    /// The query names the memory's author.
     author,
-    /// It was observed in or near a period that the query names.
+    /// The memory was observed in or near a period that the query names.
     date,
-    /// The query asks when, and it mentions a time.
+    /// The query asks when, and the memory mentions a time.
     when,
-    /// It has the query's names and codes as written.
+    /// The memory contains the query's names and codes exactly as written.
     exact,
-    /// The cross-encoder finds that it answers the query.
+    /// The cross-encoder finds that the memory answers the query.
     rerank,
     recency,
 }

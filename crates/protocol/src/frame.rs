@@ -2,24 +2,11 @@
 
 use serde::Serialize;
 
+use crate::encoding::write;
+pub use crate::encoding::{from_bytes, to_bytes};
 use crate::{Decode, Entries, Error, Event, Name, Operation, Raw, Request, Result, Token, UserId, limits};
 
 pub const HEADER_BYTES: usize = 4;
-
-fn write<T: Serialize + ?Sized>(bytes: &mut Vec<u8>, value: &T) {
-    rmp_serde::encode::write_named(bytes, value).expect("protocol types always encode into a Vec");
-}
-
-/// The MessagePack form of one of the protocol's types.
-pub fn to_bytes<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(256);
-    write(&mut bytes, value);
-    bytes
-}
-
-pub fn from_bytes<T: Decode>(bytes: &[u8]) -> Result<T> {
-    T::decode(Raw::parse(bytes)?)
-}
 
 fn check_length(length: usize) -> Result<usize> {
     if length > limits::FRAME_BYTES {
@@ -31,7 +18,7 @@ fn check_length(length: usize) -> Result<usize> {
     Ok(length)
 }
 
-/// The length of the body that a header announces.
+/// Returns the length of the body that a header announces.
 pub fn body_length(header: [u8; HEADER_BYTES]) -> Result<usize> {
     check_length(u32::from_be_bytes(header) as usize)
 }
@@ -57,7 +44,7 @@ pub fn request<O: Operation>(id: u64, user: Option<&UserId>, args: &O) -> Result
     framed(&Body { id, op: O::NAME, user, args })
 }
 
-/// A reply that would pass the frame limit becomes a `too_large` error.
+/// A reply that would exceed the frame limit becomes a `too_large` error.
 pub fn reply<T: Serialize>(id: u64, outcome: &Result<T>) -> Vec<u8> {
     #[derive(Serialize)]
     struct Body<'a, T> {
@@ -70,7 +57,7 @@ pub fn reply<T: Serialize>(id: u64, outcome: &Result<T>) -> Vec<u8> {
     }
 }
 
-/// `id` is `None` when the request's own could not be read.
+/// `id` is `None` if the request's id could not be read.
 pub fn error(id: Option<u64>, error: &Error) -> Vec<u8> {
     #[derive(Serialize)]
     struct Body<'a> {
@@ -89,7 +76,8 @@ pub fn event(id: u64, event: &Event) -> Vec<u8> {
     framed(&Body { id, event }).expect("an event has one memory at most, so it fits a frame")
 }
 
-/// The `id` of a request or reply. It reads as far as it can, so that a damaged frame gets its answer.
+/// Returns the `id` of a request or reply. It reads as far as it can, so that even a damaged request can be
+/// answered.
 pub fn id_of(body: &[u8]) -> Option<u64> {
     u64::decode(Raw(body).get("id")?).ok()
 }
@@ -111,7 +99,9 @@ pub fn read_request(body: &[u8]) -> Result<Call> {
         error
     };
     let mut entries = Raw::parse(body).and_then(Entries::of).map_err(about_frame)?;
-    let (id, op, user) = (entries.take("id")?, entries.take::<Name>("op")?, entries.take("user")?);
+    let id = entries.take("id")?;
+    let op = entries.take::<Name>("op")?;
+    let user = entries.take("user")?;
     let arguments =
         entries.take_raw("args").filter(|raw| raw.token() != Token::Nil).unwrap_or(Raw::EMPTY_MAP);
     entries.refuse_unknown()?;
@@ -119,9 +109,9 @@ pub fn read_request(body: &[u8]) -> Result<Call> {
     Ok(Call { id, user, request: Request::decode(&op, arguments)? })
 }
 
-/// Reads what is under `key`: `ok` in a reply, or `event`.
+/// Reads the value under `key`, which is `ok` for a reply and `event` for an event.
 ///
-/// The outer error is a frame that cannot be read; the inner one is the daemon's answer.
+/// The outer error means that the frame cannot be read. The inner error is the one that the daemon sent.
 pub fn read_reply<T: Decode>(body: &[u8], key: &str) -> Result<Result<T>> {
     let mut entries = Entries::of(Raw::parse(body)?)?;
     match entries.take::<Option<Error>>("error")? {

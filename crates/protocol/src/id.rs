@@ -5,15 +5,15 @@ use ulid::Ulid;
 
 use crate::{Decode, Error, LATEST_TIME, Millis, Name, Raw, Result};
 
-/// A ULID: 48 bits of time and 80 random ones, whose text sorts as the number does.
+/// A ULID, which has 48 bits of time and 80 random bits. Its text sorts in the same order as its number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Id([u8; 16]);
 
 impl Id {
-    /// An id above `self`, whatever the clock says.
+    /// Returns an id above `self`, even if the clock has gone back.
     pub fn next(self, now: Millis, random: u128) -> Self {
         let by_clock = Ulid::from_parts(now.max(0) as u64, random).0;
-        // A random step, so that the gap between two ids does not count other users' writes.
+        // The step is random, so that the gap between two ids does not count other users' writes.
         let by_step = u128::from_be_bytes(self.0) + 1 + u128::from(random as u32);
         Self(by_clock.max(by_step).to_be_bytes())
     }
@@ -26,7 +26,7 @@ impl Id {
         self.0
     }
 
-    /// Whether it leaves room for the ids that must come after it.
+    /// Returns whether the id's time is early enough to leave room for later ids.
     pub(crate) fn is_plausible(self) -> bool {
         Ulid::from_bytes(self.0).timestamp_ms() <= LATEST_TIME as u64
     }
@@ -39,7 +39,9 @@ impl std::str::FromStr for Id {
         // The parser drops bits beyond 128, which a first character above 7 would need.
         match Ulid::from_string(text) {
             Ok(ulid) if text < "8" => Ok(Self(ulid.to_bytes())),
-            _ => Err(Error::invalid("is not an id that memoryd gave; a name of your own goes in `key`")),
+            _ => Err(Error::invalid(
+                "is not an id that memoryd generated; to choose a name yourself, use `key`",
+            )),
         }
     }
 }

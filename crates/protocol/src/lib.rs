@@ -1,20 +1,24 @@
-//! What goes over the socket: memories, requests, replies, error codes and frames.
+//! The types that go over the socket: memories, requests, replies, error codes and frames.
 //!
-//! Depends on no other memoryd crate and does no I/O. Start at [`for_each_operation`], which declares
-//! every operation once; [`Decode`] is the strict reader behind every argument.
+//! This crate depends on no other memoryd crate and does no I/O. Start at [`for_each_operation`], which
+//! declares every operation once; [`Decode`] is the strict reader of every argument.
 
 mod access;
 mod admin;
 mod analytics;
+mod backup;
+mod checks;
 mod context;
-mod custody;
 mod cypher;
 mod decode;
+mod deserialize;
 mod digest;
+mod encoding;
 mod error;
 mod explanation;
 pub mod frame;
 mod id;
+mod keys;
 pub mod limits;
 mod link;
 mod memory;
@@ -24,24 +28,27 @@ mod packed;
 mod preferences;
 mod raw;
 mod read;
+mod selection;
 mod session;
 mod stats;
-mod stored;
+mod time;
 mod vector;
 mod watch;
+mod word_enum;
 mod write;
 
 pub use access::*;
 pub use admin::*;
 pub use analytics::*;
+pub use backup::*;
 pub use context::*;
-pub use custody::*;
 pub use cypher::*;
 pub use decode::{Decode, Entries, Member};
 pub use digest::Digest;
 pub use error::{Code, Error, Result};
 pub use explanation::Explanation;
 pub use id::Id;
+pub use keys::*;
 pub use link::*;
 pub use memory::*;
 pub use name::{Name, UserId};
@@ -50,8 +57,10 @@ pub use packed::{JSON_ESCAPE, Meta, Packed};
 pub use preferences::*;
 pub use raw::{Raw, Token};
 pub use read::*;
+pub use selection::Selection;
 pub use session::*;
 pub use stats::*;
+pub use time::{EARLIEST_TIME, LATEST_TIME, Millis};
 pub use vector::Vector;
 pub use watch::*;
 pub use write::*;

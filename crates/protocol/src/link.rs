@@ -1,20 +1,12 @@
-//! Links between memories, and likeness.
+//! The operations on links between memories, and the search for similar memories.
 
-use crate::read::{check_count, check_fields};
+use crate::checks::{check_count, check_fields};
 use crate::{Address, Id, Member, Memory, Name, Result, Selection, arguments, limits, reply, text_enum};
 
-/// Keeps its target out of recall and context.
+/// The type of link that keeps its target out of recall and context.
 pub const SUPERSEDES: &str = "supersedes";
-/// From a detected finding to its turn.
+/// The type of link from a detected finding to the turn that it was found in.
 pub const DETECTED_IN: &str = "detected_in";
-
-arguments! {
-    /// A link, as the memory that it starts from holds it.
-    pub struct Edge {
-        pub r#type: Name,
-        pub to: Id,
-    }
-}
 
 arguments! {
     pub struct Link {
@@ -29,7 +21,7 @@ arguments! {
     pub struct Unlink {
         pub from: Name,
         pub to: Name,
-        /// Without it, every link from the one to the other.
+        /// If this is not given, every link from `from` to `to` is removed.
         pub r#type: Option<Name>,
         pub request_key: Option<Name>,
     }
@@ -37,7 +29,7 @@ arguments! {
 
 reply! {
     pub struct Linked {
-        /// False if the link was there already.
+        /// This is false if the link already existed.
         pub created: bool,
     }
 }
@@ -75,7 +67,8 @@ impl Related {
 reply! {
     pub struct Relative {
         pub memory: Memory,
-        /// The link by which it was first reached, and the memory at that link's other end.
+        /// `type` and `direction` describe the link by which the memory was first reached, and `via` is the
+        /// memory at that link's other end.
         pub r#type: Name,
         pub direction: Direction,
         pub via: Id,
@@ -85,9 +78,9 @@ reply! {
 
 reply! {
     pub struct Relatives {
-        /// The nearest first.
+        /// The related memories, with the nearest first.
         pub related: Vec<Relative>,
-        /// Whether `limit` or the frame left some out.
+        /// Whether `limit` or the frame's size limit left out some memories.
         pub truncated: bool,
     }
 }

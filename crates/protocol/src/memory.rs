@@ -1,32 +1,13 @@
 //! A memory, and the ways to name one.
 
-use crate::decode::integer;
 use crate::{
-    Code, Decode, Digest, Edge, Error, Id, Member, Meta, Name, Packed, Raw, Result, Vector, arguments,
-    limits, reply, text_enum,
+    Code, Digest, Error, Id, Member, Meta, Millis, Name, Packed, Result, Vector, arguments, limits, reply,
+    text_enum,
 };
-
-/// Milliseconds since 1970, UTC.
-pub type Millis = i64;
-
-/// Times stay within the years 1 to 9999, so that each has an RFC 3339 form.
-pub const EARLIEST_TIME: Millis = -62_135_596_800_000;
-pub const LATEST_TIME: Millis = 253_402_207_200_000;
 
 pub const DEFAULT_COLLECTION: &str = "default";
 pub const DEFAULT_IMPORTANCE: f64 = 0.5;
 pub const DEFAULT_CONFIDENCE: f64 = 1.0;
-
-/// Signed numbers are times, or sums far within the same range.
-impl Decode for Millis {
-    fn decode(raw: Raw<'_>) -> Result<Self> {
-        let time = integer(raw).ok_or_else(|| raw.wrong_type("integer milliseconds since 1970"))?;
-        if !(EARLIEST_TIME.into()..=LATEST_TIME.into()).contains(&time) {
-            return Err(Error::invalid("must be milliseconds since 1970, within the years 1 to 9999"));
-        }
-        Ok(time as Millis)
-    }
-}
 
 text_enum! {
     pub enum Tier {
@@ -38,7 +19,8 @@ text_enum! {
 }
 
 impl Tier {
-    /// Whether its memories live in a session, rather than only record one.
+    /// Returns whether the tier's memories belong to a session. In the other tiers, `session` only records
+    /// where a memory came from.
     pub fn is_per_session(self) -> bool {
         matches!(self, Self::Working | Self::Session)
     }
@@ -77,7 +59,7 @@ text_enum! {
 }
 
 arguments! {
-    /// Where a memory lives, as a caller gives it.
+    /// A memory's location, as a caller gives it.
     #[derive(Default)]
     pub struct Place {
         pub key: Option<Name>,
@@ -87,7 +69,7 @@ arguments! {
     }
 }
 
-/// What makes a key unique within a user.
+/// A key with its tier, session and collection, which together are unique within a user.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct FullKey {
     tier: Tier,
@@ -132,7 +114,7 @@ arguments! {
     /// One memory, by its id or by its key.
     #[derive(Default)]
     pub struct Address {
-        /// Any text: one that is no id names no memory.
+        /// Any text is accepted. Text that is not an id matches no memory.
         pub id: Option<Name>,
         ..place: Place,
     }
@@ -143,7 +125,7 @@ impl Address {
         Self { id: Some(id.into()), place: Place::default() }
     }
 
-    /// A key in the user tier's default collection.
+    /// Addresses a key in the user tier's default collection.
     pub fn key(key: impl Into<Name>) -> Self {
         Self { id: None, place: Place { key: Some(key.into()), ..Place::default() } }
     }
@@ -154,7 +136,7 @@ impl Address {
             (None, Some(_)) => self.place.check(),
             (Some(_), _) if self.place == Place::default() => Ok(()),
             (Some(_), _) => {
-                Err(Error::invalid("`id` goes alone, without `key`, `tier`, `session` or `collection`"))
+                Err(Error::invalid("`id` cannot be combined with `key`, `tier`, `session` or `collection`"))
             }
         }
     }
@@ -183,12 +165,12 @@ arguments! {
 }
 
 impl Content {
-    /// The text, if there is any to search.
+    /// Returns the text, unless it is missing or blank.
     pub fn searchable_text(&self) -> Option<&str> {
         self.text.as_deref().filter(|text| !text.trim().is_empty())
     }
 
-    /// The bytes that count against the limit on a memory.
+    /// Returns the number of bytes that count against the size limit of a memory.
     pub fn size(&self) -> usize {
         self.text.as_ref().map_or(0, String::len)
             + self.value.as_ref().map_or(0, Packed::size)
@@ -196,7 +178,7 @@ impl Content {
             + self.vector.as_ref().map_or(0, Vector::size)
     }
 
-    /// The rules that a whole memory must meet.
+    /// Checks the rules that a complete memory must meet.
     pub fn check(&self) -> Result<()> {
         for (name, share) in [("importance", self.importance), ("confidence", self.confidence)] {
             if share.is_some_and(|share| !(0.0..=1.0).contains(&share)) {
@@ -207,9 +189,10 @@ impl Content {
             return Err(Error::new(Code::UnstorableMemory, "a memory needs a `text`, `value` or `vector`"));
         }
         check_vector_has_model(&self.vector, &self.model)?;
-        let (size, most) = (self.size(), limits::MEMORY_BYTES);
-        if size > most {
-            return Err(Error::too_large(format!("the memory is {size} bytes; the limit is {most}")));
+        let size = self.size();
+        let limit = limits::MEMORY_BYTES;
+        if size > limit {
+            return Err(Error::too_large(format!("the memory is {size} bytes; the limit is {limit}")));
         }
         Ok(())
     }
@@ -220,8 +203,16 @@ pub(crate) fn check_vector_has_model(vector: &Option<Vector>, model: &Option<Nam
         (Some(_), None) => {
             Err(Error::invalid("`model` is required with `vector`: name the model that made it"))
         }
-        (None, Some(_)) => Err(Error::invalid("`model` names the maker of a `vector`, and there is none")),
+        (None, Some(_)) => Err(Error::invalid("`model` is given without a `vector`; give both or neither")),
         _ => Ok(()),
+    }
+}
+
+arguments! {
+    /// A link, as it is stored in the memory that it starts from.
+    pub struct Edge {
+        pub r#type: Name,
+        pub to: Id,
     }
 }
 
@@ -243,7 +234,7 @@ reply! {
         pub version: u64,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub novelty: Option<Novelty>,
-        /// True if it is outdated, and so out of recall and context.
+        /// This is true if the memory is outdated, which keeps it out of recall and context.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub superseded: Option<bool>,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -253,7 +244,7 @@ reply! {
 }
 
 impl Memory {
-    /// No less than it takes in a reply.
+    /// Returns an upper bound on the memory's size in a reply.
     pub fn wire_size(&self) -> usize {
         let content = &self.content;
         let names =
@@ -267,7 +258,7 @@ impl Memory {
         self.links.as_deref().unwrap_or_default()
     }
 
-    /// Keeps the links that pass `is_kept`, and says how many did not.
+    /// Keeps the links that pass `is_kept`, and returns how many were removed.
     pub fn retain_edges(&mut self, is_kept: impl FnMut(&Edge) -> bool) -> usize {
         let before = self.edges().len();
         self.links = self.links.take().map(|links| links.into_iter().filter(is_kept).collect::<Vec<_>>());

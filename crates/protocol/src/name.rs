@@ -1,4 +1,4 @@
-//! Names that callers choose. They are opaque: never a prefix, pattern or path.
+//! Names that callers choose. They are opaque, and are never treated as a prefix, pattern or path.
 
 use arcstr::ArcStr;
 use serde::{Serialize, Serializer};
@@ -6,7 +6,8 @@ use serde::{Serialize, Serializer};
 use crate::decode::text_within;
 use crate::{Decode, Error, Raw, Result, limits};
 
-/// A session, collection, key or other short text. Clones share the bytes, and take one word.
+/// The name of a session or a collection, a key, or other short text. It is the size of a pointer, and its
+/// clones share the bytes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Name(ArcStr);
 
@@ -42,7 +43,7 @@ impl Decode for Name {
     }
 }
 
-/// Whose memories a request is about.
+/// The user whose memories a request is about.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(transparent)]
 pub struct UserId(Name);
@@ -62,7 +63,8 @@ impl Default for UserId {
 impl std::str::FromStr for UserId {
     type Err = Error;
 
-    /// An empty name is most often a variable left unset, and would pool those users' memories.
+    /// An empty name is refused. It usually comes from an unset variable, and would mix several users'
+    /// memories.
     fn from_str(name: &str) -> Result<Self> {
         if name.is_empty() { Err(Error::invalid("must not be empty")) } else { Ok(Self(name.into())) }
     }

@@ -2,7 +2,11 @@
 
 use serde::Serialize;
 
-use crate::*;
+use crate::{Code, Decode, Error, Raw, Result};
+use crate::{
+    access::*, admin::*, analytics::*, backup::*, context::*, cypher::*, keys::*, link::*, preferences::*,
+    read::*, session::*, stats::*, watch::*, write::*,
+};
 
 /// Calls `$then!` with every operation: its name on the wire, its client method, and its types.
 #[macro_export]
@@ -21,7 +25,7 @@ macro_rules! for_each_operation {
             "delete" delete(Delete) -> Deleted;
             /// Applies several writes, all or none.
             "batch" batch(Batch) -> BatchResults;
-            /// Stores memories from elsewhere, all or none, skipping those stored before.
+            /// Imports memories, all or none, and skips those that are already stored.
             "import" import(Import) -> Imported;
             /// Reads a page of a selection, in time order.
             "list" list(List) -> Page;
@@ -37,7 +41,7 @@ macro_rules! for_each_operation {
             "context" context(Context) -> Prompt;
             /// Saves the user's defaults for `context`.
             "context.configure" context_configure(ConfigureContext) -> ContextDefaults;
-            /// Lists sessions, the latest active first.
+            /// Lists sessions, with the most recently active first.
             "session.list" session_list(ListSessions) -> Sessions;
             /// Describes one session.
             "session.info" session_info(DescribeSession) -> SessionInfo;
@@ -45,7 +49,7 @@ macro_rules! for_each_operation {
             "session.prune" session_prune(PruneSession) -> Deleted;
             /// Clears a session's working memory, and keeps its history.
             "session.end" session_end(EndSession) -> Cleared;
-            /// Bounds a collection, or keeps it out of searches.
+            /// Limits a collection's size, or keeps it out of searches.
             "collection.configure" collection_configure(ConfigureCollection) -> CollectionSettings;
             /// Sets the rules of the discovery tier.
             "discovery.configure" discovery_configure(ConfigureDiscovery) -> DiscoveryRules;
@@ -61,7 +65,7 @@ macro_rules! for_each_operation {
             "cypher" cypher(Cypher) -> Rows;
             /// Opens a stream of events on this connection.
             "watch" watch(Watch) -> Watching;
-            /// Closes such a stream.
+            /// Closes a stream of events.
             "unwatch" unwatch(Unwatch) -> Unwatched;
             /// Indexes a path of `meta` or `value`.
             "index.create" index_create(CreateIndex) -> Indexes;
@@ -71,37 +75,37 @@ macro_rules! for_each_operation {
             "index.drop" index_drop(DropIndex) -> Indexes;
             /// Runs the background tasks now.
             "maintain" maintain(Maintain) -> Maintained;
-            /// Opens every record, and checks indexes and links against them.
+            /// Decrypts every record, and checks the indexes and links against the records.
             "verify" verify(Verify) -> Verified;
-            /// Makes all earlier deletions final, and gives their disk space back.
+            /// Makes all earlier deletions final, and frees their disk space.
             "compact" compact(Compact) -> Compacted;
             /// Replaces the master key.
             "key.rotate" key_rotate(RotateKey) -> Rotated;
             /// Begins a backup or an archive on this connection.
             "backup.begin" backup_begin(BeginBackup) -> BackupBegun;
-            /// Gives its next bytes.
+            /// Returns the next bytes of the backup or archive.
             "backup.read" backup_read(ReadBackup) -> BackupPart;
-            /// Says that the backup that was read is safely stored.
+            /// Confirms that the backup that was read is safely stored.
             "backup.confirm" backup_confirm(ConfirmBackup) -> BackupConfirmed;
             /// Begins a restore on this connection.
             "restore.begin" restore_begin(BeginRestore) -> RestoreBegun;
-            /// Takes the next bytes of a backup to restore, or of an archive that is read back.
+            /// Sends the next bytes of a backup to restore, or of an archive that is being read back.
             "backup.write" backup_write(WriteBackup) -> BackupWritten;
-            /// Makes a token.
+            /// Creates a token.
             "token.create" token_create(CreateToken) -> CreatedToken;
             /// Lists the tokens.
             "token.list" token_list(ListTokens) -> Tokens;
-            /// Ends a token, on open connections too.
+            /// Revokes a token, including on connections that are open.
             "token.revoke" token_revoke(RevokeToken) -> TokenInfo;
             /// Lists the users who have memories.
             "user.list" user_list(ListUsers) -> Users;
-            /// Bounds what the user may store.
+            /// Limits how much the user may store.
             "quota.configure" quota_configure(ConfigureQuota) -> QuotaUse;
             /// Describes the daemon, its model and its backends.
             "info" info(Info) -> DaemonInfo;
-            /// Gives the user's figures, or the whole daemon's and its alerts.
+            /// Returns the user's statistics, or the whole daemon's statistics and alerts.
             "stats" stats(Stats) -> Figures;
-            /// Tells what the user's memories are about, and when and how they are used.
+            /// Reports what the user's memories are about, and when and how they are used.
             "analytics" analytics(Analytics) -> Analysis;
             /// Asks the daemon to finish its requests and exit.
             "stop" stop(Stop) -> Stopping;

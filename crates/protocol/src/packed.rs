@@ -18,7 +18,7 @@ pub const JSON_ESCAPE: &str = "$msgpack";
 /// JSON parsers commonly stop at 128 levels, counting those around the value.
 const JSON_NESTING: usize = 100;
 
-/// A string, binary or extension header, which does not count towards a memory's size.
+/// The maximum size of a string, binary or extension header, which does not count towards a memory's size.
 const HEADER_BYTES: usize = 6;
 
 /// Any well-formed value within the nesting limit. Clones share the bytes.
@@ -31,13 +31,13 @@ impl Packed {
         Self::decode(Raw::parse(&bytes)?)
     }
 
-    /// Reads what stands under [`JSON_ESCAPE`].
+    /// Decodes the text under [`JSON_ESCAPE`].
     pub fn from_base64(text: &str) -> Result<Self> {
         let bytes = BASE64_STANDARD.decode(text).map_err(|_| Error::invalid("is not base64"))?;
         Self::decode(Raw::parse(&bytes)?)
     }
 
-    /// Reads the value as a type of the caller's.
+    /// Deserialises the value into the caller's type.
     pub fn to<T: DeserializeOwned>(&self) -> Result<T> {
         rmp_serde::from_slice(&self.0).map_err(|error| Error::invalid(error.to_string()))
     }
@@ -46,12 +46,12 @@ impl Packed {
         Raw(&self.0)
     }
 
-    /// The same for clones, and for no two values that are alive at once.
+    /// Returns the address of the bytes. Clones share it, and no two other live values do.
     pub fn address(&self) -> usize {
         self.0.as_ptr().addr()
     }
 
-    /// What the value counts for against the size limit.
+    /// Returns the number of bytes that count against the size limit.
     pub fn size(&self) -> usize {
         match self.raw().token() {
             Token::Text(bytes) | Token::Binary(bytes) | Token::Extension(_, bytes) => bytes.len(),
@@ -64,9 +64,10 @@ impl Decode for Packed {
     const TAKES_NIL: bool = true;
 
     fn decode(raw: Raw<'_>) -> Result<Self> {
-        let (size, most) = (raw.bytes().len(), limits::MEMORY_BYTES);
-        if size > most + HEADER_BYTES {
-            return Err(Error::too_large(format!("is {size} bytes; the limit is {most}")));
+        let size = raw.bytes().len();
+        let limit = limits::MEMORY_BYTES;
+        if size > limit + HEADER_BYTES {
+            return Err(Error::too_large(format!("is {size} bytes; the limit is {limit}")));
         }
         raw.check_nesting()?;
         Ok(Self(raw.bytes().into()))
@@ -82,7 +83,7 @@ impl Serialize for Packed {
     }
 }
 
-/// Takes one value off `input`, and is `Some` if JSON gives it back unchanged.
+/// Takes one value off `input`, and returns `Some` if it survives a round trip through JSON unchanged.
 fn fits_json(input: &mut &[u8], levels: usize) -> Option<()> {
     match Token::read(input)? {
         Token::Nil | Token::Bool(_) | Token::Int(_) | Token::Text(_) => Some(()),
@@ -101,7 +102,7 @@ fn fits_json(input: &mut &[u8], levels: usize) -> Option<()> {
     }
 }
 
-/// Writes the value at the front of its bytes and moves past it, so one pass serves any depth.
+/// Serialises the value at the front of its bytes and moves past it, so that one pass handles any depth.
 struct NextValue<'a>(Cell<&'a [u8]>);
 
 impl Serialize for NextValue<'_> {

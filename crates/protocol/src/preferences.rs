@@ -1,4 +1,4 @@
-//! What a user can set for their collections, discoveries and indexes.
+//! A user's settings for collections, discoveries and indexes.
 
 use crate::{Error, Member, Meta, Name, Result, Tier, arguments, limits, reply, text_enum};
 
@@ -11,7 +11,7 @@ text_enum! {
 }
 
 arguments! {
-    /// What is not given stays as it is. A bound of 0 lifts that bound.
+    /// A setting that is not given stays unchanged. A limit of 0 removes that limit.
     #[derive(Default)]
     pub struct ConfigureCollection {
         pub tier: Option<Tier>,
@@ -21,7 +21,7 @@ arguments! {
         pub max_age_ms: Option<u64>,
         pub evict: Option<Evict>,
         pub searchable: Option<bool>,
-        /// Returns what is not given to its default.
+        /// Resets each setting that is not given to its default.
         pub reset: Option<bool>,
         pub request_key: Option<Name>,
     }
@@ -59,7 +59,7 @@ impl Category {
 }
 
 arguments! {
-    /// What is not given stays as it is.
+    /// A setting that is not given stays unchanged.
     #[derive(Default)]
     pub struct ConfigureDiscovery checked by ConfigureDiscovery::check {
         pub min_confidence: Option<f64>,
@@ -71,7 +71,7 @@ arguments! {
         pub reference_collection: Option<Name>,
         /// Turns detection on. An empty list turns it off.
         pub detect: Option<Vec<Category>>,
-        /// Returns what is not given to its default.
+        /// Resets each setting that is not given to its default.
         pub reset: Option<bool>,
         pub request_key: Option<Name>,
     }
@@ -84,7 +84,7 @@ impl ConfigureDiscovery {
         }
         if self.detect.as_ref().is_some_and(|detect| detect.len() > limits::CATEGORIES) {
             return Err(Error::too_large(format!(
-                "`detect` passes the limit of {} categories",
+                "`detect` exceeds the limit of {} categories",
                 limits::CATEGORIES
             )));
         }
@@ -147,7 +147,7 @@ impl CreateIndex {
 arguments! {
     pub struct DropIndex {
         pub path: Name,
-        /// Without it, both types.
+        /// If this is not given, both types of index are dropped.
         pub r#type: Option<IndexType>,
         pub request_key: Option<Name>,
     }

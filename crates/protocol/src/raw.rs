@@ -1,6 +1,6 @@
 //! Reads MessagePack in place.
 //!
-//! A decoded tree can be forty times the size of its bytes, so callers' values are never built into one.
+//! A decoded tree can be forty times the size of its bytes, so callers' values are never decoded into one.
 
 use rmp::Marker;
 
@@ -14,7 +14,7 @@ pub enum Token<'a> {
     Int(i128),
     F32(f32),
     F64(f64),
-    /// UTF-8, as [`Raw::parse`] has checked.
+    /// [`Raw::parse`] has checked that the bytes are UTF-8.
     Text(&'a [u8]),
     Binary(&'a [u8]),
     Extension(i8, &'a [u8]),
@@ -23,7 +23,7 @@ pub enum Token<'a> {
 }
 
 impl<'a> Token<'a> {
-    /// Takes one token off the front of `input`; `None` if it is cut short or not MessagePack.
+    /// Takes one token off the front of `input`. Returns `None` if it is cut short or is not MessagePack.
     pub(crate) fn read(input: &mut &'a [u8]) -> Option<Self> {
         fn fixed<const N: usize>(input: &mut &[u8]) -> Option<[u8; N]> {
             input.split_off(..N)?.try_into().ok()
@@ -80,7 +80,7 @@ impl<'a> Token<'a> {
         })
     }
 
-    /// How many values follow as part of this one.
+    /// Returns how many values follow as part of this one.
     fn children(self) -> u64 {
         match self {
             Self::List(length) => length.into(),
@@ -98,7 +98,7 @@ impl<'a> Token<'a> {
         }
     }
 
-    /// The type, for error messages.
+    /// Names the type, for error messages.
     pub fn description(self) -> &'static str {
         match self {
             Self::Nil => "nil",
@@ -123,7 +123,8 @@ impl<'a> Raw<'a> {
 
     /// Checks that `bytes` hold one whole value, whose texts are all UTF-8.
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
-        let (mut rest, mut expected) = (bytes, 1u64);
+        let mut rest = bytes;
+        let mut expected = 1u64;
         while expected > 0 {
             let token =
                 Token::read(&mut rest).ok_or_else(|| Error::invalid("is cut short or is not MessagePack"))?;
@@ -140,7 +141,8 @@ impl<'a> Raw<'a> {
 
     /// Takes one whole value off the front of `input`.
     pub(crate) fn split_off(input: &mut &'a [u8]) -> Option<Self> {
-        let (start, mut expected) = (*input, 1u64);
+        let start = *input;
+        let mut expected = 1u64;
         while expected > 0 {
             expected = expected - 1 + Token::read(input)?.children();
         }
@@ -149,7 +151,9 @@ impl<'a> Raw<'a> {
 
     /// Refuses a value that is too deep for code that recurses over it.
     pub(crate) fn check_nesting(self) -> Result<()> {
-        let (mut rest, mut open) = (self.0, Vec::<u64>::new());
+        let mut rest = self.0;
+        // For each open list or map, this holds the number of its values that are still to come.
+        let mut open = Vec::<u64>::new();
         while let Some(token) = Token::read(&mut rest) {
             if let Some(left) = open.last_mut() {
                 *left -= 1;
@@ -180,14 +184,14 @@ impl<'a> Raw<'a> {
         }
     }
 
-    /// A list's items, or a map's keys and values in turn; nothing for a scalar.
+    /// Returns a list's items, or a map's keys and values alternately. A scalar has no children.
     pub fn children(self) -> impl Iterator<Item = Raw<'a>> {
         let mut rest = self.0;
         Token::read(&mut rest);
         std::iter::from_fn(move || Self::split_off(&mut rest))
     }
 
-    /// A map's keys and values; nothing for any other type.
+    /// Returns a map's keys and values. Any other type has no entries.
     pub fn entries(self) -> impl Iterator<Item = (Raw<'a>, Raw<'a>)> {
         let mut children = matches!(self.token(), Token::Map(_)).then(|| self.children());
         std::iter::from_fn(move || children.as_mut().and_then(|rest| Some((rest.next()?, rest.next()?))))

@@ -1,69 +1,20 @@
 //! The operations that read memories, and their replies.
 
+use crate::checks::{check_count, check_fields};
 use crate::memory::check_vector_has_model;
 use crate::{
-    Address, Error, Explanation, Member, Memory, Name, Packed, Result, Tier, Token, Unset, Vector, arguments,
-    limits, reply, text_enum,
+    Address, Error, Explanation, Member, Memory, Name, Result, Selection, Vector, arguments, limits, reply,
+    text_enum,
 };
-
-arguments! {
-    /// Some of a user's memories. All the parts that are given must hold.
-    #[derive(Default)]
-    pub struct Selection {
-        pub tiers: Option<Vec<Tier>>,
-        pub collections: Option<Vec<Name>>,
-        pub session: Option<Name>,
-        pub r#where: Option<Packed>,
-    }
-}
-
-impl Selection {
-    /// The filter, unless it is nil or `{}`.
-    pub fn filter(&self) -> Option<&Packed> {
-        self.r#where.as_ref().filter(|filter| !matches!(filter.raw().token(), Token::Nil | Token::Map(0)))
-    }
-
-    /// Whether no part is given, so that it is all of the user's memories.
-    pub fn is_empty(&self) -> bool {
-        self.tiers.is_none()
-            && self.collections.is_none()
-            && self.session.is_none()
-            && self.filter().is_none()
-    }
-}
-
-pub(crate) fn check_count(name: &str, count: Option<u64>, most: usize) -> Result<()> {
-    match count {
-        Some(0) => Err(Error::invalid("must be 1 or more").in_field(name)),
-        Some(count) if count > most as u64 => {
-            Err(Error::too_large(format!("is {count}; the limit is {most}")).in_field(name))
-        }
-        _ => Ok(()),
-    }
-}
-
-pub(crate) fn check_fields(fields: &Option<Vec<Name>>) -> Result<()> {
-    const READ_ONLY: [&str; 8] =
-        ["id", "tier", "agent", "created_at", "updated_at", "version", "novelty", "links"];
-    match fields
-        .iter()
-        .flatten()
-        .find(|name| !Unset::WORDS.contains(&&***name) && !READ_ONLY.contains(&&***name))
-    {
-        Some(name) => {
-            Err(Error::invalid(format!("`fields` has {:?}, which no memory has", Error::excerpt(name))))
-        }
-        None => Ok(()),
-    }
-}
 
 arguments! {
     #[derive(Default)]
     pub struct Get checked by Get::check {
         pub with_vector: Option<bool>,
-        /// Does not count as a use of the memory.
+        /// Keeps this read from counting as a use of the memory.
         pub peek: Option<bool>,
-        /// Sees all that other daemons have acknowledged, at the cost of asking the server.
+        /// Makes the read see every write that other daemons have acknowledged, at the cost of a call to the
+        /// server.
         pub consistent: Option<bool>,
         ..address: Address,
     }
@@ -80,11 +31,11 @@ arguments! {
     pub struct List checked by List::check {
         pub limit: Option<u64>,
         pub cursor: Option<Name>,
-        /// Skips this many first.
+        /// The number of memories to skip first.
         pub offset: Option<u64>,
         pub newest_first: Option<bool>,
         pub with_vector: Option<bool>,
-        /// Of the large fields, only these are read and returned.
+        /// The large fields to read and return. The other large fields are left out.
         pub fields: Option<Vec<Name>>,
         pub consistent: Option<bool>,
         ..selection: Selection,
@@ -166,15 +117,15 @@ arguments! {
         pub weighting: Option<Weighting>,
         pub min_score: Option<f64>,
         pub overfetch: Option<u64>,
-        /// Compares the query with every full vector, in place of the short codes.
+        /// Compares the query with every full vector, instead of with the quantised codes.
         pub exact: Option<bool>,
-        /// Gives each hit the parts of its score.
+        /// Returns the parts of each hit's score.
         pub explain: Option<bool>,
-        /// Has a cross-encoder read the best candidates with the query, and order them.
+        /// Reorders the best candidates with a cross-encoder, which reads each one together with the query.
         pub rerank: Option<bool>,
         pub peek: Option<bool>,
         pub with_vector: Option<bool>,
-        /// Of the large fields, only these are read and returned.
+        /// The large fields to read and return. The other large fields are left out.
         pub fields: Option<Vec<Name>>,
         pub consistent: Option<bool>,
         ..selection: Selection,
@@ -186,7 +137,7 @@ impl Recall {
         Self { query: Some(query.into()), ..Self::default() }
     }
 
-    /// The query, unless it is blank.
+    /// Returns the query, unless it is blank.
     pub fn text(&self) -> Option<&str> {
         self.query.as_deref().filter(|query| !query.trim().is_empty())
     }
@@ -199,7 +150,7 @@ impl Recall {
         self.mode.unwrap_or(if self.text().is_some() { Mode::Hybrid } else { Mode::Semantic })
     }
 
-    /// How many of the most relevant memories the weighting chooses from.
+    /// Returns how many of the most relevant memories the weighting chooses from.
     pub fn candidates(&self) -> usize {
         self.limit().saturating_mul(self.overfetch.unwrap_or(8) as usize)
     }
@@ -247,7 +198,7 @@ reply! {
 reply! {
     pub struct Page {
         pub memories: Vec<Memory>,
-        /// Where the next page starts; `None` at the end.
+        /// The start of the next page, or `None` after the last page.
         pub cursor: Option<Name>,
     }
 }
@@ -266,7 +217,7 @@ reply! {
         pub similarity: Option<f64>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub explanation: Option<Explanation>,
-        /// With `explain`, the query's words that the memory has.
+        /// The query's words that the memory contains. This is set only with `explain`.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub matched: Option<Vec<String>>,
     }
@@ -275,11 +226,11 @@ reply! {
 reply! {
     pub struct Recalled {
         pub hits: Vec<Hit>,
-        /// Selected memories whose text is still to be embedded.
+        /// The number of selected memories whose text is not embedded yet.
         pub unembedded: u64,
-        /// The mode that answered: `keyword` when the model is not there.
+        /// The mode that was used. It is `keyword` if the model is unavailable.
         pub mode: Mode,
-        /// Why that is not the mode that was asked for.
+        /// The reason why `mode` differs from the mode that was asked for.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub notice: Option<String>,
     }

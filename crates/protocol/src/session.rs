@@ -1,6 +1,6 @@
 //! The operations on a session as a whole.
 
-use crate::read::check_count;
+use crate::checks::check_count;
 use crate::{Member, Millis, Name, Result, Tier, arguments, limits, reply};
 
 arguments! {
@@ -28,7 +28,7 @@ arguments! {
 arguments! {
     pub struct PruneSession {
         pub session: Name,
-        /// Turns.
+        /// The number of turns to keep.
         pub keep_last: u64,
         pub request_key: Option<Name>,
     }
@@ -72,7 +72,7 @@ reply! {
         pub memories: u64,
         pub counts: TierCounts,
         pub agents: Vec<Name>,
-        /// By `observed_at`.
+        /// The earliest `observed_at` in the session. `last_activity` is the latest.
         pub first_activity: Millis,
         pub last_activity: Millis,
     }
@@ -80,7 +80,7 @@ reply! {
 
 reply! {
     pub struct Sessions {
-        /// The latest active first.
+        /// The sessions, with the most recently active first.
         pub sessions: Vec<SessionInfo>,
         pub cursor: Option<String>,
     }

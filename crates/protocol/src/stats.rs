@@ -11,20 +11,20 @@ arguments! {
 
 reply! {
     pub struct Figures {
-        /// `None` if they are the whole daemon's.
+        /// This is `None` if the statistics cover the whole daemon.
         pub user: Option<UserId>,
-        /// Those who have memories.
+        /// The number of users who have memories.
         pub users: u64,
         pub memories: u64,
         pub tiers: TierCounts,
         pub kinds: KindCounts,
         pub unembedded: u64,
-        /// Of the memories as they are sealed, without their vectors.
+        /// The size of the sealed memories, without their vectors.
         pub stored_bytes: u64,
         pub saved_bytes: u64,
-        /// All that the backends take. Only for the whole daemon.
+        /// The total size of the backends. It is reported only for the whole daemon.
         pub disk_bytes: Option<u64>,
-        /// Whether the records are still being read, so that the sizes and the counts may fall short.
+        /// Whether the records are still being read, so that the sizes and the counts may be too low.
         pub measuring: bool,
         pub ram: RamInfo,
         pub operations: Vec<Latency>,
@@ -32,7 +32,7 @@ reply! {
         pub agents: Vec<ConnectedAgent>,
         pub tasks: Vec<TaskInfo>,
         pub last_backup: Option<Millis>,
-        /// Only for the whole daemon.
+        /// The active alerts. They are reported only for the whole daemon.
         pub alerts: Option<Vec<Alert>>,
     }
 }
@@ -78,7 +78,7 @@ reply! {
     pub struct CacheUse {
         pub hits: u64,
         pub misses: u64,
-        /// `None` before the first read.
+        /// This is `None` before the first read.
         pub hit_rate: Option<f64>,
     }
 }
@@ -86,7 +86,7 @@ reply! {
 reply! {
     pub struct ConnectedAgent {
         pub agent: Option<Name>,
-        /// `None` if its token is not for the user that it named.
+        /// This is `None` if the agent's token does not cover the user that it named.
         pub user: Option<UserId>,
         pub connections: u64,
     }
@@ -113,17 +113,17 @@ text_enum! {
 reply! {
     pub struct Alert {
         pub kind: AlertKind,
-        /// The task or the backend that it is about.
+        /// The task or the backend that the alert is about.
         pub subject: Option<String>,
         pub state: AlertState,
         pub message: String,
-        /// When it was raised.
+        /// The time at which the alert was raised.
         pub since: Millis,
     }
 }
 
 impl Alert {
-    /// What a listener who knows of `before` must be told, now that `after` stand.
+    /// Returns the alerts that were cleared or raised between the active alerts `before` and `after`.
     pub fn changes(before: &[Self], after: &[Self]) -> Vec<Self> {
         let cleared = before.iter().filter(|alert| !after.contains(alert));
         let cleared = cleared.map(|alert| Self { state: AlertState::Cleared, ..alert.clone() });

@@ -7,7 +7,8 @@ use serde_bytes::Bytes;
 
 use crate::{Code, Decode, Error, Packed, Raw, Result, Token, limits};
 
-/// Has a direction, so a cosine with it is always a number. It keeps the form that it came in.
+/// A finite, non-zero vector, so a cosine with it is always a number. It keeps the encoding that it arrived
+/// in.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(transparent)]
 pub struct Vector(Packed);
@@ -29,7 +30,7 @@ impl Vector {
         read_components(self.0.raw()).unwrap_or_default()
     }
 
-    /// The components of an encoded vector that has been checked before.
+    /// Returns the components of an encoded vector that has already been checked.
     pub fn components_of(encoded: &[u8]) -> Result<Vec<f64>> {
         read_components(Raw::parse(encoded)?)
     }
@@ -44,9 +45,9 @@ fn invalid(message: impl Into<String>) -> Error {
 }
 
 fn check_dimensions(dimensions: usize) -> Result<()> {
-    let most = limits::VECTOR_DIMENSIONS;
-    if dimensions > most {
-        return Err(Error::too_large(format!("has {dimensions} dimensions; the limit is {most}")));
+    let limit = limits::VECTOR_DIMENSIONS;
+    if dimensions > limit {
+        return Err(Error::too_large(format!("has {dimensions} dimensions; the limit is {limit}")));
     }
     Ok(())
 }

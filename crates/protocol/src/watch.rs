@@ -1,4 +1,4 @@
-//! `watch`: a stream of what happens to a selection.
+//! `watch`: a stream of the events that concern a selection.
 
 use crate::{Alert, Id, Member, Memory, Name, Selection, Tier, UserId, arguments, reply, text_enum};
 
@@ -14,7 +14,7 @@ text_enum! {
         SessionEnd = "session_end",
         /// Events were missed, and are no longer kept.
         Gap = "gap",
-        /// One of the daemon's has been raised or cleared.
+        /// One of the daemon's alerts has been raised or cleared.
         Alert = "alert",
     }
 }
@@ -22,9 +22,9 @@ text_enum! {
 arguments! {
     #[derive(Default)]
     pub struct Watch {
-        /// Starts just after the event with this position, in place of now.
+        /// Starts just after the event with this position, instead of at the present.
         pub position: Option<Name>,
-        /// Only these types. A `gap` always comes.
+        /// The types of event to send. A `gap` is always sent.
         pub events: Option<Vec<EventType>>,
         pub all_users: Option<bool>,
         ..selection: Selection,
@@ -32,7 +32,7 @@ arguments! {
 }
 
 impl Watch {
-    /// They concern the whole daemon, so they take the rights that `all_users` takes.
+    /// Alerts concern the whole daemon, so they need the same rights as `all_users`.
     pub fn wants_alerts(&self) -> bool {
         self.events.as_ref().map_or(self.all_users == Some(true), |types| types.contains(&EventType::Alert))
     }
@@ -46,7 +46,7 @@ reply! {
 
 arguments! {
     pub struct Unwatch {
-        /// The `id` of the request that opened it.
+        /// The `id` of the request that opened the watch.
         pub watch: u64,
     }
 }
@@ -71,7 +71,7 @@ reply! {
         pub collection: Option<Name>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub session: Option<Name>,
-        /// As it is now, if it still exists, and less a large value.
+        /// The memory's current state, if it still exists. A large value is left out.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub memory: Option<Memory>,
         #[serde(skip_serializing_if = "Option::is_none")]

@@ -2,13 +2,14 @@
 
 use serde::Serialize;
 
+use crate::encoding::to_bytes;
 use crate::{
     Address, Content, Decode, Edge, Entries, Error, Id, Kind, Member, Millis, Name, Novelty, Place, Raw,
     Result, Selection, Token, arguments, limits, reply, text_enum,
 };
 
 arguments! {
-    /// What a caller may say about a memory.
+    /// The fields of a memory that a caller may set.
     #[derive(Default)]
     pub struct Fields {
         pub kind: Option<Kind>,
@@ -38,7 +39,7 @@ impl Fields {
 arguments! {
     #[derive(Default)]
     pub struct Put checked by Put::check {
-        /// 0: the key must be free.
+        /// The version that the memory must have. 0 means that the key must be unused.
         pub if_version: Option<u64>,
         /// The ids of memories that this one makes outdated.
         pub supersedes: Option<Vec<Name>>,
@@ -48,7 +49,7 @@ arguments! {
 }
 
 impl Put {
-    /// A fact for the user tier.
+    /// Creates a `put` of a fact in the user tier.
     pub fn text(text: impl Into<String>) -> Self {
         let content = Content { text: Some(text.into()), ..Content::default() };
         Self { fields: Fields { content, ..Fields::default() }, ..Self::default() }
@@ -63,7 +64,7 @@ impl Put {
 }
 
 text_enum! {
-    /// A field that `update` can clear, or return to its default.
+    /// A field that `update` can clear, or reset to its default.
     pub enum Unset {
         Key = "key",
         Session = "session",
@@ -97,7 +98,8 @@ pub struct Set(pub Fields);
 impl Decode for Set {
     fn decode(raw: Raw<'_>) -> Result<Self> {
         let fields = Fields::decode(raw)?;
-        // Elsewhere nil leaves a field out. Here the caller means to clear it, and nothing would happen.
+        // Elsewhere nil leaves a field out. Here the caller means to clear the field, so ignoring nil would
+        // hide a mistake.
         let nil =
             raw.entries().find(|(name, value)| value.token() == Token::Nil && name.as_str() != Some("value"));
         if let Some((name, _)) = nil {
@@ -127,7 +129,7 @@ impl Update {
             return Err(Error::invalid("`set` or `unset` is required"));
         }
         if let (Some(set), Some(unset)) = (&self.set, &self.unset) {
-            let set = crate::frame::to_bytes(set);
+            let set = to_bytes(set);
             let both = |field: &&Unset| unset.contains(field) && Raw(&set).get(field.as_str()).is_some();
             if let Some(field) = Unset::ALL.iter().find(both) {
                 return Err(Error::invalid(format!("`{field}` is in both `set` and `unset`")));
@@ -211,14 +213,14 @@ impl Forget {
             (false, true) => {
                 Err(Error::invalid("the selection is empty; to forget everything, give `all: true`"))
             }
-            (true, false) => Err(Error::invalid("`all` cannot go with a selection")),
+            (true, false) => Err(Error::invalid("`all` cannot be combined with a selection")),
             _ => Ok(()),
         }
     }
 }
 
 arguments! {
-    /// A memory from elsewhere, which may bring the fields that the daemon otherwise sets.
+    /// A memory to import. It may include the fields that the daemon otherwise sets.
     #[derive(Default)]
     pub struct Incoming checked by Incoming::check {
         pub id: Option<Id>,
@@ -229,7 +231,7 @@ arguments! {
         pub novelty: Option<Novelty>,
         pub superseded: Option<bool>,
         pub links: Option<Vec<Edge>>,
-        /// How many identical memories came before this one in its source. They are each kept.
+        /// The number of identical memories before this one in its source. All of them are kept.
         pub repeat: Option<u64>,
         ..fields: Fields,
     }
@@ -238,13 +240,13 @@ arguments! {
 impl Incoming {
     fn check(&self) -> Result<()> {
         if self.id.is_some_and(|id| !id.is_plausible()) {
-            return Err(Error::invalid("`id` is not one that memoryd gave"));
+            return Err(Error::invalid("`id` is not an id that memoryd generated"));
         }
         if self.version.is_some_and(|version| !(1..1 << 53).contains(&version)) {
             return Err(Error::invalid("`version` must be 1 or more, and below 2^53"));
         }
         if self.links.as_ref().is_some_and(|links| links.len() > limits::LINKS) {
-            return Err(Error::too_large(format!("`links` passes the limit of {}", limits::LINKS)));
+            return Err(Error::too_large(format!("`links` exceeds the limit of {}", limits::LINKS)));
         }
         self.fields.check_whole()
     }
@@ -254,7 +256,7 @@ arguments! {
     #[derive(Default)]
     pub struct Import {
         pub memories: Vec<Incoming>,
-        /// Gives the reply or the error, and stores nothing.
+        /// Returns the reply or the error, and stores nothing.
         pub dry_run: Option<bool>,
         /// Keeps links to missing memories, since later requests of the same import may bring those.
         pub more: Option<bool>,
@@ -313,9 +315,9 @@ reply! {
     #[derive(Default)]
     pub struct Imported {
         pub stored: u64,
-        /// Already in the store, or there in a newer form.
+        /// The number of memories that the store already has, in the same or a newer form.
         pub skipped: u64,
-        /// Past their `expires_at`.
+        /// The number of memories that are past their `expires_at`.
         pub expired: u64,
     }
 }
