@@ -1,4 +1,4 @@
-//! An agent's whole routine: ask for context, reply, and store both turns.
+//! An agent's main loop: it asks for context, replies, and stores both turns.
 //!
 //! `cargo run --example agent_loop` chats on standard input.
 //! Run it twice, and the second session remembers the first.

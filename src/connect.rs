@@ -1,4 +1,4 @@
-//! Reaches the daemon, and starts it if none is running.
+//! Connects to the daemon, and starts it if none is running.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -14,16 +14,16 @@ use crate::settings::{self, Settings};
 use crate::{files, output};
 
 /// How long a daemon may take to start, to answer `hello`, or to stop.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const DAEMON_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a running daemon may take to bind a socket that was removed.
-const REBIND_TIME: Duration = Duration::from_secs(5);
-pub const POLL: Duration = Duration::from_millis(10);
+const REBIND_TIMEOUT: Duration = Duration::from_secs(5);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
-/// A daemon is running or a program is listening, and no `hello` is answered.
+/// The error when a daemon is running or a program is listening, but `hello` gets no reply.
 #[derive(Debug)]
-pub struct Unanswered(String);
+pub struct NoResponse(String);
 
-impl std::fmt::Display for Unanswered {
+impl std::fmt::Display for NoResponse {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str(&self.0)
     }
@@ -33,16 +33,21 @@ impl std::fmt::Display for Unanswered {
 #[derive(Clone)]
 pub struct Role {
     agent: Name,
-    /// With no token, it may prove that it has the master key, as whoever makes the first token must.
-    may_show_key: bool,
-    /// It needs only the operations that a daemon takes when it has its limit of connections.
+    /// Without a token, the command may authenticate with the master key. Creating the first token needs this.
+    may_use_master_key: bool,
+    /// The command needs only the operations that a daemon still accepts at its connection limit.
     may_use_reserve: bool,
     hello_timeout: Duration,
 }
 
 impl Role {
     pub fn agent(name: impl Into<Name>) -> Self {
-        Self { agent: name.into(), may_show_key: false, may_use_reserve: false, hello_timeout: PATIENCE }
+        Self {
+            agent: name.into(),
+            may_use_master_key: false,
+            may_use_reserve: false,
+            hello_timeout: DAEMON_TIMEOUT,
+        }
     }
 
     pub fn command() -> Self {
@@ -50,16 +55,16 @@ impl Role {
     }
 
     pub fn owner() -> Self {
-        Self { may_show_key: true, ..Self::command() }
+        Self { may_use_master_key: true, ..Self::command() }
     }
 
     pub fn with_reserve(self) -> Self {
         Self { may_use_reserve: true, ..self }
     }
 
-    /// For a command that has another way to go on if the daemon hangs.
-    pub fn impatient(self) -> Self {
-        Self { hello_timeout: 2 * REBIND_TIME, ..self }
+    /// Shortens the timeout, for a command that has a fallback if the daemon hangs.
+    pub fn with_short_timeout(self) -> Self {
+        Self { hello_timeout: 2 * REBIND_TIMEOUT, ..self }
     }
 
     pub fn hello(&self, settings: &Settings) -> Hello {
@@ -69,23 +74,23 @@ impl Role {
 }
 
 /// Returns `None` if no daemon is listening on `socket`.
-async fn greet(settings: &Settings, role: &Role, socket: &Path) -> Result<Option<Client>> {
+async fn handshake(settings: &Settings, role: &Role, socket: &Path) -> Result<Option<Client>> {
     let mut hello = role.hello(settings);
     loop {
         let connected =
             tokio::time::timeout(role.hello_timeout, Client::connect(socket, hello.clone())).await;
         match connected
             .ok()
-            .with_context(|| Unanswered(format!("socket {} does not answer", socket.display())))?
+            .with_context(|| NoResponse(format!("socket {} does not answer", socket.display())))?
         {
             Ok(client) => return Ok(Some(client)),
             Err(error) if error.is_daemon_absent() => return Ok(None),
             Err(Error::Refused(error)) => match error.code {
-                Code::Unauthorized if role.may_show_key && hello.token.is_none() => {
+                Code::Unauthorized if role.may_use_master_key && hello.token.is_none() => {
                     let keys = settings
                         .key
                         .read()
-                        .context("this takes an admin token in MEMORYD_TOKEN, or the key")?;
+                        .context("this needs an admin token in MEMORYD_TOKEN, or the key")?;
                     hello.token = Some(keys.current().owner_token().into());
                 }
                 Code::Unavailable if role.may_use_reserve && hello.reserved.is_none() => {
@@ -101,11 +106,11 @@ async fn greet(settings: &Settings, role: &Role, socket: &Path) -> Result<Option
 /// Tries the chosen socket, and then any other that the store's daemon serves.
 async fn try_sockets(settings: &Settings, role: &Role) -> Result<Option<Client>> {
     let sockets = &settings.sockets;
-    let (mut answered, mut client) = (&*sockets.chosen, greet(settings, role, &sockets.chosen).await?);
+    let (mut answered, mut client) = (&*sockets.chosen, handshake(settings, role, &sockets.chosen).await?);
     if client.is_none()
         && let Some(other) = settings.other_socket_of_daemon()
     {
-        (answered, client) = (other, greet(settings, role, other).await?);
+        (answered, client) = (other, handshake(settings, role, other).await?);
     }
     let Some(client) = client else { return Ok(None) };
     // The clients and the viewer connect to these paths by themselves.
@@ -115,26 +120,28 @@ async fn try_sockets(settings: &Settings, role: &Role) -> Result<Option<Client>>
     if answered == sockets.standard {
         sockets.link_aliases();
     }
-    client.outdated_daemon().inspect(|notice| output::note(notice));
+    if let Some(notice) = client.outdated_daemon() {
+        output::note(&notice);
+    }
     Ok(Some(client))
 }
 
 /// Returns `None` if no daemon is running.
 pub async fn to_running(settings: &Settings, role: Role) -> Result<Option<Client>> {
-    let deadline = Instant::now() + REBIND_TIME;
+    let deadline = Instant::now() + REBIND_TIMEOUT;
     loop {
         let client = try_sockets(settings, &role).await?;
         let Some(daemon) = settings.running_daemon().filter(|_| client.is_none()) else { return Ok(client) };
         let socket = settings.sockets.chosen.display();
         if Instant::now() >= deadline {
-            bail!(Unanswered(format!("{daemon} is running, and does not answer on {socket}")));
+            bail!(NoResponse(format!("{daemon} is running, and does not answer on {socket}")));
         }
-        tokio::time::sleep(POLL).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }
 
 pub async fn or_start(settings: &Settings, role: Role) -> Result<Client> {
-    let (sockets, deadline) = (&settings.sockets, Instant::now() + PATIENCE);
+    let (sockets, deadline) = (&settings.sockets, Instant::now() + DAEMON_TIMEOUT);
     let mut started = None::<Result<()>>;
     loop {
         if let Some(client) = try_sockets(settings, &role).await? {
@@ -160,19 +167,19 @@ pub async fn or_start(settings: &Settings, role: Role) -> Result<Client> {
         }
         let (socket, log) = (sockets.chosen.display(), settings.log.display());
         ensure!(Instant::now() < deadline, "no daemon answers on {socket}; see {log}");
-        tokio::time::sleep(POLL).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }
 
-/// Why the service's daemon could not start, if it has said so.
+/// Returns why the service's daemon could not start, if it has recorded a reason.
 pub fn start_error(settings: &Settings) -> Option<anyhow::Error> {
     let reason = std::fs::read_to_string(settings.sockets.start_error_file()).ok();
     reason.filter(|reason| !reason.is_empty()).map(|reason| anyhow!("the daemon did not start: {reason}"))
 }
 
-/// A write meant for one backend must not land in another, because a daemon was running already.
+/// Fails if the running daemon uses another backend than the requested one, where writes would go by mistake.
 async fn check_backend(settings: &Settings, client: Client) -> Result<Client> {
-    if settings.asked_backend.is_some() {
+    if settings.backend_override.is_some() {
         let tiers = match client.info(&Info {}).await {
             // Such a token cannot write for this user either.
             Err(Error::Refused(error)) if error.code == Code::Unauthorized => Vec::new(),
@@ -190,10 +197,11 @@ async fn check_backend(settings: &Settings, client: Client) -> Result<Client> {
     Ok(client)
 }
 
-/// An installed service is started by its manager. Between logins there may be no manager to ask.
+/// Starts the daemon, through the service manager if a service is installed. Between logins the manager may not
+/// be running, and the daemon is then started directly.
 fn start(settings: &Settings) -> Result<()> {
     std::fs::remove_file(settings.sockets.start_error_file()).ok();
-    if let Some(manager) = Manager::in_charge(settings).filter(|manager| manager.is_running()) {
+    if let Some(manager) = Manager::for_store(settings).filter(|manager| manager.is_running()) {
         let advice =
             "memoryd is installed as a service, which did not start; `memoryd service uninstall` removes it";
         return manager.start().context(advice);

@@ -1,4 +1,4 @@
-//! Small steps on files that several parts of the binary take.
+//! File operations that several parts of the binary share.
 
 use std::fs;
 use std::os::unix::fs::{DirBuilderExt, symlink};
@@ -14,15 +14,16 @@ pub fn binary() -> Result<&'static Path> {
     BINARY.as_deref().context("the path of the memoryd program is not known")
 }
 
-/// Creates the folder of `file`, for this OS user alone, unless it exists.
+/// Creates the folder of `file` if it is missing, with access for this OS user only.
 pub fn create_parent(file: &Path) -> Result<&Path> {
     let folder = file.parent().with_context(|| format!("{} is not the path of a file", file.display()))?;
     let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
     created.map(|()| folder).with_context(|| format!("cannot create {}", folder.display()))
 }
 
-/// Makes `link` a symbolic link to `target` in one step, whatever was there.
+/// Atomically replaces whatever is at `link` with a symbolic link to `target`.
 pub fn replace_with_link(link: &Path, target: &Path) -> Result<()> {
-    let draft = tempfile::Builder::new().make_in(create_parent(link)?, |draft| symlink(target, draft))?;
-    Ok(draft.persist(link)?)
+    let temporary =
+        tempfile::Builder::new().make_in(create_parent(link)?, |temporary| symlink(target, temporary))?;
+    Ok(temporary.persist(link)?)
 }

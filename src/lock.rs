@@ -1,4 +1,4 @@
-//! A lock that one process holds until it ends, however it ends.
+//! A file lock that is released when its process ends, even after a crash.
 //!
 //! It is a POSIX record lock, so the kernel can name its holder and no pid file can go stale.
 
@@ -15,7 +15,7 @@ pub struct Lock {
     file: File,
 }
 
-/// The process that has a lock. It has no pid when it runs in another container.
+/// The process that holds a lock. Its pid is unknown if it runs in another container.
 #[derive(PartialEq)]
 pub struct Holder(Option<Pid>);
 
@@ -24,7 +24,7 @@ impl Holder {
         self.0.map(|pid| pid.as_raw_nonzero().get() as u64)
     }
 
-    /// Sends it SIGTERM.
+    /// Sends SIGTERM to the process.
     pub fn terminate(&self) -> Result<()> {
         match kill_process(
             self.0.context("the daemon runs in another container; stop it there")?,
@@ -57,7 +57,7 @@ impl Lock {
         }
     }
 
-    /// Whether `path` is still the locked file. Once that is removed, the lock keeps nobody out.
+    /// Whether `path` is still the locked file. Once that file is removed, the lock excludes no other process.
     pub fn is_at(&self, path: &Path) -> bool {
         match (self.file.metadata(), path.metadata()) {
             (Ok(locked), Ok(found)) => (locked.dev(), locked.ino()) == (found.dev(), found.ino()),
@@ -66,7 +66,8 @@ impl Lock {
         }
     }
 
-    /// Not for a lock that this process holds: closing any handle of the file would release it.
+    /// Returns the process that holds the lock. Never call this for a lock that this process holds, because
+    /// closing any handle of the file releases it.
     pub fn holder(path: &Path) -> Option<Holder> {
         let lock = fcntl_getlk(File::open(path).ok()?, &Flock::from(FlockType::WriteLock)).ok()??;
         Some(Holder(lock.pid))

@@ -1,6 +1,7 @@
 //! The `memoryd` binary: commands, settings and wiring.
 //!
-//! `daemon` is `memoryd serve`, and `doctor` works without it. Every other command is a client of it, and lives in `commands`.
+//! `daemon` implements `memoryd serve`, and `doctor` works without a daemon. The other commands are clients of
+//! the daemon, and are in `commands`.
 
 mod backups;
 mod cli;
@@ -9,6 +10,7 @@ mod connect;
 mod daemon;
 mod doctor;
 mod files;
+mod global_flags;
 mod lock;
 mod output;
 mod placement;
@@ -50,12 +52,12 @@ fn run(cli: Cli) -> Result<()> {
                 ));
             }
             let context = commands::Context { settings, json: cli.global.json, named_users: cli.global.user };
-            runtime()?.block_on(context.run(command))
+            runtime()?.block_on(commands::run(&context, command))
         }
     }
 }
 
-/// Ends the process. Help is printed whole; a mistake gets one line, like any other failure.
+/// Prints help in full, or a usage error as one line like any other failure, and then exits.
 fn exit_on_usage(error: &clap::Error) -> ! {
     if !error.use_stderr() || error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
     {
@@ -74,7 +76,7 @@ fn main() -> ExitCode {
     std::sync::LazyLock::force(&files::BINARY);
     match run(Cli::try_parse().unwrap_or_else(|error| exit_on_usage(&error))) {
         Ok(()) => ExitCode::SUCCESS,
-        // As in `memoryd list | head`: the reader has all that it wants.
+        // The reader has closed the pipe because it has read enough, as in `memoryd list | head`.
         Err(error)
             if error.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == io::ErrorKind::BrokenPipe) =>
         {

@@ -1,4 +1,4 @@
-//! What people and scripts see. Stored text is never let through as a terminal's commands.
+//! Formats output for people and scripts. Stored text is escaped, so it cannot control the terminal.
 
 use std::fmt::Write as _;
 use std::io::{self, Write};
@@ -15,25 +15,25 @@ use crate::time;
 
 const SUMMARY_CHARACTERS: usize = 400;
 
-/// Control characters, and those that reorder or break the text around them.
-fn is_harmful(c: char) -> bool {
+/// Whether `c` is a control character, or one that reorders or breaks the text around it.
+fn needs_escape(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// One line, with harmful characters spelt out as `\n` or `\u{1b}`.
-pub fn harmless(text: &str) -> String {
+/// Returns `text` as one line, with control characters written as `\n` or `\u{1b}`.
+pub fn escape_controls(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for c in text.chars() {
-        if is_harmful(c) { line.extend(c.escape_default()) } else { line.push(c) }
+        if needs_escape(c) { line.extend(c.escape_default()) } else { line.push(c) }
     }
     line
 }
 
-/// JSON itself escapes only the first 32 control characters.
+/// Serialises `value` and escapes all control characters, since JSON itself escapes only the first 32.
 pub fn json_text(value: &impl Serialize) -> Result<String> {
     let mut text = String::new();
     for c in serde_json::to_string(value)?.chars() {
-        if is_harmful(c) { write!(text, "\\u{:04x}", u32::from(c))? } else { text.push(c) }
+        if needs_escape(c) { write!(text, "\\u{:04x}", u32::from(c))? } else { text.push(c) }
     }
     Ok(text)
 }
@@ -42,9 +42,9 @@ pub fn print(text: &str) -> Result<()> {
     Ok(writeln!(io::stdout(), "{text}")?)
 }
 
-/// A line on standard error, where it stays out of a script's way.
+/// Prints a line on standard error, so that it does not mix with the output that scripts read.
 pub fn note(text: &str) {
-    drop(writeln!(io::stderr(), "memoryd: {}", harmless(text)));
+    drop(writeln!(io::stderr(), "memoryd: {}", escape_controls(text)));
 }
 
 pub fn memories(count: u64) -> String {
@@ -55,18 +55,21 @@ pub fn users(count: u64) -> String {
     format!("{count} {}", if count == 1 { "user" } else { "users" })
 }
 
-/// Drawn only on a terminal. `counter` is an indicatif template.
+/// Creates a progress bar, which is drawn only on a terminal. `counter` is an indicatif template.
 pub fn progress(task: &'static str, total: u64, counter: &str) -> Result<ProgressBar> {
     let style = ProgressStyle::with_template(&format!("{{msg:9}} {{wide_bar}} {counter}, {{eta}} left"))?;
     Ok(ProgressBar::new(total).with_style(style).with_message(task).with_finish(ProgressFinish::AndClear))
 }
 
-/// Names and values in two columns. A value's lines stay in its own column.
+/// Formats names and values in two columns. A value of several lines stays in its column.
 pub fn table<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
     for (name, value) in rows {
-        table.add_row([harmless(name), value.lines().map(harmless).collect::<Vec<_>>().join("\n")]);
+        table.add_row([
+            escape_controls(name),
+            value.lines().map(escape_controls).collect::<Vec<_>>().join("\n"),
+        ]);
     }
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
@@ -74,7 +77,7 @@ pub fn table<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
     table.trim_fmt()
 }
 
-/// A memory, or any other struct, field by field.
+/// Formats a memory, or any other struct, as a table of its fields.
 pub fn fields(of: &impl Serialize) -> Result<String> {
     let fields = serde_json::to_value(of)?;
     let show = |name: &str, value: &Value| match (value, value.as_i64()) {
@@ -88,8 +91,8 @@ pub fn fields(of: &impl Serialize) -> Result<String> {
     ))
 }
 
-/// Who said what, in one harmless line.
-pub fn gist(memory: &Memory) -> Result<String> {
+/// Formats a memory's author and text as one escaped line.
+pub fn one_line(memory: &Memory) -> Result<String> {
     let content = &memory.content;
     let mut said = match (content.searchable_text(), &content.value) {
         (Some(text), _) => text.split_whitespace().take(SUMMARY_CHARACTERS).collect::<Vec<_>>().join(" "),
@@ -100,10 +103,10 @@ pub fn gist(memory: &Memory) -> Result<String> {
         said.replace_range(end.., "…");
     }
     let author = content.author.as_ref().map(|author| format!("{author}: ")).unwrap_or_default();
-    Ok(harmless(&(author + &said)))
+    Ok(escape_controls(&(author + &said)))
 }
 
-/// Two lines: what it says, after `lead`, and where it is.
+/// Formats a memory as two lines: `lead` and the text, and then its time, place and id.
 pub fn summary(lead: &str, memory: &Memory) -> Result<String> {
     let place = [
         Some(time::local(memory.observed_at, "%Y-%m-%d %H:%M")),
@@ -122,7 +125,13 @@ pub fn summary(lead: &str, memory: &Memory) -> Result<String> {
         Some(memory.id.to_string()),
     ];
     let place = place.into_iter().flatten().collect::<Vec<_>>().join(" · ");
-    Ok(format!("{lead}{}\n{:indent$}{}", gist(memory)?, "", harmless(&place), indent = lead.len().max(2)))
+    Ok(format!(
+        "{lead}{}\n{:indent$}{}",
+        one_line(memory)?,
+        "",
+        escape_controls(&place),
+        indent = lead.len().max(2)
+    ))
 }
 
 /// Quotes a path for a command that the reader may paste.

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-/// Long enough to unlock a password manager, and shorter than a command waits for the daemon.
+/// This is long enough to unlock a password manager, and shorter than a command's wait for the daemon.
 const TIME_LIMIT: Duration = Duration::from_secs(50);
 
-/// Returns what `read` makes of the command's output. No error quotes that output.
+/// Runs `command` and parses its output with `read`. No error quotes that output.
 pub fn read_secret<T: Send + 'static>(command: &str, read: fn(ChildStdout) -> T) -> Result<T> {
     let mut child = Command::new("/bin/sh").args(["-c", command]).stdout(Stdio::piped()).spawn()?;
     let output = child.stdout.take().context("it has no output")?;

@@ -1,4 +1,4 @@
-//! Times and durations as people write and read them.
+//! Parses and formats times and durations for people.
 
 use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
@@ -6,7 +6,7 @@ use jiff::{Span, SpanRelativeTo, Timestamp, civil};
 use memoryd_formats::parse_exact;
 use memoryd_protocol::Millis;
 
-/// A time in a flag may leave out the offset, or the time of day, and is then local.
+/// Parses a time in a flag. If it leaves out the offset or the time of day, it is local time.
 pub fn parse_local(text: &str) -> Result<Millis> {
     parse_exact(text).or_else(|_| {
         let local: civil::DateTime = text

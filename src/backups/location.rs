@@ -1,77 +1,154 @@
-//! What a person names as the place of a backup: one file or object, or a folder or prefix of them.
+//! A folder or an S3 prefix that holds backups. A folder is written directly, so that its files can be synced.
 
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
-use memoryd_protocol::Millis;
+use anyhow::Result;
+use tempfile::NamedTempFile;
 
-use super::{Item, Series, Shelf};
+#[cfg(feature = "s3")]
+use super::s3::{Bucket, ObjectUpload};
+use crate::files::create_parent;
 
-#[derive(Clone, PartialEq)]
-pub enum Location {
-    /// With whether it was written with a slash at its end.
-    Path(PathBuf, bool),
-    S3 {
-        bucket: String,
-        key: String,
-    },
+#[derive(Clone)]
+pub enum BackupLocation {
+    Folder(PathBuf),
+    #[cfg(feature = "s3")]
+    S3(Bucket),
 }
 
-impl Location {
-    pub fn parse(text: &str, path_of: impl Fn(&str) -> PathBuf) -> Result<Self> {
-        match text.split_once("://") {
-            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("s3") => {
-                let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-                let is_plain = |c: char| c.is_ascii_alphanumeric() || ".-_".contains(c);
-                ensure!(
-                    !bucket.is_empty() && bucket.chars().all(is_plain),
-                    "write it like s3://bucket/prefix"
-                );
-                Ok(Self::S3 { bucket: bucket.into(), key: key.into() })
-            }
-            Some((scheme, _)) => bail!("{scheme}:// is not supported; give a path or s3://bucket/prefix"),
-            None => Ok(Self::Path(std::path::absolute(path_of(text))?, text.ends_with('/'))),
+impl BackupLocation {
+    #[cfg(feature = "s3")]
+    pub fn in_bucket(bucket: &str, prefix: &str) -> Result<Self> {
+        Ok(Self::S3(Bucket::open(bucket, prefix)?))
+    }
+
+    #[cfg(not(feature = "s3"))]
+    pub fn in_bucket(_bucket: &str, _prefix: &str) -> Result<Self> {
+        anyhow::bail!(memoryd_backends::missing_feature("s3"))
+    }
+
+    pub fn file(&self, name: String) -> BackupFile {
+        BackupFile { location: self.clone(), name }
+    }
+
+    pub async fn names(&self) -> Result<Vec<String>> {
+        match self {
+            Self::Folder(folder) if !folder.try_exists()? => Ok(Vec::new()),
+            Self::Folder(folder) => fs::read_dir(folder)?
+                .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+                .collect(),
+            #[cfg(feature = "s3")]
+            Self::S3(bucket) => bucket.names().await,
+        }
+    }
+}
+
+/// A file or an object, which need not exist.
+pub struct BackupFile {
+    location: BackupLocation,
+    name: String,
+}
+
+impl std::fmt::Display for BackupFile {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.location {
+            BackupLocation::Folder(folder) => folder.join(&self.name).display().fmt(formatter),
+            #[cfg(feature = "s3")]
+            BackupLocation::S3(bucket) => formatter.write_str(&bucket.url_of(&self.name)),
+        }
+    }
+}
+
+impl BackupFile {
+    pub async fn size(&self) -> Result<Option<u64>> {
+        match &self.location {
+            BackupLocation::Folder(folder) => match folder.join(&self.name).metadata() {
+                Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+                Ok(found) if !found.is_file() => anyhow::bail!("it is not a regular file"),
+                found => Ok(Some(found?.len())),
+            },
+            #[cfg(feature = "s3")]
+            BackupLocation::S3(bucket) => bucket.size(&self.name).await,
         }
     }
 
-    /// Taken as a folder or a prefix, whatever it looks like.
-    pub fn shelf(&self) -> Result<Shelf> {
-        Ok(match self {
-            Self::Path(path, _) => Shelf::Folder(path.clone()),
-            Self::S3 { bucket, key } => Shelf::in_bucket(bucket, key)?,
+    pub async fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        match &self.location {
+            BackupLocation::Folder(folder) => {
+                let mut bytes = vec![0; (range.end - range.start) as usize];
+                File::open(folder.join(&self.name))?.read_exact_at(&mut bytes, range.start)?;
+                Ok(bytes)
+            }
+            #[cfg(feature = "s3")]
+            BackupLocation::S3(bucket) => bucket.read(&self.name, range).await,
+        }
+    }
+
+    pub async fn remove(&self) -> Result<()> {
+        match &self.location {
+            BackupLocation::Folder(folder) => Ok(fs::remove_file(folder.join(&self.name))?),
+            #[cfg(feature = "s3")]
+            BackupLocation::S3(bucket) => bucket.remove(&self.name).await,
+        }
+    }
+
+    pub fn begin_upload(&self) -> Result<Upload> {
+        Ok(match &self.location {
+            BackupLocation::Folder(folder) => {
+                let path = folder.join(&self.name);
+                Upload::File(
+                    tempfile::Builder::new().prefix(".memoryd-").tempfile_in(create_parent(&path)?)?,
+                    path,
+                )
+            }
+            #[cfg(feature = "s3")]
+            BackupLocation::S3(bucket) => Upload::Object(bucket.begin_upload(&self.name)?),
         })
     }
+}
 
-    /// `None` if it is a folder or a prefix.
-    fn item(&self) -> Result<Option<Item>> {
-        let (shelf, name) = match self {
-            Self::Path(path, ends_with_slash) if !ends_with_slash && !path.is_dir() => {
-                let (folder, name) =
-                    path.parent().zip(path.file_name()).context("it is not the path of a file")?;
-                (Shelf::Folder(folder.into()), name.to_string_lossy().into_owned())
-            }
-            Self::S3 { bucket, key } if key.ends_with(".backup") || key.ends_with(".archive") => {
-                let (prefix, name) = key.rsplit_once('/').unwrap_or(("", key));
-                (Shelf::in_bucket(bucket, prefix)?, name.into())
-            }
-            _ => return Ok(None),
-        };
-        Ok(Some(shelf.item(name)))
-    }
+/// An upload in progress. Nothing appears under its name until it is finished.
+pub enum Upload {
+    File(NamedTempFile, PathBuf),
+    #[cfg(feature = "s3")]
+    Object(ObjectUpload),
+}
 
-    pub fn for_new(&self, series: Series, now: Millis) -> Result<Item> {
-        self.item()?.map_or_else(|| Ok(self.shelf()?.item(series.name_at(now)?)), Ok)
-    }
-
-    /// In a folder or under a prefix, the newest backup, or else the newest archive.
-    pub async fn existing(&self) -> Result<Item> {
-        if let Some(item) = self.item()? {
-            return Ok(item);
+impl Upload {
+    pub async fn add(&mut self, bytes: Vec<u8>) -> Result<()> {
+        match self {
+            Self::File(temporary, _) => Ok(temporary.write_all(&bytes)?),
+            #[cfg(feature = "s3")]
+            Self::Object(upload) => upload.add(bytes).await,
         }
-        let shelf = self.shelf()?;
-        let backup = [Series::ByHand.on(&shelf).await?, Series::Scheduled.on(&shelf).await?].concat();
-        let newest = backup.into_iter().max().or(Series::Archives.on(&shelf).await?.pop());
-        Ok(shelf
-            .item(newest.context("it holds no backup that memoryd has named; give the backup's own name")?.1))
+    }
+
+    pub async fn finish(self, is_replacing: bool) -> Result<()> {
+        match self {
+            Self::File(temporary, path) => {
+                temporary.as_file().sync_all()?;
+                if is_replacing {
+                    temporary.persist(path.canonicalize()?)
+                } else {
+                    temporary.persist_noclobber(&path)
+                }?;
+                // The folder may be new too.
+                path.ancestors().skip(1).take(2).try_for_each(|folder| Ok(File::open(folder)?.sync_all()?))
+            }
+            #[cfg(feature = "s3")]
+            Self::Object(upload) => upload.finish().await,
+        }
+    }
+
+    pub async fn abort(self) {
+        match self {
+            Self::File(..) => {}
+            #[cfg(feature = "s3")]
+            Self::Object(upload) => upload.abort().await,
+        }
     }
 }

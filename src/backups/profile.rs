@@ -13,9 +13,9 @@ use crate::shell::read_secret;
 
 type Section = HashMap<String, Option<String>>;
 
-/// A profile with one of these gets its keys from a service that only AWS's own tools can ask.
+/// A profile with one of these settings gets its keys from a service that only AWS's own tools can call.
 const INDIRECT_SETTINGS: [&str; 3] = ["role_arn", "sso_session", "sso_start_url"];
-const PRINTED_BYTES: u64 = 1 << 20;
+const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
 pub struct Profile {
     name: String,
@@ -28,7 +28,7 @@ pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// Section names keep their case, and setting names lose it.
+/// Reads a file in `~/.aws`. Section names keep their case, and setting names become lower case.
 fn read_sections(override_variable: &str, name: &str) -> Result<HashMap<String, Section>> {
     let usual = || std::env::home_dir().unwrap_or_default().join(".aws").join(name);
     let path = variable(override_variable).map_or_else(usual, PathBuf::from);
@@ -60,7 +60,7 @@ fn run_credential_process(command: &str) -> Result<AwsCredential> {
         session_token: Option<String>,
     }
 
-    let printed = read_secret(command, |output| serde_json::from_reader(output.take(PRINTED_BYTES)).ok())?;
+    let printed = read_secret(command, |output| serde_json::from_reader(output.take(MAX_OUTPUT_BYTES)).ok())?;
     let keys: Printed = printed.context("it did not print keys as JSON")?;
     Ok(AwsCredential {
         key_id: keys.access_key_id,
@@ -90,7 +90,7 @@ impl Profile {
         self.settings.get(name)?.as_deref().filter(|value| !value.is_empty())
     }
 
-    /// An endpoint for S3 alone is on an indented line under `s3 =`, and beats the one for all services.
+    /// An endpoint for S3 alone is on an indented line under `s3 =`. It overrides the general endpoint.
     pub fn endpoint(&self) -> Option<&str> {
         let nested = [&self.services, &self.settings].into_iter().filter_map(|it| it.get("s3")?.as_deref());
         let mut settings = nested.flat_map(str::lines).filter_map(|line| line.split_once('='));

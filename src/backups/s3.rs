@@ -13,7 +13,8 @@ use tokio::io::AsyncWriteExt;
 
 use super::profile::{Profile, variable};
 
-/// These variables beat the profile. With neither, the library would wait for an instance's metadata service.
+/// These variables override the profile. With neither, the library would wait for an instance's metadata
+/// service.
 const CREDENTIAL_VARIABLES: [&str; 6] = [
     "AWS_ACCESS_KEY_ID",
     "AWS_WEB_IDENTITY_TOKEN_FILE",
@@ -23,11 +24,12 @@ const CREDENTIAL_VARIABLES: [&str; 6] = [
     "AWS_SKIP_SIGNATURE",
 ];
 /// Each part is 10 MiB.
-const PARTS_AT_ONCE: usize = 2;
-/// The limit for a request that moves no backup bytes. One of these comes first, and finds a silent server.
-const CALL_TIME: Duration = Duration::from_secs(30);
-/// The limit for one part. Two at once then need 0.1 Mbit/s.
-const PART_TIME: Duration = Duration::from_secs(30 * 60);
+const CONCURRENT_PARTS: usize = 2;
+/// The timeout of a request that moves no backup bytes. Such a request always comes first, so an unresponsive
+/// server is found quickly.
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+/// The timeout of one part. Two concurrent parts need 0.1 Mbit/s to meet it.
+const PART_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Clone)]
 pub struct Bucket {
@@ -53,14 +55,14 @@ fn configure() -> Result<AmazonS3Builder> {
     if let (None, Some(url)) = (builder.get_config_value(&AmazonS3ConfigKey::Endpoint), profile.endpoint()) {
         builder = builder.with_endpoint(url);
     }
-    // Plain HTTP is used only where an endpoint asks for it, and carries only sealed bytes.
+    // Plain HTTP is used only if the endpoint's URL says so, and the backup's bytes are already encrypted.
     Ok(builder.with_allow_http(true))
 }
 
 impl Bucket {
     #[allow(deprecated, reason = "ring is the one crypto library that all the drivers can share")]
     pub fn open(name: &str, prefix: &str) -> Result<Self> {
-        // reqwest asks for the process's default, and this fails only if that is set already.
+        // reqwest needs a default crypto provider. This call fails only if one is already installed.
         rustls::crypto::ring::default_provider().install_default().ok();
         let builder = configure()?.with_bucket_name(name);
         let build = |time: Duration| {
@@ -71,8 +73,8 @@ impl Bucket {
             builder.with_retry(retries).build().map(Arc::new)
         };
         Ok(Self {
-            calls: build(CALL_TIME)?,
-            transfers: build(PART_TIME)?,
+            calls: build(CALL_TIMEOUT)?,
+            transfers: build(PART_TIMEOUT)?,
             name: name.into(),
             prefix: Path::parse(prefix)?,
         })
@@ -109,7 +111,7 @@ impl Bucket {
 
     pub fn begin_upload(&self, name: &str) -> Result<ObjectUpload> {
         let writer = BufWriter::new(Arc::clone(&self.transfers), self.path_of(name)?);
-        Ok(ObjectUpload(Box::new(writer.with_max_concurrency(PARTS_AT_ONCE))))
+        Ok(ObjectUpload(Box::new(writer.with_max_concurrency(CONCURRENT_PARTS))))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The commands that concern a backend itself.
+//! The arguments of `migrate` and `cypher`.
 
 use clap::Args;
 use memoryd_protocol::Tier;
@@ -11,7 +11,7 @@ pub struct Migrate {
     /// The backend to copy to, as --backend names it
     #[arg(long, value_name = "BACKEND")]
     pub to: String,
-    /// The backend to copy from, if its URL takes a password that the settings no longer have
+    /// The backend to copy from, if its URL needs a password that the settings no longer have
     #[arg(long, value_name = "BACKEND")]
     pub from: Option<String>,
     /// Only this tier; may be repeated [default: all]
@@ -21,15 +21,15 @@ pub struct Migrate {
 
 #[derive(Args)]
 pub struct Cypher {
-    /// Such as "MATCH (m:Memory)-[:CHILD_OF]->(parent) RETURN m, parent"
+    /// The query, such as "MATCH (m:Memory)-[:CHILD_OF]->(parent) RETURN m, parent"
     pub query: String,
-    /// The most rows to show [default: 100]
+    /// The maximum number of rows to show [default: 100]
     #[arg(long, short = 'n', value_name = "N")]
     pub limit: Option<u64>,
-    /// How long it may run [default: 10s]
+    /// The query's time limit [default: 10s]
     #[arg(long, value_name = "DURATION", value_parser = time::parse_duration)]
     pub timeout: Option<u64>,
-    /// Ask this tier's backend, where several are graphs
+    /// Query this tier's backend, if several tiers use graph backends
     #[arg(long, value_parser = one_of::<Tier>(Tier::WORDS), ignore_case = true)]
     pub tier: Option<Tier>,
 }

@@ -1,4 +1,4 @@
-//! The groups of flags that several commands share, and the protocol values that they stand for.
+//! The groups of flags that several commands share, and the protocol values that they become.
 
 use std::str::FromStr;
 
@@ -19,7 +19,7 @@ where
     PossibleValuesParser::new(words).try_map(|word| word.to_lowercase().parse::<T>())
 }
 
-/// A repeated flag's values, or `None` if it is not given.
+/// Returns a repeated flag's values, or `None` if the flag is not given.
 pub fn names(texts: &[String]) -> Option<Vec<Name>> {
     (!texts.is_empty()).then(|| texts.iter().map(|text| text.as_str().into()).collect())
 }
@@ -30,16 +30,16 @@ fn name(text: &Option<String>) -> Option<Name> {
 
 #[derive(Args)]
 pub struct PlaceFlags {
-    /// A name of your own; a memory stored under the same one replaces this
+    /// A key of your choice; storing under the same key again replaces the memory
     #[arg(long)]
     key: Option<String>,
-    /// How long it is meant to last [default: session with --session, else user]
+    /// The tier, which decides how long the memory is kept [default: session with --session, else user]
     #[arg(long, value_parser = one_of::<Tier>(Tier::WORDS), ignore_case = true)]
     tier: Option<Tier>,
-    /// The conversation that it belongs to
+    /// The session that the memory belongs to
     #[arg(long)]
     session: Option<String>,
-    /// A name within the tier [default: default]
+    /// The collection within the tier [default: default]
     #[arg(long)]
     collection: Option<String>,
 }
@@ -90,10 +90,10 @@ pub struct FieldFlags {
     /// An object of fields to filter by
     #[arg(long, value_name = "JSON", value_parser = parse_json)]
     meta: Option<Value>,
-    /// From 0 to 1
+    /// A number from 0 to 1
     #[arg(long)]
     importance: Option<f64>,
-    /// From 0 to 1
+    /// A number from 0 to 1
     #[arg(long)]
     confidence: Option<f64>,
     /// Exempt it from its tier's retention
@@ -111,7 +111,7 @@ pub struct FieldFlags {
     /// When a reminder is due
     #[arg(long, value_name = "TIME", value_parser = time::parse_local)]
     due_at: Option<Millis>,
-    /// Find it by its words only
+    /// Do not embed the memory, so it is found only by keyword
     #[arg(long)]
     no_embed: bool,
 }
@@ -149,13 +149,13 @@ pub struct SelectionFlags {
     /// Only this session
     #[arg(long)]
     session: Option<String>,
-    /// Only those that pass a filter, such as '{"meta.topic": "billing"}'
+    /// Only memories that pass a filter, such as '{"meta.topic": "billing"}'
     #[arg(long = "where", value_name = "JSON", value_parser = parse_json)]
     filter: Option<Value>,
-    /// Only those observed at or after this time
+    /// Only memories observed at or after this time
     #[arg(long, value_name = "TIME", value_parser = time::parse_local)]
     pub since: Option<Millis>,
-    /// Only those observed before this time
+    /// Only memories observed before this time
     #[arg(long, value_name = "TIME", value_parser = time::parse_local)]
     pub until: Option<Millis>,
 }
@@ -175,7 +175,7 @@ impl SelectionFlags {
         })
     }
 
-    /// The place of one memory, for `forget --key`.
+    /// Returns the place of one memory, for `forget --key`.
     pub fn place_of(&self, key: &str) -> Result<Place> {
         anyhow::ensure!(
             self.tier.len() <= 1 && self.collection.len() <= 1,

@@ -1,4 +1,4 @@
-//! The grammar of the commands for context, sessions, collections, discoveries, links and indexes.
+//! The arguments of the commands for context, sessions, collections, discoveries, links and indexes.
 
 use std::path::PathBuf;
 
@@ -13,7 +13,7 @@ use crate::time;
 pub struct Context {
     /// What the agent is about to answer
     pub query: Vec<String>,
-    /// The conversation that it is in
+    /// The session that the agent is in
     #[arg(long)]
     pub session: Option<String>,
     /// Only this collection; may be repeated
@@ -22,34 +22,34 @@ pub struct Context {
     /// Search only among the memories that pass this filter
     #[arg(long = "where", value_name = "JSON", value_parser = parse_json)]
     pub filter: Option<Value>,
-    /// The most tokens [default: 4000]
+    /// The maximum number of tokens [default: 4000]
     #[arg(long, value_name = "N")]
     pub max_tokens: Option<u64>,
-    /// How many of the last sets of turns [default: 10]
+    /// How many recent sets of turns to include [default: 10]
     #[arg(long, value_name = "N")]
     pub short_term: Option<u64>,
-    /// How many relevant older turns [default: 10]
+    /// How many relevant older turns to include [default: 10]
     #[arg(long, value_name = "N")]
     pub long_term: Option<u64>,
-    /// What stays when not everything fits [default: relevance]
+    /// What to keep when not everything fits [default: relevance]
     #[arg(long, alias = "prioritize", value_parser = one_of::<Prioritise>(Prioritise::WORDS), ignore_case = true)]
     pub prioritise: Option<Prioritise>,
-    /// Whether discoveries go in [default: true]
+    /// Whether to include discoveries [default: true]
     #[arg(long, value_name = "BOOL")]
     pub include_discoveries: Option<bool>,
-    /// What counts the tokens [default: o200k_base]
+    /// The tokenizer that counts the tokens [default: o200k_base]
     #[arg(long, value_parser = one_of::<Tokenizer>(Tokenizer::WORDS), ignore_case = true)]
     pub tokenizer: Option<Tokenizer>,
-    /// Save the options that are given as this user's defaults, and show them all
+    /// Save the given options as this user's defaults, and show all the defaults
     #[arg(long, conflicts_with_all = ["query", "session", "collection", "filter"])]
     pub save: bool,
 }
 
 #[derive(Subcommand)]
 pub enum Session {
-    /// List sessions, the latest active first
+    /// List sessions, the most recently active first
     List {
-        /// The most sessions to show [default: 100]
+        /// The maximum number of sessions to show [default: 100]
         #[arg(long, short = 'n', value_name = "N")]
         limit: Option<u64>,
     },
@@ -58,7 +58,7 @@ pub enum Session {
     /// Delete all but a session's last turns
     Prune {
         session: String,
-        /// How many turns stay
+        /// How many turns to keep
         #[arg(long, value_name = "N")]
         keep_last: u64,
     },
@@ -68,28 +68,28 @@ pub enum Session {
 
 #[derive(Subcommand)]
 pub enum Collection {
-    /// Change a collection's settings, and show them. A bound that is passed evicts at once
+    /// Change and show a collection's settings. If it exceeds a new limit, memories are evicted at once
     Configure {
         collection: String,
-        /// Its tier [default: user]
+        /// The collection's tier [default: user]
         #[arg(long, value_parser = one_of::<Tier>(Tier::WORDS), ignore_case = true)]
         tier: Option<Tier>,
-        /// The most memories; 0 for any number
+        /// The maximum number of memories; 0 means no limit
         #[arg(long, value_name = "N")]
         max_items: Option<u64>,
-        /// The most bytes; 0 for any number
+        /// The maximum number of bytes; 0 means no limit
         #[arg(long, value_name = "N")]
         max_bytes: Option<u64>,
-        /// How long a memory stays after its last write, such as 30d; 0 for ever
+        /// How long a memory is kept after its last write, such as 30d; 0 means forever
         #[arg(long, value_name = "DURATION", value_parser = |text: &str| if text == "0" { Ok(0) } else { time::parse_duration(text) })]
         max_age: Option<u64>,
-        /// Which memories make room
+        /// Which memories to evict when the collection is full
         #[arg(long, value_parser = one_of::<Evict>(Evict::WORDS), ignore_case = true)]
         evict: Option<Evict>,
-        /// False keeps it out of embedding, recall and context
+        /// Set to false to exclude the collection from embedding, recall and context
         #[arg(long, value_name = "BOOL")]
         searchable: Option<bool>,
-        /// Return what is not given to its default
+        /// Reset the settings that are not given to their defaults
         #[arg(long)]
         reset: bool,
     },
@@ -99,7 +99,7 @@ pub enum Collection {
 pub enum Discovery {
     /// Change the rules of the discovery tier, and show them
     Configure {
-        /// The least confidence that is accepted [default: 0.7]
+        /// The minimum confidence of a discovery [default: 0.7]
         #[arg(long, value_name = "SHARE")]
         min_confidence: Option<f64>,
         /// A category that is allowed; may be repeated
@@ -117,7 +117,7 @@ pub enum Discovery {
         /// Turn detection off
         #[arg(long, conflicts_with = "detect")]
         no_detect: bool,
-        /// Return what is not given to its default
+        /// Reset the settings that are not given to their defaults
         #[arg(long)]
         reset: bool,
     },
@@ -145,13 +145,13 @@ pub struct Related {
     /// Follow only links of this type
     #[arg(long)]
     pub r#type: Option<String>,
-    /// Follow links from it, to it, or both [default: both]
+    /// Follow outgoing links, incoming links, or both [default: both]
     #[arg(long, value_parser = one_of::<Direction>(Direction::WORDS), ignore_case = true)]
     pub direction: Option<Direction>,
-    /// How many links deep [default: 1]
+    /// The maximum number of links to follow in a row [default: 1]
     #[arg(long, value_name = "N")]
     pub depth: Option<u64>,
-    /// The most memories to show [default: 100]
+    /// The maximum number of memories to show [default: 100]
     #[arg(long, short = 'n', value_name = "N")]
     pub limit: Option<u64>,
 }
@@ -161,10 +161,10 @@ pub struct Watch {
     /// Only events of this type; may be repeated
     #[arg(long, value_parser = one_of::<EventType>(EventType::WORDS), ignore_case = true)]
     pub event: Vec<EventType>,
-    /// Go on after the event with this position
+    /// Continue after the event with this position
     #[arg(long)]
     pub position: Option<String>,
-    /// Every user's events, and the daemon's alerts
+    /// Show every user's events, and the daemon's alerts
     #[arg(long)]
     pub all_users: bool,
     #[command(flatten)]

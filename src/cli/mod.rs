@@ -1,10 +1,10 @@
-//! The command line's grammar.
+//! The commands and their arguments. The doc comments are the text of `--help`.
 
+mod admin;
+mod analytics;
 mod backends;
-mod custody;
-mod exchange;
 mod flags;
-mod insight;
+mod integrations;
 mod manage;
 
 use std::path::PathBuf;
@@ -12,40 +12,24 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use memoryd_protocol::{Mode, Unset};
 
+pub use self::admin::*;
+pub use self::analytics::*;
 pub use self::backends::*;
-pub use self::custody::*;
-pub use self::exchange::*;
 pub use self::flags::{AddressFlags, names};
 use self::flags::{FieldFlags, PlaceFlags, SelectionFlags, one_of};
-pub use self::insight::*;
+pub use self::integrations::*;
 pub use self::manage::*;
+use crate::global_flags::GlobalFlags;
 use crate::time;
 
-/// A shared, encrypted, lasting memory for the AI agents on this machine.
+/// A shared, encrypted, persistent memory for the AI agents on this machine.
 #[derive(Parser)]
 #[command(version)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
     #[command(flatten)]
-    pub global: Global,
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "For every command")]
-pub struct Global {
-    /// Whose memories to use [default: $MEMORYD_USER, or default]
-    #[arg(long, global = true)]
-    pub user: Vec<String>,
-    /// Print the daemon's reply as JSON
-    #[arg(long, global = true)]
-    pub json: bool,
-    /// The daemon's socket [default: $MEMORYD_SOCKET, or see `memoryd config`]
-    #[arg(long, global = true, value_name = "PATH")]
-    pub socket: Option<String>,
-    /// Where the daemon keeps memories: sled, memory, file, sqlite, kuzu, or a server's URL [default: $MEMORYD_BACKEND, or sled]
-    #[arg(long, global = true)]
-    pub backend: Option<String>,
+    pub global: GlobalFlags,
 }
 
 #[derive(Subcommand)]
@@ -87,7 +71,7 @@ pub enum ClientCommand {
     /// Find the memories nearest to a stored one
     Similar {
         id: String,
-        /// The most hits to show [default: 8]
+        /// The maximum number of hits [default: 8]
         #[arg(long, short = 'n', value_name = "N")]
         limit: Option<u64>,
         #[command(flatten)]
@@ -112,16 +96,16 @@ pub enum ClientCommand {
     /// List, describe, prune or end sessions
     #[command(subcommand)]
     Session(Session),
-    /// Bound a collection, or keep it out of searches
+    /// Set a collection's limits, or exclude it from searches
     #[command(subcommand)]
     Collection(Collection),
     /// Set the rules for discoveries, and what to detect
     #[command(subcommand)]
     Discovery(Discovery),
-    /// Index paths of meta and value
+    /// Create, list or drop indexes on paths in meta and value
     #[command(subcommand)]
     Index(Index),
-    /// Store the memories of a file, skipping those stored before
+    /// Import memories from a file, skipping those already stored
     Import(Import),
     /// Write memories as JSON Lines, unencrypted
     Export {
@@ -132,27 +116,27 @@ pub enum ClientCommand {
     },
     /// Run the background tasks now, for all users
     Maintain {
-        /// Show what would go, and change nothing
+        /// Show what would be deleted, and change nothing
         #[arg(long)]
         dry_run: bool,
     },
-    /// Open every record, and check indexes and links against them
+    /// Decrypt every record, and check the indexes and links against the records
     Verify {
-        /// Rebuild what can be rebuilt
+        /// Rebuild the damaged data that can be derived from the records
         #[arg(long)]
         repair: bool,
     },
-    /// Write a sealed copy of the memories, while writes go on
-    Backup(Place),
-    /// Bring memories back from a backup or an archive; of a folder or prefix, the newest
+    /// Write an encrypted backup, without blocking writes
+    Backup(BackupFlags),
+    /// Restore a backup or an archive; given a folder or prefix, use the newest one
     Restore(Restore),
-    /// Move old memories into a backup
+    /// Move old memories into an archive file
     Archive(Archive),
     /// Copy the memories to another backend, and check the copy
     Migrate(Migrate),
-    /// Make a backup of what still opens in a damaged data folder
+    /// Recover the readable memories of a damaged data folder into a backup
     Salvage(Salvage),
-    /// Make all earlier deletions final, and give their disk space back
+    /// Make all earlier deletions final, and free their disk space
     Compact,
     /// Rotate the master key
     #[command(subcommand)]
@@ -163,22 +147,22 @@ pub enum ClientCommand {
     /// List users
     #[command(subcommand)]
     User(User),
-    /// Show or change what the user may store
+    /// Show or change the user's storage limits
     Quota(Quota),
     /// Install or uninstall the daemon as a service
     #[command(subcommand)]
     Service(Service),
-    /// Print a template for config.toml, and the settings in force
+    /// Print a template for config.toml, and the current settings
     Config,
     /// Start the daemon, unless it is running
     Start,
-    /// Show the daemon's figures and alerts; with --user, that user's figures
+    /// Show the daemon's statistics and alerts; with --user, that user's statistics
     Status,
     /// Show what the memories are about, and when and how they are used
     Analytics(Analytics),
     /// Open the viewer in a browser
     Ui(Ui),
-    /// Stop the daemon, and wait until it has
+    /// Stop the daemon, and wait until it has exited
     Stop,
 }
 
@@ -193,7 +177,7 @@ pub struct Remember {
     /// The id of a memory that this one makes outdated; may be repeated
     #[arg(long, value_name = "ID")]
     pub supersedes: Vec<String>,
-    /// Store it only if the key's memory has this version; 0 if there must be none
+    /// Store only if the memory with this key has this version; 0 means that none may exist
     #[arg(long, value_name = "N")]
     pub if_version: Option<u64>,
 }
@@ -203,7 +187,7 @@ pub struct Recall {
     /// A question, or a few words
     #[arg(required = true)]
     pub query: Vec<String>,
-    /// The most hits to show [default: 8]
+    /// The maximum number of hits [default: 8]
     #[arg(long, short = 'n', value_name = "N")]
     pub limit: Option<u64>,
     /// Match by words, by meaning, or by both [default: hybrid]
@@ -212,25 +196,25 @@ pub struct Recall {
     /// Leave out hits that score lower
     #[arg(long, value_name = "SCORE", allow_negative_numbers = true)]
     pub min_score: Option<f64>,
-    /// How much being recent counts, beside a relevance of 1 [default: 0]
+    /// The weight of recency, where relevance has a weight of 1 [default: 0]
     #[arg(long, value_name = "WEIGHT")]
     pub recency: Option<f64>,
     /// The age at which recency counts half [default: 7d]
     #[arg(long, value_name = "DURATION", value_parser = time::parse_duration, requires = "recency")]
     pub half_life: Option<u64>,
-    /// Weigh this many times as many candidates as hits [default: 8]
+    /// Score this many candidates for each hit [default: 8]
     #[arg(long, value_name = "N")]
     pub overfetch: Option<u64>,
-    /// Compare with every full vector: slower, and the reference for the usual search
+    /// Compare with every full vector; this is slower, and is the reference for the usual search
     #[arg(long)]
     pub exact: bool,
     /// Show the parts of each score, and the words that matched
     #[arg(long)]
     pub explain: bool,
-    /// Have a cross-encoder order the best candidates: slower, and a 90 MB download at first
+    /// Reorder the best candidates with a cross-encoder; this is slower, and downloads 90 MB on first use
     #[arg(long)]
     pub rerank: bool,
-    /// Of text, value, meta and vector, read only these
+    /// Read only these fields, out of text, value, meta and vector
     #[arg(long, value_delimiter = ',')]
     pub fields: Vec<String>,
     #[command(flatten)]
@@ -256,16 +240,16 @@ pub struct Update {
 
 #[derive(Args)]
 pub struct List {
-    /// The most memories to show [default: 100]
+    /// The maximum number of memories to show [default: 100]
     #[arg(long, short = 'n', value_name = "N")]
     pub limit: Option<u64>,
     /// Start with the newest
     #[arg(long)]
     pub newest_first: bool,
-    /// Go on from where an earlier list ended
+    /// Continue from where an earlier list ended
     #[arg(long, allow_hyphen_values = true)]
     pub cursor: Option<String>,
-    /// Of text, value, meta and vector, read only these
+    /// Read only these fields, out of text, value, meta and vector
     #[arg(long, value_delimiter = ',')]
     pub fields: Vec<String>,
     #[command(flatten)]
@@ -277,13 +261,13 @@ pub struct Forget {
     /// The id of one memory
     #[arg(conflicts_with_all = ["key", "all", "SelectionFlags"])]
     pub id: Option<String>,
-    /// The key of one memory, which --tier, --session and --collection place
+    /// The key of one memory, within --tier, --session and --collection
     #[arg(long, conflicts_with_all = ["all", "filter", "since", "until"])]
     pub key: Option<String>,
-    /// Every memory and setting of the user, whose key is then destroyed
+    /// Delete every memory and setting of the user, and destroy the user's encryption key
     #[arg(long, conflicts_with = "SelectionFlags")]
     pub all: bool,
-    /// Do not ask first
+    /// Do not ask for confirmation
     #[arg(long, short)]
     pub yes: bool,
     #[command(flatten)]

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use memoryd_protocol::{Activity, Analysis, Analytics, EARLIEST_TIME, Frequency};
 
-use super::Context;
+use super::context::Context;
 use crate::{cli, output};
 
 const WEEKDAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
@@ -15,12 +15,12 @@ fn ranking(frequencies: &[Frequency]) -> Result<String> {
     let line = |Frequency { value, count }: &Frequency| {
         let value =
             value.raw().as_str().map_or_else(|| serde_json::to_string(value), |text| Ok(text.into()))?;
-        Ok(format!("{count:>6}  {}", output::harmless(&value)))
+        Ok(format!("{count:>6}  {}", output::escape_controls(&value)))
     };
     Ok(frequencies.iter().map(line).collect::<Result<Vec<_>>>()?.join("\n"))
 }
 
-/// Only the active ones.
+/// Draws one bar for each period that had activity.
 fn bars(activities: &[Activity], name: impl Fn(usize) -> String) -> String {
     let total = |activity: &Activity| activity.writes + activity.reads;
     let most = activities.iter().map(total).max().unwrap_or(0);
@@ -36,15 +36,15 @@ fn describe(analysis: &Analysis, group_by: &str, limit: usize) -> Result<String>
     let most = analysis
         .most_recalled
         .iter()
-        .map(|it| Ok(format!("{:>6}  {}", it.recalls, output::gist(&it.memory)?)));
+        .map(|it| Ok(format!("{:>6}  {}", it.recalls, output::one_line(&it.memory)?)));
     let never =
-        analysis.oldest_never_recalled.iter().map(|it| Ok(format!("{:>6}  {}", "", output::gist(it)?)));
+        analysis.oldest_never_recalled.iter().map(|it| Ok(format!("{:>6}  {}", "", output::one_line(it)?)));
     let zone = analysis.time_zone.as_deref().unwrap_or("local time");
     let sections = [
         ("Agents".into(), ranking(&agents[..agents.len().min(limit)])?),
         ("Discovery categories".into(), ranking(&analysis.categories)?),
         (
-            format!("By {}", output::harmless(group_by)),
+            format!("By {}", output::escape_controls(group_by)),
             ranking(analysis.groups.as_deref().unwrap_or_default())?,
         ),
         (format!("By hour ({zone})"), bars(&analysis.hours, |hour| format!("{hour:02}:00"))),
@@ -74,20 +74,18 @@ fn describe(analysis: &Analysis, group_by: &str, limit: usize) -> Result<String>
     ))
 }
 
-impl Context {
-    pub(super) async fn analytics(&self, mut flags: cli::Analytics) -> Result<()> {
-        let ago = |ms| Timestamp::now().as_millisecond().saturating_sub_unsigned(ms).max(EARLIEST_TIME);
-        let analytics = Analytics {
-            since: flags.selection.since.take().or(flags.last.map(ago)),
-            until: flags.selection.until.take(),
-            limit: flags.limit,
-            group_by: flags.group_by.map(Into::into),
-            time_zone: TimeZone::system().iana_name().map(Into::into),
-            consistent: None,
-            selection: flags.selection.selection()?,
-        };
-        self.show(&self.client().await?.analytics(&analytics).await?, |analysis| {
-            describe(analysis, analytics.group_by.as_deref().unwrap_or_default(), analytics.limit())
-        })
-    }
+pub async fn run(context: &Context, mut flags: cli::Analytics) -> Result<()> {
+    let ago = |ms| Timestamp::now().as_millisecond().saturating_sub_unsigned(ms).max(EARLIEST_TIME);
+    let analytics = Analytics {
+        since: flags.selection.since.take().or(flags.last.map(ago)),
+        until: flags.selection.until.take(),
+        limit: flags.limit,
+        group_by: flags.group_by.map(Into::into),
+        time_zone: TimeZone::system().iana_name().map(Into::into),
+        consistent: None,
+        selection: flags.selection.selection()?,
+    };
+    context.show(&context.client().await?.analytics(&analytics).await?, |analysis| {
+        describe(analysis, analytics.group_by.as_deref().unwrap_or_default(), analytics.limit())
+    })
 }

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use memoryd_protocol::{Cypher, Decode, Memory, Raw, Rows};
 
-use super::Context;
+use super::context::Context;
 use crate::{cli, output};
 
 fn describe_cell(cell: Raw<'_>) -> Result<String> {
     match (cell.get("memory").and_then(|memory| Memory::decode(memory).ok()), cell.as_str()) {
-        (Some(memory), _) => Ok(format!("{}  {}", memory.id, output::gist(&memory)?)),
+        (Some(memory), _) => Ok(format!("{}  {}", memory.id, output::one_line(&memory)?)),
         (None, Some(text)) => Ok(text.into()),
         (None, None) => output::json_text(&memoryd_protocol::Packed::decode(cell)?),
     }
@@ -27,14 +27,9 @@ fn describe(Rows { rows, truncated }: &Rows) -> Result<String> {
     Ok(if parts.is_empty() { "No rows".into() } else { parts.join("\n\n") })
 }
 
-impl Context {
-    pub(super) async fn cypher(
-        &self,
-        cli::Cypher { query, limit, timeout, tier }: cli::Cypher,
-    ) -> Result<()> {
-        self.show(
-            &self.client().await?.cypher(&Cypher { query, tier, limit, timeout_ms: timeout }).await?,
-            describe,
-        )
-    }
+pub async fn run(context: &Context, cli::Cypher { query, limit, timeout, tier }: cli::Cypher) -> Result<()> {
+    context.show(
+        &context.client().await?.cypher(&Cypher { query, tier, limit, timeout_ms: timeout }).await?,
+        describe,
+    )
 }

@@ -1,4 +1,4 @@
-//! `export`: a selection, page by page, as JSON Lines.
+//! `export` writes a selection as JSON Lines, one page at a time.
 
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
@@ -9,7 +9,7 @@ use memoryd_client::Client;
 use memoryd_formats::jsonl;
 use memoryd_protocol::{Count, List, Memory, Selection};
 
-use super::Context;
+use super::context::Context;
 use crate::{output, time};
 
 const PAGE_MEMORIES: u64 = 1000;
@@ -42,7 +42,9 @@ async fn write_lines(
             writeln!(to, "{}", to_line(memory)?)?;
         }
         written += page.memories.len() as u64;
-        bar.iter().for_each(|bar| bar.set_position(written));
+        if let Some(bar) = &bar {
+            bar.set_position(written);
+        }
         list.cursor = page.cursor;
         if list.cursor.is_none() {
             return Ok(to.flush().map(|()| written)?);
@@ -50,36 +52,32 @@ async fn write_lines(
     }
 }
 
-/// A file is replaced only by a whole export, which only its owner can read.
+/// Replaces the file only once the export is complete. Only its owner can read the new file.
 async fn write_file(client: &Client, selection: Selection, path: &Path) -> Result<u64> {
     if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
         return write_lines(client, selection, File::create(path)?, true).await;
     }
     let path = std::path::absolute(path)?;
-    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    let written = write_lines(client, selection, &mut draft, true).await?;
-    draft.as_file().sync_all()?;
-    draft.persist(&path)?;
+    let mut temporary = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+    let written = write_lines(client, selection, &mut temporary, true).await?;
+    temporary.as_file().sync_all()?;
+    temporary.persist(&path)?;
     Ok(written)
 }
 
-impl Context {
-    pub(super) async fn export(&self, path: Option<&Path>, selection: Selection) -> Result<()> {
-        let client = self.client().await?;
-        let Some(path) = path.filter(|path| *path != "-") else {
-            return write_lines(&client, selection, io::stdout(), !io::stdout().is_terminal())
-                .await
-                .map(drop);
-        };
-        let exported = write_file(&client, selection, path)
-            .await
-            .with_context(|| format!("cannot export to {}", path.display()))?;
-        self.show(&serde_json::json!({"exported": exported}), |_| {
-            Ok(format!(
-                "Exported {}, unencrypted, to {}",
-                output::memories(exported),
-                output::harmless(&path.to_string_lossy())
-            ))
-        })
-    }
+pub async fn run(context: &Context, path: Option<&Path>, selection: Selection) -> Result<()> {
+    let client = context.client().await?;
+    let Some(path) = path.filter(|path| *path != "-") else {
+        return write_lines(&client, selection, io::stdout(), !io::stdout().is_terminal()).await.map(drop);
+    };
+    let exported = write_file(&client, selection, path)
+        .await
+        .with_context(|| format!("cannot export to {}", path.display()))?;
+    context.show(&serde_json::json!({"exported": exported}), |_| {
+        Ok(format!(
+            "Exported {}, unencrypted, to {}",
+            output::memories(exported),
+            output::escape_controls(&path.to_string_lossy())
+        ))
+    })
 }

@@ -13,14 +13,14 @@ use memoryd_protocol::{
 };
 use serde::Serialize;
 
-use super::Context;
+use super::context::Context;
 use crate::{cli, output};
 
-/// One request takes memories until it has this many, or this many bytes.
-const STEP_MEMORIES: usize = 1000;
-const STEP_BYTES: usize = 4 << 20;
+/// A batch is sent once it has this many memories, or `BATCH_BYTES` bytes.
+const BATCH_MEMORIES: usize = 1000;
+const BATCH_BYTES: usize = 4 << 20;
 
-/// A pipe can be read only once, so it goes to a file with no name first.
+/// Opens the input. A pipe can be read only once, so it is first copied to an unnamed temporary file.
 fn open_for_two_passes(path: &Path) -> io::Result<File> {
     let mut pipe: Box<dyn Read> = match (path != "-").then(|| File::open(path)).transpose()? {
         Some(file) if file.metadata()?.is_file() => return Ok(file),
@@ -44,7 +44,7 @@ impl Source {
         memoryd_formats::read(self.format, bar.wrap_read(&self.file), &self.options)
     }
 
-    /// Its memories, each with how many came before it.
+    /// Returns the file's memories, numbered from 0.
     fn entries(&self, task: &'static str) -> Result<impl Iterator<Item = Result<(u64, Entry)>>> {
         let entries = self.pass(task)?.filter_map(|found| match found {
             Ok(Found::Skipped(_)) => None,
@@ -65,39 +65,39 @@ fn is_new_discovery(memory: &Incoming) -> bool {
 
 /// What the first pass learns.
 #[derive(Default)]
-struct Survey {
+struct FileSummary {
     /// The last entry with each key. Only that one is stored, so that a second import has nothing to redo.
     last_entries: HashMap<Digest, u64>,
     /// For each collection, the first entry with a vector, cut down to that vector.
     first_vectors: HashMap<(Tier, Name), Entry>,
     /// Whether some entries must pass the user's rules for discoveries.
     has_discoveries: bool,
-    /// Those whom the file names.
+    /// The users that the file names.
     users: BTreeSet<Name>,
-    /// What is no memory, counted by its reason.
+    /// The counts of entries that are not memories, by the reason for skipping them.
     left_out: BTreeMap<&'static str, u64>,
 }
 
-impl Survey {
-    fn take(source: &Source) -> Result<Self> {
-        let (mut survey, mut number) = (Self::default(), 0);
+impl FileSummary {
+    fn read(source: &Source) -> Result<Self> {
+        let (mut summary, mut number) = (Self::default(), 0);
         for found in source.pass("Checking")? {
             let entry = match found? {
                 Found::Memory(entry) => *entry,
                 Found::Skipped(why) => {
-                    *survey.left_out.entry(why).or_default() += 1;
+                    *summary.left_out.entry(why).or_default() += 1;
                     continue;
                 }
             };
-            survey.last_entries.extend(key_of(&entry).map(|key| (key, number)));
-            survey.has_discoveries |= is_new_discovery(&entry.memory);
-            survey.users.extend(entry.user.map(|user| user.as_str().into()));
+            summary.last_entries.extend(key_of(&entry).map(|key| (key, number)));
+            summary.has_discoveries |= is_new_discovery(&entry.memory);
+            summary.users.extend(entry.user.map(|user| user.as_str().into()));
             if entry.memory.fields.content.vector.is_some() {
-                survey.check_vector(entry.position, entry.memory.fields).context(entry.position)?;
+                summary.check_vector(entry.position, entry.memory.fields).context(entry.position)?;
             }
             number += 1;
         }
-        Ok(survey)
+        Ok(summary)
     }
 
     fn check_vector(
@@ -115,7 +115,7 @@ impl Survey {
                     ..Content::default()
                 };
                 let fields = Fields { place: Place { key: None, ..place }, content, ..Fields::default() };
-                // With an id it passes for an export, to which the rules for discoveries do not apply.
+                // An id marks the entry as exported, so the rules for discoveries do not apply to it.
                 let memory = Incoming { id: Some(Id::default()), fields, ..Incoming::default() };
                 Entry { position, user: None, memory }
             });
@@ -134,7 +134,7 @@ impl Survey {
     }
 }
 
-/// The entries are all of one user.
+/// Sends one batch, whose entries must all belong to one user.
 async fn send(client: &Client, entries: Vec<Entry>, dry_run: bool, more: bool) -> Result<Imported> {
     let client =
         entries.first().and_then(|it| it.user.clone()).map_or(client.clone(), |user| client.for_user(user));
@@ -151,15 +151,15 @@ async fn send(client: &Client, entries: Vec<Entry>, dry_run: bool, more: bool) -
         })
 }
 
-/// What only the daemon can tell: its rules, its collections' vectors, and the token's users.
-async fn check(client: &Client, source: &Source, survey: &mut Survey) -> Result<()> {
-    for (_, first) in survey.first_vectors.drain() {
+/// Checks what only the daemon knows: the discovery rules, the collections' vectors, and the token's users.
+async fn check(client: &Client, source: &Source, summary: &mut FileSummary) -> Result<()> {
+    for (_, first) in summary.first_vectors.drain() {
         send(client, vec![first], true, true).await?;
     }
-    for user in &survey.users {
+    for user in &summary.users {
         send(&client.for_user(user.parse()?), Vec::new(), true, true).await?;
     }
-    if survey.has_discoveries {
+    if summary.has_discoveries {
         for entry in source.entries("Checking")? {
             let (_, entry) = entry?;
             if is_new_discovery(&entry.memory) {
@@ -170,7 +170,7 @@ async fn check(client: &Client, source: &Source, survey: &mut Survey) -> Result<
     Ok(())
 }
 
-async fn store(client: &Client, source: &Source, survey: &Survey, totals: &mut Imported) -> Result<()> {
+async fn store(client: &Client, source: &Source, summary: &FileSummary, totals: &mut Imported) -> Result<()> {
     let (mut entries, mut repeats) = (source.entries("Storing")?.peekable(), HashMap::<Digest, u64>::new());
     // One request can write for one user, to one backend.
     let backends: HashMap<_, _> =
@@ -180,15 +180,16 @@ async fn store(client: &Client, source: &Source, survey: &Survey, totals: &mut I
         Some((entry.user.clone(), backends.get(&entry.memory.fields.place.tier())))
     };
     while entries.peek().is_some() {
-        let (mut step, mut bytes, target) = (Vec::new(), 0, target_of(entries.peek()));
-        while step.len() < STEP_MEMORIES && bytes < STEP_BYTES && target_of(entries.peek()) == target {
+        let (mut batch, mut bytes, target) = (Vec::new(), 0, target_of(entries.peek()));
+        while batch.len() < BATCH_MEMORIES && bytes < BATCH_BYTES && target_of(entries.peek()) == target {
             let Some((number, mut entry)) = entries.next().transpose()? else { break };
             match key_of(&entry) {
-                Some(key) if survey.last_entries.get(&key) != Some(&number) => {
+                Some(key) if summary.last_entries.get(&key) != Some(&number) => {
                     totals.skipped += 1;
                     continue;
                 }
-                // "Yes" said twice is two turns, on the first import and on no later one.
+                // Identical entries are numbered. "Yes" said twice is then two turns, and a second import still
+                // skips both.
                 None if entry.memory.id.is_none() => {
                     let digest = Digest::of(&(&entry.user, &entry.memory));
                     let earlier = repeats.entry(digest).and_modify(|count| *count += 1).or_default();
@@ -197,9 +198,9 @@ async fn store(client: &Client, source: &Source, survey: &Survey, totals: &mut I
                 _ => {}
             }
             bytes += entry.memory.fields.content.size();
-            step.push(entry);
+            batch.push(entry);
         }
-        let counts = send(client, step, false, entries.peek().is_some()).await?;
+        let counts = send(client, batch, false, entries.peek().is_some()).await?;
         totals.stored += counts.stored;
         totals.skipped += counts.skipped;
         totals.expired += counts.expired;
@@ -234,33 +235,31 @@ impl Report {
     }
 }
 
-impl Context {
-    pub(super) async fn import(&self, flags: cli::Import) -> Result<()> {
-        let path = &flags.file;
-        let name = if path == "-" { "standard input".into() } else { path.display().to_string() };
-        let mut file = open_for_two_passes(path).with_context(|| format!("cannot read {name}"))?;
-        let refused = || format!("nothing was imported from {name}");
-        file.rewind()?;
-        let format = flags.format.map_or_else(|| Format::of(path, &file), Ok).with_context(refused)?;
-        let options = Options {
-            collection: flags.collection.map(Into::into),
-            session: flags.session.map(Into::into),
-            date_order: flags.date_order,
-            title: path
-                .file_stem()
-                .filter(|_| path != "-")
-                .map_or("imported".into(), |it| it.display().to_string()),
-        };
-        let source = Source { file, format, options };
-        let mut survey = Survey::take(&source).with_context(refused)?;
-        let client = self.client().await?;
-        check(&client, &source, &mut survey).await.with_context(refused)?;
+pub async fn run(context: &Context, flags: cli::Import) -> Result<()> {
+    let path = &flags.file;
+    let name = if path == "-" { "standard input".into() } else { path.display().to_string() };
+    let mut file = open_for_two_passes(path).with_context(|| format!("cannot read {name}"))?;
+    let refused = || format!("nothing was imported from {name}");
+    file.rewind()?;
+    let format = flags.format.map_or_else(|| Format::of(path, &file), Ok).with_context(refused)?;
+    let options = Options {
+        collection: flags.collection.map(Into::into),
+        session: flags.session.map(Into::into),
+        date_order: flags.date_order,
+        title: path
+            .file_stem()
+            .filter(|_| path != "-")
+            .map_or("imported".into(), |it| it.display().to_string()),
+    };
+    let source = Source { file, format, options };
+    let mut summary = FileSummary::read(&source).with_context(refused)?;
+    let client = context.client().await?;
+    check(&client, &source, &mut summary).await.with_context(refused)?;
 
-        let mut totals = Imported::default();
-        let stored = store(&client, &source, &survey, &mut totals).await;
-        stored.with_context(|| {
-            format!("the import stopped after {}, and is safe to run again", output::memories(totals.stored))
-        })?;
-        self.show(&Report { totals, left_out: survey.left_out, users: survey.users }, Report::describe)
-    }
+    let mut totals = Imported::default();
+    let stored = store(&client, &source, &summary, &mut totals).await;
+    stored.with_context(|| {
+        format!("the import stopped after {}, and is safe to run again", output::memories(totals.stored))
+    })?;
+    context.show(&Report { totals, left_out: summary.left_out, users: summary.users }, Report::describe)
 }

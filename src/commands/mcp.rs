@@ -1,4 +1,4 @@
-//! `mcp`: chooses the collections, and gives the server its way to the daemon.
+//! `mcp` chooses the collections, and gives the MCP server a function that connects to the daemon.
 
 use std::process::{Command, Stdio};
 
@@ -9,9 +9,10 @@ use tokio::runtime::{Builder, Handle};
 
 use crate::cli;
 use crate::connect::{self, Role};
+use crate::global_flags::GlobalFlags;
 use crate::settings::Settings;
 
-/// Its whole path, since two may share a name. All its work trees give the same.
+/// Returns the git repository's full path, since two may share a name. All its work trees return the same path.
 fn repository() -> Option<String> {
     let mut git = Command::new("git");
     git.args(["rev-parse", "--path-format=absolute", "--git-common-dir"]).stdin(Stdio::null());
@@ -20,8 +21,8 @@ fn repository() -> Option<String> {
     Some(folder.trim_end_matches('\n').trim_end_matches("/.git").to_owned())
 }
 
-pub fn serve(flags: cli::Global, cli::Mcp { project, graph }: cli::Mcp) -> Result<()> {
-    // A fault in the settings is reported at once, where the host shows it.
+pub fn serve(flags: GlobalFlags, cli::Mcp { project, graph }: cli::Mcp) -> Result<()> {
+    // An error in the settings is reported at once, so that the host shows it.
     Settings::load(&flags)?;
     // The reference server has one graph, wherever it starts.
     let project = project.or_else(|| (!graph).then(repository).flatten()).filter(|name| !name.is_empty());

@@ -7,7 +7,7 @@ use memoryd_protocol::{
     Selection, Similar, Weighting,
 };
 
-use super::Context;
+use super::context::Context;
 use crate::{cli, output};
 
 fn describe_hit(hit: &Hit) -> Result<String> {
@@ -18,7 +18,7 @@ fn describe_hit(hit: &Hit) -> Result<String> {
         lines += &format!("\n      = {}", if parts.is_empty() { "0".into() } else { parts.join(" + ") });
     }
     if let Some(words) = hit.matched.as_ref().filter(|words| !words.is_empty()) {
-        lines += &format!("; matched: {}", output::harmless(&words.join(", ")));
+        lines += &format!("; matched: {}", output::escape_controls(&words.join(", ")));
     }
     Ok(lines)
 }
@@ -38,108 +38,100 @@ fn describe_hits(recalled: &Recalled) -> Result<String> {
     Ok(recalled.hits.iter().map(describe_hit).collect::<Result<Vec<_>>>()?.join("\n"))
 }
 
-impl Context {
-    pub(super) async fn recall(&self, recall: cli::Recall) -> Result<()> {
-        let half_life_ms = recall.half_life.map(|ms| ms as f64);
-        let recall = Recall {
-            limit: recall.limit,
-            mode: recall.mode,
-            min_score: recall.min_score,
-            weighting: recall.recency.map(|recency| Weighting {
-                relevance: None,
-                recency: Some(recency),
-                half_life_ms,
-            }),
-            overfetch: recall.overfetch,
-            fields: cli::names(&recall.fields),
-            exact: recall.exact.then_some(true),
-            explain: recall.explain.then_some(true),
-            rerank: recall.rerank.then_some(true),
-            selection: recall.selection.selection()?,
-            ..Recall::query(recall.query.join(" "))
-        };
-        self.show(&self.client().await?.recall(&recall).await?, describe_hits)
-    }
+pub async fn recall(context: &Context, recall: cli::Recall) -> Result<()> {
+    let half_life_ms = recall.half_life.map(|ms| ms as f64);
+    let recall = Recall {
+        limit: recall.limit,
+        mode: recall.mode,
+        min_score: recall.min_score,
+        weighting: recall.recency.map(|recency| Weighting {
+            relevance: None,
+            recency: Some(recency),
+            half_life_ms,
+        }),
+        overfetch: recall.overfetch,
+        fields: cli::names(&recall.fields),
+        exact: recall.exact.then_some(true),
+        explain: recall.explain.then_some(true),
+        rerank: recall.rerank.then_some(true),
+        selection: recall.selection.selection()?,
+        ..Recall::query(recall.query.join(" "))
+    };
+    context.show(&context.client().await?.recall(&recall).await?, describe_hits)
+}
 
-    pub(super) async fn similar(&self, id: String, limit: Option<u64>, selection: Selection) -> Result<()> {
-        let similar =
-            Similar { consistent: None, id: id.into(), limit, min_score: None, fields: None, selection };
-        self.show(&self.client().await?.similar(&similar).await?, describe_hits)
-    }
+pub async fn similar(context: &Context, id: String, limit: Option<u64>, selection: Selection) -> Result<()> {
+    let similar =
+        Similar { consistent: None, id: id.into(), limit, min_score: None, fields: None, selection };
+    context.show(&context.client().await?.similar(&similar).await?, describe_hits)
+}
 
-    pub(super) async fn context(&self, context: cli::Context) -> Result<()> {
-        let cli::Context {
-            max_tokens,
-            short_term,
-            long_term,
-            prioritise,
-            include_discoveries,
-            tokenizer,
-            ..
-        } = context;
-        let options =
-            ContextOptions { max_tokens, short_term, long_term, prioritise, include_discoveries, tokenizer };
-        if context.save {
-            let configure = ConfigureContext { options, reset: None, request_key: None };
-            return self.show(&self.client().await?.context_configure(&configure).await?, output::fields);
-        }
-        let request = protocol::Context {
-            consistent: None,
-            query: Some(context.query.join(" ")),
-            session: context.session.map(Into::into),
-            collections: cli::names(&context.collection),
-            messages: None,
-            peek: None,
-            r#where: context.filter.map(|filter| jsonl::decode_field("--where", &filter)).transpose()?,
-            options,
-        };
-        self.show(&self.client().await?.context(&request).await?, |prompt| {
-            let cut = |reason| prompt.omitted.iter().filter(|omission| omission.reason == reason).count();
-            output::note(&format!(
-                "{} tokens; {} left out, {} shortened",
-                prompt.tokens,
-                cut(Cut::Dropped),
-                cut(Cut::Shortened)
-            ));
-            Ok(prompt.text.lines().map(output::harmless).collect::<Vec<_>>().join("\n"))
-        })
+pub async fn build_context(context: &Context, flags: cli::Context) -> Result<()> {
+    let cli::Context {
+        max_tokens, short_term, long_term, prioritise, include_discoveries, tokenizer, ..
+    } = flags;
+    let options =
+        ContextOptions { max_tokens, short_term, long_term, prioritise, include_discoveries, tokenizer };
+    if flags.save {
+        let configure = ConfigureContext { options, reset: None, request_key: None };
+        return context.show(&context.client().await?.context_configure(&configure).await?, output::fields);
     }
+    let request = protocol::Context {
+        consistent: None,
+        query: Some(flags.query.join(" ")),
+        session: flags.session.map(Into::into),
+        collections: cli::names(&flags.collection),
+        messages: None,
+        peek: None,
+        r#where: flags.filter.map(|filter| jsonl::decode_field("--where", &filter)).transpose()?,
+        options,
+    };
+    context.show(&context.client().await?.context(&request).await?, |prompt| {
+        let cut = |reason| prompt.omitted.iter().filter(|omission| omission.reason == reason).count();
+        output::note(&format!(
+            "{} tokens; {} left out, {} shortened",
+            prompt.tokens,
+            cut(Cut::Dropped),
+            cut(Cut::Shortened)
+        ));
+        Ok(prompt.text.lines().map(output::escape_controls).collect::<Vec<_>>().join("\n"))
+    })
+}
 
-    pub(super) async fn get(&self, address: &cli::AddressFlags, with_vector: bool) -> Result<()> {
-        let found = self
-            .client()
-            .await?
-            .get(&Get { address: address.address(), with_vector: Some(with_vector), ..Get::default() })
-            .await?;
-        self.show(&found, |found| output::fields(found.memory.as_ref().context("there is no such memory")?))
-    }
+pub async fn get(context: &Context, address: &cli::AddressFlags, with_vector: bool) -> Result<()> {
+    let found = context
+        .client()
+        .await?
+        .get(&Get { address: address.address(), with_vector: Some(with_vector), ..Get::default() })
+        .await?;
+    context.show(&found, |found| output::fields(found.memory.as_ref().context("there is no such memory")?))
+}
 
-    pub(super) async fn list(&self, list: cli::List) -> Result<()> {
-        let list = List {
-            consistent: None,
-            limit: list.limit,
-            cursor: list.cursor.map(Into::into),
-            offset: None,
-            newest_first: Some(list.newest_first),
-            with_vector: None,
-            fields: cli::names(&list.fields),
-            selection: list.selection.selection()?,
-        };
-        let page = self.client().await?.list(&list).await?;
-        self.show(&page, |page| {
-            Ok(page
-                .memories
-                .iter()
-                .map(|memory| output::summary("", memory))
-                .collect::<Result<Vec<_>>>()?
-                .join("\n"))
-        })?;
-        match &page.cursor {
-            _ if self.json => {}
-            Some(cursor) => output::note(&format!("there are more; add --cursor {cursor}")),
-            None if page.memories.is_empty() => output::note("there are no such memories"),
-            None => {}
-        }
-        Ok(())
+pub async fn list(context: &Context, list: cli::List) -> Result<()> {
+    let list = List {
+        consistent: None,
+        limit: list.limit,
+        cursor: list.cursor.map(Into::into),
+        offset: None,
+        newest_first: Some(list.newest_first),
+        with_vector: None,
+        fields: cli::names(&list.fields),
+        selection: list.selection.selection()?,
+    };
+    let page = context.client().await?.list(&list).await?;
+    context.show(&page, |page| {
+        Ok(page
+            .memories
+            .iter()
+            .map(|memory| output::summary("", memory))
+            .collect::<Result<Vec<_>>>()?
+            .join("\n"))
+    })?;
+    match &page.cursor {
+        _ if context.json => {}
+        Some(cursor) => output::note(&format!("there are more; add --cursor {cursor}")),
+        None if page.memories.is_empty() => output::note("there are no such memories"),
+        None => {}
     }
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! `status`: the user's `info`, and the widest `stats` that the caller may see.
+//! `status` shows the user's `info`, and the widest `stats` that the caller may see.
 
 use anyhow::{Context as _, Result};
 use indicatif::DecimalBytes;
@@ -7,7 +7,7 @@ use memoryd_client::Error;
 use memoryd_protocol::{Alert, Code, DaemonInfo, Figures, Info, ModelState, Stats, TierInfo};
 use serde::Serialize;
 
-use super::Context;
+use super::context::Context;
 use crate::connect::{self, Role};
 use crate::{output, time};
 
@@ -15,7 +15,7 @@ const MINUTE: &str = "%Y-%m-%d %H:%M";
 
 #[derive(Serialize)]
 struct Status {
-    /// It takes the user's index, which cannot be loaded while a backend is away.
+    /// This needs the user's index, which cannot be loaded while a backend is unreachable.
     #[serde(flatten)]
     info: Option<DaemonInfo>,
     stats: Figures,
@@ -37,7 +37,7 @@ fn describe_daemon(info: &DaemonInfo) -> Rows {
         [first, others @ ..] if others.iter().all(|other| backend(other) == backend(first)) => backend(first),
         tiers => output::table(tiers.iter().map(|tier| (tier.tier.as_str(), backend(tier)))),
     };
-    let user = output::harmless(info.user.as_str());
+    let user = output::escape_controls(info.user.as_str());
     let rows = [
         ("daemon", format!("running for {uptime:#}, version {}, pid {}", info.version, info.pid)),
         ("model", format!("{}, {}{detail}{meanwhile}", model.name, model.state)),
@@ -62,26 +62,26 @@ fn or_none(text: String) -> String {
     if text.is_empty() { "none".into() } else { text }
 }
 
-fn describe_figures(figures: &Figures) -> Rows {
-    let Figures { ram, cache, .. } = figures;
-    let whose = if figures.user.is_some() {
+fn describe_stats(stats: &Figures) -> Rows {
+    let Figures { ram, cache, .. } = stats;
+    let whose = if stats.user.is_some() {
         "of this user".into()
     } else {
-        format!("of {}", output::users(figures.users))
+        format!("of {}", output::users(stats.users))
     };
-    let so_far = if figures.measuring { " (still being measured)" } else { "" };
+    let so_far = if stats.measuring { " (still being measured)" } else { "" };
     let disk =
-        figures.disk_bytes.map(|it| format!("; {} on disk in all", DecimalBytes(it))).unwrap_or_default();
-    let [stored, saved] = [figures.stored_bytes, figures.saved_bytes].map(DecimalBytes);
+        stats.disk_bytes.map(|it| format!("; {} on disk in all", DecimalBytes(it))).unwrap_or_default();
+    let [stored, saved] = [stats.stored_bytes, stats.saved_bytes].map(DecimalBytes);
     let hits = cache
         .hit_rate
         .map(|it| format!("; {:.0}% of {} reads were hits", it * 100.0, cache.hits + cache.misses));
-    let agents = figures.agents.iter().map(|it| {
+    let agents = stats.agents.iter().map(|it| {
         let user = it.user.as_ref().map(|user| format!(" for {}", user.as_str())).unwrap_or_default();
         let times = if it.connections > 1 { format!(" ×{}", it.connections) } else { String::new() };
-        output::harmless(&format!("{}{user}{times}", it.agent.as_deref().unwrap_or("(unnamed)")))
+        output::escape_controls(&format!("{}{user}{times}", it.agent.as_deref().unwrap_or("(unnamed)")))
     });
-    let latencies = output::table(figures.operations.iter().map(|it| {
+    let latencies = output::table(stats.operations.iter().map(|it| {
         (
             &*it.op,
             format!(
@@ -90,53 +90,51 @@ fn describe_figures(figures: &Figures) -> Rows {
             ),
         )
     }));
-    let tasks = output::table(figures.tasks.iter().map(|task| {
+    let tasks = output::table(stats.tasks.iter().map(|task| {
         let last_run = task.last_run.map(|at| time::local(at, "%H:%M:%S  ")).unwrap_or_default();
         (&*task.name, last_run + &task.result)
     }));
     let line = |alert: &Alert| {
         format!("{} since {}: {}", alert.kind, time::local(alert.since, MINUTE), alert.message)
     };
-    let alerts = figures.alerts.as_ref().map(|alerts| alerts.iter().map(line).collect::<Vec<_>>().join("\n"));
+    let alerts = stats.alerts.as_ref().map(|alerts| alerts.iter().map(line).collect::<Vec<_>>().join("\n"));
     let rows = [
-        ("memories", format!("{} {whose}, {} still to embed{so_far}", figures.memories, figures.unembedded)),
-        ("by tier", counts(&figures.tiers.each())),
-        ("by kind", counts(&figures.kinds.each())),
+        ("memories", format!("{} {whose}, {} still to embed{so_far}", stats.memories, stats.unembedded)),
+        ("by tier", counts(&stats.tiers.each())),
+        ("by kind", counts(&stats.kinds.each())),
         ("stored", format!("{stored}, and {saved} saved by compression{disk}{so_far}")),
         ("RAM", format!("{} MB of {} MB", ram.resident_mb, ram.limit_mb)),
         ("cache", format!("{}{}", DecimalBytes(ram.cached_bytes), hits.unwrap_or_default())),
         ("latency, ms", or_none(latencies)),
         ("connected", or_none(agents.collect::<Vec<_>>().join(", "))),
         ("tasks", tasks),
-        ("last backup", or_none(figures.last_backup.map(|at| time::local(at, MINUTE)).unwrap_or_default())),
+        ("last backup", or_none(stats.last_backup.map(|at| time::local(at, MINUTE)).unwrap_or_default())),
     ];
     rows.into_iter().chain(alerts.map(|alerts| ("alerts", or_none(alerts)))).collect()
 }
 
-impl Context {
-    pub(super) async fn status(&self) -> Result<()> {
-        let socket = self.settings.sockets.chosen.display();
-        let client = connect::to_running(&self.settings, Role::command().with_reserve())
-            .await?
-            .with_context(|| format!("no daemon is running on {socket}"))?;
-        let info = match client.info(&Info {}).await {
-            Err(Error::Refused(error)) if error.code != Code::Unauthorized => {
-                output::note(&format!("the user's memories cannot be read: {error}"));
-                None
-            }
-            info => Some(info?),
-        };
-        let stats = match client.stats(&Stats { all_users: Some(self.named_users.is_empty()) }).await {
-            Err(Error::Refused(error)) if error.code == Code::Unauthorized => {
-                client.stats(&Stats::default()).await?
-            }
-            stats => stats?,
-        };
-        self.show(&Status { info, stats }, |Status { info, stats }| {
-            let daemon = info.iter().flat_map(describe_daemon);
-            Ok(output::table(
-                [("socket", socket.to_string())].into_iter().chain(daemon).chain(describe_figures(stats)),
-            ))
-        })
-    }
+pub async fn run(context: &Context) -> Result<()> {
+    let socket = context.settings.sockets.chosen.display();
+    let client = connect::to_running(&context.settings, Role::command().with_reserve())
+        .await?
+        .with_context(|| format!("no daemon is running on {socket}"))?;
+    let info = match client.info(&Info {}).await {
+        Err(Error::Refused(error)) if error.code != Code::Unauthorized => {
+            output::note(&format!("the user's memories cannot be read: {error}"));
+            None
+        }
+        info => Some(info?),
+    };
+    let stats = match client.stats(&Stats { all_users: Some(context.named_users.is_empty()) }).await {
+        Err(Error::Refused(error)) if error.code == Code::Unauthorized => {
+            client.stats(&Stats::default()).await?
+        }
+        stats => stats?,
+    };
+    context.show(&Status { info, stats }, |Status { info, stats }| {
+        let daemon = info.iter().flat_map(describe_daemon);
+        Ok(output::table(
+            [("socket", socket.to_string())].into_iter().chain(daemon).chain(describe_stats(stats)),
+        ))
+    })
 }

@@ -1,4 +1,4 @@
-//! `serve --daemonize`: leaves the terminal, and tells the command that started it how the start went.
+//! `serve --daemonize` detaches from the terminal, and reports the result of the start to the waiting command.
 
 use std::fs::{File, OpenOptions};
 use std::io::{PipeWriter, Read, Write};
@@ -17,15 +17,15 @@ use file_rotate::{ContentLimit, FileRotate};
 use crate::files::{binary, create_parent};
 use crate::settings::Settings;
 
-/// The log is moved to `memoryd.log.1` at this size, which replaces the one before.
+/// At this size the log is renamed to `memoryd.log.1`, which replaces the previous file of that name.
 const LOG_BYTES: usize = 1 << 20;
 const READY: &str = "ready";
 
-/// The daemon's end of the pipe on which that command waits.
-pub struct Starter(Option<PipeWriter>);
+/// The daemon's end of the pipe on which the starting command waits.
+pub struct StartupPipe(Option<PipeWriter>);
 
-impl Starter {
-    pub const NOBODY: Self = Self(None);
+impl StartupPipe {
+    pub const NONE: Self = Self(None);
 
     /// Takes the pipe off standard output, so that no child of the daemon keeps it open.
     pub fn on_standard_output() -> Result<Self> {
@@ -38,8 +38,8 @@ impl Starter {
         self.0.is_some()
     }
 
-    /// Only the first call says anything.
-    pub fn tell(&mut self, outcome: Result<(), &anyhow::Error>) {
+    /// Sends the result of the start. Calls after the first do nothing.
+    pub fn report(&mut self, outcome: Result<(), &anyhow::Error>) {
         let message = outcome.map_or_else(|error| format!("{error:#}"), |()| READY.into());
         let Some(mut pipe) = self.0.take() else { return };
         drop(pipe.write_all(message.as_bytes()));
@@ -50,7 +50,8 @@ impl Starter {
     }
 }
 
-/// Written only by the daemon that holds the locks, so a second one cannot spoil it. Dropping it removes it.
+/// The pid file, which is removed on drop. Only the daemon that holds the locks writes it, so a second daemon
+/// cannot overwrite it.
 pub struct PidFile<'a>(&'a Path);
 
 impl<'a> PidFile<'a> {
@@ -75,7 +76,7 @@ pub fn open_log(path: &Path) -> Result<impl Write + Send + use<>> {
     Ok(FileRotate::new(path, AppendCount::new(1), limit, Compression::None, Some(options)))
 }
 
-/// The command for the daemon's process. The daemon leaves this folder, so it gets no relative path.
+/// Builds the daemon's command. Paths are made absolute, because the daemon changes its working directory.
 fn daemon_command(settings: &Settings) -> Result<Command> {
     let mut daemon = Command::new(binary()?);
     daemon.args(["serve", "--detached"]).envs(settings.as_variables());
@@ -89,7 +90,8 @@ fn daemon_command(settings: &Settings) -> Result<Command> {
 
 /// Starts the daemon in a session of its own, and returns once it answers. Call it before any thread starts.
 pub fn detach(settings: &Settings) -> Result<()> {
-    let (mut daemon, (mut answer, mut pipe)) = (daemon_command(settings)?, std::io::pipe()?);
+    let mut daemon = daemon_command(settings)?;
+    let (mut answer, mut pipe) = std::io::pipe()?;
     daemon.stdout(pipe.try_clone()?);
     match Daemonize::new().umask(0o077).execute() {
         // On macOS, FSEvents and the TLS verifier abort in a process that has forked and not called exec.

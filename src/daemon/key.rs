@@ -1,4 +1,4 @@
-//! Finds the master key, and proves that it opens the store before anything is written.
+//! Finds the master key, and verifies that it opens the store before anything is written.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -11,23 +11,25 @@ use crate::files::create_parent;
 use crate::placement::Placement;
 use crate::settings::{KeySource, Settings};
 
-/// Of each store that the settings name, or that the last daemon used on this machine.
+/// Returns the keyring of each store that the settings name, or that the last daemon used on this machine.
 pub fn stored_keyrings(settings: &Settings) -> Result<Vec<(Choice, Vec<u8>)>> {
-    let (mut keyrings, left) = (Vec::new(), Placement::read(settings)?.local_ones_left(settings));
-    for choice in settings.backends.iter().map(|(choice, _)| choice.clone()).chain(left) {
+    let mut keyrings = Vec::new();
+    let previous = Placement::read(settings)?.previous_local_backends(settings);
+    for choice in settings.backends.iter().map(|(choice, _)| choice.clone()).chain(previous) {
         keyrings.extend(choice.stored_keyring(&settings.data)?.map(|keyring| (choice, keyring.into_vec())));
     }
     Ok(keyrings)
 }
 
-/// `None` if there is neither a store nor a key file.
-pub fn prove(settings: &Settings, keyrings: &[(Choice, Vec<u8>)]) -> Result<Option<MasterKeys>> {
+/// Reads the master keys and checks them against `keyrings`. Returns `None` if there is neither a store nor a
+/// key file.
+pub fn read_and_verify(settings: &Settings, keyrings: &[(Choice, Vec<u8>)]) -> Result<Option<MasterKeys>> {
     let (source, place) = (&settings.key, |choice: &Choice| choice.place(&settings.data));
     let damaged = |choice| format!("the store is damaged: the keyring in {} does not open", place(choice));
     let or_another = |choice: &Choice| {
         if choice.is_server() { "; or add ?store=NAME to the URL, for a store of your own" } else { "" }
     };
-    let mend = match source {
+    let fix = match source {
         KeySource::File(_) => "restore that file, or set key_file in config.toml",
         _ => "after a rotation it must be what the new key file holds",
     };
@@ -35,17 +37,17 @@ pub fn prove(settings: &Settings, keyrings: &[(Choice, Vec<u8>)]) -> Result<Opti
         (_, Some((choice, keyring))) if source.is_missing() => {
             let needed = Keyring::key_needed(keyring).with_context(|| damaged(choice))?;
             let (store, other) = (place(choice), or_another(choice));
-            bail!("{source} is missing, and the store in {store} needs key {needed}; {mend}{other}")
+            bail!("{source} is missing, and the store in {store} needs key {needed}; {fix}{other}")
         }
         (_, None) if source.is_missing() => return Ok(None),
-        (KeySource::File(_), _) => source.read().map_err(|error| anyhow!("{error:#}; {mend}"))?,
+        (KeySource::File(_), _) => source.read().map_err(|error| anyhow!("{error:#}; {fix}"))?,
         _ => source.read()?,
     };
     for (choice, keyring) in keyrings {
         match keys.unwrap(keyring) {
             Err(wrong @ Error::WrongKey { .. }) => {
                 let (store, other) = (place(choice), or_another(choice));
-                bail!("{source} does not open the store in {store} ({wrong}); {mend}{other}")
+                bail!("{source} does not open the store in {store} ({wrong}); {fix}{other}")
             }
             opened => drop(opened.with_context(|| damaged(choice))?),
         }
@@ -53,14 +55,15 @@ pub fn prove(settings: &Settings, keyrings: &[(Choice, Vec<u8>)]) -> Result<Opti
     Ok(Some(keys))
 }
 
-/// A key file is made with a new store, and never for an existing one.
-pub fn for_store(settings: &Settings) -> Result<(MasterKeys, KeyHome)> {
-    let (source, found) = (&settings.key, prove(settings, &stored_keyrings(settings)?)?);
+/// Returns the master keys. A key file is created only with a new store, never for an existing one.
+pub fn load_or_create(settings: &Settings) -> Result<(MasterKeys, KeyHome)> {
+    let source = &settings.key;
+    let found = read_and_verify(settings, &stored_keyrings(settings)?)?;
     let (is_new, keys) = (found.is_none(), found.unwrap_or_else(|| MasterKey::generate().into()));
     let KeySource::File(path) = source else { return Ok((keys, KeyHome::Elsewhere)) };
     if is_new {
-        // Where tokens are required, the key is also the way to make the first.
-        if !settings.is_lasting() && !settings.engine.require_token {
+        // If tokens are required, the key is needed to create the first token, even when nothing is persistent.
+        if !settings.is_persistent() && !settings.engine.require_token {
             return Ok((keys, KeyHome::Nowhere));
         }
         create_parent(path)?;

@@ -1,4 +1,4 @@
-//! The daemon's sockets. One whose file is removed, as at a logout, is bound again.
+//! The daemon's sockets. If a socket's file is removed, as at a logout, the socket is bound again.
 
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
@@ -38,7 +38,8 @@ impl<'a> Listener<'a> {
         Self { path, lock: None, file: None, foreign_file: None, bound: None, accepting: None }
     }
 
-    /// Takes the lock and binds the path, where either is needed. It is no error if `may_be_taken` and it is.
+    /// Takes the lock and binds the path, unless that is already done. With `may_be_taken`, another listener at
+    /// the path is not an error.
     async fn claim(&mut self, may_be_taken: bool) -> Result<()> {
         let (path, lock_path) = (self.path, lock_of(self.path));
         if !self.lock.as_ref().is_some_and(|lock| lock.is_at(&lock_path)) {
@@ -109,7 +110,7 @@ impl<'a> Listeners<'a> {
         self.listeners.iter().any(|listener| listener.path == self.sockets.standard)
     }
 
-    /// Binds again what has been removed, and gives each new socket to the server.
+    /// Binds removed sockets again, and passes each new socket to the server.
     pub async fn refresh(&mut self, server: &Arc<Server>) {
         if let Some(socket) = self.inherited.take() {
             self.accepting_inherited = Some(server.accept_on(socket));
@@ -122,7 +123,7 @@ impl<'a> Listeners<'a> {
             {
                 continue;
             }
-            // A folder that a logout has removed cannot be created until the next login, so this may fail for long.
+            // A folder that a logout has removed cannot be created until the next login, so failures are ignored.
             listener.claim(true).await.ok();
             if let Some(socket) = listener.bound.take()
                 && listener.accepting.replace(server.accept_on(socket)).is_some()

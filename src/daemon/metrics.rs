@@ -1,4 +1,4 @@
-//! The whole daemon's figures, for Prometheus. Every label is one of memoryd's own words.
+//! The daemon's statistics, for Prometheus. Labels are fixed words, and never hold a user's data.
 
 use anyhow::Result;
 use memoryd_engine::{Distribution, Engine};
@@ -28,7 +28,7 @@ trait Sample {
     fn fill(self, metric: &mut Metric);
 }
 
-/// The family's type says which of the two is written.
+/// This sets both the gauge and the counter. The family's type decides which one is written.
 impl Sample for u64 {
     fn fill(self, metric: &mut Metric) {
         let (mut gauge, mut counter) = (Gauge::default(), Counter::default());
@@ -68,24 +68,28 @@ fn family(name: &str, help: &str, metrics: impl IntoIterator<Item = Metric>) -> 
     Some(family)
 }
 
-fn render(engine: &Engine, figures: &Figures) -> Result<String> {
-    let Figures { ram, cache, tasks, .. } = figures;
-    let alerts_of = |kind| figures.alerts.iter().flatten().filter(|alert| alert.kind == kind).count() as u64;
+fn render(engine: &Engine, stats: &Figures) -> Result<String> {
+    let Figures { ram, cache, tasks, .. } = stats;
+    let alerts_of = |kind| stats.alerts.iter().flatten().filter(|alert| alert.kind == kind).count() as u64;
     let alerts = AlertKind::ALL.iter().map(|&kind| labelled(("kind", kind.as_str()), alerts_of(kind)));
-    let by_tier = figures.tiers.each().map(|(tier, count)| labelled(("tier", tier.as_str()), count));
-    let by_kind = figures.kinds.each().map(|(kind, count)| labelled(("kind", kind.as_str()), count));
+    let by_tier = stats.tiers.each().map(|(tier, count)| labelled(("tier", tier.as_str()), count));
+    let by_kind = stats.kinds.each().map(|(kind, count)| labelled(("kind", kind.as_str()), count));
     let durations = engine.distributions().into_iter().map(|(op, times)| labelled(("op", op), times));
     let failures = tasks.iter().map(|task| labelled(("task", &task.name), task.failures));
-    let connections = figures.agents.iter().map(|agent| agent.connections).sum::<u64>();
-    let last_backup = figures.last_backup.map(|at| sample(at as u64 / 1000));
+    let connections = stats.agents.iter().map(|agent| agent.connections).sum::<u64>();
+    let last_backup = stats.last_backup.map(|at| sample(at as u64 / 1000));
     let families = [
         family("memories", "Memories, by tier.", by_tier),
         family("memories_by_kind", "Memories, by kind.", by_kind),
-        family("users", "Users who have memories.", [sample(figures.users)]),
-        family("embedding_backlog", "Texts that wait to be embedded.", [sample(figures.unembedded)]),
-        family("stored_bytes", "The sealed memories, without their vectors.", [sample(figures.stored_bytes)]),
-        family("compression_saved_bytes", "What compression spares.", [sample(figures.saved_bytes)]),
-        family("disk_bytes", "All that the backends take.", figures.disk_bytes.map(sample)),
+        family("users", "Users who have memories.", [sample(stats.users)]),
+        family("embedding_backlog", "Texts that wait to be embedded.", [sample(stats.unembedded)]),
+        family(
+            "stored_bytes",
+            "The size of the encrypted memories, without their vectors.",
+            [sample(stats.stored_bytes)],
+        ),
+        family("compression_saved_bytes", "Bytes saved by compression.", [sample(stats.saved_bytes)]),
+        family("disk_bytes", "The disk space that the backends use.", stats.disk_bytes.map(sample)),
         family("ram_resident_bytes", "RAM in use.", [sample(ram.resident_mb << 20)]),
         family("ram_limit_bytes", "The limit on RAM.", [sample(ram.limit_mb << 20)]),
         family("cache_bytes", "RAM that the cache holds.", [sample(ram.cached_bytes)]),
@@ -94,8 +98,8 @@ fn render(engine: &Engine, figures: &Figures) -> Result<String> {
         family("connections", "Clients that are connected.", [sample(connections)]),
         family("request_duration_seconds", "The time to answer, by operation.", durations),
         family("task_failures_total", "Failed runs, by background task.", failures),
-        family("last_backup_timestamp_seconds", "When the last whole backup was begun.", last_backup),
-        family("alerts", "Alerts that stand, by kind.", alerts),
+        family("last_backup_timestamp_seconds", "When the last complete backup started.", last_backup),
+        family("alerts", "Active alerts, by kind.", alerts),
     ];
     Ok(TextEncoder::new().encode_to_string(&Vec::from_iter(families.into_iter().flatten()))?)
 }
@@ -104,8 +108,8 @@ pub async fn answer(engine: Engine, request: Request) -> Response {
     if (request.method(), request.uri().path()) != (&Method::GET, "/metrics") {
         return refuse(StatusCode::NOT_FOUND, "There is only GET /metrics.");
     }
-    let figures = engine.stats(&UserId::default(), Stats { all_users: Some(true) }).await;
-    match figures.map_err(Into::into).and_then(|figures| render(&engine, &figures)) {
+    let stats = engine.stats(&UserId::default(), Stats { all_users: Some(true) }).await;
+    match stats.map_err(Into::into).and_then(|stats| render(&engine, &stats)) {
         Ok(text) => respond(StatusCode::OK, TEXT_FORMAT, text),
         Err(error) => refuse(StatusCode::SERVICE_UNAVAILABLE, &error.to_string()),
     }

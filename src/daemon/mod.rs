@@ -30,28 +30,30 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::alerts::free_mb;
-use self::background::Starter;
+use self::background::StartupPipe;
 use self::listeners::Listeners;
 use self::reload::Reloader;
-use crate::cli::{Global, Serve};
+use crate::cli::Serve;
+use crate::global_flags::GlobalFlags;
 use crate::lock::Lock;
 use crate::placement::Placement;
 use crate::settings::{Settings, check_store_is_reachable};
 
-/// Requests that may read the store at once. Further ones wait their turn.
+/// The most requests that may read the store at once. Further requests wait.
 const BLOCKING_THREADS: usize = 2 * READS_IN_PLACE;
-/// For the store, the model, and refused connections.
-const SPARE_FILES: u64 = 512;
+/// File descriptors that are reserved for the store, the model and refused connections.
+const RESERVED_FILES: u64 = 512;
 const SOCKET_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-pub fn serve(flags: &Global, serve: Serve) -> Result<()> {
+pub fn serve(flags: &GlobalFlags, serve: Serve) -> Result<()> {
     if serve.daemonize {
         return background::detach(&Settings::load(flags)?);
     }
     allocator::tune();
     let passed_socket = supervisor::take_listener()?;
     let is_service = passed_socket.is_some() || serve.log_file;
-    let mut starter = if serve.detached { Starter::on_standard_output()? } else { Starter::NOBODY };
+    let mut startup_pipe =
+        if serve.detached { StartupPipe::on_standard_output()? } else { StartupPipe::NONE };
     let logs_to_file = serve.detached || serve.log_file;
     let mut start = || {
         let settings = Settings::load(flags)?;
@@ -63,13 +65,13 @@ pub fn serve(flags: &Global, serve: Serve) -> Result<()> {
             supervisor::replace_background_daemon(&settings);
         }
         let passed_socket = passed_socket.as_ref().map(UnixListener::try_clone).transpose()?;
-        run(&settings, flags, passed_socket, &mut starter)
+        run(&settings, flags, passed_socket, &mut startup_pipe)
     };
     start().inspect_err(|error| {
         if logs_to_file {
-            tracing::error!("{}", crate::output::harmless(&format!("{error:#}")));
+            tracing::error!("{}", crate::output::escape_controls(&format!("{error:#}")));
         }
-        starter.tell(Err(error));
+        startup_pipe.report(Err(error));
         if is_service {
             supervisor::report_failed_start(error, passed_socket).ok();
         }
@@ -90,24 +92,24 @@ fn log_to(log: impl Write + Send + 'static) {
 
 fn run(
     settings: &Settings,
-    flags: &Global,
+    flags: &GlobalFlags,
     passed_socket: Option<UnixListener>,
-    starter: &mut Starter,
+    startup_pipe: &mut StartupPipe,
 ) -> Result<()> {
-    let reload_asked = Arc::new(Notify::new());
-    let shutdown = on_signals(Arc::clone(&reload_asked))?;
-    let max_connections = allow_all_connections();
+    let reload_requested = Arc::new(Notify::new());
+    let shutdown = on_signals(Arc::clone(&reload_requested))?;
+    let max_connections = raise_open_file_limit();
 
     check_store_is_reachable(&settings.folders)?;
     let store_lock =
-        (settings.is_lasting() || settings.data.exists()).then(|| settings.lock_data()).transpose()?;
-    let watcher = reload::watch_settings(&reload_asked);
+        (settings.is_persistent() || settings.data.exists()).then(|| settings.lock_data()).transpose()?;
+    let watcher = reload::watch_settings(&reload_requested);
 
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .max_blocking_threads(BLOCKING_THREADS)
         .enable_all()
         .build()?;
-    // This future runs on the main thread, so opening the stores and writing backups hold up no worker.
+    // This future runs on the main thread, so opening the stores and writing backups do not block a worker.
     let served = runtime.block_on(async {
         let mut listeners = Listeners::bind(&settings.sockets, store_lock.is_some(), passed_socket).await?;
         let engine = open_engine(settings)?;
@@ -115,7 +117,7 @@ fn run(
         // A full disk must not keep the daemon from serving reads and deletes.
         let write_pid =
             || background::PidFile::write(&settings.pid_file).inspect_err(|it| tracing::warn!("{it:#}"));
-        let _pid_file = starter.is_waiting().then(write_pid);
+        let _pid_file = startup_pipe.is_waiting().then(write_pid);
         let (schedule, schedules) = watch::channel(settings.schedule.clone());
         let (alerting, alertings) = watch::channel(settings.alerting.clone());
         let alerts = AbortOnDropHandle::new(tokio::spawn(alerts::run(
@@ -126,7 +128,7 @@ fn run(
         let reloader = Reloader {
             engine: engine.clone(),
             flags: flags.clone(),
-            at_start: settings.in_force.clone(),
+            at_start: settings.resolved.clone(),
             schedule,
             alerting,
         };
@@ -135,15 +137,15 @@ fn run(
         std::fs::remove_file(settings.sockets.start_error_file()).ok();
         tokio::spawn(supervisor::feed_watchdog());
         tracing::info!(socket = %settings.sockets.chosen.display(), "listening");
-        supervisor::tell(NotifyState::Ready);
-        starter.tell(Ok(()));
+        supervisor::notify(NotifyState::Ready);
+        startup_pipe.report(Ok(()));
 
         tokio::select! {
             () = shutdown.cancelled() => {}
             () = keep_listening(&mut listeners, &server, store_lock.as_ref(), settings) => shutdown.cancel(),
-            _ = async { tokio::join!(reloader.run(reload_asked, watcher), schedule::run(engine.clone(), schedules)) } => {}
+            _ = async { tokio::join!(reloader.run(reload_requested, watcher), schedule::run(engine.clone(), schedules)) } => {}
         }
-        supervisor::tell(NotifyState::Stopping);
+        supervisor::notify(NotifyState::Stopping);
         drop((alerts, metrics, listeners));
         server.drain().await;
         engine.stop().await;
@@ -160,18 +162,19 @@ async fn start_metrics(
     settings: &Settings,
     engine: &Engine,
 ) -> Result<Option<AbortOnDropHandle<Infallible>>> {
-    let (Some(address), engine) = (settings.metrics_address, engine.clone()) else { return Ok(None) };
+    let Some(address) = settings.metrics_address else { return Ok(None) };
+    let engine = engine.clone();
     let listener = Listener::bind(address).await.with_context(|| format!("`metrics.listen`: {address}"))?;
     tracing::info!("serving http://{}/metrics", listener.address);
     let serving = listener.serve(move |request| metrics::answer(engine.clone(), request));
     Ok(Some(AbortOnDropHandle::new(tokio::spawn(serving))))
 }
 
-fn on_signals(reload_asked: Arc<Notify>) -> Result<CancellationToken> {
-    let (shutdown, mut signals) =
-        (CancellationToken::new(), signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP])?);
+fn on_signals(reload_requested: Arc<Notify>) -> Result<CancellationToken> {
+    let shutdown = CancellationToken::new();
+    let mut signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP])?;
     let trigger = shutdown.clone();
-    let act = move |signal| if signal == SIGHUP { reload_asked.notify_one() } else { trigger.cancel() };
+    let act = move |signal| if signal == SIGHUP { reload_requested.notify_one() } else { trigger.cancel() };
     std::thread::spawn(move || signals.forever().for_each(act));
     Ok(shutdown)
 }
@@ -193,15 +196,15 @@ async fn keep_listening(
 }
 
 /// Raises the limit on open files, which is usually too low. Returns how many connections it allows.
-fn allow_all_connections() -> usize {
-    let (limit, needed) = (getrlimit(Resource::Nofile), limits::CONNECTIONS as u64 + SPARE_FILES);
+fn raise_open_file_limit() -> usize {
+    let (limit, needed) = (getrlimit(Resource::Nofile), limits::CONNECTIONS as u64 + RESERVED_FILES);
     if limit.current.is_some_and(|current| current < needed) {
         let current = limit.maximum.unwrap_or(needed).min(needed);
         setrlimit(Resource::Nofile, Rlimit { current: Some(current), ..limit }).ok();
     }
     let files = getrlimit(Resource::Nofile).current.unwrap_or(needed).min(needed);
     // Connections must never take the last files, or the store and `stop` would have none.
-    let connections = files.saturating_sub(SPARE_FILES).max(files / 8);
+    let connections = files.saturating_sub(RESERVED_FILES).max(files / 8);
     if files < needed {
         tracing::warn!(needed, connections, "the limit on open files allows fewer connections than usual");
     }
@@ -209,7 +212,7 @@ fn allow_all_connections() -> usize {
 }
 
 fn open_engine(settings: &Settings) -> Result<Engine> {
-    let (keys, key_home) = key::for_store(settings)?;
+    let (keys, key_home) = key::load_or_create(settings)?;
     let stores = Placement::read(settings)?.open_stores(settings, &keys)?;
     Ok(Engine::open(Setup {
         stores,

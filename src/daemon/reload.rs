@@ -11,30 +11,30 @@ use memoryd_engine::Engine;
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::{Notify, watch};
 
-use crate::cli::Global;
 use crate::files::create_parent;
-use crate::settings::{Alerting, InForce, Schedule, Settings};
+use crate::global_flags::GlobalFlags;
+use crate::settings::{Alerting, ResolvedSetting, Schedule, Settings};
 
-/// An editor saves in several steps, between which the file can be empty or gone.
-const QUIET: Duration = Duration::from_millis(200);
+/// An editor saves in several steps, and the file can be empty or missing between them.
+const DEBOUNCE: Duration = Duration::from_millis(200);
 
 /// Watches the settings file in each place where it can appear, and the link that moves its folder.
-pub fn watch_settings(asked: &Arc<Notify>) -> Option<RecommendedWatcher> {
+pub fn watch_settings(requested: &Arc<Notify>) -> Option<RecommendedWatcher> {
     let watch = || {
         let Folders { config, .. } = Folders::find()?;
         let folders =
             [config.holder(SETTINGS_FILE), config.default.clone()].into_iter().chain(config.moved());
         let files = folders.map(|folder| folder.join(SETTINGS_FILE)).chain([config.link()]);
         create_parent(&config.holder(SETTINGS_FILE).join(SETTINGS_FILE))?;
-        watch_files(files, Arc::clone(asked))
+        watch_files(files, Arc::clone(requested))
     };
     watch()
         .inspect_err(|error| tracing::warn!(%error, "the settings cannot be watched; SIGHUP reloads them"))
         .ok()
 }
 
-/// It watches their folders, since a file that is saved by renaming is a new file.
-fn watch_files(named: impl Iterator<Item = PathBuf>, asked: Arc<Notify>) -> Result<RecommendedWatcher> {
+/// Watches the files' folders, since a file that is saved by renaming is a new file.
+fn watch_files(named: impl Iterator<Item = PathBuf>, requested: Arc<Notify>) -> Result<RecommendedWatcher> {
     let mut files = BTreeSet::new();
     for file in named {
         let folder = file.parent().and_then(|folder| folder.canonicalize().ok());
@@ -48,7 +48,7 @@ fn watch_files(named: impl Iterator<Item = PathBuf>, asked: Arc<Notify>) -> Resu
                 || (!event.kind.is_access() && event.paths.iter().any(|it| wanted.contains(it)))
         };
         if event.is_ok_and(is_change) {
-            asked.notify_one();
+            requested.notify_one();
         }
     })?;
     for folder in files.iter().filter_map(|file| file.parent()) {
@@ -59,21 +59,21 @@ fn watch_files(named: impl Iterator<Item = PathBuf>, asked: Arc<Notify>) -> Resu
 
 pub struct Reloader {
     pub engine: Engine,
-    pub flags: Global,
-    pub at_start: Vec<InForce>,
+    pub flags: GlobalFlags,
+    pub at_start: Vec<ResolvedSetting>,
     pub schedule: watch::Sender<Schedule>,
     pub alerting: watch::Sender<Alerting>,
 }
 
 impl Reloader {
-    pub async fn run(self, asked: Arc<Notify>, mut watcher: Option<RecommendedWatcher>) {
+    pub async fn run(self, requested: Arc<Notify>, mut watcher: Option<RecommendedWatcher>) {
         loop {
-            asked.notified().await;
-            while tokio::time::timeout(QUIET, asked.notified()).await.is_ok() {}
+            requested.notified().await;
+            while tokio::time::timeout(DEBOUNCE, requested.notified()).await.is_ok() {}
             // The file may now be in another folder.
-            drop(std::mem::replace(&mut watcher, watch_settings(&asked)));
+            drop(std::mem::replace(&mut watcher, watch_settings(&requested)));
             let notices = self.reload().await.unwrap_or_else(|error| vec![format!("{error:#}")]);
-            notices.iter().for_each(|notice| tracing::warn!("{}", crate::output::harmless(notice)));
+            notices.iter().for_each(|notice| tracing::warn!("{}", crate::output::escape_controls(notice)));
             self.engine.set_notices(notices);
         }
     }
@@ -86,12 +86,12 @@ impl Reloader {
         };
         self.schedule.send_replace(settings.schedule);
         self.alerting.send_replace(settings.alerting);
-        // On a task of its own, since a shutdown must not drop it while it holds a user's writes still.
+        // This runs as its own task, because a shutdown must not cancel it while it has paused a user's writes.
         let engine = self.engine.clone();
         tokio::spawn(async move { engine.reconfigure(settings.engine).await }).await??;
         tracing::info!("reloaded the settings");
         let changed =
-            settings.in_force.iter().zip(&self.at_start).filter(|(now, then)| now.value != then.value);
+            settings.resolved.iter().zip(&self.at_start).filter(|(now, then)| now.value != then.value);
         let waiting = changed.map(|(now, _)| now).filter(|now| now.needs_restart());
         Ok(waiting
             .map(|now| format!("`{}` has changed, and needs a restart: run `memoryd stop`", now.name))

@@ -1,4 +1,5 @@
-//! Scheduled backups and compactions. When each last ran is read from what it left, so a restart loses no beat.
+//! Scheduled backups and compactions. The time of each job's last run comes from what it wrote, so the schedule
+//! survives a restart.
 
 use std::time::Duration;
 
@@ -7,19 +8,19 @@ use memoryd_engine::{Engine, Transfer};
 use memoryd_protocol::{BeginBackup, Millis};
 use tokio::sync::watch;
 
-use crate::backups::{self, Location, Series};
+use crate::backups::{self, BackupPath, Series};
 use crate::output;
 use crate::settings::Schedule;
 
 const TICK: Duration = Duration::from_secs(1);
 const RETRY_MS: Millis = 5 * 60 * 1000;
 
-/// When a job is next to be looked at.
+/// The period during which a job is not due.
 #[derive(Default)]
-struct Pause(std::ops::Range<Millis>);
+struct JobTimer(std::ops::Range<Millis>);
 
-impl Pause {
-    /// `job` gives when it last ran, and what it did if that was just now.
+impl JobTimer {
+    /// Runs `job` if it may be due. `job` returns the time of its last run, and a summary if it ran just now.
     async fn run(
         &mut self,
         engine: &Engine,
@@ -27,7 +28,7 @@ impl Pause {
         job: impl AsyncFnOnce(Millis) -> Result<(Millis, Option<String>)>,
     ) {
         let now = engine.now();
-        // A clock that has gone back ends a pause too.
+        // The wait also ends if the clock has gone back.
         if self.0.contains(&now) {
             return;
         }
@@ -52,27 +53,27 @@ impl Pause {
 
 async fn back_up(
     engine: &Engine,
-    to: &Location,
+    to: &BackupPath,
     schedule: &Schedule,
     now: Millis,
 ) -> Result<(Millis, Option<String>)> {
-    let shelf = to.shelf()?;
-    let earlier = Series::Scheduled.on(&shelf).await;
-    let earlier = earlier.with_context(|| format!("cannot list {}", shelf.item(String::new())))?;
+    let location = to.location()?;
+    let earlier = Series::Scheduled.list(&location).await;
+    let earlier = earlier.with_context(|| format!("cannot list {}", location.file(String::new())))?;
     if let Some((last, _)) =
         earlier.iter().rfind(|(at, _)| (0..schedule.backup_every_ms).contains(&(now - at)))
     {
         return Ok((*last, None));
     }
-    let (item, mut transfer) = (shelf.item(Series::Scheduled.name_at(now)?), Transfer::default());
+    let (file, mut transfer) = (location.file(Series::Scheduled.name_at(now)?), Transfer::default());
     transfer.begin_backup(engine, BeginBackup::default()).await?;
-    let last = backups::save(&item, Series::Scheduled.kind(), async || Ok(transfer.read().await?)).await;
-    let last = last.with_context(|| format!("cannot write {item}"))?;
+    let last = backups::save(&file, Series::Scheduled.kind(), async || Ok(transfer.read().await?)).await;
+    let last = last.with_context(|| format!("cannot write {file}"))?;
     transfer.confirm(engine).await?;
     for (_, name) in earlier.into_iter().rev().skip(schedule.backups_kept - 1) {
-        shelf.item(name).remove().await?;
+        location.file(name).remove().await?;
     }
-    Ok((now, Some(format!("{} to {item}", output::memories(last.memories)))))
+    Ok((now, Some(format!("{} to {file}", output::memories(last.memories)))))
 }
 
 async fn compact(engine: &Engine, every_ms: Millis, now: Millis) -> Result<(Millis, Option<String>)> {
@@ -83,9 +84,9 @@ async fn compact(engine: &Engine, every_ms: Millis, now: Millis) -> Result<(Mill
     Ok((now, Some(format!("from {} to {} bytes", done.bytes_before, done.bytes_after))))
 }
 
-/// It writes files as it goes, so it must not run on a worker thread.
+/// Runs the scheduled jobs. They write files synchronously, so this must not run on a worker thread.
 pub async fn run(engine: Engine, mut schedules: watch::Receiver<Schedule>) {
-    let (mut backups, mut compactions) = (Pause::default(), Pause::default());
+    let (mut backups, mut compactions) = (JobTimer::default(), JobTimer::default());
     loop {
         let schedule = schedules.borrow_and_update().clone();
         if let Some(every_ms) = schedule.compact_every_ms {

@@ -1,4 +1,4 @@
-//! What the daemon takes from a service manager, and tells it.
+//! The daemon's side of a service manager: the passed socket, state notifications and the watchdog.
 
 use std::os::unix::net::UnixListener;
 use std::time::Instant;
@@ -9,10 +9,11 @@ use memoryd_protocol::Error;
 use memoryd_server::Socket;
 use sd_notify::NotifyState;
 
-use crate::connect::{PATIENCE, POLL};
+use crate::connect::{DAEMON_TIMEOUT, POLL_INTERVAL};
 use crate::settings::{Settings, Sockets};
 
-/// Call it before any thread starts, since it clears the variables that name the socket.
+/// Takes the socket that systemd passed. Call it before any thread starts, since it clears environment
+/// variables.
 pub fn take_listener() -> Result<Option<UnixListener>> {
     listenfd::ListenFd::from_env().take_unix_listener(0).context("the socket that systemd has passed")
 }
@@ -26,17 +27,17 @@ pub fn replace_background_daemon(settings: &Settings) {
     };
     let Some(daemon) = find() else { return };
     tracing::info!(pid = background_pid, "stopping the daemon that a command has started");
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + DAEMON_TIMEOUT;
     daemon.terminate().ok();
     while find().is_some() && Instant::now() < deadline {
-        std::thread::sleep(POLL);
+        std::thread::sleep(POLL_INTERVAL);
     }
 }
 
-/// The manager keeps the daemon's output to itself, so the reason goes to a file and to waiting clients.
+/// Writes the error to a file and sends it to waiting clients, since only the manager sees the daemon's output.
 pub fn report_failed_start(error: &anyhow::Error, passed: Option<UnixListener>) -> Result<()> {
     let reason = format!("{error:#}");
-    // The settings may be what has failed, so this uses none.
+    // Reading the settings may be what failed, so this does not use them.
     let sockets = Sockets::new(&Folders::find()?);
     sockets
         .prepare_standard_folder()
@@ -50,17 +51,17 @@ pub fn report_failed_start(error: &anyhow::Error, passed: Option<UnixListener>) 
     })
 }
 
-pub fn tell(state: NotifyState<'_>) {
+pub fn notify(state: NotifyState<'_>) {
     if let Err(error) = sd_notify::notify(&[state]) {
         tracing::warn!(%error, "cannot report the daemon's state to systemd");
     }
 }
 
-/// This runs on a worker, so the pings stop if the runtime hangs.
+/// Pings systemd's watchdog. It runs on a worker, so the pings stop if the runtime hangs.
 pub async fn feed_watchdog() {
     let Some(limit) = sd_notify::watchdog_enabled() else { return };
     loop {
-        tell(NotifyState::Watchdog);
+        notify(NotifyState::Watchdog);
         tokio::time::sleep(limit / 3).await;
     }
 }

@@ -2,11 +2,11 @@
 
 use memoryd_client::folders::{KEY_FILE, SETTINGS_FILE};
 
-use super::Report;
+use super::report::Report;
 use crate::output::shell_quoted;
 use crate::settings::{KeySource, Settings, check_store_is_reachable, second_store};
 
-/// The commands that move this process's memories into the store that all other processes use.
+/// Returns the commands that move this process's memories into the store that all other processes use.
 fn merge_commands(settings: &Settings) -> String {
     let backup = shell_quoted(&settings.data.with_file_name("merged.backup"));
     let set_aside = |path: &std::path::Path| {

@@ -7,8 +7,8 @@ use memoryd_client::Client;
 use memoryd_protocol::{Code, Error};
 use rustix::fs::Access;
 
-use super::Report;
-use crate::connect::{self, Role, Unanswered};
+use super::report::Report;
+use crate::connect::{self, NoResponse, Role};
 use crate::daemon::free_mb;
 use crate::output::shell_quoted;
 use crate::service::Manager;
@@ -19,8 +19,8 @@ const ANOTHER_SOCKET: &str = "set `socket` in config.toml to another path";
 pub async fn check_socket(settings: &Settings, report: &mut Report) -> Option<Client> {
     let (socket, path) = (&settings.sockets.chosen, settings.sockets.chosen.display());
     if SocketAddr::from_pathname(socket).is_err() {
-        let mend = "set `socket` in config.toml to a path of under 100 bytes";
-        report.fault("socket", format!("{path} is too long for a socket"), mend);
+        let fix = "set `socket` in config.toml to a path of under 100 bytes";
+        report.fault("socket", format!("{path} is too long for a socket"), fix);
         return None;
     }
     if socket.metadata().is_ok_and(|file| !file.file_type().is_socket()) {
@@ -31,14 +31,15 @@ pub async fn check_socket(settings: &Settings, report: &mut Report) -> Option<Cl
         );
         return None;
     }
-    match (connect::to_running(settings, Role::owner().impatient()).await, settings.running_daemon()) {
+    match (connect::to_running(settings, Role::owner().with_short_timeout()).await, settings.running_daemon())
+    {
         (Ok(Some(client)), _) => {
             report.ok("socket", format!("a daemon answers on {path}"));
             return Some(client);
         }
-        (Err(error), daemon) if !error.is::<Unanswered>() => {
+        (Err(error), daemon) if !error.is::<NoResponse>() => {
             let advice = match (error.downcast_ref::<Error>().map(|refusal| refusal.code), daemon) {
-                (Some(Code::Unavailable), _) => "remove that cause; `memoryd status` shows who is connected",
+                (Some(Code::Unavailable), _) => "fix that cause; `memoryd status` shows who is connected",
                 (_, Some(_)) => "set MEMORYD_TOKEN to a valid token, or unset it and restore the key",
                 (_, None) => ANOTHER_SOCKET,
             };
@@ -46,18 +47,15 @@ pub async fn check_socket(settings: &Settings, report: &mut Report) -> Option<Cl
         }
         (_, Some(holder)) => {
             let end = holder.pid().map_or_else(|| "end it".into(), |pid| format!("run `kill {pid}`"));
-            let mend =
+            let fix =
                 format!("if it is not just starting or stopping, {end}; the next command starts another");
-            report.fault("socket", format!("{holder} is running, and does not answer on {path}"), &mend);
+            report.fault("socket", format!("{holder} is running, and does not answer on {path}"), &fix);
         }
         (_, None) if UnixStream::connect(socket).is_ok() => {
-            let mend =
-                format!("if that is the service, mend what keeps it from starting; else {ANOTHER_SOCKET}");
-            report.fault(
-                "socket",
-                format!("a program listens on {path}, and no daemon answers there"),
-                &mend,
+            let fix = format!(
+                "if that is the service, fix what prevents it from starting; otherwise {ANOTHER_SOCKET}"
             );
+            report.fault("socket", format!("a program listens on {path}, and no daemon answers there"), &fix);
         }
         _ => report.ok("socket", format!("no daemon is running; the next command starts one on {path}")),
     }
@@ -65,14 +63,14 @@ pub async fn check_socket(settings: &Settings, report: &mut Report) -> Option<Cl
 }
 
 pub fn check_permissions(settings: &Settings, report: &mut Report) {
-    let (own, all) =
-        (rustix::process::geteuid().as_raw(), Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK);
+    let own_uid = rustix::process::geteuid().as_raw();
+    let all = Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK;
     let key_file = match &settings.key {
         KeySource::File(path) => Some(path.as_path()),
         _ => None,
     };
-    // Each with the access that the daemon needs, and the bits that must be off. Whoever can write the
-    // settings can have the daemon run a command.
+    // Each path comes with the access that the daemon needs, and the mode bits that must be off. Anyone who can
+    // write the settings can make the daemon run a command.
     let places = [
         (Some(settings.data.as_path()), all, 0o077),
         (key_file, Access::READ_OK, 0o077),
@@ -80,10 +78,10 @@ pub fn check_permissions(settings: &Settings, report: &mut Report) {
         (settings.sockets.chosen.parent(), all, 0),
         (Some(settings.log.as_path()), Access::WRITE_OK, 0o002),
     ];
-    for (path, needed, closed) in
-        places.into_iter().filter_map(|(path, needed, closed)| Some((path?, needed, closed)))
+    for (path, needed, forbidden_bits) in
+        places.into_iter().filter_map(|(path, needed, forbidden_bits)| Some((path?, needed, forbidden_bits)))
     {
-        // A folder that is yet to be made needs a place in the one above.
+        // If a folder does not exist yet, the daemon needs access to its nearest existing ancestor.
         let depth = if needed == all { usize::MAX } else { 1 };
         let Some((found, file)) = path.ancestors().take(depth).find_map(|it| Some((it, it.metadata().ok()?)))
         else {
@@ -94,15 +92,15 @@ pub fn check_permissions(settings: &Settings, report: &mut Report) {
             let wanted = if file.is_dir() { "a file" } else { "a folder" };
             report.fault("permissions", format!("{shown} is not {wanted}"), "move it out of the way");
         } else if rustix::fs::access(found, needed).is_err() {
-            let mend = if file.uid() == own {
+            let fix = if file.uid() == own_uid {
                 format!("chmod u+rwX {name}")
             } else {
-                format!("sudo chown -R {own} {name}")
+                format!("sudo chown -R {own_uid} {name}")
             };
-            report.fault("permissions", format!("this OS user may not use {shown}"), &mend);
-        } else if found == path && file.mode() & closed != 0 {
-            let (detail, bits) =
-                (format!("{shown} is open to other OS users"), if closed == 0o002 { "o-w" } else { "go=" });
+            report.fault("permissions", format!("this OS user may not use {shown}"), &fix);
+        } else if found == path && file.mode() & forbidden_bits != 0 {
+            let detail = format!("{shown} is open to other OS users");
+            let bits = if forbidden_bits == 0o002 { "o-w" } else { "go=" };
             report.fault("permissions", detail, &format!("chmod {bits} {name}"));
         }
     }
@@ -118,7 +116,7 @@ pub fn check_disk(settings: &Settings, report: &mut Report) {
         report.fault(
             "disk",
             detail,
-            "free some space; `memoryd compact` gives back that of deleted memories",
+            "free some space; `memoryd compact` frees the space of deleted memories",
         );
     } else {
         report.ok("disk", detail);
@@ -126,7 +124,7 @@ pub fn check_disk(settings: &Settings, report: &mut Report) {
 }
 
 pub fn check_service(settings: &Settings, report: &mut Report) {
-    match Manager::in_charge(settings).map(|manager| manager.check(settings)) {
+    match Manager::for_store(settings).map(|manager| manager.check(settings)) {
         None => report.ok("service", "none is installed, so commands start the daemon"),
         Some(Ok(())) => report.ok("service", "it is installed and enabled"),
         Some(Err(error)) => {

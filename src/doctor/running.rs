@@ -1,38 +1,40 @@
-//! What a running daemon says of itself.
+//! The checks that query a running daemon.
 
 use memoryd_client::Client;
 use memoryd_embed::Runner;
 use memoryd_protocol::{AlertKind, DaemonInfo, Info, ModelState, Recall, Stats};
 
-use super::Report;
-use super::stopped::{MEND_KEY, MEND_SERVER, NO_MODEL, mend_model};
+use super::advice::{FIX_KEY, FIX_SERVER, NO_MODEL, model_fix};
+use super::report::Report;
 use crate::daemon::key;
 use crate::settings::Settings;
 
 pub async fn check(settings: &Settings, client: &Client, report: &mut Report) {
     check_alerts(client, report).await;
-    client.outdated_daemon().inspect(|notice| report.warn("socket", notice, "run `memoryd stop`"));
+    if let Some(notice) = client.outdated_daemon() {
+        report.warn("socket", notice, "run `memoryd stop`");
+    }
     match client.info(&Info {}).await {
         Ok(info) => {
-            info.notices
-                .iter()
-                .for_each(|it| report.warn("settings", it, "correct it, or run `memoryd stop`"));
+            for notice in &info.notices {
+                report.warn("settings", notice, "correct it, or run `memoryd stop`");
+            }
             check_backends(&info, report);
             check_model(settings, client, &info, report).await;
         }
         Err(error) => {
-            report.fault("backends", error, "see that the backend runs; `memoryd verify` finds damage")
+            report.fault("backends", error, "check that the backend runs; `memoryd verify` finds damage")
         }
     }
-    // The daemon has its key in RAM. The next one must find it too.
+    // The running daemon has its key in RAM, but the next daemon must be able to read it too.
     if let Ok(keyrings) = key::stored_keyrings(settings) {
-        match key::prove(settings, &keyrings) {
+        match key::read_and_verify(settings, &keyrings) {
             Ok(Some(_)) => report.ok("key", format!("{} opens the store", settings.key)),
-            Ok(None) => report.ok("key", "nothing that lasts is stored, so none is needed"),
+            Ok(None) => report.ok("key", "nothing is stored persistently, so no key is needed"),
             Err(error) => report.fault(
                 "key",
                 error,
-                &format!("`memoryd export` while this daemon runs; then {MEND_KEY}"),
+                &format!("run `memoryd export` while this daemon runs; then {FIX_KEY}"),
             ),
         }
     }
@@ -40,49 +42,54 @@ pub async fn check(settings: &Settings, client: &Client, report: &mut Report) {
 
 async fn check_alerts(client: &Client, report: &mut Report) {
     let alerts = match client.stats(&Stats { all_users: Some(true) }).await {
-        Ok(figures) => figures.alerts.unwrap_or_default(),
+        Ok(stats) => stats.alerts.unwrap_or_default(),
         Err(error) => {
-            return report.warn("alerts", error, "unset MEMORYD_TOKEN, so that the key is shown instead");
+            return report.warn(
+                "alerts",
+                error,
+                "unset MEMORYD_TOKEN, so that the master key is used instead",
+            );
         }
     };
     if alerts.is_empty() {
         report.ok("alerts", "none");
     }
     for alert in alerts {
-        let (check, mend) = match alert.kind {
+        let (check, fix) = match alert.kind {
             // The disk has a check of its own.
             AlertKind::LowDisk => continue,
-            AlertKind::BackendUnreachable => ("backends", MEND_SERVER),
+            AlertKind::BackendUnreachable => ("backends", FIX_SERVER),
             AlertKind::RamPressure => {
                 ("alerts", "raise `memory_limit_mb` in config.toml, or archive old memories")
             }
             AlertKind::Backlog => {
-                ("alerts", "see that the model works; or write more slowly, or with `embed: false`")
+                ("alerts", "check that the model works; or write more slowly, or with `embed: false`")
             }
             AlertKind::TaskFailing => {
-                ("alerts", "mend the cause that it names; `memoryd verify --repair` mends damage")
+                ("alerts", "fix the cause in the message; `memoryd verify --repair` repairs damage")
             }
             AlertKind::BackupFailed => {
-                ("alerts", "see that `backup.to` can be written; it is tried again in 5 minutes")
+                ("alerts", "check that `backup.to` can be written; it is tried again in 5 minutes")
             }
         };
-        report.fault(check, alert.message, mend);
+        report.fault(check, alert.message, fix);
     }
 }
 
 fn check_backends(info: &DaemonInfo, report: &mut Report) {
+    if report.has("backends") {
+        return;
+    }
     let mut backends: Vec<_> =
         info.tiers.iter().map(|it| (it.url.as_ref().unwrap_or(&it.backend), &it.detail)).collect();
     backends.sort();
     backends.dedup();
-    for (backend, why_not_durable) in
-        backends.into_iter().filter(|_| !report.has("backends")).collect::<Vec<_>>()
-    {
+    for (backend, why_not_durable) in backends {
         match why_not_durable {
             None => report.ok("backends", format!("{backend} is open, and durable")),
             Some(why) => {
-                let mend = "if that is not meant, change the server's settings, or run `memoryd migrate`";
-                report.warn("backends", format!("{backend} can lose writes: {why}"), mend);
+                let fix = "if that is not intended, change the server's settings, or run `memoryd migrate`";
+                report.warn("backends", format!("{backend} can lose writes: {why}"), fix);
             }
         }
     }
@@ -99,7 +106,7 @@ async fn check_model(settings: &Settings, client: &Client, info: &DaemonInfo, re
             "wait; recall is by keyword meanwhile",
         );
     }
-    // It is loaded at its first use, so only a use shows that it works.
+    // The model is loaded on first use, so only a real query shows that it works.
     let recall = Recall { peek: Some(true), fields: Some(Vec::new()), ..Recall::query("a test") };
     match client
         .recall(&recall)
@@ -107,6 +114,6 @@ async fn check_model(settings: &Settings, client: &Client, info: &DaemonInfo, re
         .map_or_else(|error| Some(error.to_string()), |recalled| recalled.notice)
     {
         None => report.ok("model", format!("{} works", info.model.name)),
-        Some(problem) => report.fault("model", format!("a recall {problem}"), mend_model(settings)),
+        Some(problem) => report.fault("model", format!("a recall {problem}"), model_fix(settings)),
     }
 }

@@ -1,34 +1,19 @@
-//! The steps of a start, taken with no daemon.
+//! The checks that try each step of a start while no daemon answers.
 
 use anyhow::Result;
-use memoryd_embed::{Runner, Source};
+use memoryd_embed::Runner;
 use memoryd_loopback::Listener;
 use memoryd_seal::MasterKeys;
 
-use super::Report;
+use super::advice::{FIX_KEY, FIX_SERVER, FIX_STORE, NO_MODEL, model_fix};
+use super::report::Report;
 use crate::daemon::key;
 use crate::lock::Lock;
 use crate::placement::Placement;
 use crate::settings::Settings;
 
-pub const NO_MODEL: &str = "it is turned off, so recall is by keyword only";
-pub const MEND_KEY: &str = "put your copy of the key in place; without it, only a new store can be begun";
-pub const MEND_SERVER: &str =
-    "see that the server runs, and that its URL and password in config.toml are right";
-const MEND_STORE: &str = "do as it says; of a damaged store, `memoryd salvage` saves what still opens";
-
-pub fn mend_model(settings: &Settings) -> &'static str {
-    match settings.embedding.runner {
-        Runner::Endpoint(_) => "see that `embedding.url` answers, and takes this model and API key",
-        Runner::Local(Source::Folder(_)) => "set `embedding.model` to a folder with a sentence model's files",
-        _ => {
-            "let the daemon reach huggingface.co, with HF_HUB_OFFLINE unset; or set `embedding.model` to a folder"
-        }
-    }
-}
-
-/// One that runs and does not answer still has the store and the port.
-fn is_daemon_in_the_way(settings: &Settings) -> bool {
+/// A daemon that runs but does not answer still holds the store and the metrics port.
+fn is_daemon_running(settings: &Settings) -> bool {
     settings.running_daemon().is_some()
 }
 
@@ -40,9 +25,9 @@ pub async fn check(settings: &Settings, report: &mut Report) {
         (_, Ok(None)) => {
             report.warn("model", "it is not downloaded yet", "run `memoryd start`, which fetches it")
         }
-        (_, Err(error)) => report.fault("model", error, mend_model(settings)),
+        (_, Err(error)) => report.fault("model", error, model_fix(settings)),
     }
-    if let Some(address) = settings.metrics_address.filter(|_| !is_daemon_in_the_way(settings)) {
+    if let Some(address) = settings.metrics_address.filter(|_| !is_daemon_running(settings)) {
         match Listener::bind(address).await {
             Ok(_) => report.ok("metrics", format!("{address} is free")),
             Err(error) => {
@@ -57,35 +42,38 @@ fn check_store(settings: &Settings, report: &mut Report) {
     let keyrings = match key::stored_keyrings(settings) {
         Ok(keyrings) => keyrings,
         Err(error) => {
-            return report.fault("backends", error, if has_server { MEND_SERVER } else { MEND_STORE });
+            return report.fault("backends", error, if has_server { FIX_SERVER } else { FIX_STORE });
         }
     };
-    let keys = match key::prove(settings, &keyrings) {
+    let keys = match key::read_and_verify(settings, &keyrings) {
         Ok(keys) => keys,
-        Err(error) => return report.fault("key", error, MEND_KEY),
+        Err(error) => return report.fault("key", error, FIX_KEY),
     };
     let (source, is_new) = (&settings.key, keyrings.is_empty());
     report.ok(
         "key",
         match (&keys, is_new) {
-            (None, _) => format!("{source} is made with the store"),
+            (None, _) => format!("{source} will be created with the store"),
             (Some(_), true) => format!("{source} can be read"),
             (Some(_), false) => format!("{source} opens the store"),
         },
     );
-    if is_daemon_in_the_way(settings) {
+    if is_daemon_running(settings) {
         return;
     }
     let names = settings.backends.iter().map(|(choice, _)| choice.to_string()).collect::<Vec<_>>().join(", ");
-    match keys.filter(|_| !is_new).map_or_else(|| try_elsewhere(settings), |keys| open(settings, &keys)) {
+    match keys
+        .filter(|_| !is_new)
+        .map_or_else(|| try_in_temporary_folder(settings), |keys| open(settings, &keys))
+    {
         Ok(()) if is_new => report.ok("backends", format!("{names} can be used; nothing is stored yet")),
         Ok(()) => report.ok("backends", format!("the store in {names} opens")),
-        Err(error) => report.fault("backends", error, MEND_STORE),
+        Err(error) => report.fault("backends", error, FIX_STORE),
     }
 }
 
-/// Shows that each backend would do, and leaves no store behind.
-fn try_elsewhere(settings: &Settings) -> Result<()> {
+/// Checks that each backend is usable, without leaving a store behind.
+fn try_in_temporary_folder(settings: &Settings) -> Result<()> {
     let folder = tempfile::tempdir()?;
     for (choice, tiers) in &settings.backends {
         let backend = choice.open(folder.path())?;
@@ -97,7 +85,7 @@ fn try_elsewhere(settings: &Settings) -> Result<()> {
 }
 
 fn open(settings: &Settings, keys: &MasterKeys) -> Result<()> {
-    // A command that needs a daemon meanwhile waits for this one, where it would fail on the other.
+    // The start lock makes a command that needs a daemon wait. With only the store lock held, it would fail.
     settings.sockets.prepare_standard_folder().ok();
     let _locks = (Lock::try_take(&settings.sockets.start_lock()), settings.lock_data()?);
     Placement::read(settings)?.check_stores(settings, keys).map(drop)

@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-/// Returns its standard output. A failure quotes all that it printed.
+/// Returns the command's standard output. An error quotes everything that it printed.
 pub fn run(command: &mut Command) -> Result<String> {
     let words = [command.get_program()].into_iter().chain(command.get_args());
     let line = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");

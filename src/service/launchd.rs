@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use plist::{Dictionary, Value};
 
 use super::command::run;
-use super::plan::{Installed, Plan, STORE_VARIABLES};
+use super::spec::{Installed, STORE_VARIABLES, ServiceSpec};
 
 const AGENT: &str = include_str!("../../launchd/memoryd.plist");
 const ARGUMENTS: &str = "ProgramArguments";
@@ -17,7 +17,7 @@ pub fn file() -> Result<PathBuf> {
     Ok(std::env::home_dir().context("there is no home folder")?.join("Library/LaunchAgents/memoryd.plist"))
 }
 
-/// Apple's tools may have saved it in the binary form.
+/// Reads the installed agent, which Apple's tools may have saved as a binary property list.
 fn read_installed() -> Result<Dictionary> {
     let file = file()?;
     let agent = Value::from_file(&file).ok().and_then(Value::into_dictionary);
@@ -28,18 +28,18 @@ fn variables_of(agent: &Dictionary) -> Dictionary {
     agent.get(VARIABLES).and_then(Value::as_dictionary).cloned().unwrap_or_default()
 }
 
-/// It keeps the variables that the user has added to an installed agent, which are often secrets.
-pub fn render(plan: &Plan) -> Result<String> {
-    ensure!(plan.credential.is_none(), "launchd has no credentials; set `key_command` to use the keychain");
+/// Renders the agent. Variables that the user added to an installed agent, often secrets, are kept.
+pub fn render(spec: &ServiceSpec) -> Result<String> {
+    ensure!(spec.credential.is_none(), "launchd has no credentials; set `key_command` to use the keychain");
     let mut variables = if file()?.exists() { variables_of(&read_installed()?) } else { Dictionary::new() };
     variables.retain(|name, _| !STORE_VARIABLES.contains(&name.as_str()));
-    for (name, value) in &plan.variables {
+    for (name, value) in &spec.variables {
         variables.insert(name.to_string(), value.clone().into());
     }
     let agent = Value::from_reader_xml(AGENT.as_bytes())?.into_dictionary();
     let mut agent = agent.context("the agent's template is not a dictionary")?;
     let program = agent.get_mut(ARGUMENTS).and_then(|it| it.as_array_mut()?.first_mut());
-    *program.context("the agent's template names no program")? = plan.binary.clone().into();
+    *program.context("the agent's template names no program")? = spec.binary.clone().into();
     agent.insert(VARIABLES.into(), variables.into());
     let mut bytes = Vec::new();
     Value::from(agent).to_writer_xml(&mut bytes)?;

@@ -1,4 +1,4 @@
-//! The same few steps on either service manager.
+//! One interface to both service managers.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use memoryd_client::folders::{STORE_FOLDER, is_same_file};
 use rustix::fs::Access;
 
-use super::plan::{Installed, Plan};
+use super::spec::{Installed, ServiceSpec};
 use super::{launchd, systemd};
 use crate::files::create_parent;
 use crate::settings::{Settings, second_store};
@@ -36,7 +36,7 @@ fn has_same_store(service: &Installed, settings: &Settings) -> bool {
 impl Manager {
     pub const NATIVE: Self = if cfg!(target_os = "macos") { Self::Launchd } else { Self::Systemd };
 
-    /// The file that says how to run the daemon comes first.
+    /// Returns the service's files. The one that says how to run the daemon comes first.
     pub fn files(self) -> Result<Vec<PathBuf>> {
         match self {
             Self::Systemd => systemd::files(),
@@ -51,8 +51,8 @@ impl Manager {
         }
     }
 
-    /// The manager that has a service for the store that these settings use.
-    pub fn in_charge(settings: &Settings) -> Option<Self> {
+    /// Returns the manager that has a service for the store that these settings use.
+    pub fn for_store(settings: &Settings) -> Option<Self> {
         let has_service = |manager: &Self| manager.installed().is_ok_and(|it| has_same_store(&it, settings));
         [Self::Systemd, Self::Launchd].into_iter().find(has_service)
     }
@@ -65,7 +65,7 @@ impl Manager {
         }
     }
 
-    /// Fails with whatever keeps the installed service from serving these settings.
+    /// Fails if the installed service cannot serve these settings, and says why.
     pub fn check(self, settings: &Settings) -> Result<()> {
         let Installed { program, socket, .. } = self.installed()?;
         let (program, served) = program.zip(socket).context("its files name no program or no socket")?;
@@ -87,18 +87,18 @@ impl Manager {
     }
 
     /// Only this OS user may read the files, since a proxy's address can hold a password.
-    pub fn write_files(self, plan: &Plan) -> Result<Vec<PathBuf>> {
+    pub fn write_files(self, spec: &ServiceSpec) -> Result<Vec<PathBuf>> {
         let paths = self.files()?;
         let texts = match self {
-            Self::Systemd => systemd::render(plan)?,
-            Self::Launchd => vec![launchd::render(plan)?],
+            Self::Systemd => systemd::render(spec)?,
+            Self::Launchd => vec![launchd::render(spec)?],
         };
         for (path, text) in paths.iter().zip(texts) {
             let write = || {
-                let mut draft = tempfile::NamedTempFile::new_in(create_parent(path)?)?;
-                draft.write_all(text.as_bytes())?;
-                draft.as_file().sync_all()?;
-                anyhow::Ok(draft.persist(path)?)
+                let mut temporary = tempfile::NamedTempFile::new_in(create_parent(path)?)?;
+                temporary.write_all(text.as_bytes())?;
+                temporary.as_file().sync_all()?;
+                anyhow::Ok(temporary.persist(path)?)
             };
             write().with_context(|| format!("cannot write {}", path.display()))?;
         }

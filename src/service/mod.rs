@@ -3,8 +3,8 @@
 mod command;
 mod launchd;
 mod manager;
-mod plan;
+mod spec;
 mod systemd;
 
 pub use self::manager::Manager;
-pub use self::plan::Plan;
+pub use self::spec::ServiceSpec;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use memoryd_client::folders::xdg_variable;
 
 use super::command::run;
-use super::plan::{Installed, Plan};
+use super::spec::{Installed, ServiceSpec};
 use crate::settings::{CREDENTIAL, usual_runtime_folder};
 
 const UNITS: [&str; 2] = ["memoryd.service", "memoryd.socket"];
@@ -52,15 +52,15 @@ fn replaced(unit: &str, start: &str, lines: &str) -> String {
     unit.split_inclusive('\n').map(|line| if line.starts_with(start) { lines } else { line }).collect()
 }
 
-pub fn render(plan: &Plan) -> Result<Vec<String>> {
+pub fn render(spec: &ServiceSpec) -> Result<Vec<String>> {
     ensure!(
-        !plan.binary.contains(['"', '\'', '\\']),
+        !spec.binary.contains(['"', '\'', '\\']),
         "systemd runs no program with a quote or a backslash in its path; move {}",
-        plan.binary
+        spec.binary
     );
-    let mut lines = format!("ExecStart={} serve\n", quoted(&plan.binary));
-    lines.extend(plan.variables.iter().map(|(name, value)| environment_line(name, value)));
-    if let Some(path) = &plan.credential {
+    let mut lines = format!("ExecStart={} serve\n", quoted(&spec.binary));
+    lines.extend(spec.variables.iter().map(|(name, value)| environment_line(name, value)));
+    if let Some(path) = &spec.credential {
         let is_encrypted = path.ends_with(".cred");
         if is_encrypted {
             check_can_decrypt()?;
@@ -68,7 +68,7 @@ pub fn render(plan: &Plan) -> Result<Vec<String>> {
         let setting = if is_encrypted { "LoadCredentialEncrypted" } else { "LoadCredential" };
         lines += &format!("{setting}={CREDENTIAL}:{}\n", without_specifiers(path));
     }
-    let listen = format!("ListenStream={}\n", without_specifiers(&plan.socket));
+    let listen = format!("ListenStream={}\n", without_specifiers(&spec.socket));
     Ok(vec![replaced(SERVICE, "ExecStart=", &lines), replaced(SOCKET, "ListenStream=", &listen)])
 }
 
@@ -77,7 +77,7 @@ fn check_can_decrypt() -> Result<()> {
     let digits = printed.split(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty());
     match digits.and_then(|digits| digits.parse::<u32>().ok()) {
         Some(version) if version < DECRYPTS_SINCE => bail!(
-            "systemd {version} cannot decrypt a credential for a user's service, which takes version \
+            "systemd {version} cannot decrypt a credential for a user's service, which needs version \
              {DECRYPTS_SINCE}; give a plain key file, or set `key_command` in config.toml"
         ),
         _ => Ok(()),

@@ -1,4 +1,4 @@
-//! `config.toml`, as it is written.
+//! Reads `config.toml` without interpreting its values.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow, bail, ensure};
 use toml::de::{DeTable, DeValue};
 
-const FILE_BYTES: u64 = 1 << 20;
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Each setting's value as text, with its line, under its dotted name in lower case.
 #[derive(Default)]
@@ -19,9 +19,9 @@ impl File {
         let mut text = String::new();
         match fs::File::open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
-            file => memoryd_formats::decoded(file?).take(FILE_BYTES + 1).read_to_string(&mut text)?,
+            file => memoryd_formats::decoded(file?).take(MAX_FILE_BYTES + 1).read_to_string(&mut text)?,
         };
-        ensure!(text.len() as u64 <= FILE_BYTES, "it is larger than the limit of {FILE_BYTES} bytes");
+        ensure!(text.len() as u64 <= MAX_FILE_BYTES, "it is larger than the limit of {MAX_FILE_BYTES} bytes");
         let line_at = |offset: usize| text.get(..offset).unwrap_or_default().matches('\n').count() + 1;
         let table = DeTable::parse(&text).map_err(|error| {
             anyhow!("line {}: {}", line_at(error.span().map_or(0, |span| span.start)), error.message())
@@ -59,15 +59,15 @@ impl File {
 
     pub fn refuse_unknown<'a>(&self, known: impl Iterator<Item = &'a str>) -> Result<()> {
         let Some((name, (_, line))) = self.0.iter().next() else { return Ok(()) };
-        // One that is added at the end of the file lands in its last table.
-        let likeness = |known: &str| match name.split_once('.') {
+        // A top-level setting that is added at the end of the file ends up in the last table.
+        let similarity = |known: &str| match name.split_once('.') {
             Some((_, inner)) if inner == known => 1.0,
             _ => strsim::normalized_damerau_levenshtein(name, known),
         };
         let nearest =
-            known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|it| likeness(it) > 0.6);
+            known.max_by(|a, b| similarity(a).total_cmp(&similarity(b))).filter(|it| similarity(it) > 0.6);
         let hint = match nearest {
-            Some(known) if likeness(known) == 1.0 => format!("`{known}` goes above the first [table]"),
+            Some(known) if similarity(known) == 1.0 => format!("`{known}` goes above the first [table]"),
             Some(known) => format!("did you mean `{known}`?"),
             None => "`memoryd config` lists them".into(),
         };

@@ -1,4 +1,5 @@
-//! Makes the folders that this process's XDG variables name known to processes that lack the variables.
+//! Records the folders that this process's XDG variables name, so that processes without the variables find
+//! them.
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ pub fn publish_moves(Folders { config, state, .. }: &Folders) {
         return;
     }
     publish_move(state, &[STORE_FOLDER]).ok();
-    // Of two keys, the one that this process names is known to be right only if it names the store too.
+    // If there are two keys, this process's key is known to be right only if its variables also name the store.
     if config.rival_holder(KEY_FILE).is_none() || state.named_holder(STORE_FOLDER).is_some() {
         publish_move(config, &[SETTINGS_FILE, KEY_FILE]).ok();
     }
@@ -30,7 +31,7 @@ fn publish_move(folder: &Folder, entries: &[&str]) -> Result<()> {
     match folder.moved() {
         Some(moved) if has_any(named) && !has_any(&moved) => replace_with_link(&folder.link(), named),
         None if has_any(named) || !has_all(&folder.default) => {
-            // The folder is made now, so that a link to nothing always means that it has gone.
+            // The folder is created now, so that a dangling link always means that the folder has disappeared.
             create_parent(&named.join(entries[0]))?;
             create_parent(&folder.link())?;
             Ok(symlink(named, folder.link())?)
@@ -52,7 +53,7 @@ pub fn check_store_is_reachable(Folders { state, .. }: &Folders) -> Result<()> {
     }
 }
 
-/// The store that processes without `XDG_DATA_HOME` use, if this process uses another.
+/// Returns the store that processes without `XDG_DATA_HOME` use, if this process uses another.
 pub fn second_store(folders: &Folders) -> Option<PathBuf> {
     folders.state.rival_holder(STORE_FOLDER).map(|folder| folder.join(STORE_FOLDER))
 }

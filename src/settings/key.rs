@@ -27,7 +27,7 @@ impl std::fmt::Display for KeySource {
 }
 
 impl KeySource {
-    /// A credential beats the command, which beats the file.
+    /// A systemd credential overrides the command, which overrides the file.
     pub(super) fn choose(file: PathBuf, command: String) -> Self {
         let credential =
             std::env::var_os("CREDENTIALS_DIRECTORY").map(|it| PathBuf::from(it).join(CREDENTIAL));

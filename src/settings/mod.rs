@@ -1,5 +1,6 @@
-//! Where things are and how they are set. A flag beats a variable, which beats the file.
+//! The settings and the paths in use. A flag overrides a variable, which overrides the file.
 
+mod engine;
 mod file;
 mod folders;
 mod key;
@@ -13,7 +14,6 @@ use std::env;
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use memoryd_backends::Choice;
@@ -21,75 +21,21 @@ use memoryd_client::folders::{Folders, KEY_FILE, SETTINGS_FILE, STORE_FOLDER};
 use memoryd_engine::Config;
 use memoryd_protocol::{Tier, UserId};
 
+pub use self::engine::parse_backend;
 use self::file::File;
 use self::folders::publish_moves;
 pub use self::folders::{check_store_is_reachable, second_store};
 pub use self::key::{CREDENTIAL, KeySource};
 pub use self::monitoring::Alerting;
-pub use self::resolver::InForce;
+pub use self::resolver::ResolvedSetting;
 use self::resolver::Resolver;
 pub use self::schedule::Schedule;
 pub use self::sockets::{Sockets, link, lock_of, usual_runtime_folder};
-use crate::cli::Global;
 use crate::files::create_parent;
+use crate::global_flags::GlobalFlags;
 use crate::lock::{Holder, Lock};
-use crate::time;
 
 pub const TEMPLATE: &str = include_str!("template.toml");
-
-impl Resolver {
-    fn engine_config(&mut self) -> Result<Config> {
-        let mut config = Config::default();
-        let spelt = |ms: i64| format!("{:#}", jiff::SignedDuration::from_millis(ms));
-        config.memory_limit_mb = self.number("memory_limit_mb", config.memory_limit_mb, 32..=1 << 24)?;
-        config.gc_threshold = self.number("gc_threshold", config.gc_threshold, 0.1..=1.0)?;
-        config.allow_volatile = self.switch("allow_volatile", false)?;
-        config.require_token = self.switch("require_token", false)?;
-        config.collect_figures = self.switch("collect_figures", true)?;
-        config.quota.max_memories = Some(self.number("quota.max_memories", 0, 0..=1 << 53)?);
-        config.quota.max_bytes = Some(self.number("quota.max_bytes", 0, 0..=1 << 53)?);
-        for &tier in Tier::ALL {
-            let default = config.retention.of(tier).map_or_else(|| "forever".into(), spelt);
-            let parse = |text: &str| {
-                (!text.eq_ignore_ascii_case("forever"))
-                    .then(|| Ok(time::parse_duration(text)?.try_into()?))
-                    .transpose()
-            };
-            config.retention.set(tier, self.get(&format!("retention.{tier}"), default, parse)?);
-        }
-        config.compression.level = self.number("compression.level", config.compression.level, 0..=19)?;
-        config.compression.min_size =
-            self.number("compression.min_size", config.compression.min_size, 0..=1 << 30)?;
-        config.cache_mb = self.number("cache.size_mb", config.cache_mb, 0..=1 << 24)?;
-        let ttl_ms =
-            self.get("cache.ttl", spelt(config.cache_ttl.as_millis() as i64), time::parse_duration)?;
-        // The cache takes no more than a thousand years.
-        config.cache_ttl = Duration::from_millis(ttl_ms.min(1 << 42));
-        Ok(config)
-    }
-
-    /// Each backend in use, with its tiers.
-    fn backends(&mut self, default: &Choice) -> Result<Vec<(Choice, Vec<Tier>)>> {
-        let mut backends: Vec<(Choice, Vec<Tier>)> = Vec::new();
-        for &tier in Tier::ALL {
-            let name = format!("tiers.{tier}");
-            let own = self.get(&name, default, parse_backend)?;
-            // The default's text has lost its password.
-            let is_own = self.source_of(&name).is_some_and(|it| it.source == "file");
-            let choice = if is_own { own } else { default.clone() };
-            self.show_as(&name, &choice);
-            match backends.iter_mut().find(|(used, _)| *used == choice) {
-                Some((_, tiers)) => tiers.push(tier),
-                None => backends.push((choice, vec![tier])),
-            }
-        }
-        Ok(backends)
-    }
-}
-
-pub fn parse_backend(name: &str) -> Result<Choice> {
-    name.parse().map_err(|problem: String| anyhow!(problem))
-}
 
 pub struct Settings {
     pub user: UserId,
@@ -97,13 +43,13 @@ pub struct Settings {
     pub sockets: Sockets,
     pub key: KeySource,
     pub data: PathBuf,
-    /// Of a daemon in the background.
+    /// The log of a daemon that runs in the background.
     pub log: PathBuf,
     pub pid_file: PathBuf,
     /// Each backend in use, with its tiers.
     pub backends: Vec<(Choice, Vec<Tier>)>,
-    /// As the flag or the variable gave it.
-    pub asked_backend: Option<String>,
+    /// The backend exactly as `--backend` or `MEMORYD_BACKEND` gave it, if either did.
+    pub backend_override: Option<String>,
     pub engine: Config,
     pub embedding: memoryd_embed::Choice,
     pub reranker: memoryd_embed::Source,
@@ -111,18 +57,18 @@ pub struct Settings {
     pub alerting: Alerting,
     pub metrics_address: Option<SocketAddr>,
     pub file: PathBuf,
-    pub in_force: Vec<InForce>,
+    pub resolved: Vec<ResolvedSetting>,
 }
 
 impl Settings {
     /// Reads the settings, after recording the folders that this process's variables name.
-    pub fn load(flags: &Global) -> Result<Self> {
+    pub fn load(flags: &GlobalFlags) -> Result<Self> {
         publish_moves(&Folders::find()?);
         Self::read(flags)
     }
 
     /// Reads the settings, and writes nothing.
-    pub fn read(flags: &Global) -> Result<Self> {
+    pub fn read(flags: &GlobalFlags) -> Result<Self> {
         let folders = Folders::find()?;
         let (config, state) = (folders.config.holder(SETTINGS_FILE), folders.state.holder(STORE_FOLDER));
         let path = config.join(SETTINGS_FILE);
@@ -130,7 +76,7 @@ impl Settings {
         let mut resolver = Resolver {
             file: File::read(&path).with_context(in_file)?,
             path: path.clone(),
-            in_force: Vec::new(),
+            resolved: Vec::new(),
         };
         let from_file_folder = |text: &str| match (text.strip_prefix("~/"), env::home_dir()) {
             (Some(rest), Some(home)) => home.join(rest),
@@ -152,20 +98,21 @@ impl Settings {
         let key_file = resolver.get("key_file", default_key.display(), |text| Ok(from_file_folder(text)))?;
         let key = KeySource::choose(key_file, resolver.get("key_command", "", |text| Ok(text.to_owned()))?);
         let backend = resolver.with_flag("backend", &flags.backend, "sled", parse_backend)?;
-        let asked_backend =
-            resolver.source_of("backend").filter(|it| it.is_asked()).map(|it| it.value.clone());
-        resolver.show_as("backend", &backend);
-        let backends = resolver.backends(&backend)?;
-        let mut engine = resolver.engine_config()?;
-        // Naming a volatile backend as the only one says that it is meant.
+        let backend_override =
+            resolver.source_of("backend").filter(|it| it.is_override()).map(|it| it.value.clone());
+        resolver.redact("backend", &backend);
+        let backends = engine::backends(&mut resolver, &backend)?;
+        let mut engine = engine::engine_config(&mut resolver)?;
+        // A user who names a volatile backend as the only one has accepted losing memories.
         engine.allow_volatile |= backend.is_volatile() && backends.len() == 1;
-        let (embedding, reranker) =
-            (resolver.embedding(&from_file_folder)?, resolver.reranker(&from_file_folder)?);
-        let schedule = resolver.schedule(&from_file_folder)?;
-        let (alerting, metrics_address) = (resolver.alerting(&embedding)?, resolver.metrics_address()?);
+        let embedding = models::embedding(&mut resolver, &from_file_folder)?;
+        let reranker = models::reranker(&mut resolver, &from_file_folder)?;
+        let schedule = schedule::schedule(&mut resolver, &from_file_folder)?;
+        let alerting = monitoring::alerting(&mut resolver, &embedding)?;
+        let metrics_address = monitoring::metrics_address(&mut resolver)?;
         resolver
             .file
-            .refuse_unknown(resolver.in_force.iter().map(|it| it.name.as_str()))
+            .refuse_unknown(resolver.resolved.iter().map(|it| it.name.as_str()))
             .with_context(in_file)?;
 
         Ok(Self {
@@ -177,7 +124,7 @@ impl Settings {
             log: state.join("memoryd.log"),
             pid_file: state.join("memoryd.pid"),
             backends,
-            asked_backend,
+            backend_override,
             engine,
             embedding,
             reranker,
@@ -185,20 +132,20 @@ impl Settings {
             alerting,
             metrics_address,
             file: path,
-            in_force: resolver.in_force,
+            resolved: resolver.resolved,
         })
     }
 
     /// Whether any tier outlives the daemon.
-    pub fn is_lasting(&self) -> bool {
+    pub fn is_persistent(&self) -> bool {
         self.backends.iter().any(|(choice, _)| !choice.is_volatile())
     }
 
-    /// The variables that give a child process the socket and the backend that flags have given this one.
+    /// Returns the variables that pass this process's socket and backend overrides to a child process.
     pub fn as_variables(&self) -> Vec<(&'static str, OsString)> {
-        let is_asked = self.in_force.iter().any(|it| it.name == "socket" && it.is_asked());
-        let socket = is_asked.then(|| ("MEMORYD_SOCKET", self.sockets.chosen.clone().into()));
-        let backend = self.asked_backend.as_ref().map(|backend| ("MEMORYD_BACKEND", backend.into()));
+        let is_override = self.resolved.iter().any(|it| it.name == "socket" && it.is_override());
+        let socket = is_override.then(|| ("MEMORYD_SOCKET", self.sockets.chosen.clone().into()));
+        let backend = self.backend_override.as_ref().map(|backend| ("MEMORYD_BACKEND", backend.into()));
         socket.into_iter().chain(backend).collect()
     }
 
@@ -215,14 +162,14 @@ impl Settings {
         })
     }
 
-    /// A socket, other than the chosen one, that the holder of the store serves.
+    /// Returns a socket, other than the chosen one, that the daemon holding the store serves.
     pub fn other_socket_of_daemon(&self) -> Option<&Path> {
         let holder = Lock::holder(&self.store_lock())?;
         self.sockets.others().find(|socket| Lock::holder(&lock_of(socket)).as_ref() == Some(&holder))
     }
 
-    /// The daemon of the chosen socket or of the store, whether or not it answers. A daemon must not call
-    /// this once it holds its locks.
+    /// Returns the daemon that holds the chosen socket or the store, whether or not it answers. A daemon must
+    /// not call this once it holds its locks.
     pub fn running_daemon(&self) -> Option<Holder> {
         let daemon_of = |socket| Lock::holder(&lock_of(socket));
         daemon_of(&self.sockets.chosen).or_else(|| daemon_of(self.other_socket_of_daemon()?))

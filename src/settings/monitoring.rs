@@ -5,12 +5,12 @@ use std::net::{Ipv4Addr, SocketAddr};
 use anyhow::{Context, Result};
 use memoryd_embed::{Choice, Runner};
 
-use super::Resolver;
+use super::resolver::Resolver;
 
 #[derive(Clone, PartialEq)]
 pub struct Alerting {
     pub command: Option<String>,
-    /// Either is 0 for no such alert.
+    /// A value of 0, here or in `backlog`, turns that alert off.
     pub min_free_mb: u64,
     pub backlog: u64,
 }
@@ -22,20 +22,18 @@ fn loopback_address(text: &str) -> Result<SocketAddr> {
     address.context("it must be a port, or a loopback address such as 127.0.0.1:9464")
 }
 
-impl Resolver {
-    pub(super) fn alerting(&mut self, embedding: &Choice) -> Result<Alerting> {
-        let backlog = self.number("alerts.backlog", 1000, 0..=1 << 53)?;
-        Ok(Alerting {
-            command: self
-                .get("alerts.command", "", |text| Ok((!text.trim().is_empty()).then(|| text.into())))?,
-            min_free_mb: self.number("alerts.min_free_mb", 512, 0..=1 << 40)?,
-            backlog: if matches!(embedding.runner, Runner::None) { 0 } else { backlog },
-        })
-    }
+pub fn alerting(resolver: &mut Resolver, embedding: &Choice) -> Result<Alerting> {
+    let backlog = resolver.number("alerts.backlog", 1000, 0..=1 << 53)?;
+    Ok(Alerting {
+        command: resolver
+            .get("alerts.command", "", |text| Ok((!text.trim().is_empty()).then(|| text.into())))?,
+        min_free_mb: resolver.number("alerts.min_free_mb", 512, 0..=1 << 40)?,
+        backlog: if matches!(embedding.runner, Runner::None) { 0 } else { backlog },
+    })
+}
 
-    pub(super) fn metrics_address(&mut self) -> Result<Option<SocketAddr>> {
-        self.get("metrics.listen", "", |text| {
-            (!text.trim().is_empty()).then(|| loopback_address(text)).transpose()
-        })
-    }
+pub fn metrics_address(resolver: &mut Resolver) -> Result<Option<SocketAddr>> {
+    resolver.get("metrics.listen", "", |text| {
+        (!text.trim().is_empty()).then(|| loopback_address(text)).transpose()
+    })
 }

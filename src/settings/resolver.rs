@@ -10,18 +10,18 @@ use anyhow::{Context, Result};
 
 use super::file::File;
 
-/// One setting as it is in force.
+/// A setting's effective value, and where it came from.
 #[derive(Clone, serde::Serialize)]
-pub struct InForce {
+pub struct ResolvedSetting {
     pub name: String,
     pub value: String,
     /// `flag`, `variable`, `file` or `default`.
     pub source: &'static str,
 }
 
-impl InForce {
+impl ResolvedSetting {
     /// Whether a flag or a variable has set it.
-    pub fn is_asked(&self) -> bool {
+    pub fn is_override(&self) -> bool {
         ["flag", "variable"].contains(&self.source)
     }
 
@@ -33,15 +33,15 @@ impl InForce {
     }
 }
 
-/// Finds each setting's value, and keeps a note of where it came from.
+/// Finds each setting's value, and records where it came from.
 pub struct Resolver {
     pub file: File,
     pub path: PathBuf,
-    pub in_force: Vec<InForce>,
+    pub resolved: Vec<ResolvedSetting>,
 }
 
 impl Resolver {
-    /// For a setting that also has a flag and a variable of the same name.
+    /// Resolves a setting that also has a flag and a variable of the same name.
     pub fn with_flag<T>(
         &mut self,
         name: &str,
@@ -57,7 +57,7 @@ impl Resolver {
             (None, Err(error)) => return Err(error).context(variable),
         };
         self.file.take(name);
-        self.note(name, value, source, &place, parse)
+        self.record(name, value, source, &place, parse)
     }
 
     pub fn get<T>(
@@ -67,18 +67,18 @@ impl Resolver {
         parse: impl Fn(&str) -> Result<T>,
     ) -> Result<T> {
         match self.file.take(name) {
-            Some((value, line)) => self.note(
+            Some((value, line)) => self.record(
                 name,
                 value,
                 "file",
                 &format!("{}: line {line}: `{name}`", self.path.display()),
                 parse,
             ),
-            None => self.note(name, default.to_string(), "default", name, parse),
+            None => self.record(name, default.to_string(), "default", name, parse),
         }
     }
 
-    fn note<T>(
+    fn record<T>(
         &mut self,
         name: &str,
         value: String,
@@ -87,7 +87,7 @@ impl Resolver {
         parse: impl Fn(&str) -> Result<T>,
     ) -> Result<T> {
         let parsed = parse(&value).with_context(|| place.to_owned())?;
-        self.in_force.push(InForce { name: name.into(), value, source });
+        self.resolved.push(ResolvedSetting { name: name.into(), value, source });
         Ok(parsed)
     }
 
@@ -103,16 +103,16 @@ impl Resolver {
         })
     }
 
-    pub fn switch(&mut self, name: &str, default: bool) -> Result<bool> {
+    pub fn boolean(&mut self, name: &str, default: bool) -> Result<bool> {
         self.get(name, default, |text| Ok(text.to_lowercase().parse()?))
     }
 
-    /// For a value that may hold a password.
-    pub fn show_as(&mut self, name: &str, shown: impl Display) {
-        self.in_force.iter_mut().filter(|it| it.name == name).for_each(|it| it.value = shown.to_string());
+    /// Replaces the recorded text of a value that may hold a password.
+    pub fn redact(&mut self, name: &str, shown: impl Display) {
+        self.resolved.iter_mut().filter(|it| it.name == name).for_each(|it| it.value = shown.to_string());
     }
 
-    pub fn source_of(&self, name: &str) -> Option<&InForce> {
-        self.in_force.iter().find(|setting| setting.name == name)
+    pub fn source_of(&self, name: &str) -> Option<&ResolvedSetting> {
+        self.resolved.iter().find(|setting| setting.name == name)
     }
 }

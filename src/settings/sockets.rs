@@ -37,7 +37,7 @@ pub fn lock_of(socket: &Path) -> PathBuf {
 }
 
 /// Whether two paths name the same entry, which need not exist.
-fn is_same_place(a: &Path, b: &Path) -> bool {
+fn is_same_entry(a: &Path, b: &Path) -> bool {
     let is_same_folder = a.parent().zip(b.parent()).is_some_and(|(a, b)| is_same_file(a, b));
     a == b || (is_same_folder && a.file_name() == b.file_name())
 }
@@ -55,7 +55,7 @@ pub fn link(alias: &Path, socket: &Path) -> Result<()> {
         Ok(kind) => kind.is_socket() && is_stale(),
         Err(_) => true,
     };
-    if is_free && !is_same_place(alias, socket) { replace_with_link(alias, socket) } else { Ok(()) }
+    if is_free && !is_same_entry(alias, socket) { replace_with_link(alias, socket) } else { Ok(()) }
 }
 
 impl Sockets {
@@ -78,7 +78,7 @@ impl Sockets {
     }
 
     pub fn choose(&mut self, socket: PathBuf) {
-        if !self.aliases.iter().chain([&self.standard]).any(|known| is_same_place(known, &socket)) {
+        if !self.aliases.iter().chain([&self.standard]).any(|known| is_same_entry(known, &socket)) {
             self.chosen = socket;
         }
     }
@@ -120,21 +120,21 @@ impl Sockets {
         Ok(())
     }
 
-    /// Points the aliases at the standard socket. One that cannot be made is left out, since commands need none.
+    /// Points the aliases at the standard socket. Failures are ignored, since commands need no alias.
     pub fn link_aliases(&self) {
         for alias in &self.aliases {
             link(alias, &self.standard).ok();
         }
     }
 
-    /// Makes the aliases that are missing, or that lead into a folder that is gone.
+    /// Recreates the aliases that are missing, or that point into a folder that no longer exists.
     pub fn restore_aliases(&self) {
         for alias in self.aliases.iter().chain(&self.guessed_alias) {
             let is_vacant = match fs::read_link(alias) {
                 Ok(target) => !target.parent().is_some_and(Path::is_dir),
                 Err(error) => error.kind() == ErrorKind::NotFound,
             };
-            // A runtime folder is made by a login, and never here.
+            // Only a login may create a runtime folder.
             if is_vacant && alias.ancestors().nth(2).is_some_and(Path::is_dir) {
                 replace_with_link(alias, &self.standard).ok();
             }

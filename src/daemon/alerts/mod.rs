@@ -1,7 +1,8 @@
-//! Alerts: each second it looks for trouble, and tells once of what has lasted and of what has passed.
+//! Checks for problems every second. An alert is raised once when a problem persists, and cleared once when it
+//! ends.
 
 mod command;
-mod troubles;
+mod conditions;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -11,17 +12,17 @@ use memoryd_engine::Engine;
 use memoryd_protocol::{Alert, AlertKind, AlertState, Millis};
 use tokio::sync::watch;
 
-pub use self::troubles::free_mb;
-use self::troubles::{Lookout, Trouble};
+pub use self::conditions::free_mb;
+use self::conditions::{Condition, Monitor};
 use crate::output;
 use crate::settings::Alerting;
 
 const TICK: Duration = Duration::from_secs(1);
-/// A trouble that comes back within this has not passed.
-const CALM_MS: Millis = 5000;
+/// An alert is cleared only after its condition has been absent for this long.
+const CLEAR_DELAY_MS: Millis = 5000;
 
-/// How long a trouble must last to be an alert.
-fn hold_ms(kind: AlertKind) -> Millis {
+/// How long a condition must last before its alert is raised.
+fn raise_delay_ms(kind: AlertKind) -> Millis {
     match kind {
         AlertKind::LowDisk | AlertKind::BackupFailed => 0,
         AlertKind::TaskFailing | AlertKind::BackendUnreachable => 3000,
@@ -30,26 +31,26 @@ fn hold_ms(kind: AlertKind) -> Millis {
     }
 }
 
-struct Case {
+struct Tracked {
     first_seen: Millis,
     last_seen: Millis,
     alert: Option<Alert>,
 }
 
 #[derive(Default)]
-struct Cases(BTreeMap<(AlertKind, Option<String>), Case>);
+struct Tracker(BTreeMap<(AlertKind, Option<String>), Tracked>);
 
-impl Cases {
-    /// Gives the alerts that stand.
-    fn update(&mut self, troubles: Vec<Trouble>, now: Millis) -> Vec<Alert> {
+impl Tracker {
+    /// Records the current conditions, and returns the active alerts.
+    fn update(&mut self, conditions: Vec<Condition>, now: Millis) -> Vec<Alert> {
         let mut earlier = std::mem::take(&mut self.0);
-        for Trouble { kind, subject, message } in troubles {
+        for Condition { kind, subject, message } in conditions {
             let key = (kind, subject.clone());
-            let mut case =
-                earlier.remove(&key).unwrap_or(Case { first_seen: now, last_seen: now, alert: None });
-            (case.first_seen, case.last_seen) = (case.first_seen.min(now), now);
-            if now - case.first_seen >= hold_ms(kind) {
-                case.alert.get_or_insert(Alert {
+            let mut tracked =
+                earlier.remove(&key).unwrap_or(Tracked { first_seen: now, last_seen: now, alert: None });
+            (tracked.first_seen, tracked.last_seen) = (tracked.first_seen.min(now), now);
+            if now - tracked.first_seen >= raise_delay_ms(kind) {
+                tracked.alert.get_or_insert(Alert {
                     kind,
                     subject,
                     state: AlertState::Raised,
@@ -57,32 +58,37 @@ impl Cases {
                     since: now,
                 });
             }
-            self.0.insert(key, case);
+            self.0.insert(key, tracked);
         }
-        let has_yet_to_calm =
-            |case: &Case| case.alert.is_some() && (0..CALM_MS).contains(&(now - case.last_seen));
-        self.0.extend(earlier.into_iter().filter(|(_, case)| has_yet_to_calm(case)));
-        self.0.values().filter_map(|case| case.alert.clone()).collect()
+        let is_still_active = |tracked: &Tracked| {
+            tracked.alert.is_some() && (0..CLEAR_DELAY_MS).contains(&(now - tracked.last_seen))
+        };
+        self.0.extend(earlier.into_iter().filter(|(_, tracked)| is_still_active(tracked)));
+        self.0.values().filter_map(|tracked| tracked.alert.clone()).collect()
     }
 }
 
 pub async fn run(engine: Engine, data: PathBuf, settings: watch::Receiver<Alerting>) {
-    let (mut lookout, mut cases, mut standing) = (Lookout::new(data), Cases::default(), Vec::new());
+    let mut monitor = Monitor::new(data);
+    let mut tracker = Tracker::default();
+    let mut active = Vec::new();
     let commands = command::Queue::start();
     loop {
         let (alerting, now) = (settings.borrow().clone(), engine.now());
-        if let Ok(troubles) = lookout.look(&engine, &alerting, now).await {
-            let before = std::mem::replace(&mut standing, cases.update(troubles, now));
-            for alert in Alert::changes(&before, &standing) {
-                let message = output::harmless(&alert.message);
+        if let Ok(conditions) = monitor.check(&engine, &alerting, now).await {
+            let before = std::mem::replace(&mut active, tracker.update(conditions, now));
+            for alert in Alert::changes(&before, &active) {
+                let message = output::escape_controls(&alert.message);
                 match alert.state {
                     AlertState::Raised => tracing::warn!(kind = %alert.kind, "alert raised: {message}"),
                     AlertState::Cleared => tracing::info!(kind = %alert.kind, "alert cleared: {message}"),
                 }
-                alerting.command.iter().for_each(|command| commands.push(command, &alert));
+                if let Some(command) = &alerting.command {
+                    commands.push(command, &alert);
+                }
             }
-            if before != standing {
-                engine.set_alerts(standing.clone());
+            if before != active {
+                engine.set_alerts(active.clone());
             }
         }
         tokio::time::sleep(TICK).await;

@@ -1,4 +1,4 @@
-//! What is wrong at this moment. No message has a user's name or text.
+//! Finds the conditions that can raise an alert. No message contains a user's name or text.
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
@@ -9,28 +9,28 @@ use memoryd_protocol::{AlertKind, Millis};
 
 use crate::settings::Alerting;
 
-/// A backlog is being worked off if it is smaller than it was this long ago.
+/// A backlog counts as shrinking if it is smaller than it was this long ago.
 const BACKLOG_SPAN_MS: Millis = 60_000;
 const BACKLOG_SAMPLES: usize = 64;
 
-pub struct Trouble {
+pub struct Condition {
     pub kind: AlertKind,
     pub subject: Option<String>,
     pub message: String,
 }
 
-/// On the disk that has `path`, or would have it.
+/// Returns the free space on the disk that holds `path`, or would hold it.
 pub fn free_mb(path: &Path) -> Option<u64> {
     let disk = path.ancestors().find_map(|path| rustix::fs::statvfs(path).ok())?;
     Some(disk.f_bavail.saturating_mul(disk.f_frsize) >> 20)
 }
 
-pub struct Lookout {
+pub struct Monitor {
     data: PathBuf,
     backlogs: VecDeque<(Millis, u64)>,
 }
 
-impl Lookout {
+impl Monitor {
     pub fn new(data: PathBuf) -> Self {
         Self { data, backlogs: VecDeque::new() }
     }
@@ -45,10 +45,15 @@ impl Lookout {
         self.backlogs.front().is_some_and(|&(_, earlier)| backlog < earlier)
     }
 
-    pub async fn look(&mut self, engine: &Engine, alerting: &Alerting, now: Millis) -> Result<Vec<Trouble>> {
+    pub async fn check(
+        &mut self,
+        engine: &Engine,
+        alerting: &Alerting,
+        now: Millis,
+    ) -> Result<Vec<Condition>> {
         let Health { resident_mb, threshold_mb, backlog, tasks, unreachable } = engine.health().await?;
-        let (mut troubles, data) = (Vec::new(), self.data.clone());
-        let mut add = |kind, subject, message| troubles.push(Trouble { kind, subject, message });
+        let (mut conditions, data) = (Vec::new(), self.data.clone());
+        let mut add = |kind, subject, message| conditions.push(Condition { kind, subject, message });
         if resident_mb > threshold_mb {
             let message = format!(
                 "the daemon holds {resident_mb} MB of RAM, and cannot shed down to {threshold_mb} MB"
@@ -67,15 +72,15 @@ impl Lookout {
             let message = format!("{backlog} texts wait to be embedded, and their number is not falling");
             add(AlertKind::Backlog, None, message);
         }
-        // The follower of a server that is away has nothing to add.
-        let is_news = |name: &str| unreachable.is_empty() || !name.starts_with("sharing");
-        for task in tasks.iter().filter(|task| task.failing && is_news(&task.name)) {
+        // While a server is unreachable, a failing `sharing` task would only repeat that alert.
+        let is_worth_reporting = |name: &str| unreachable.is_empty() || !name.starts_with("sharing");
+        for task in tasks.iter().filter(|task| task.failing && is_worth_reporting(&task.name)) {
             let kind = if &*task.name == "backup" { AlertKind::BackupFailed } else { AlertKind::TaskFailing };
             add(kind, Some(task.name.to_string()), format!("the {} task {}", task.name, task.result));
         }
         for (url, why) in unreachable {
             add(AlertKind::BackendUnreachable, Some(url), format!("a backend does not answer: {why}"));
         }
-        Ok(troubles)
+        Ok(conditions)
     }
 }

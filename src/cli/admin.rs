@@ -1,4 +1,4 @@
-//! The grammar of the commands for the service, tokens, keys and backups.
+//! The arguments of the commands for the daemon, the service, tokens, users, quotas, keys and backups.
 
 use std::path::PathBuf;
 
@@ -11,13 +11,13 @@ use crate::time;
 
 #[derive(Args)]
 pub struct Serve {
-    /// Go into the background, with a pid file and a log; return once the socket answers
+    /// Run in the background, with a pid file and a log; return once the socket answers
     #[arg(long)]
     pub daemonize: bool,
     /// Stay in the foreground under a service manager, and log to memoryd.log in place of standard error
     #[arg(long)]
     pub log_file: bool,
-    /// Be the process that --daemonize starts, and report on standard output how the start went
+    /// Run as the process that --daemonize starts, and report the result of the start on standard output
     #[arg(long, hide = true)]
     pub detached: bool,
 }
@@ -32,7 +32,7 @@ pub enum Service {
         #[command(flatten)]
         flags: ServiceFlags,
     },
-    /// Stop the service and remove its files. Memories stay
+    /// Stop the service and remove its files. Memories are kept
     Uninstall {
         #[command(flatten)]
         flags: ServiceFlags,
@@ -41,31 +41,31 @@ pub enum Service {
 
 #[derive(Args)]
 pub struct ServiceFlags {
-    /// [default: this system's]
+    /// The service manager [default: this system's]
     #[arg(long)]
     pub manager: Option<Manager>,
-    /// Only write or remove the files, and tell the manager nothing
+    /// Only write or remove the files, without calling the service manager
     #[arg(long)]
     pub files_only: bool,
 }
 
 #[derive(Subcommand)]
 pub enum Token {
-    /// Make a token for the user, or for several if --user is repeated, and print it this once
+    /// Create a token for the user, or for several if --user is repeated. It is printed only once
     Create {
-        /// Each includes those before it
+        /// The token's rights; each level includes those before it
         #[arg(long, default_value = "write", value_parser = one_of::<Rights>(Rights::WORDS), ignore_case = true)]
         rights: Rights,
-        /// For every user, present and future
+        /// Make the token valid for all users, including future ones
         #[arg(long)]
         all_users: bool,
-        /// To know it by in the list
+        /// A name that identifies the token in the list
         #[arg(long)]
         name: Option<String>,
     },
     /// List the tokens
     List,
-    /// End a token, on open connections too
+    /// Revoke a token, even on open connections
     Revoke { id: Id },
 }
 
@@ -77,13 +77,13 @@ pub enum User {
 
 #[derive(Args)]
 pub struct Quota {
-    /// The most memories; 0 for any number
+    /// The maximum number of memories; 0 means no limit
     #[arg(long, value_name = "N")]
     pub max_memories: Option<u64>,
-    /// The most bytes; 0 for any number
+    /// The maximum number of bytes; 0 means no limit
     #[arg(long, value_name = "N")]
     pub max_bytes: Option<u64>,
-    /// Return what is not given to the daemon's setting
+    /// Reset the limits that are not given to the daemon's settings
     #[arg(long)]
     pub reset: bool,
 }
@@ -92,14 +92,14 @@ pub struct Quota {
 pub enum Key {
     /// Replace the master key. The old one stays in the key file, to open older backups
     Rotate {
-        /// Take the new key from this file, which is made if it is not there
+        /// Read the new key from this file, which is created if it does not exist
         #[arg(long, value_name = "FILE")]
         new_key_file: Option<PathBuf>,
     },
 }
 
 #[derive(Args)]
-pub struct Place {
+pub struct BackupFlags {
     /// A file, a folder, or s3://bucket/prefix
     pub location: String,
     /// Only this tier; may be repeated, as may --user [default: all tiers and all users]
@@ -110,11 +110,11 @@ pub struct Place {
 #[derive(Args)]
 pub struct Archive {
     #[command(flatten)]
-    pub place: Place,
-    /// Take what happened longer ago than this, such as 180d, and was not edited since
+    pub target: BackupFlags,
+    /// Archive memories observed longer ago than this, such as 180d, and not edited since
     #[arg(long, value_name = "DURATION", value_parser = time::parse_duration)]
     pub older_than: u64,
-    /// Count what would go, and change nothing
+    /// Count what would be archived, and change nothing
     #[arg(long)]
     pub dry_run: bool,
 }
@@ -122,17 +122,17 @@ pub struct Archive {
 #[derive(Args)]
 pub struct Restore {
     #[command(flatten)]
-    pub place: Place,
-    /// The key file of the store that the backup is from, if that is another
+    pub target: BackupFlags,
+    /// The key file of the store that made the backup, if that is a different store
     #[arg(long, value_name = "FILE")]
     pub key_file: Option<PathBuf>,
-    /// Check the backup, count what would come back, and change nothing
+    /// Check the backup, count what would be restored, and change nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Replace newer memories, and users' settings, too
+    /// Also replace newer memories and users' settings
     #[arg(long)]
     pub overwrite: bool,
-    /// Bring back users whom this store has forgotten
+    /// Also restore users whom this store has forgotten
     #[arg(long)]
     pub revive: bool,
 }
@@ -143,7 +143,7 @@ pub struct Salvage {
     pub folder: PathBuf,
     /// The backup to write
     pub file: PathBuf,
-    /// [default: the usual key]
+    /// The key file of the damaged store [default: the configured key]
     #[arg(long, value_name = "FILE")]
     pub key_file: Option<PathBuf>,
 }

@@ -1,4 +1,5 @@
-//! What a service's files must say. A service has none of a shell's variables, so they are written into it.
+//! The values to write in a service's files. They include variables, since a service does not inherit a
+//! shell's.
 
 use std::path::Path;
 
@@ -9,7 +10,7 @@ use crate::settings::Settings;
 
 /// These variables choose the store. Installing again without one removes it.
 pub const STORE_VARIABLES: [&str; 3] = ["MEMORYD_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"];
-/// These name a file or a folder, and are made absolute.
+/// These variables name a file or a folder, and are made absolute.
 const PATH_VARIABLES: [&str; 4] = ["XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "SSL_CERT_FILE"];
 const OTHER_VARIABLES: [&str; 13] = [
     "PATH",
@@ -27,14 +28,14 @@ const OTHER_VARIABLES: [&str; 13] = [
     "no_proxy",
 ];
 
-pub struct Plan {
+pub struct ServiceSpec {
     pub(super) binary: String,
     pub(super) socket: String,
     pub(super) variables: Vec<(&'static str, String)>,
     pub(super) credential: Option<String>,
 }
 
-/// What the files of an installed service say.
+/// The values in the files of an installed service.
 #[derive(Default)]
 pub struct Installed {
     pub program: Option<String>,
@@ -48,7 +49,7 @@ impl Installed {
     }
 }
 
-/// Neither kind of file can hold a control character.
+/// Returns the absolute path as text. Neither a unit nor a property list can hold a control character.
 fn text_of(path: &Path) -> Result<String> {
     let path = std::path::absolute(path)?;
     let text = path.to_str().filter(|text| !text.contains(char::is_control));
@@ -62,10 +63,10 @@ fn path_variable(name: &str) -> Result<Option<String>> {
     path.map(|path| text_of(path.as_ref())).transpose()
 }
 
-impl Plan {
+impl ServiceSpec {
     pub fn new(settings: &Settings, credential: Option<&Path>) -> Result<Self> {
         ensure!(
-            settings.asked_backend.is_none(),
+            settings.backend_override.is_none(),
             "a service takes its backend from config.toml; set it there"
         );
         let socket = text_of(&settings.sockets.chosen)?;

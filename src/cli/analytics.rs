@@ -1,4 +1,4 @@
-//! The grammar of `analytics` and `ui`.
+//! The arguments of `analytics` and `ui`.
 
 use clap::Args;
 

@@ -1,4 +1,4 @@
-//! The commands that bring in other programs and their files.
+//! The arguments of `import` and `mcp`.
 
 use std::path::PathBuf;
 
@@ -11,13 +11,13 @@ use super::flags::one_of;
 pub struct Import {
     /// The file, or - for standard input
     pub file: PathBuf,
-    /// Its kind [default: by its extension, or by the fields of its JSON]
+    /// The file's format [default: detected from its extension, or from its JSON fields]
     #[arg(long, ignore_case = true, value_parser = one_of::<Format>(Format::WORDS))]
     pub format: Option<Format>,
-    /// For memories that name no collection
+    /// The collection for memories that name none
     #[arg(long)]
     pub collection: Option<String>,
-    /// For memories that name no session [default for messages: the file's name]
+    /// The session for memories that name none [default for messages: the file's name]
     #[arg(long)]
     pub session: Option<String>,
     /// Whether a date like 01/02/2024 has its day or its month first
@@ -30,7 +30,7 @@ pub struct Mcp {
     /// Give this project a collection of its own; "" for none [default: the git repository that it starts in]
     #[arg(long, value_name = "NAME")]
     pub project: Option<String>,
-    /// Stand in for the reference knowledge-graph memory server
+    /// Offer the tools of the reference knowledge-graph memory server instead
     #[arg(long)]
     pub graph: bool,
 }
