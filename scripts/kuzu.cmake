@@ -1,4 +1,4 @@
-# Kùzu builds several times as fast with each folder compiled as one file. In these, names would clash.
+# Kùzu builds several times as fast with each folder compiled as one file. In these folders, names would clash.
 function(compile_apart)
     set(folders
         lbug_binder_bind_expression lbug_catalog_entry lbug_common_types lbug_function_aggregate
