@@ -33,12 +33,7 @@ async fn install(
     let is_new = installed_files(manager)?.is_empty();
     let files = manager.write_files(&ServiceSpec::new(&context.settings, credential.as_deref())?)?;
     if !flags.files_only {
-        // The files are already in place, so no command starts a background daemon after this stop.
-        stop_daemon(context).await?;
-        let sockets = &context.settings.sockets;
-        sockets.prepare_standard_folder()?;
-        std::fs::remove_file(sockets.start_error_file()).ok();
-        match manager.enable().map_err(|error| connect::start_error(&context.settings).unwrap_or(error)) {
+        match switch_to_service(context, manager).await {
             Err(error) if is_new => {
                 // If the files stayed, they would prevent every command from starting a daemon.
                 manager.disable().ok();
@@ -53,6 +48,15 @@ async fn install(
         }
     }
     Ok(files)
+}
+
+/// The service's files must be in place, so that no command starts a background daemon after the stop.
+async fn switch_to_service(context: &Context, manager: Manager) -> Result<()> {
+    stop_daemon(context).await?;
+    let sockets = &context.settings.sockets;
+    sockets.prepare_standard_folder()?;
+    std::fs::remove_file(sockets.start_error_file()).ok();
+    manager.enable().map_err(|error| connect::start_error(&context.settings).unwrap_or(error))
 }
 
 fn uninstall(flags: ServiceFlags) -> Result<Vec<PathBuf>> {

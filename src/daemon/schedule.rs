@@ -57,7 +57,9 @@ async fn back_up(
     schedule: &Schedule,
     now: Millis,
 ) -> Result<(Millis, Option<String>)> {
-    let location = to.location()?;
+    // An AWS profile can run a command to get its keys.
+    let to = to.clone();
+    let location = tokio::task::spawn_blocking(move || to.location()).await??;
     let earlier = Series::Scheduled.list(&location).await;
     let earlier = earlier.with_context(|| format!("cannot list {}", location.file(String::new())))?;
     if let Some((last, _)) =

@@ -1,6 +1,6 @@
 //! The user units: the files in `systemd/`, with this machine's paths.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -60,16 +60,24 @@ pub fn render(spec: &ServiceSpec) -> Result<Vec<String>> {
     );
     let mut lines = format!("ExecStart={} serve\n", quoted(&spec.binary));
     lines.extend(spec.variables.iter().map(|(name, value)| environment_line(name, value)));
-    if let Some(path) = &spec.credential {
+    if let Some(path) = spec.credential.clone().or_else(installed_credential) {
         let is_encrypted = path.ends_with(".cred");
         if is_encrypted {
             check_can_decrypt()?;
         }
         let setting = if is_encrypted { "LoadCredentialEncrypted" } else { "LoadCredential" };
-        lines += &format!("{setting}={CREDENTIAL}:{}\n", without_specifiers(path));
+        lines += &format!("{setting}={CREDENTIAL}:{}\n", without_specifiers(&path));
     }
     let listen = format!("ListenStream={}\n", without_specifiers(&spec.socket));
     Ok(vec![replaced(SERVICE, "ExecStart=", &lines), replaced(SOCKET, "ListenStream=", &listen)])
+}
+
+/// Installing again keeps the key's credential, as long as its file exists.
+fn installed_credential() -> Option<String> {
+    let unit = std::fs::read_to_string(files().ok()?.first()?).ok()?;
+    let line = unit.lines().find(|line| line.starts_with("LoadCredential"))?;
+    let (_, path) = line.split_once(&format!("={CREDENTIAL}:"))?;
+    Some(path.replace("%%", "%")).filter(|path| Path::new(path).exists())
 }
 
 fn check_can_decrypt() -> Result<()> {
