@@ -1,16 +1,16 @@
-//! How much of what other daemons have written each operation must see.
+//! How up to date each operation must be with the writes of other daemons.
 
 use memoryd_engine::Freshness;
 use memoryd_protocol::*;
 
 pub fn of(request: &Request) -> Freshness {
     match request {
-        // These must work while a server is out of reach.
+        // These operations must work while the backend's server is unreachable.
         Request::Hello(_) | Request::Info(_) | Request::Stats(_) | Request::Stop(_) | Request::Unwatch(_) => {
             Freshness::Any
         }
 
-        // Their commit finds out.
+        // A write detects stale data when it commits, so only the rights must be recent.
         Request::Put(_)
         | Request::Update(_)
         | Request::Delete(_)

@@ -1,17 +1,18 @@
-//! The socket: who may connect, how requests are read and ordered, and how it all stops.
+//! The socket server. It accepts clients, reads and orders their requests, and drains them at shutdown.
 //!
-//! Depends on protocol and engine. Start at [`Server`]; `connection` follows one client from its first
-//! frame to its last reply.
+//! It depends on protocol and engine. Start at [`Server`]. A request goes from `request_loop` through
+//! `dispatch` to `connection`, which calls the engine and queues the reply.
 
 mod connection;
 mod dispatch;
+mod frame_reader;
 mod freshness;
-mod intake;
 mod limits;
-mod outbox;
 mod own_thread;
 mod refusal;
 mod reply;
+mod reply_queue;
+mod request_loop;
 mod rights;
 mod server;
 mod shared;

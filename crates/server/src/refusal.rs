@@ -9,19 +9,19 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::intake::Intake;
+use crate::frame_reader::FrameReader;
 use crate::limits::RESERVED_IDLE_TIME;
 use crate::socket::{Socket, Stream};
 
 /// The backlog counts as empty once no connection has come for this long.
-const QUIET: Duration = Duration::from_millis(50);
+const BACKLOG_IDLE_TIME: Duration = Duration::from_millis(50);
 /// Further connections stay in the backlog, for the next daemon.
-const MOST_WAITING: usize = 512;
+const MAX_REFUSALS: usize = 512;
 
 /// Answers the client's first request, so that its `hello` fails with the reason.
 pub async fn refuse(mut stream: &Stream, error: &Error) {
     let no_large_frames = Arc::new(Semaphore::new(0));
-    let first = timeout(RESERVED_IDLE_TIME, Intake::new(stream, &no_large_frames).next()).await;
+    let first = timeout(RESERVED_IDLE_TIME, FrameReader::new(stream, &no_large_frames).next()).await;
     let id = first.ok().and_then(|frame| frame::id_of(&frame.ok()??.body));
     drop(stream.write_all(&frame::error(id, error)).await);
 }
@@ -31,8 +31,8 @@ pub async fn refuse(mut stream: &Stream, error: &Error) {
 /// A service manager keeps its socket open when the daemon fails to start, so they would wait for ever.
 pub async fn refuse_waiting(socket: &Socket, error: &Error) {
     let mut refusals = JoinSet::new();
-    while refusals.len() < MOST_WAITING
-        && let Ok(Ok(stream)) = timeout(QUIET, socket.accept()).await
+    while refusals.len() < MAX_REFUSALS
+        && let Ok(Ok(stream)) = timeout(BACKLOG_IDLE_TIME, socket.accept()).await
     {
         let error = error.clone();
         refusals.spawn(async move { refuse(&stream, &error).await });

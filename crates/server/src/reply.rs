@@ -1,11 +1,11 @@
-//! A reply's frame, in parts, so that a large value goes out from the cache's own copy.
+//! Encodes a reply in parts, so that a large value is sent from the cache without being copied.
 
 use memoryd_protocol::{Memory, Packed, Result, frame};
 use serde::Serialize;
 
-use crate::intake::SMALL_FRAME_BYTES;
+use crate::frame_reader::SMALL_FRAME_BYTES;
 
-/// Bytes of its own, then a shared value, and so on in turn. It ends with bytes.
+/// A frame whose parts alternate between owned bytes and shared values. It starts and ends with owned bytes.
 pub struct Reply {
     pub own: Vec<Vec<u8>>,
     pub shared: Vec<Packed>,
@@ -17,7 +17,7 @@ impl From<Vec<u8>> for Reply {
     }
 }
 
-/// The memories of a reply, in the order in which they are written.
+/// Lists the memories of a reply, in the order in which they are serialised.
 pub type MemoriesOf<T> = fn(&mut T) -> Vec<&mut Memory>;
 
 fn large_values<T>(outcome: &mut Result<T>, memories: MemoriesOf<T>) -> impl Iterator<Item = &mut Packed> {
@@ -38,14 +38,15 @@ impl Reply {
         let shared: Vec<Packed> =
             large.into_iter().map(|value| std::mem::replace(value, marker.clone())).collect();
 
-        let (whole, marker) = (frame::reply(id, &outcome), marker.raw().bytes());
+        let whole = frame::reply(id, &outcome);
+        let marker = marker.raw().bytes();
         let (mut own, mut rest) = (Vec::new(), whole.as_slice());
         while let Some(at) = rest.windows(marker.len()).position(|window| window == marker) {
             own.push(rest[..at].to_vec());
             rest = &rest[at + marker.len()..];
         }
         if own.len() != shared.len() {
-            // It has become a `too_large` error.
+            // The encoder has replaced the reply with a `too_large` error.
             return whole.into();
         }
         own.push(rest.to_vec());

@@ -1,19 +1,19 @@
-//! What each operation takes. The match has no default, so a new operation cannot go without.
+//! The permission that each operation requires. The match has no default, so none can be left out.
 
 use memoryd_engine::{Credential, Engine};
 use memoryd_protocol::{Code, Error, Extent, Request, Result, Rights, UserId};
 
-/// Rights, over some users or with `None` over all.
+/// A level of rights over the listed users, or over all users if the list is `None`.
 #[derive(Clone)]
-pub struct Need(Rights, Option<Vec<UserId>>);
+pub struct Permission(Rights, Option<Vec<UserId>>);
 
-impl Need {
-    /// `transfer` is what the connection's backup or restore took to begin.
+impl Permission {
+    /// `transfer` is the permission that the connection's backup or restore required when it began.
     pub fn of(request: &Request, user: &UserId, transfer: &Self) -> Self {
-        let own = |rights| Self::own(rights, user);
+        let own = |rights| Self::for_user(rights, user);
         let over = |extent: &Extent| Self(Rights::Admin, extent.users.clone());
         match request {
-            Request::Hello(_) | Request::Unwatch(_) => Self::nobodys(Rights::Read),
+            Request::Hello(_) | Request::Unwatch(_) => Self::rights_only(Rights::Read),
 
             Request::Watch(watch) if watch.all_users == Some(true) || watch.wants_alerts() => {
                 Self(Rights::Admin, None)
@@ -52,7 +52,7 @@ impl Need {
             | Request::DropIndex(_) => own(Rights::Write),
 
             Request::ConfigureQuota(_) => own(Rights::Admin),
-            Request::ListUsers(_) => Self::nobodys(Rights::Admin),
+            Request::ListUsers(_) => Self::rights_only(Rights::Admin),
             Request::BeginBackup(begin) => over(&begin.extent),
             Request::BeginRestore(begin) => over(&begin.extent),
             Request::ReadBackup(_) | Request::ConfirmBackup(_) | Request::WriteBackup(_) => transfer.clone(),
@@ -69,12 +69,12 @@ impl Need {
         }
     }
 
-    pub fn own(rights: Rights, user: &UserId) -> Self {
+    pub fn for_user(rights: Rights, user: &UserId) -> Self {
         Self(rights, Some(vec![user.clone()]))
     }
 
-    /// Whichever users they are over.
-    pub fn nobodys(rights: Rights) -> Self {
+    /// Requires the rights, but no access to any particular user.
+    pub fn rights_only(rights: Rights) -> Self {
         Self(rights, Some(Vec::new()))
     }
 

@@ -10,10 +10,10 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use crate::connection::{self, Slot};
-use crate::limits::{GRACE, RESERVED_CONNECTIONS, RESERVED_TIME};
+use crate::limits::{RESERVED_CONNECTIONS, RESERVED_TIME, SHUTDOWN_TIMEOUT};
 use crate::own_thread;
 use crate::refusal::refuse;
+use crate::request_loop::{self, Slot};
 use crate::shared::Shared;
 use crate::socket::{Socket, Stream};
 
@@ -37,7 +37,7 @@ impl Server {
             max_connections,
             slots: Semaphore::new(max_connections),
             reserved_slots: Semaphore::new(RESERVED_CONNECTIONS),
-            threads: Semaphore::new(own_thread::MOST),
+            threads: Semaphore::new(own_thread::MAX_THREADS),
         })
     }
 
@@ -63,7 +63,7 @@ impl Server {
             && let Ok(_slot) = self.slots.try_acquire()
         {
             let Ok(_thread) = self.threads.try_acquire() else {
-                return connection::run(&self.shared, &stream, Slot::Ordinary).await;
+                return request_loop::run(&self.shared, &stream, Slot::Ordinary).await;
             };
             if let Err(error) = own_thread::run(Arc::clone(&self.shared), stream).await {
                 tracing::warn!(%error, "cannot serve a connection");
@@ -74,7 +74,7 @@ impl Server {
             }
             let limit = self.max_connections;
             let full = Error::unavailable(format!("the daemon has its limit of {limit} connections"));
-            timeout(RESERVED_TIME, connection::run(&self.shared, &stream, Slot::Reserved(full))).await.ok();
+            timeout(RESERVED_TIME, request_loop::run(&self.shared, &stream, Slot::Reserved(full))).await.ok();
         }
     }
 
@@ -82,7 +82,7 @@ impl Server {
     pub async fn drain(&self) {
         self.shared.engine.begin_stopping();
         self.connections.close();
-        if timeout(GRACE, self.connections.wait()).await.is_err() {
+        if timeout(SHUTDOWN_TIMEOUT, self.connections.wait()).await.is_err() {
             let connections = self.connections.len();
             tracing::warn!(connections, "stopping without waiting any longer for some clients");
         }

@@ -6,8 +6,8 @@ use memoryd_engine::Engine;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::limits::{BUDGET_BYTES, TRANSFERS};
-use crate::outbox::ReplyBudget;
+use crate::limits::{BUDGET_BYTES, MAX_TRANSFERS};
+use crate::reply_queue::ReplyBudget;
 
 pub struct Shared {
     pub engine: Engine,
@@ -24,7 +24,7 @@ impl Shared {
             shutdown,
             request_budget: Arc::new(Semaphore::new(BUDGET_BYTES)),
             reply_budget: Arc::new(ReplyBudget::new()),
-            transfers: Arc::new(Semaphore::new(TRANSFERS)),
+            transfers: Arc::new(Semaphore::new(MAX_TRANSFERS)),
         }
     }
 }

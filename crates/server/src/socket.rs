@@ -10,13 +10,13 @@ use interprocess::local_socket::{GenericFilePath, ListenerOptions, ToFsName};
 use interprocess::os::unix::uds_local_socket::tokio::Listener;
 pub use interprocess::os::unix::uds_local_socket::tokio::Stream;
 
-/// Dropping it leaves the file, since by then another listener may have taken the path.
+/// Dropping the socket leaves its file, since another listener may have taken the path by then.
 pub struct Socket(Listener);
 
 impl Socket {
-    /// Clears a socket that nothing listens on, or a link to one, and never any other file.
+    /// Listens on `path`. It removes a stale socket there, or a link to one, but never any other file.
     ///
-    /// The caller holds a lock for `path`: two daemons could otherwise clear each other's new socket.
+    /// The caller must hold a lock for `path`, or two daemons could remove each other's new socket.
     pub async fn bind(path: &Path) -> io::Result<Self> {
         if path.metadata().is_ok_and(|file| !file.file_type().is_socket()) {
             return Err(io::Error::new(ErrorKind::AlreadyExists, "a file that is not a socket is there"));
@@ -34,7 +34,7 @@ impl Socket {
         Ok(Self(listener))
     }
 
-    /// Takes over a socket that a service manager has opened, and keeps open when the daemon ends.
+    /// Takes over a socket from a service manager, which keeps it open after the daemon exits.
     pub fn inherit(listener: std::os::unix::net::UnixListener) -> io::Result<Self> {
         Listener::try_from(std::os::fd::OwnedFd::from(listener)).map(Self)
     }

@@ -6,8 +6,8 @@ use memoryd_protocol::{BeginBackup, BeginRestore, Error, RestoreBegun, Result, W
 use serde::Serialize;
 
 use crate::connection::Connection;
-use crate::limits::TRANSFERS;
-use crate::rights::Need;
+use crate::limits::MAX_TRANSFERS;
+use crate::rights::Permission;
 
 pub enum Step {
     BeginBackup(BeginBackup),
@@ -16,39 +16,40 @@ pub enum Step {
     Write(WriteBackup),
 }
 
-impl Connection<'_> {
-    pub async fn transfer(&mut self, id: u64, need: Need, step: Step) {
-        self.finish_writes().await;
-        let (engine, seats) = (&self.server.engine, Arc::clone(&self.server.transfers));
-        self.transfer_seat = self.transfer_seat.take().or_else(|| seats.try_acquire_owned().ok());
-        if self.transfer_seat.is_none() {
-            let is_busy =
-                Error::unavailable(format!("{TRANSFERS} backups or restores are under way already"));
-            return self.fail(id, is_busy).await;
+pub async fn run(connection: &mut Connection<'_>, id: u64, permission: Permission, step: Step) {
+    connection.finish_writes().await;
+    let engine = &connection.server.engine;
+    let permits = Arc::clone(&connection.server.transfers);
+    connection.transfer_permit =
+        connection.transfer_permit.take().or_else(|| permits.try_acquire_owned().ok());
+    if connection.transfer_permit.is_none() {
+        let error = Error::unavailable(format!(
+            "{MAX_TRANSFERS} backups or restores are already running; try again later"
+        ));
+        return connection.fail(id, error).await;
+    }
+    connection.transfer_permission = permission;
+    match step {
+        Step::BeginBackup(begin) => {
+            let begun = connection.transfer.begin_backup(engine, begin).await;
+            answer_step(connection, id, begun).await;
         }
-        self.transfer_need = need;
-        match step {
-            Step::BeginBackup(begin) => {
-                let begun = self.transfer.begin_backup(engine, begin).await;
-                self.answer_step(id, begun).await;
-            }
-            Step::BeginRestore(begin) => {
-                let begun = self.transfer.begin_restore(engine, begin).map(|()| RestoreBegun {});
-                self.answer_step(id, begun).await;
-            }
-            Step::Read => {
-                let part = self.transfer.read().await;
-                self.answer_step(id, part).await;
-            }
-            Step::Write(write) => {
-                let written = self.transfer.write(engine, write).await;
-                self.answer_step(id, written).await;
-            }
+        Step::BeginRestore(begin) => {
+            let begun = connection.transfer.begin_restore(engine, begin).map(|()| RestoreBegun {});
+            answer_step(connection, id, begun).await;
+        }
+        Step::Read => {
+            let part = connection.transfer.read().await;
+            answer_step(connection, id, part).await;
+        }
+        Step::Write(write) => {
+            let written = connection.transfer.write(engine, write).await;
+            answer_step(connection, id, written).await;
         }
     }
+}
 
-    async fn answer_step<T: Serialize>(&mut self, id: u64, outcome: Result<T>) {
-        self.transfer_seat.take_if(|_| self.transfer.is_idle());
-        self.reply(id, outcome).await;
-    }
+async fn answer_step<T: Serialize>(connection: &mut Connection<'_>, id: u64, outcome: Result<T>) {
+    connection.transfer_permit.take_if(|_| connection.transfer.is_idle());
+    connection.reply(id, outcome).await;
 }

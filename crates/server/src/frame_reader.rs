@@ -1,4 +1,4 @@
-//! Reads frames, and takes RAM only for bytes that have arrived.
+//! Reads request frames, and allocates RAM only as their bytes arrive.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,33 +8,40 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
-use crate::limits::STALL;
+use crate::limits::STALL_TIMEOUT;
 use crate::socket::Stream;
 
-/// A frame up to this size needs no share of the budget, so large ones can never crowd it out.
+/// A frame up to this size needs no share of the budget, so large frames can never block it.
 pub const SMALL_FRAME_BYTES: usize = 64 << 10;
 /// How long a large frame waits for a share of the budget.
 const BUDGET_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Frame {
     pub body: Vec<u8>,
-    /// Held until the request is done, since its decoded form is as large.
+    /// The request holds these permits until it is done, since its decoded form is as large as the frame.
     pub budget: Vec<OwnedSemaphorePermit>,
 }
 
-/// Why no further frame can be read, and the `id` of the request if that much came.
-pub struct Broken(pub Option<u64>, pub Error);
+/// The reason why no further frame can be read.
+pub struct ReadError {
+    /// The request's `id`, if enough of the frame arrived.
+    pub id: Option<u64>,
+    pub error: Error,
+}
 
-pub struct Intake<'a> {
+pub struct FrameReader<'a> {
     stream: BufReader<&'a Stream>,
     budget: &'a Arc<Semaphore>,
 }
 
-fn cut_short() -> Error {
-    Error::invalid(format!("the frame ended early, or took more than {} seconds to come", STALL.as_secs()))
+fn incomplete_frame_error() -> Error {
+    Error::invalid(format!(
+        "the frame ended early, or took more than {} seconds to arrive",
+        STALL_TIMEOUT.as_secs()
+    ))
 }
 
-impl<'a> Intake<'a> {
+impl<'a> FrameReader<'a> {
     pub fn new(stream: &'a Stream, budget: &'a Arc<Semaphore>) -> Self {
         Self { stream: BufReader::new(stream), budget }
     }
@@ -43,15 +50,18 @@ impl<'a> Intake<'a> {
         self.stream.buffer().is_empty()
     }
 
-    /// `None` when the client has closed its side between frames.
-    pub async fn next(&mut self) -> Result<Option<Frame>, Broken> {
+    /// Returns `None` if the client has closed its side between frames.
+    pub async fn next(&mut self) -> Result<Option<Frame>, ReadError> {
         if self.stream.fill_buf().await.map_or(true, <[u8]>::is_empty) {
             return Ok(None);
         }
         let mut frame = Frame { body: Vec::new(), budget: Vec::new() };
-        match timeout(STALL, self.read_frame(&mut frame)).await.unwrap_or_else(|_| Err(cut_short())) {
+        match timeout(STALL_TIMEOUT, self.read_frame(&mut frame))
+            .await
+            .unwrap_or_else(|_| Err(incomplete_frame_error()))
+        {
             Ok(()) => Ok(Some(frame)),
-            Err(error) => Err(Broken(frame::id_of(&frame.body), error)),
+            Err(error) => Err(ReadError { id: frame::id_of(&frame.body), error }),
         }
     }
 
@@ -60,14 +70,14 @@ impl<'a> Intake<'a> {
         self.fill(&mut header).await?;
         let length = frame::body_length(header)?;
         while frame.body.len() < length {
-            // Doubling keeps what is set aside within twice what has come.
+            // Doubling keeps the allocation within twice the bytes that have arrived.
             let start = frame.body.len();
             let more = start.max(SMALL_FRAME_BYTES).min(length - start);
             if start > 0 {
                 let share =
                     timeout(BUDGET_WAIT, Arc::clone(self.budget).acquire_many_owned(more as u32)).await;
-                let is_busy = || Error::unavailable("too many large requests are in flight; try again");
-                frame.budget.push(share.ok().and_then(Result::ok).ok_or_else(is_busy)?);
+                let busy_error = || Error::unavailable("too many large requests are in flight; try again");
+                frame.budget.push(share.ok().and_then(Result::ok).ok_or_else(busy_error)?);
             }
             frame.body.reserve_exact(more);
             frame.body.resize(start + more, 0);
@@ -77,6 +87,6 @@ impl<'a> Intake<'a> {
     }
 
     async fn fill(&mut self, buffer: &mut [u8]) -> Result<(), Error> {
-        self.stream.read_exact(buffer).await.map(drop).map_err(|_| cut_short())
+        self.stream.read_exact(buffer).await.map(drop).map_err(|_| incomplete_frame_error())
     }
 }

@@ -1,4 +1,4 @@
-//! A connection's replies, from when they are made until the client has taken them.
+//! Queues a connection's replies and writes them to the socket, within a RAM budget.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -9,15 +9,15 @@ use tokio::io::{AsyncWriteExt, BufWriter};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::timeout;
 
-use crate::limits::{BUDGET_BYTES, STALL};
+use crate::limits::{BUDGET_BYTES, STALL_TIMEOUT};
 use crate::reply::Reply;
 use crate::socket::Stream;
 
-/// With this much unread, a connection's further requests wait.
+/// When a connection has this many unread bytes, its further requests wait.
 const UNREAD_BYTES: usize = 16 << 20;
-/// This much of it needs no share of the budget, so a client that reads its replies is always served.
+/// This many unread bytes need no share of the budget, so a client that reads its replies is always served.
 const ALLOWANCE_BYTES: usize = 64 << 10;
-/// What the queue and the allocator add to each reply.
+/// The bytes that the queue and the allocator add to each reply.
 const OVERHEAD_BYTES: usize = 512;
 
 type Share = Arc<OwnedSemaphorePermit>;
@@ -25,7 +25,7 @@ type Share = Arc<OwnedSemaphorePermit>;
 /// The RAM that all unread replies may hold.
 pub struct ReplyBudget {
     bytes: Arc<Semaphore>,
-    /// By address, the shared values that replies hold. Each counts once.
+    /// The shared values that replies hold, by address. Each value counts against the budget once.
     values: Mutex<HashMap<usize, Weak<OwnedSemaphorePermit>>>,
 }
 
@@ -37,7 +37,7 @@ async fn take(from: &Arc<Semaphore>, bytes: usize) -> Option<Share> {
     Arc::clone(from).acquire_many_owned(bytes as u32).await.ok().map(Arc::new)
 }
 
-fn is_busy() -> Error {
+fn busy_error() -> Error {
     Error::unavailable("too many large replies are waiting to be read; try again")
 }
 
@@ -59,16 +59,17 @@ impl ReplyBudget {
 }
 
 #[derive(Clone)]
-pub struct Outbox {
-    /// Bounded in bytes, by the shares.
+pub struct ReplyQueue {
+    /// The permits that each reply holds limit this queue's size in bytes.
     queue: mpsc::UnboundedSender<(Reply, Vec<Share>)>,
     room: Arc<Semaphore>,
     allowance: Arc<Semaphore>,
     budget: Arc<ReplyBudget>,
 }
 
-impl Outbox {
-    /// The future writes the replies. It ends when every clone is dropped, or the client stops reading.
+impl ReplyQueue {
+    /// The returned future writes the replies. It ends when every clone is dropped or the client stops
+    /// reading.
     pub fn open<'a>(
         stream: &'a Stream,
         budget: &Arc<ReplyBudget>,
@@ -85,43 +86,45 @@ impl Outbox {
     }
 
     /// Once half of the budget is taken, a connection does no more work until its client has read its replies.
-    pub async fn wait_if_pressed(&self) {
+    pub async fn wait_if_budget_low(&self) {
         if self.budget.bytes.available_permits() < BUDGET_BYTES / 2 {
             drop(take(&self.room, UNREAD_BYTES).await);
         }
     }
 
-    /// A share of the budget, unless so few bytes need none.
+    /// Reserves a share of the budget. Returns `None` if the size is small enough to need none.
     pub fn try_reserve(&self, bytes: usize) -> Result<Option<Share>, Error> {
-        (bytes > ALLOWANCE_BYTES).then(|| try_take(&self.budget.bytes, bytes).ok_or_else(is_busy)).transpose()
+        (bytes > ALLOWANCE_BYTES)
+            .then(|| try_take(&self.budget.bytes, bytes).ok_or_else(busy_error))
+            .transpose()
     }
 
-    /// For what must get through: an error, an event, or the reply to a write.
+    /// Queues a frame that must be delivered: an error, an event, or the reply to a write.
     pub async fn send(&self, frame: Vec<u8>) {
         self.queue(frame.into(), true).await;
     }
 
-    /// For a read. If the budget has no room for it, the answer is `unavailable`.
+    /// Queues the reply to a read. If the budget has no room for it, the client gets `unavailable` instead.
     pub async fn offer(&self, reply: Reply) {
         self.queue(reply, false).await;
     }
 
-    async fn queue(&self, mut reply: Reply, must_get_through: bool) {
+    async fn queue(&self, mut reply: Reply, must_deliver: bool) {
         let room = take(&self.room, reply.parts().map(<[u8]>::len).sum::<usize>().min(UNREAD_BYTES)).await;
         let own_bytes = reply.own.iter().map(Vec::len).sum::<usize>() + OVERHEAD_BYTES;
         let mut own =
             try_take(&self.allowance, own_bytes).or_else(|| try_take(&self.budget.bytes, own_bytes));
         if own.is_none() && own_bytes <= ALLOWANCE_BYTES {
             own = take(&self.allowance, own_bytes).await;
-        } else if own.is_none() && must_get_through {
+        } else if own.is_none() && must_deliver {
             own = take(&self.budget.bytes, own_bytes).await;
         }
         let shares: Option<Vec<Share>> =
             reply.shared.iter().map(|value| self.budget.try_hold(value)).chain([own]).collect();
         if shares.is_none() {
-            reply = frame::error(frame::id_of(&reply.own[0][frame::HEADER_BYTES..]), &is_busy()).into();
+            reply = frame::error(frame::id_of(&reply.own[0][frame::HEADER_BYTES..]), &busy_error()).into();
         }
-        // If the client is gone, nobody wants the reply.
+        // Sending fails only if the client has disconnected.
         drop(self.queue.send((reply, shares.into_iter().flatten().chain(room).collect())));
     }
 }
@@ -133,13 +136,16 @@ async fn deliver(stream: &Stream, mut queued: mpsc::UnboundedReceiver<(Reply, Ve
         let (reply, _shares) = queued.recv().await?;
         for mut rest in reply.parts() {
             while !rest.is_empty() {
-                let written =
-                    timeout(STALL, stream.write(rest)).await.ok()?.ok().filter(|&written| written > 0)?;
+                let written = timeout(STALL_TIMEOUT, stream.write(rest))
+                    .await
+                    .ok()?
+                    .ok()
+                    .filter(|&written| written > 0)?;
                 rest = &rest[written..];
             }
         }
         if queued.is_empty() {
-            timeout(STALL, stream.flush()).await.ok()?.ok()?;
+            timeout(STALL_TIMEOUT, stream.flush()).await.ok()?.ok()?;
         }
     }
 }
