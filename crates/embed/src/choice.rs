@@ -1,11 +1,12 @@
 //! Starts the embedding model that the settings choose.
 
-mod prefixes;
-
-pub use self::prefixes::Prefixes;
+use crate::embedder::{Embedder, Pieces, State};
+use crate::endpoint::Endpoint;
 use crate::endpoint::EndpointEmbedder;
+use crate::error::Error;
+use crate::prefixes::Prefixes;
 use crate::sentences::LocalEmbedder;
-use crate::{Embedder, Endpoint, Error, Pieces, Source, State};
+use crate::source::Source;
 
 #[derive(Clone)]
 pub enum Runner {

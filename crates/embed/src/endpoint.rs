@@ -7,26 +7,29 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use ureq::http::{HeaderValue, StatusCode, Uri};
 
-use crate::{Embedder, Error, Piece, Pieces, Prefixes, State, at_unit_length, files, http};
+use crate::embedder::{Embedder, Piece, Pieces, State, normalised};
+use crate::error::Error;
+use crate::prefixes::Prefixes;
+use crate::{files, http};
 
 const KEY_VARIABLE: &str = "MEMORYD_EMBEDDING_API_KEY";
 
-/// About 250 tokens of English, which every server takes.
+/// This is about 250 tokens of English, which every server accepts.
 const PIECE_BYTES: usize = 1000;
 const OVERLAP_BYTES: usize = 200;
-/// A piece that is refused is tried again at half its length, down to this.
-const LEAST_PIECE_BYTES: usize = 100;
+/// A rejected piece is retried at half its length, down to this size.
+const MIN_PIECE_BYTES: usize = 100;
 const TRIES_PER_TEXT: usize = 3;
-const HARMLESS_TEXT: &str = "hello";
+const PROBE_TEXT: &str = "hello";
 /// A recall waits no longer than this, and then answers by keyword.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
-const MOST_DIMENSIONS: usize = 16_384;
-const ANSWER_BYTES_PER_INPUT: u64 = 40 * MOST_DIMENSIONS as u64;
+const MAX_DIMENSIONS: usize = 16_384;
+const RESPONSE_BYTES_PER_INPUT: u64 = 40 * MAX_DIMENSIONS as u64;
 
-/// After each failure in a row, the server is left alone for twice as long.
+/// The pause before the next request doubles after each consecutive failure.
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
+const MAX_PAUSE: Duration = Duration::from_secs(60);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
 pub struct Endpoint {
@@ -38,7 +41,7 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// Takes a base such as `http://localhost:11434/v1`, or the whole address.
+    /// Accepts a base URL such as `http://localhost:11434/v1`, or the full URL.
     pub fn parse_url(text: &str) -> Result<Uri, Error> {
         let (path, query) = text.trim().split_at(text.trim().find('?').unwrap_or(text.trim().len()));
         let base = path.trim_end_matches('/').trim_end_matches("/embeddings");
@@ -52,7 +55,8 @@ impl Endpoint {
     }
 
     fn authorization(&self) -> Result<Option<HeaderValue>, Error> {
-        let read = |path: &PathBuf| std::fs::read_to_string(path).map_err(|error| files::at(path, error));
+        let read =
+            |path: &PathBuf| std::fs::read_to_string(path).map_err(|error| files::error_at(path, error));
         let key = std::env::var(KEY_VARIABLE).ok().filter(|key| !key.is_empty()).map(Ok);
         let Some(key) = key.or_else(|| self.key_file.as_ref().map(read)).transpose()? else {
             return Ok(None);
@@ -65,7 +69,7 @@ impl Endpoint {
 }
 
 #[derive(Deserialize)]
-struct Answer {
+struct Response {
     data: Vec<Item>,
 }
 
@@ -76,7 +80,7 @@ struct Item {
     embedding: Vec<f32>,
 }
 
-/// A vector for each text, or `None` for one that has none.
+/// Holds a vector for each text, or `None` for a text that could not be embedded.
 type Vectors = Vec<Option<Vec<f32>>>;
 
 enum Failure {
@@ -85,11 +89,10 @@ enum Failure {
     /// The server failed. Ollama and llama.cpp do that for particular texts, as well as when they are down.
     Failed(String),
     TimedOut(Duration),
-    /// No text would fare better. It has the pause that the server asks for.
+    /// The failure does not depend on the text. The duration is the pause that the server asks for.
     Outage(String, Option<Duration>),
 }
 
-/// What a request is for.
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
     Query,
@@ -140,9 +143,9 @@ impl EndpointEmbedder {
         })
     }
 
-    /// An answer's body can quote a text, so no failure quotes the body.
+    /// A response body can quote a user's text, so no error quotes the body.
     fn post(&self, inputs: &[String], timeout: Duration) -> Result<Vectors, Failure> {
-        let broke = |error| match error {
+        let to_failure = |error| match error {
             ureq::Error::Timeout(_) => Failure::TimedOut(timeout),
             other => Failure::Failed(format!("cannot be reached ({other})")),
         };
@@ -152,9 +155,14 @@ impl EndpointEmbedder {
         }
         let body =
             serde_json::json!({"model": self.endpoint.model, "input": inputs, "encoding_format": "float"});
-        let mut answer =
-            request.config().timeout_global(Some(timeout)).build().send(body.to_string()).map_err(broke)?;
-        let (status, retry_after) = (answer.status(), answer.headers().get("retry-after"));
+        let mut answer = request
+            .config()
+            .timeout_global(Some(timeout))
+            .build()
+            .send(body.to_string())
+            .map_err(to_failure)?;
+        let status = answer.status();
+        let retry_after = answer.headers().get("retry-after");
         let pause = retry_after
             .and_then(|seconds| Duration::try_from_secs_f64(seconds.to_str().ok()?.parse().ok()?).ok());
         match status.as_u16() {
@@ -165,21 +173,21 @@ impl EndpointEmbedder {
             _ => return Err(Failure::Outage(format!("answers {status}"), pause)),
         }
 
-        let most_bytes = ANSWER_BYTES_PER_INPUT * inputs.len() as u64;
-        let body = answer.body_mut().with_config().limit(most_bytes).read_to_vec().map_err(broke)?;
-        let mut items = serde_json::from_slice(&body).map_or_else(|_| Vec::new(), |Answer { data }| data);
+        let max_bytes = RESPONSE_BYTES_PER_INPUT * inputs.len() as u64;
+        let body = answer.body_mut().with_config().limit(max_bytes).read_to_vec().map_err(to_failure)?;
+        let mut items = serde_json::from_slice(&body).map_or_else(|_| Vec::new(), |Response { data }| data);
         items.sort_by_key(|item| item.index);
         let size = items
             .first()
             .map(|first| first.embedding.len())
-            .filter(|size| (1..=MOST_DIMENSIONS).contains(size));
+            .filter(|size| (1..=MAX_DIMENSIONS).contains(size));
         if items.len() != inputs.len() || items.iter().any(|item| Some(item.embedding.len()) != size) {
             return Err(Failure::Failed("does not answer with one vector for each text".into()));
         }
-        Ok(items.iter().map(|item| at_unit_length(&item.embedding)).collect())
+        Ok(items.iter().map(|item| normalised(&item.embedding)).collect())
     }
 
-    fn note_outage(&self, failure: Failure) -> Error {
+    fn record_outage(&self, failure: Failure) -> Error {
         let (problem, asked_pause) = match failure {
             Failure::Refused(status) => (format!("answers {status}; check the model's name"), None),
             Failure::Failed(problem) => (problem, None),
@@ -187,16 +195,15 @@ impl EndpointEmbedder {
             Failure::Outage(problem, pause) => (problem, pause),
         };
         let mut outage = self.outage.lock();
-        let pause = outage.as_ref().map_or(FIRST_PAUSE, |last| LONGEST_PAUSE.min(last.pause * 2));
-        let until =
-            Instant::now() + asked_pause.map_or(pause, |asked| asked.clamp(pause, LONGEST_RETRY_AFTER));
+        let pause = outage.as_ref().map_or(FIRST_PAUSE, |last| MAX_PAUSE.min(last.pause * 2));
+        let until = Instant::now() + asked_pause.map_or(pause, |asked| asked.clamp(pause, MAX_RETRY_AFTER));
         let reason = format!("the embeddings endpoint {problem}");
         tracing::warn!(retry_in = ?until - Instant::now(), "{reason}");
         *outage = Some(Outage { reason: reason.clone(), pause, until });
         Error(reason)
     }
 
-    /// Returns `None` if these texts are at fault, which shows when the server takes a harmless one.
+    /// Returns `None` if these texts cause the failure, which is the case if the server accepts a probe text.
     fn try_texts(&self, purpose: Purpose, texts: &[&str]) -> Result<Option<Vectors>, Failure> {
         let (prefix, timeout) = match purpose {
             Purpose::Query => (&self.prefixes.query, QUERY_TIMEOUT.min(self.endpoint.timeout)),
@@ -211,23 +218,23 @@ impl EndpointEmbedder {
                 Ok(vectors) => return Ok(Some(vectors)),
                 Err(failure @ Failure::Outage(..)) => return Err(failure),
                 Err(failure @ Failure::TimedOut(_)) if purpose == Purpose::Query => return Err(failure),
-                Err(Failure::Refused(_)) => return post(&[HARMLESS_TEXT]).map(|_| None),
-                Err(Failure::Failed(_) | Failure::TimedOut(_)) => drop(post(&[HARMLESS_TEXT])?),
+                Err(Failure::Refused(_)) => return post(&[PROBE_TEXT]).map(|_| None),
+                Err(Failure::Failed(_) | Failure::TimedOut(_)) => drop(post(&[PROBE_TEXT])?),
             }
         }
         Ok(None)
     }
 
-    /// Returns a vector for each text that the server takes. One that it does not take holds up no other.
+    /// Returns a vector for each text that the server accepts. A rejected text does not block the others.
     fn embed(&self, purpose: Purpose, texts: &[&str]) -> Result<Vectors, Error> {
         if let State::Unavailable(reason) = self.state() {
             return Err(Error(reason));
         }
-        let vectors = self.try_texts(purpose, texts).map_err(|failure| self.note_outage(failure))?;
+        let vectors = self.try_texts(purpose, texts).map_err(|failure| self.record_outage(failure))?;
         *self.outage.lock() = None;
         match (vectors, texts) {
             (Some(vectors), _) => Ok(vectors),
-            (None, [text]) if text.len() >= 2 * LEAST_PIECE_BYTES => {
+            (None, [text]) if text.len() >= 2 * MIN_PIECE_BYTES => {
                 self.embed(purpose, &[&text[..text.floor_char_boundary(text.len() / 2)]])
             }
             (None, [] | [_]) => Ok(vec![None; texts.len()]),

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
-use crate::Error;
+use crate::error::Error;
 
 pub const TOKENIZER: &str = "tokenizer.json";
 pub const CONFIG: &str = "config.json";
@@ -18,7 +18,7 @@ pub const SAFETENSORS: &str = "model.safetensors";
 pub const WEIGHTS: [&str; 5] =
     ["onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx", SAFETENSORS];
 
-pub fn at(path: &Path, problem: impl std::fmt::Display) -> Error {
+pub fn error_at(path: &Path, problem: impl std::fmt::Display) -> Error {
     Error(format!("{}: {problem}", path.display()))
 }
 
@@ -32,8 +32,8 @@ pub fn weights_in(folder: &Path) -> Result<PathBuf, Error> {
 }
 
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
-    let text = fs::read_to_string(path).map_err(|error| at(path, error))?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| at(path, error))
+    let text = fs::read_to_string(path).map_err(|error| error_at(path, error))?;
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| error_at(path, error))
 }
 
 /// Returns the SHA-256 of everything in `source`, and passes each chunk to `keep`.

@@ -7,19 +7,21 @@ use std::{env, fmt, fs};
 
 use ureq::http::{Method, Request, Response, StatusCode, Uri};
 
+use crate::error::Error;
 use crate::files::{self, CONFIG, POOLING, TOKENIZER, WEIGHTS};
 use crate::http::{self, variable};
-use crate::{DEFAULT_MODEL, Error};
 
-/// The default model is known by its revision, and each file by its size and checksum.
+pub const DEFAULT_MODEL: &str = "Xenova/all-MiniLM-L6-v2";
+
+/// The default model is pinned to a revision, and each of its files to a size and a checksum.
 const DEFAULT_REVISION: &str = "751bff37182d3f1213fa05d7196b954e230abad9";
 const DEFAULT_FILES: [(&str, u64, &str); 2] = [
     (TOKENIZER, 711_661, "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0"),
     (WEIGHTS[0], 22_972_370, "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1"),
 ];
 
-const MOST_FILE_BYTES: u64 = 4 << 30;
-const MOST_REDIRECTS: usize = 10;
+const MAX_FILE_BYTES: u64 = 4 << 30;
+const MAX_REDIRECTS: usize = 10;
 const CONNECT_TIME: Duration = Duration::from_secs(20);
 const HEAD_TIME: Duration = Duration::from_secs(60);
 const DOWNLOAD_TIME: Duration = Duration::from_secs(3600);
@@ -30,7 +32,7 @@ pub fn is_offline() -> bool {
         .is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()))
 }
 
-/// The same variables, in the same order, as Hugging Face's own library.
+/// Reads the same variables, in the same order, as Hugging Face's own library.
 fn cache_folder() -> Result<PathBuf, Error> {
     let under = |name, rest| variable(name).map(|folder| PathBuf::from(folder).join(rest));
     under("HF_HUB_CACHE", "")
@@ -40,17 +42,17 @@ fn cache_folder() -> Result<PathBuf, Error> {
         .ok_or_else(|| Error("there is no home folder to keep the model in; set HF_HOME".into()))
 }
 
-/// Whether it can stand in a path or an address as it is.
-fn is_plain(part: &str) -> bool {
+/// Whether `part` is safe to use in a path or a URL without escaping.
+fn is_safe_name(part: &str) -> bool {
     part.starts_with(|c: char| c.is_ascii_alphanumeric())
         && part.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'))
 }
 
 struct RemoteFile {
     name: &'static str,
-    /// 0 if the hub does not say.
+    /// The size is 0 if the hub does not report it.
     bytes: u64,
-    /// The hub gives it for large files only.
+    /// The hub reports a checksum only for large files.
     sha256: Option<String>,
 }
 
@@ -74,7 +76,10 @@ pub struct Repository {
 impl fmt::Display for Repository {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.name)?;
-        self.revision.iter().try_for_each(|revision| write!(formatter, "@{revision}"))
+        match &self.revision {
+            Some(revision) => write!(formatter, "@{revision}"),
+            None => Ok(()),
+        }
     }
 }
 
@@ -82,7 +87,7 @@ impl Repository {
     pub fn parse(text: &str) -> Result<Self, Error> {
         let (name, revision) = text.split_once('@').map_or((text, None), |(name, it)| (name, Some(it)));
         match name.split_once('/') {
-            Some((owner, model)) if [owner, model].into_iter().chain(revision).all(is_plain) => {
+            Some((owner, model)) if [owner, model].into_iter().chain(revision).all(is_safe_name) => {
                 Ok(Self { name: name.into(), revision: revision.map(Into::into) })
             }
             _ => Err(Error("it must be OWNER/NAME on Hugging Face, or a folder such as ./model".into())),
@@ -101,12 +106,12 @@ impl Repository {
         Ok(cache_folder()?.join(format!("models--{}", self.name.replace('/', "--"))))
     }
 
-    /// Holds the commit that was first used. A branch moves on, and the stored vectors do not move with it.
+    /// Names the file that pins the first commit used, since stored vectors cannot follow a moving branch.
     fn pin(&self) -> String {
         format!("refs/memoryd-{}", self.revision())
     }
 
-    /// A quick look; [`Self::is_intact`] makes sure.
+    /// Returns the cached model's folder without verifying it. [`Self::is_intact`] checks the files.
     pub fn cached(&self) -> Option<PathBuf> {
         let home = self.home().ok()?;
         let read = |reference: String| fs::read_to_string(home.join(reference)).ok();
@@ -117,16 +122,17 @@ impl Repository {
         Some(home.join("snapshots").join(commit.trim())).filter(|folder| files::weights_in(folder).is_ok())
     }
 
-    /// Other models than the default are checked only as they arrive.
+    /// Verifies the default model's checksums. Other models are verified only during their download.
     pub fn is_intact(&self, folder: &Path) -> bool {
         !self.is_default() || default_files().iter().all(|file| file.is_at(&folder.join(file.name)))
     }
 
-    /// Calls `progress` with the bytes so far and in all. Only a file that checks out is kept.
+    /// Calls `progress` with the downloaded and total bytes. A file that fails its checksum is not kept.
     pub fn download(&self, mut progress: impl FnMut(u64, u64)) -> Result<(), Error> {
         let (commit, wanted) =
             if self.is_default() { (DEFAULT_REVISION.into(), default_files()) } else { self.list()? };
-        let (home, total) = (self.home()?, wanted.iter().map(|file| file.bytes).sum());
+        let home = self.home()?;
+        let total = wanted.iter().map(|file| file.bytes).sum();
         let mut done = 0;
         for file in wanted {
             let path = home.join("snapshots").join(&commit).join(file.name);
@@ -142,17 +148,17 @@ impl Repository {
                 .map_err(|error| Error(format!("cannot download {} of {self}: {error}", file.name)))?;
         }
         let pin = home.join(self.pin());
-        save(&pin, |saved| saved.write_all(commit.as_bytes())).map_err(|error| files::at(&pin, error))
+        save(&pin, |saved| saved.write_all(commit.as_bytes())).map_err(|error| files::error_at(&pin, error))
     }
 
-    /// Follows redirects, as from a repository's old name. Only the hub itself is sent the token.
-    fn ask(&self, method: Method, revision: &str, file: &str) -> io::Result<Response<ureq::Body>> {
+    /// Follows redirects, such as from a repository's old name. The token is sent only to the hub itself.
+    fn request(&self, method: Method, revision: &str, file: &str) -> io::Result<Response<ureq::Body>> {
         let hub = variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
         let first = format!("{}/{}/resolve/{revision}/{file}", hub.trim_end_matches('/'), self.name);
         let first: Uri = first.parse().map_err(io::Error::other)?;
-        let (mut url, timeout) =
-            (first.clone(), if method == Method::HEAD { HEAD_TIME } else { DOWNLOAD_TIME });
-        for _ in 0..=MOST_REDIRECTS {
+        let mut url = first.clone();
+        let timeout = if method == Method::HEAD { HEAD_TIME } else { DOWNLOAD_TIME };
+        for _ in 0..=MAX_REDIRECTS {
             let agent =
                 http::agent_for(&url).timeout_connect(Some(CONNECT_TIME)).timeout_global(Some(timeout));
             let mut request = Request::builder().method(&method).uri(&url);
@@ -177,15 +183,16 @@ impl Repository {
             }
             url = next;
         }
-        Err(io::Error::other(format!("the hub redirects more than {MOST_REDIRECTS} times")))
+        Err(io::Error::other(format!("the hub redirects more than {MAX_REDIRECTS} times")))
     }
 
-    /// The commit and the file, or `None` if the repository has no such file.
+    /// Returns the commit and the file's details, or `None` if the repository has no such file.
     fn describe(&self, revision: &str, name: &'static str) -> Result<Option<(String, RemoteFile)>, Error> {
         let failed = |problem: String| Error(format!("cannot download {self}: {problem}"));
-        let answer = self.ask(Method::HEAD, revision, name).map_err(|error| failed(error.to_string()))?;
-        let (status, header) = (answer.status(), |name| answer.headers().get(name)?.to_str().ok());
-        match header("x-repo-commit").filter(|commit| is_plain(commit)) {
+        let answer = self.request(Method::HEAD, revision, name).map_err(|error| failed(error.to_string()))?;
+        let status = answer.status();
+        let header = |name| answer.headers().get(name)?.to_str().ok();
+        match header("x-repo-commit").filter(|commit| is_safe_name(commit)) {
             _ if status == StatusCode::NOT_FOUND => Ok(None),
             Some(commit) if status.is_success() || status.is_redirection() => {
                 let own = |name| header(name).filter(|_| status.is_success());
@@ -202,10 +209,10 @@ impl Repository {
     }
 
     fn list(&self) -> Result<(String, Vec<RemoteFile>), Error> {
-        let is_missing = || files::no_model_in(self);
-        let (commit, tokenizer) = self.describe(self.revision(), TOKENIZER)?.ok_or_else(is_missing)?;
+        let missing_error = || files::no_model_in(self);
+        let (commit, tokenizer) = self.describe(self.revision(), TOKENIZER)?.ok_or_else(missing_error)?;
         let find = |name| self.describe(&commit, name).map(|found| found.map(|(_, file)| file)).transpose();
-        let weights = WEIGHTS.into_iter().find_map(find).ok_or_else(is_missing)?;
+        let weights = WEIGHTS.into_iter().find_map(find).ok_or_else(missing_error)?;
         let wanted = [CONFIG, POOLING].into_iter().filter_map(find).chain([Ok(tokenizer), weights]);
         let wanted = wanted.collect::<Result<_, _>>()?;
         Ok((commit, wanted))
@@ -218,12 +225,12 @@ impl Repository {
         to: &mut dyn Write,
         mut arrived: impl FnMut(u64),
     ) -> io::Result<()> {
-        let answer = self.ask(Method::GET, commit, file.name)?;
+        let answer = self.request(Method::GET, commit, file.name)?;
         if !answer.status().is_success() {
             return Err(io::Error::other(format!("the hub answers {}", answer.status())));
         }
         let body =
-            answer.into_body().into_reader().take(if file.bytes > 0 { file.bytes } else { MOST_FILE_BYTES });
+            answer.into_body().into_reader().take(if file.bytes > 0 { file.bytes } else { MAX_FILE_BYTES });
         let found = files::sha256(body, |part| to.write_all(part).map(|()| arrived(part.len() as u64)))?;
         match &file.sha256 {
             Some(expected) if *expected != found => Err(io::Error::other("it does not match its checksum")),
@@ -232,7 +239,7 @@ impl Repository {
     }
 }
 
-/// The file appears whole or not at all.
+/// Writes a file atomically.
 fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;

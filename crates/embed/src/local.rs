@@ -5,9 +5,12 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use crate::embedder::State;
+use crate::error::Error;
+use crate::files;
 use crate::hub::{self, Repository};
 use crate::network::Transformer;
-use crate::{Error, Source, State, files};
+use crate::source::Source;
 
 const FIRST_RETRY_DELAY: Duration = Duration::from_secs(2);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(10 * 60);

@@ -2,9 +2,10 @@
 
 use std::sync::OnceLock;
 
+use crate::error::Error;
 use crate::local::LocalModel;
 use crate::network::{Input, Priority, failed};
-use crate::{Error, Source};
+use crate::source::Source;
 
 pub const DEFAULT_RERANKER: &str = "cross-encoder/ms-marco-MiniLM-L6-v2";
 

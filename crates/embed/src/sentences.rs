@@ -1,8 +1,11 @@
 //! Embeds with a sentence model that runs in process.
 
+use crate::embedder::{Embedder, Pieces, State, normalised};
+use crate::error::Error;
 use crate::local::LocalModel;
 use crate::network::{Input, Priority, Transformer, failed};
-use crate::{Embedder, Error, Pieces, Prefixes, Source, State, at_unit_length};
+use crate::prefixes::Prefixes;
+use crate::source::Source;
 
 /// With its two special tokens, a piece has the 128 tokens that small sentence models are trained on.
 const PIECE_TOKENS: usize = 126;
@@ -35,7 +38,7 @@ fn embed(model: &Transformer, prefix: &str, piece: &[u32], priority: Priority) -
     for token in states.chunks_exact(sum.len()).take(if model.uses_cls_pooling { 1 } else { tokens.len() }) {
         sum.iter_mut().zip(token).for_each(|(total, component)| *total += component);
     }
-    at_unit_length(&sum).ok_or_else(|| failed("it returned a vector whose length is zero or not finite"))
+    normalised(&sum).ok_or_else(|| failed("it returned a vector whose length is zero or not finite"))
 }
 
 impl Embedder for LocalEmbedder {

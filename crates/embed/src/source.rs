@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
+use crate::error::Error;
+use crate::files;
 use crate::hub::Repository;
-use crate::{Error, files};
-
-pub const DEFAULT_MODEL: &str = "Xenova/all-MiniLM-L6-v2";
 
 #[derive(Clone, Debug)]
 pub enum Source {
@@ -25,7 +24,8 @@ impl Source {
             Self::Hub(repository) => Ok(repository.to_string()),
             Self::Folder(folder) => {
                 let weights = files::weights_in(folder)?;
-                let fingerprint = files::fingerprint(&weights).map_err(|error| files::at(&weights, error))?;
+                let fingerprint =
+                    files::fingerprint(&weights).map_err(|error| files::error_at(&weights, error))?;
                 Ok(format!("local/{fingerprint}"))
             }
         }

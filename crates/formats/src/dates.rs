@@ -8,7 +8,7 @@ use jiff::{Timestamp, fmt::rfc2822};
 use memoryd_protocol::{Error, Millis};
 use serde_json::Value;
 
-use crate::DateOrder;
+use crate::options::DateOrder;
 
 const HINT: &str = "write it like 2024-05-08T13:56:00Z";
 const PLAIN_DATES: [&str; 9] = [

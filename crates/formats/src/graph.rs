@@ -14,8 +14,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::parsed::{Parsed, ParsedRecords};
 use crate::records::{self, Record};
-use crate::{Draft, Drafts};
 
 pub const COLLECTION: &str = "graph";
 
@@ -117,7 +117,7 @@ fn part(mut record: Record) -> Result<Part> {
     })
 }
 
-pub(crate) fn read(file: impl Read) -> Result<Drafts<'static>> {
+pub(crate) fn read(file: impl Read) -> Result<ParsedRecords<'static>> {
     let mut parts = Vec::new();
     let mut first_by_name = HashMap::new();
     for record in records::read(file)? {
@@ -133,11 +133,11 @@ pub(crate) fn read(file: impl Read) -> Result<Drafts<'static>> {
         parts.push((position, part));
     }
     Ok(Box::new(parts.into_iter().map(|(position, part)| {
-        let draft = match part {
+        let parsed = match part {
             Part::Entity(entity) => entity.fields().into(),
             Part::Relation(relation) => relation.fields().into(),
-            Part::Merged => Draft::Skipped("merged with an entity of the same name"),
+            Part::Merged => Parsed::Skipped("merged with an entity of the same name"),
         };
-        Ok((position, draft))
+        Ok((position, parsed))
     })))
 }

@@ -1,4 +1,4 @@
-//! memoryd's own format: one memory a line, in JSON.
+//! Reads memoryd's own format, which has one memory on each line as JSON.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -10,15 +10,17 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::json::parse_json;
-use crate::{Draft, Position, dates, text};
+use crate::parsed::Parsed;
+use crate::position::Position;
+use crate::{dates, text};
 
 pub const TIME_FIELDS: [&str; 5] = ["observed_at", "created_at", "updated_at", "expires_at", "due_at"];
 const WORD_FIELDS: [&str; 4] = ["tier", "kind", "origin", "novelty"];
 
-/// As milliseconds, a smaller number is a time within three years of 1970. It is far likelier seconds.
-const LEAST_MILLISECONDS: f64 = 1e11;
+/// A smaller number would be a time within three years of 1970, so it is far more likely to be in seconds.
+const MIN_MILLISECONDS: f64 = 1e11;
 
-/// JSON as the MessagePack that it stands for.
+/// Serialises JSON as MessagePack, and decodes the values that are escaped as base64.
 struct Unescaped<'a>(&'a Value);
 
 impl Serialize for Unescaped<'_> {
@@ -51,7 +53,7 @@ fn read_field(name: &str, value: Value) -> Result<Packed> {
         }
         Value::Number(number)
             if TIME_FIELDS.contains(&name)
-                && number.as_f64().is_some_and(|ms| ms.abs() < LEAST_MILLISECONDS) =>
+                && number.as_f64().is_some_and(|ms| ms.abs() < MIN_MILLISECONDS) =>
         {
             bail!(
                 "`{name}` is {number}, which may be seconds or milliseconds; write it like 2024-05-08T13:56:00Z"
@@ -70,7 +72,7 @@ pub(crate) fn parse_line(line: &str) -> Result<Value> {
     })
 }
 
-/// `defaults` stand in for fields that `object` lacks.
+/// Converts a JSON object to a memory. `defaults` supplies the fields that `object` lacks.
 pub(crate) fn memory(object: Value, defaults: [(&str, &Option<Name>); 2]) -> Result<Incoming> {
     let Value::Object(object) = object else { bail!("it is not a JSON object") };
     let mut fields = BTreeMap::new();
@@ -87,13 +89,13 @@ pub(crate) fn memory(object: Value, defaults: [(&str, &Option<Name>); 2]) -> Res
     Ok(frame::from_bytes(&frame::to_bytes(&fields))?)
 }
 
-pub(crate) fn read(file: impl Read) -> impl Iterator<Item = Result<(Position, Draft)>> {
+pub(crate) fn read(file: impl Read) -> impl Iterator<Item = Result<(Position, Parsed)>> {
     text::lines(text::decoded(file)).map(|line| {
         let (position, line) = line?;
         ensure!(
             line.starts_with('{'),
             "{position}: it is not a JSON object; the file must have one whole object on each line, \
-             or --format must name its kind"
+             or --format must name its format"
         );
         Ok((position, parse_line(&line).context(position)?.into()))
     })

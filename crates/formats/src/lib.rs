@@ -1,7 +1,7 @@
 //! Reads memories from files: memoryd's own exports, and those of other programs.
 //!
-//! Depends on `memoryd-protocol` alone. Start at [`Format::of`] and [`read`]. Each other program's format
-//! is a module that turns its records into the JSON of memoryd's own, which `jsonl` then checks.
+//! It depends only on `memoryd-protocol`. Start at [`Format::of`] and [`read`]. Each other program's format
+//! has a module that converts its records to memoryd's own JSON, which `jsonl` then checks.
 
 mod dates;
 pub mod graph;
@@ -10,21 +10,25 @@ pub mod jsonl;
 mod markdown;
 mod mem0;
 mod messages;
+mod options;
+mod parsed;
+mod position;
 mod prism;
 mod records;
 mod table;
 mod text;
 
-use std::fmt;
 use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use memoryd_protocol::{Incoming, Name, UserId, text_enum};
-use serde_json::Value;
+use memoryd_protocol::{Incoming, UserId, text_enum};
 
 pub use crate::dates::parse_exact;
 pub use crate::json::parse_json;
+pub use crate::options::{DateOrder, Options};
+use crate::parsed::{Parsed, ParsedRecords};
+pub use crate::position::Position;
 pub use crate::text::decoded;
 
 text_enum! {
@@ -39,26 +43,18 @@ text_enum! {
     }
 }
 
-text_enum! {
-    /// Of a date like 01/02/2024.
-    pub enum DateOrder {
-        DayFirst = "dmy",
-        MonthFirst = "mdy",
-    }
-}
-
 impl Format {
-    /// By the extension, or for JSON by the fields of the first record.
+    /// Detects the format from the extension, or for JSON from the fields of the first record.
     pub fn of(path: &Path, file: impl Read) -> Result<Self> {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let first = match &*extension {
             "csv" | "tsv" => return Ok(Self::Csv),
             "md" | "markdown" => return Ok(Self::Markdown),
             "json" => records::first(file)?,
-            // Reading it as memoryd's own will name the fault.
+            // The reader of memoryd's own format will report the error.
             _ => records::first(file).or_else(|_| anyhow::Ok(Some(records::Record::default())))?,
         };
-        // Any reader of lists finds nothing in an empty one.
+        // The file has no records, so any format that reads lists will do.
         Ok(first.map_or(Self::Messages, |record| Self::of_record(&record)))
     }
 
@@ -78,37 +74,10 @@ impl Format {
     }
 }
 
-#[derive(Clone, Default)]
-pub struct Options {
-    /// For memories that name none.
-    pub collection: Option<Name>,
-    pub session: Option<Name>,
-    pub date_order: Option<DateOrder>,
-    /// The session of a conversation, unless `session` is given.
-    pub title: String,
-}
-
-/// Where in its file something is.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Position {
-    Line(u64),
-    /// Of a JSON list.
-    Item(u64),
-}
-
-impl fmt::Display for Position {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Line(number) => write!(formatter, "line {number}"),
-            Self::Item(number) => write!(formatter, "item {number}"),
-        }
-    }
-}
-
 #[derive(Debug)]
 pub struct Entry {
     pub position: Position,
-    /// If the file names one.
+    /// The memory's user, if the file names one.
     pub user: Option<UserId>,
     pub memory: Incoming,
 }
@@ -116,41 +85,27 @@ pub struct Entry {
 #[derive(Debug)]
 pub enum Found {
     Memory(Box<Entry>),
-    /// Something that is no memory, and why, in words that follow a count.
+    /// A record that is not a memory. The reason is worded to follow a count, as in "3 with no text".
     Skipped(&'static str),
 }
 
-/// What a format makes of one of its records.
-enum Draft {
-    Memory { fields: Value, user: Option<String> },
-    Skipped(&'static str),
-}
-
-impl From<Value> for Draft {
-    fn from(fields: Value) -> Self {
-        Self::Memory { fields, user: None }
-    }
-}
-
-const NO_TEXT: Draft = Draft::Skipped("with no text");
-
-type Drafts<'a> = Box<dyn Iterator<Item = Result<(Position, Draft)>> + 'a>;
-
-/// The drafts of each record, with its position on any fault.
-fn each_record<'a, Made: IntoIterator<Item = Draft>>(
+/// Parses each record with `make`, and adds the record's position to any error.
+fn each_record<'a, Made: IntoIterator<Item = Parsed>>(
     file: impl Read + 'a,
     mut make: impl FnMut(records::Record) -> Result<Made> + 'a,
-) -> Result<Drafts<'a>> {
+) -> Result<ParsedRecords<'a>> {
     Ok(Box::new(records::read(file)?.flat_map(move |record| {
         let made = record.and_then(|(position, record)| Ok((position, make(record).context(position)?)));
         match made {
-            Ok((position, drafts)) => drafts.into_iter().map(|draft| Ok((position, draft))).collect(),
+            Ok((position, parsed_records)) => {
+                parsed_records.into_iter().map(|parsed| Ok((position, parsed))).collect()
+            }
             Err(error) => vec![Err(error)],
         }
     })))
 }
 
-/// Everything in the file, up to the first fault.
+/// Reads the file's records. The caller should stop at the first error.
 pub fn read<'a>(
     format: Format,
     file: impl Read + 'a,
@@ -159,18 +114,18 @@ pub fn read<'a>(
     let order = options.date_order;
     let collection =
         options.collection.clone().or((format == Format::Graph).then(|| graph::COLLECTION.into()));
-    let drafts: Drafts = match format {
+    let parsed_records: ParsedRecords = match format {
         Format::Jsonl => Box::new(jsonl::read(file)),
         Format::Graph => graph::read(file)?,
-        Format::Mem0 => each_record(file, move |record| Ok([mem0::draft(record, order)?]))?,
-        Format::Prism => each_record(file, move |record| Ok([prism::draft(record, order)?]))?,
-        Format::Messages => each_record(file, |record| messages::drafts(record, options))?,
-        Format::Csv => table::read(text::whole(file)?, order)?,
-        Format::Markdown => markdown::read(&text::whole(file)?),
+        Format::Mem0 => each_record(file, move |record| Ok([mem0::parse(record, order)?]))?,
+        Format::Prism => each_record(file, move |record| Ok([prism::parse(record, order)?]))?,
+        Format::Messages => each_record(file, |record| messages::parse(record, options))?,
+        Format::Csv => table::read(text::read_all(file)?, order)?,
+        Format::Markdown => markdown::read(&text::read_all(file)?),
     };
-    Ok(drafts.map(move |draft| match draft? {
-        (_, Draft::Skipped(why)) => Ok(Found::Skipped(why)),
-        (position, Draft::Memory { fields, user }) => {
+    Ok(parsed_records.map(move |parsed| match parsed? {
+        (_, Parsed::Skipped(why)) => Ok(Found::Skipped(why)),
+        (position, Parsed::Memory { fields, user }) => {
             let user = user.map(|name| name.parse()).transpose().context("its user").context(position)?;
             let defaults = [("collection", &collection), ("session", &options.session)];
             let memory = jsonl::memory(fields, defaults).context(position)?;

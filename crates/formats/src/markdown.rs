@@ -5,7 +5,8 @@ use std::ops::Range;
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 use serde_json::json;
 
-use crate::{Draft, Drafts, NO_TEXT, Position};
+use crate::parsed::{NO_TEXT, Parsed, ParsedRecords};
+use crate::position::Position;
 
 #[derive(Default)]
 struct Notes<'a> {
@@ -16,7 +17,7 @@ struct Notes<'a> {
     prose: Vec<Range<usize>>,
     /// Whether the last heading has any content under it.
     has_content: bool,
-    drafts: Vec<(usize, Draft)>,
+    parsed_records: Vec<(usize, Parsed)>,
 }
 
 /// Returns a bullet's text without its marker, and removes the marker's width of indentation from later
@@ -37,7 +38,7 @@ impl Notes<'_> {
     fn add(&mut self, offset: usize, text: &str) {
         let text = text.trim().lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
         let headings: Vec<_> = self.headings.iter().map(|(_, it)| it).filter(|it| !it.is_empty()).collect();
-        let draft = match headings.last() {
+        let parsed = match headings.last() {
             _ if text.is_empty() => NO_TEXT,
             Some(heading) => {
                 json!({"text": format!("{heading}: {text}"), "meta": {"headings": headings}}).into()
@@ -45,7 +46,7 @@ impl Notes<'_> {
             None => json!({"text": text}).into(),
         };
         self.has_content = true;
-        self.drafts.push((offset, draft));
+        self.parsed_records.push((offset, parsed));
     }
 
     /// `next` is the level of the heading that ends the section.
@@ -64,7 +65,7 @@ impl Notes<'_> {
     }
 }
 
-pub fn read(source: &str) -> Drafts<'static> {
+pub fn read(source: &str) -> ParsedRecords<'static> {
     let line_starts = source.match_indices('\n').map(|(at, _)| at + 1).collect();
     let mut notes = Notes { source, line_starts, ..Notes::default() };
     let mut depth = 0;
@@ -82,7 +83,7 @@ pub fn read(source: &str) -> Drafts<'static> {
             (Event::End(TagEnd::Heading(_) | TagEnd::List(_)), 1) => (in_heading, in_list) = (false, false),
             (Event::Start(Tag::Item), 1) if in_list => notes.add(range.start, &bullet(&source[range])),
             (Event::Start(Tag::MetadataBlock(_)), 0) if source[..range.start].trim().is_empty() => {
-                notes.drafts.push((range.start, Draft::Skipped("block of front matter")));
+                notes.parsed_records.push((range.start, Parsed::Skipped("block of front matter")));
             }
             (Event::Start(_), 0) => notes.prose.push(range),
             (Event::Text(text) | Event::Code(text), _) if in_heading => {
@@ -99,8 +100,8 @@ pub fn read(source: &str) -> Drafts<'static> {
         }
     }
     notes.end_section(source.len().saturating_sub(1), HeadingLevel::H1);
-    notes.drafts.sort_by_key(|(offset, _)| *offset);
-    let Notes { drafts, line_starts, .. } = notes;
+    notes.parsed_records.sort_by_key(|(offset, _)| *offset);
+    let Notes { parsed_records, line_starts, .. } = notes;
     let line = move |offset| Position::Line(line_starts.partition_point(|&start| start <= offset) as u64 + 1);
-    Box::new(drafts.into_iter().map(move |(offset, draft)| Ok((line(offset), draft))))
+    Box::new(parsed_records.into_iter().map(move |(offset, parsed)| Ok((line(offset), parsed))))
 }

@@ -3,12 +3,14 @@
 use anyhow::{Result, ensure};
 use serde_json::json;
 
+use crate::dates;
+use crate::options::DateOrder;
+use crate::parsed::{NO_TEXT, Parsed};
 use crate::records::Record;
-use crate::{DateOrder, Draft, NO_TEXT, dates};
 
-pub fn draft(mut record: Record, order: Option<DateOrder>) -> Result<Draft> {
+pub fn parse(mut record: Record, order: Option<DateOrder>) -> Result<Parsed> {
     if record.has("relationship") && !record.has("memory") {
-        return Ok(Draft::Skipped("in mem0's graph, which names no user"));
+        return Ok(Parsed::Skipped("in mem0's graph, which names no user"));
     }
     ensure!(record.has("memory"), "it has no `memory` field, which every mem0 result must have");
     let Some(text) = record.text("memory")?.filter(|text| !text.trim().is_empty()) else {
@@ -39,5 +41,5 @@ pub fn draft(mut record: Record, order: Option<DateOrder>) -> Result<Draft> {
         "expires_at": expires_at,
         "meta": record.into_meta()?,
     });
-    Ok(Draft::Memory { fields, user })
+    Ok(Parsed::Memory { fields, user })
 }

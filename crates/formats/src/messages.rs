@@ -3,8 +3,10 @@
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
+use crate::dates;
+use crate::options::Options;
+use crate::parsed::{NO_TEXT, Parsed};
 use crate::records::Record;
-use crate::{Draft, NO_TEXT, Options, dates};
 
 /// Content is either a string or a list of parts, some of which hold text.
 fn text_of(content: &Value) -> String {
@@ -19,7 +21,7 @@ fn text_of(content: &Value) -> String {
     }
 }
 
-pub fn drafts(mut record: Record, options: &Options) -> Result<Vec<Draft>> {
+pub fn parse(mut record: Record, options: &Options) -> Result<Vec<Parsed>> {
     let title = options.session.as_deref().unwrap_or(&options.title);
     let session = if record.list > 1 { format!("{title}/{}", record.list) } else { title.to_owned() };
     let time = ["createdat", "timestamp"].into_iter().map(|name| record.take(name)).find(|it| !it.is_null());
@@ -27,7 +29,7 @@ pub fn drafts(mut record: Record, options: &Options) -> Result<Vec<Draft>> {
     let turn = |origin: &str, author: Option<&str>, text: String, call: Option<&str>| {
         (!text.trim().is_empty()).then(|| {
             let meta = call.map(|call| json!({"call_id": call}));
-            Draft::from(json!({
+            Parsed::from(json!({
                 "session": session, "origin": origin, "author": author, "text": text, "meta": meta,
                 "observed_at": observed_at,
             }))
@@ -44,7 +46,7 @@ pub fn drafts(mut record: Record, options: &Options) -> Result<Vec<Draft>> {
     let Some(role) = record.text("role")?.or(record.text("type")?) else { bail!("it has no `role`") };
     let (name, call_id) = (name.as_deref(), call_id.as_deref());
     let turns = match &*role.trim().to_lowercase() {
-        "system" | "developer" => vec![Some(Draft::Skipped("instructing the model"))],
+        "system" | "developer" => vec![Some(Parsed::Skipped("instructing the model"))],
         "user" | "human" => vec![turn("observation", name.or(Some("user")), content, None)],
         "tool" | "function" => vec![turn("observation", name, content, call_id.or(name))],
         "function_call_output" => vec![turn("observation", name, text_of(&record.take("output")), call_id)],

@@ -7,8 +7,10 @@ use jiff::Timestamp;
 use memoryd_protocol::{JSON_ESCAPE, Vector, frame};
 use serde_json::{Value, json};
 
+use crate::dates;
+use crate::options::DateOrder;
+use crate::parsed::Parsed;
 use crate::records::Record;
-use crate::{DateOrder, Draft, dates};
 
 fn vector(given: Value) -> Result<Value> {
     let components: Vec<f64> = match given {
@@ -37,7 +39,7 @@ fn seconds(name: &str, given: Value, order: Option<DateOrder>) -> Result<Option<
     }
 }
 
-pub fn draft(mut record: Record, order: Option<DateOrder>) -> Result<Draft> {
+pub fn parse(mut record: Record, order: Option<DateOrder>) -> Result<Parsed> {
     let mut nested = Record::new(record.take("provenance"), 0).ok();
     let provenance = nested.as_mut().unwrap_or(&mut record);
     let (source, author) = (provenance.text("source")?, provenance.text("author")?);
@@ -48,7 +50,7 @@ pub fn draft(mut record: Record, order: Option<DateOrder>) -> Result<Draft> {
     let model = record.text("embeddingmodel")?;
     // Prism has only one kind, so the field is dropped.
     record.take("kind");
-    Ok(Draft::from(json!({
+    Ok(Parsed::from(json!({
         "tier": "user",
         "key": record.text("id")?.context("`id` is missing")?,
         "collection": record.text("collection")?.context("`collection` is missing")?,

@@ -1,4 +1,4 @@
-//! Another program's JSON: a record on each line, or one document with a list of them.
+//! Reads another program's JSON, which has a record on each line or one document with a list of records.
 
 use std::io::{Cursor, Read};
 
@@ -6,20 +6,21 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Map, Value};
 
 use crate::json::parse_json;
-use crate::{Position, jsonl, text};
+use crate::position::Position;
+use crate::{jsonl, text};
 
-/// Under which a document, or a line, may hold its records.
+/// The keys under which a document or a line may hold its records.
 const LISTS: [&str; 7] = ["results", "memories", "messages", "records", "rows", "entities", "relations"];
 
-/// `createdAt`, `created_at` and `Created At` are one name.
-pub(crate) fn plain(name: &str) -> String {
+/// Normalises a field's name, so that `createdAt`, `created_at` and `Created At` are equal.
+pub(crate) fn normalise_name(name: &str) -> String {
     name.to_lowercase().chars().filter(|it| it.is_alphanumeric()).collect()
 }
 
 #[derive(Default)]
 pub(crate) struct Record {
     fields: Map<String, Value>,
-    /// Counts the file's lists from 1. 0 for a record that is a line by itself.
+    /// The number of the record's list in the file, from 1. It is 0 for a record that is not in a list.
     pub list: u64,
 }
 
@@ -31,17 +32,17 @@ impl Record {
         }
     }
 
-    /// Names are given [`plain`].
+    /// Here and in the other methods, `name` must be in the form that [`normalise_name`] returns.
     pub fn has(&self, name: &str) -> bool {
-        self.fields.keys().any(|key| plain(key) == name)
+        self.fields.keys().any(|key| normalise_name(key) == name)
     }
 
     pub fn take(&mut self, name: &str) -> Value {
-        let key = self.fields.keys().find(|key| plain(key) == name).cloned();
+        let key = self.fields.keys().find(|key| normalise_name(key) == name).cloned();
         key.and_then(|key| self.fields.shift_remove(&key)).unwrap_or_default()
     }
 
-    /// A text that is not empty. A number counts as its digits.
+    /// Takes a field as text, or returns `None` if it is empty. A number is converted to its digits.
     pub fn text(&mut self, name: &str) -> Result<Option<String>> {
         match self.take(name) {
             Value::Null => Ok(None),
@@ -51,10 +52,10 @@ impl Record {
         }
     }
 
-    /// Its `metadata`, with the fields that have not been taken, so that nothing is lost.
+    /// Merges `metadata` with the fields that have not been taken, so that nothing is lost.
     pub fn into_meta(mut self) -> Result<Value> {
         let metadata = match self.take("metadata") {
-            // As a database gives a column of JSON.
+            // A database exports a JSON column as a string.
             Value::String(json) => parse_json(&json).ok().context("`metadata` must be an object")?,
             other => other,
         };
@@ -62,7 +63,7 @@ impl Record {
         match metadata {
             Value::Object(metadata) => self.fields.extend(metadata),
             Value::Null => {}
-            // PHP writes an empty map so.
+            // PHP writes an empty map as an empty list.
             Value::Array(items) if items.is_empty() => {}
             _ => bail!("`metadata` must be an object"),
         }
@@ -70,12 +71,12 @@ impl Record {
     }
 }
 
-/// The records in a value, if it is not one itself.
+/// Returns the records that a value lists, or `None` if the value is itself a record.
 fn listed(value: &mut Value) -> Option<Vec<Value>> {
     match value {
         Value::Array(items) => Some(std::mem::take(items)),
         Value::Object(fields) => {
-            let lists = fields.iter_mut().filter(|(name, _)| LISTS.contains(&&*plain(name)));
+            let lists = fields.iter_mut().filter(|(name, _)| LISTS.contains(&&*normalise_name(name)));
             lists.filter_map(|(_, list)| listed(list)).reduce(|mut all, more| {
                 all.extend(more);
                 all
@@ -87,9 +88,10 @@ fn listed(value: &mut Value) -> Option<Vec<Value>> {
 
 type Values<'a> = Box<dyn Iterator<Item = Result<(Option<Position>, Value)>> + 'a>;
 
-/// A file whose first line is whole JSON is read a line at a time, so it may be of any size.
+/// If the first line is complete JSON, the file is read line by line, so it may be of any size.
 fn values<'a>(file: impl Read + 'a) -> Result<Values<'a>> {
-    let (mut file, mut start) = (text::decoded(file), String::new());
+    let mut file = text::decoded(file);
+    let mut start = String::new();
     let first = loop {
         let at = Position::Line(start.len() as u64 + 1);
         match text::line(&mut file).context(at)? {
@@ -100,7 +102,7 @@ fn values<'a>(file: impl Read + 'a) -> Result<Values<'a>> {
     let is_by_line = first.is_empty() || serde_json::from_str::<serde::de::IgnoredAny>(&first).is_ok();
     let again = Cursor::new(start + &first + "\n").chain(file);
     if !is_by_line {
-        let document = parse_json(&text::whole(again)?).map_err(|it| anyhow!("it is not JSON: {it}"))?;
+        let document = parse_json(&text::read_all(again)?).map_err(|it| anyhow!("it is not JSON: {it}"))?;
         return Ok(Box::new([Ok((None, document))].into_iter()));
     }
     Ok(Box::new(text::lines(again).map(|line| {
@@ -123,13 +125,13 @@ pub(crate) fn read<'a>(
             return vec![record(line.unwrap_or(Position::Item(1)), value, 0)];
         };
         lists += 1;
-        // A whole document on one line is better told by its items.
+        // If the whole document is on one line, an item's number is more useful than the line's.
         let at = |number| line.filter(|_| lists > 1).unwrap_or(Position::Item(number));
         (1..).zip(items).map(|(number, item)| record(at(number), item, lists)).collect()
     }))
 }
 
-/// `None` if the file holds no records.
+/// Returns `None` if the file holds no records.
 pub(crate) fn first(file: impl Read) -> Result<Option<Record>> {
     Ok(read(file)?.next().transpose()?.map(|(_, record)| record))
 }

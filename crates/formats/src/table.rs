@@ -1,4 +1,4 @@
-//! CSV with a header, as spreadsheets save it.
+//! Reads CSV with a header, as spreadsheets save it.
 
 use std::io::Cursor;
 
@@ -8,12 +8,15 @@ use memoryd_protocol::{Error, Id};
 use serde_json::{Map, Value, json};
 
 use crate::json::parse_json;
-use crate::records::plain;
-use crate::{DateOrder, Draft, Drafts, NO_TEXT, Position, dates, jsonl, text};
+use crate::options::DateOrder;
+use crate::parsed::{NO_TEXT, Parsed, ParsedRecords};
+use crate::position::Position;
+use crate::records::normalise_name;
+use crate::{dates, jsonl, text};
 
-/// The header may stand below a title, within this many rows.
+/// The header may come after a title, within this many rows.
 const TITLE_ROWS: usize = 20;
-/// The first of these that a header has is its column of text.
+/// The text column is the first of these that the header has.
 const TEXT_COLUMNS: [&str; 7] = ["text", "memory", "content", "message", "fact", "note", "notes"];
 const TIME_COLUMNS: [&str; 3] = ["observedat", "timestamp", "date"];
 const OTHER_FIELDS: [&str; 22] = [
@@ -49,7 +52,7 @@ fn rows<Text: AsRef<[u8]>>(text: Text, delimiter: u8) -> impl Iterator<Item = cs
 
 struct Header {
     delimiter: u8,
-    /// Of the file, up to and with this one.
+    /// The number of rows up to and including the header.
     rows: usize,
     names: StringRecord,
     /// The memory's field for each column. The others go into `meta`.
@@ -58,11 +61,13 @@ struct Header {
 
 impl Header {
     fn new(delimiter: u8, rows: usize, names: StringRecord) -> Option<Self> {
-        let plain_names: Vec<_> = names.iter().map(plain).collect();
+        let plain_names: Vec<_> = names.iter().map(normalise_name).collect();
         let first_of =
             |wanted: &[&str]| wanted.iter().find_map(|it| plain_names.iter().position(|name| name == it));
-        let mut fields: Vec<_> =
-            plain_names.iter().map(|name| OTHER_FIELDS.into_iter().find(|it| plain(it) == *name)).collect();
+        let mut fields: Vec<_> = plain_names
+            .iter()
+            .map(|name| OTHER_FIELDS.into_iter().find(|it| normalise_name(it) == *name))
+            .collect();
         fields[first_of(&TEXT_COLUMNS)?] = Some("text");
         if let Some(column) = first_of(&TIME_COLUMNS) {
             fields[column] = Some("observed_at");
@@ -70,7 +75,7 @@ impl Header {
         Some(Self { delimiter, rows, names, fields })
     }
 
-    /// A title such as "Notes" could pass for a header, so one with more columns beats it.
+    /// A title such as "Notes" can look like a header, so a row with several columns is preferred.
     fn find(text: &str) -> Result<Self> {
         let headers = [b',', b';', b'\t', b'|'].into_iter().flat_map(|delimiter| {
             let rows = (1..=TITLE_ROWS).zip(rows(text, delimiter).map_while(Result::ok));
@@ -89,7 +94,7 @@ impl Header {
         Ok(header)
     }
 
-    fn draft(&self, row: &StringRecord, order: Option<DateOrder>) -> Result<Draft> {
+    fn parse(&self, row: &StringRecord, order: Option<DateOrder>) -> Result<Parsed> {
         let (mut fields, mut extra) = (Map::new(), Map::new());
         for (column, cell) in row.iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {
             let name = self.names.get(column).with_context(|| {
@@ -126,7 +131,7 @@ fn read_cell(field: &str, cell: &str, order: Option<DateOrder>) -> Result<Value>
             "false" | "no" | "n" | "0" => Ok(false.into()),
             _ => Err(fault("true or false")),
         },
-        // Neither is above 1, so a comma can only be a decimal one.
+        // Neither field can exceed 1, so a comma must be a decimal separator.
         "importance" | "confidence" => {
             let number = cell.replace(',', ".");
             let number = number.strip_suffix('%').map_or(number.clone(), |it| format!("{}e-2", it.trim()));
@@ -141,7 +146,7 @@ fn read_cell(field: &str, cell: &str, order: Option<DateOrder>) -> Result<Value>
     }
 }
 
-/// The reader takes a quote that is never closed to run to the end of the file, and says nothing.
+/// Reports an unclosed quote, which the CSV reader would silently extend to the end of the file.
 fn check_quotes(text: &str, delimiter: u8) -> Result<()> {
     const END: &str = "\u{0}end";
     if let Some(last) = rows(format!("{text}\n{END}"), delimiter).last().transpose()? {
@@ -152,7 +157,7 @@ fn check_quotes(text: &str, delimiter: u8) -> Result<()> {
     Ok(())
 }
 
-pub fn read(text: String, order: Option<DateOrder>) -> Result<Drafts<'static>> {
+pub fn read(text: String, order: Option<DateOrder>) -> Result<ParsedRecords<'static>> {
     let header = Header::find(&text)?;
     check_quotes(&text, header.delimiter)?;
     let text = std::rc::Rc::<[u8]>::from(text.into_bytes());
@@ -160,7 +165,7 @@ pub fn read(text: String, order: Option<DateOrder>) -> Result<Drafts<'static>> {
         let row = match row {
             // Joined files repeat their header.
             Ok(row) if row.iter().all(str::is_empty) || row == header.names => return None,
-            // A table copied out of a chat ends with its fence.
+            // A table copied from a chat ends with a code fence.
             Ok(row) if row == ["```"][..] => return None,
             Ok(row) => row,
             Err(error) => return Some(Err(error.into())),
@@ -169,6 +174,6 @@ pub fn read(text: String, order: Option<DateOrder>) -> Result<Drafts<'static>> {
         let start = row.position()?;
         let blank = text[start.byte() as usize..].iter().take_while(|&&byte| byte == b'\n').count();
         let position = Position::Line(start.line() + blank as u64);
-        Some(header.draft(&row, order).context(position).map(|draft| (position, draft)))
+        Some(header.parse(&row, order).context(position).map(|parsed| (position, parsed)))
     })))
 }

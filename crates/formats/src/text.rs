@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use memoryd_protocol::limits;
 
-use crate::Position;
+use crate::position::Position;
 
 /// The size limit for a file that is read whole instead of line by line.
 const MAX_FILE_BYTES: usize = 256 << 20;
@@ -22,7 +22,7 @@ pub(crate) fn line_at(text: &[u8], offset: usize) -> Position {
 }
 
 /// Reads the whole file, and converts every line ending to a line feed.
-pub(crate) fn whole(file: impl Read) -> Result<String> {
+pub(crate) fn read_all(file: impl Read) -> Result<String> {
     let mut bytes = Vec::new();
     decoded(file).take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() <= MAX_FILE_BYTES, "it is larger than the limit of {MAX_FILE_BYTES} bytes; split it");

@@ -9,7 +9,8 @@ use rten_vecmath::{Gelu, Normalize, NormalizeOptions, Softmax, Sum, SumSquareSub
 
 use super::input::Input;
 use super::linear::{Linear, multiply, rows_of};
-use crate::{Error, files};
+use crate::error::Error;
+use crate::files;
 
 #[derive(serde::Deserialize)]
 pub struct Config {

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::Error;
+use crate::error::Error;
 
 pub fn failed(error: impl Display) -> Error {
     Error(format!("the model failed: {error}"))

@@ -9,7 +9,7 @@ use rten_tensor::{Matrix, NdTensorView};
 use rten_vecmath::{MinMax, Quantize};
 
 use super::error::failed;
-use crate::Error;
+use crate::error::Error;
 
 thread_local! {
     // Creating an executor queries the processor's features, which is slow in a virtual machine.

@@ -9,14 +9,15 @@ use rten_tensor::{NdTensor, Tensor};
 
 use super::error::failed;
 use super::input::Input;
-use crate::{Error, files};
+use crate::error::Error;
+use crate::files;
 
 pub struct Onnx(Model);
 
 impl Onnx {
     pub fn load(path: &Path) -> Result<Self, Error> {
         let model = ModelOptions::with_all_ops().prepack_weights(true).load_file(path);
-        model.map(Self).map_err(|error| files::at(path, error))
+        model.map(Self).map_err(|error| files::error_at(path, error))
     }
 
     pub fn run(

@@ -14,7 +14,8 @@ use rten_onnx::onnx::ModelProto;
 
 use super::bert::{Config, Weights};
 use super::linear::{Linear, rows_of};
-use crate::{Error, files};
+use crate::error::Error;
+use crate::files;
 
 pub fn config() -> Config {
     Config {
@@ -44,9 +45,9 @@ pub struct Quantised {
 
 impl Quantised {
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let contents = std::fs::read(path).map_err(|error| files::at(path, error))?;
+        let contents = std::fs::read(path).map_err(|error| files::error_at(path, error))?;
         let graph = ModelProto::parse_buf(&contents)
-            .map_err(|error| files::at(path, error))?
+            .map_err(|error| files::error_at(path, error))?
             .graph
             .unwrap_or_default();
         let layers = graph.node.iter().filter_map(|node| {
@@ -66,14 +67,15 @@ impl Quantised {
                     let mut starts =
                         memchr::memmem::find_iter(&contents[end..], &bytes[..bytes.len().min(16)]);
                     let start = starts.find(|start| contents[end + start..].starts_with(&bytes));
-                    end += start.ok_or_else(|| files::at(path, "a tensor is out of order"))? + bytes.len();
+                    end +=
+                        start.ok_or_else(|| files::error_at(path, "a tensor is out of order"))? + bytes.len();
                     Tensor::InFile(end - bytes.len()..end)
                 }
             };
             tensors.insert(tensor.name.unwrap_or_default(), location);
         }
         Ok(Self {
-            file: File::open(path).map_err(|error| files::at(path, error))?,
+            file: File::open(path).map_err(|error| files::error_at(path, error))?,
             path: path.into(),
             tensors,
             layers,
@@ -81,7 +83,7 @@ impl Quantised {
     }
 
     fn missing_tensor(&self, name: &str) -> Error {
-        files::at(&self.path, format_args!("{name} is missing"))
+        files::error_at(&self.path, format_args!("{name} is missing"))
     }
 
     /// Reads `part` of a tensor's bytes, or all of them.
@@ -94,7 +96,7 @@ impl Quantised {
             .ok_or_else(|| self.missing_tensor(name))?;
         let mut bytes = vec![0; part.len()];
         let read = self.file.read_exact_at(&mut bytes, (location.start + part.start) as u64);
-        read.map(|()| bytes).map_err(|error| files::at(&self.path, error))
+        read.map(|()| bytes).map_err(|error| files::error_at(&self.path, error))
     }
 
     fn floats(&self, name: &str) -> Result<Vec<f32>, Error> {

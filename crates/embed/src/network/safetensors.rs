@@ -10,7 +10,8 @@ use ::safetensors::tensor::{Metadata, TensorInfo};
 
 use super::bert::Weights;
 use super::linear::{Linear, rows_of};
-use crate::{Error, files};
+use crate::error::Error;
+use crate::files;
 
 const MAX_HEADER_BYTES: u64 = 16 << 20;
 
@@ -36,7 +37,9 @@ impl Safetensors {
             }
             Ok(Self { file, path: path.into(), tensors, data_start })
         };
-        open().map_err(|error| files::at(path, format_args!("it is not a whole safetensors file ({error})")))
+        open().map_err(|error| {
+            files::error_at(path, format_args!("it is not a whole safetensors file ({error})"))
+        })
     }
 
     /// A model with a head has the encoder's tensors under `bert.`.
@@ -52,14 +55,17 @@ impl Weights for Safetensors {
 
     fn rows(&self, name: &str, width: usize, rows: Range<usize>) -> Result<Vec<f32>, Error> {
         let mismatch = || {
-            files::at(&self.path, format_args!("{name} is missing, of another size, or not 32-bit floats"))
+            files::error_at(
+                &self.path,
+                format_args!("{name} is missing, of another size, or not 32-bit floats"),
+            )
         };
         let fits = |tensor: &&TensorInfo| tensor.dtype == Dtype::F32 && tensor.shape.last() == Some(&width);
         let (start, end) = self.find(name).filter(fits).ok_or_else(mismatch)?.data_offsets;
         let part = start + 4 * width * rows.start..start + 4 * width * rows.end;
         let mut bytes = vec![0; Some(part.len()).filter(|_| part.end <= end).ok_or_else(mismatch)?];
         let read = self.file.read_exact_at(&mut bytes, self.data_start + part.start as u64);
-        read.map_err(|error| files::at(&self.path, error))?;
+        read.map_err(|error| files::error_at(&self.path, error))?;
         Ok(bytes.as_chunks().0.iter().map(|float| f32::from_le_bytes(*float)).collect())
     }
 

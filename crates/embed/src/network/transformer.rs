@@ -12,7 +12,8 @@ use super::input::Input;
 use super::onnx::Onnx;
 use super::quantised::{self, Quantised};
 use super::safetensors::Safetensors;
-use crate::{Error, files};
+use crate::error::Error;
+use crate::files;
 
 /// The tokenizer needs about 100 bytes of RAM for each byte of input, so a text is tokenised in parts.
 const PART_BYTES: usize = 4096;
@@ -62,13 +63,13 @@ impl Transformer {
     pub fn load(folder: &Path, is_default: bool) -> Result<Self, Error> {
         let weights = files::weights_in(folder)?;
         let path = folder.join(files::TOKENIZER);
-        let mut tokenizer = Tokenizer::from_file(&path).map_err(|error| files::at(&path, error))?;
+        let mut tokenizer = Tokenizer::from_file(&path).map_err(|error| files::error_at(&path, error))?;
         tokenizer.with_padding(None).with_truncation(None).map_err(failed)?;
         // A literal `[SEP]` in a text must not become the special token.
         tokenizer.set_encode_special_tokens(true);
         let special_tokens = tokenizer.encode_fast("", true).map_err(failed)?.get_ids().try_into();
         let special_tokens = special_tokens
-            .map_err(|_| files::at(&path, "it does not mark a text's start and end, as BERT does"))?;
+            .map_err(|_| files::error_at(&path, "it does not mark a text's start and end, as BERT does"))?;
 
         let pooling = folder.join(files::POOLING);
         let pooling: Pooling =
