@@ -9,7 +9,7 @@ import { decode, type Fields } from "./wire.js";
 
 const PATH_BYTES = process.platform === "darwin" ? 103 : 107;
 const ABSENT = ["ENOENT", "ECONNREFUSED"];
-const PASSING = [...ABSENT, "EAGAIN", "ECONNRESET"];
+const TRANSIENT = [...ABSENT, "EAGAIN", "ECONNRESET"];
 
 /** Node cannot ask who the peer is. A socket's file belongs to the OS user who listens on it. */
 function checkOwner(path: string): void {
@@ -23,7 +23,7 @@ function checkOwner(path: string): void {
 }
 
 export class Connection {
-  /** False while a reply is owed, which would be taken for that of the next request. */
+  /** This is false while a reply is pending, since the next request would mistake it for its own. */
   isClean = true;
   #wake?: () => void;
 
@@ -35,7 +35,7 @@ export class Connection {
   static async open(path: string, signal: AbortSignal): Promise<Connection> {
     let socket: Socket | undefined;
     try {
-      // Before and after, in case the file is replaced in between.
+      // The owner is checked before and after connecting, in case the file is replaced in between.
       checkOwner(path);
       // A path that is too long for a socket can be a link to a shorter one.
       socket = connect({ path: Buffer.byteLength(path) > PATH_BYTES ? realpathSync(path) : path });
@@ -46,7 +46,7 @@ export class Connection {
       socket?.destroy();
       if (error instanceof MemorydError) throw error;
       const { code = "", message } = error as NodeJS.ErrnoException;
-      if (PASSING.includes(code)) throw new Lost(ABSENT.includes(code));
+      if (TRANSIENT.includes(code)) throw new Lost(ABSENT.includes(code));
       throw new MemorydError("unavailable", `cannot connect to ${path}: ${message}`);
     }
   }
@@ -65,7 +65,7 @@ export class Connection {
     }
   }
 
-  /** The next frame. An error in it is thrown, and an abort closes the connection. */
+  /** Returns the next frame, or throws the error in it. An abort closes the connection. */
   async receive(signal: AbortSignal): Promise<Fields> {
     const abort = this.close.bind(this);
     signal.addEventListener("abort", abort);

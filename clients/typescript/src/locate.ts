@@ -18,7 +18,7 @@ export interface Identity {
 const SETTING =
   /^\s*["']?(socket|user)["']?\s*=\s*(?:"{1,3}((?:[^"\\\n]|\\.)+)"|'{1,3}([^'\n]+)'|([\w.+-]+))/gim;
 
-/** The folder that an XDG variable names, if it is set. */
+/** Returns the folder that an XDG variable names, if it is set. */
 function named(variable: string): string[] {
   const base = process.env[variable] ?? "";
   return isAbsolute(base) ? [join(base, "memoryd")] : [];
@@ -58,7 +58,7 @@ function saved(file: string): Partial<Record<string, string>> {
   );
 }
 
-/** An argument beats a variable, which beats the file. */
+/** An argument overrides a variable, which overrides the file. */
 export function locate(given: Partial<Identity>): Identity {
   const { config, run } = folders();
   const { socket, user } = saved(join(config, "config.toml"));
@@ -73,7 +73,7 @@ export function locate(given: Partial<Identity>): Identity {
   };
 }
 
-/** False if the binary is not on the PATH. */
+/** Returns false if the binary is not on the PATH. */
 export function startDaemon({ socket, user, token }: Identity, signal: AbortSignal): Promise<boolean> {
   const env = { ...process.env, MEMORYD_SOCKET: socket, MEMORYD_USER: user, MEMORYD_TOKEN: token };
   return new Promise((done, fail) => {

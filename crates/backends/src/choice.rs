@@ -1,4 +1,4 @@
-//! A backend as a setting names it.
+//! Parses the setting that names a backend, and opens that backend.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -21,7 +21,7 @@ enum Kind {
     Neo4j,
 }
 
-/// Each one's name, and its URL schemes if it is a server.
+/// Each backend's name, and its URL schemes if it is a server.
 const KINDS: [(Kind, &str, &[&str]); 9] = [
     (Kind::Sled, "sled", &[]),
     (Kind::Memory, "memory", &[]),
@@ -34,7 +34,7 @@ const KINDS: [(Kind, &str, &[&str]); 9] = [
     (Kind::Neo4j, "neo4j", &["neo4j", "neo4j+s", "neo4j+ssc", "bolt", "bolt+s", "bolt+ssc"]),
 ];
 
-/// It is displayed without its password.
+/// A configured backend. It is displayed without its password.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Choice {
     kind: Kind,
@@ -46,7 +46,7 @@ impl std::str::FromStr for Choice {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        // Whatever follows the first word may hold a password, so no message quotes it.
+        // The text after the first word may hold a password, so no message quotes it.
         let (word, rest) =
             text.split_at(text.find(|c: char| !c.is_alphanumeric() && c != '+').unwrap_or(text.len()));
         let word = word.to_lowercase();
@@ -80,7 +80,7 @@ impl Choice {
         KINDS[self.kind as usize].1
     }
 
-    /// Whether what it stores is gone when the daemon stops.
+    /// Whether the backend loses its data when the daemon stops.
     pub fn is_volatile(&self) -> bool {
         self.kind == Kind::Memory
     }
@@ -93,12 +93,12 @@ impl Choice {
         if self.kind == Kind::Sled { data.to_owned() } else { data.join(self.name()) }
     }
 
-    /// Where its store is, for a person to read.
+    /// Describes the store's location for a person to read.
     pub fn place(&self, data: &Path) -> String {
         if self.is_server() { self.to_string() } else { self.folder(data).display().to_string() }
     }
 
-    /// The keyring of its store. A local one is read without writing, so that a wrong key changes nothing.
+    /// Returns the store's keyring. A local store is only read, so that a wrong key changes nothing.
     pub fn stored_keyring(&self, data: &Path) -> Result<Option<Bytes>> {
         match self.kind {
             Kind::Sled => crate::sled::stored_keyring(data),
@@ -108,7 +108,7 @@ impl Choice {
         }
     }
 
-    /// Opens its store, or makes one. The caller keeps other processes out of the data folder.
+    /// Opens or creates the store. The caller must keep other processes out of the data folder.
     pub fn open(&self, data: &Path) -> Result<Box<dyn Backend>> {
         let folder = self.folder(data);
         Ok(match (self.kind, &self.address) {

@@ -1,4 +1,4 @@
-//! The connection: sends whole frames, and hands each reply to the call with its id.
+//! The connection, which sends whole frames and passes each reply to the call with its id.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,19 +13,19 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::error::{Error, Result};
 
-/// Requests that may wait to be sent. Further calls wait for a place.
+/// The limit on requests that are queued for sending. Further calls wait for room.
 const QUEUE: usize = 64;
 
-/// The calls that await a reply; `None` once the connection is gone.
+/// The calls that await a reply. It is `None` once the connection has closed.
 type Waiting = Arc<Mutex<Option<HashMap<u64, oneshot::Sender<Vec<u8>>>>>>;
 
-pub struct Link {
+pub struct Connection {
     requests: mpsc::Sender<Vec<u8>>,
     waiting: Waiting,
     next_id: AtomicU64,
 }
 
-impl Link {
+impl Connection {
     pub fn start(stream: UnixStream) -> Self {
         let (reader, writer) = stream.into_split();
         let (requests, queue) = mpsc::channel(QUEUE);
@@ -35,21 +35,22 @@ impl Link {
         Self { requests, waiting, next_id: AtomicU64::new(1) }
     }
 
-    /// Sends the frame that `request` makes for an id, and gives the body of its reply.
+    /// Sends the frame that `request` makes for an id, and returns the body of its reply.
     pub async fn exchange(
         &self,
         request: impl FnOnce(u64) -> memoryd_protocol::Result<Vec<u8>>,
     ) -> Result<Vec<u8>> {
-        let place = self.requests.reserve().await.map_err(|_| Error::Disconnected)?;
+        let permit = self.requests.reserve().await.map_err(|_| Error::Disconnected)?;
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        let (request, (answer, answered)) = (request(id)?, oneshot::channel());
+        let request = request(id)?;
+        let (answer, answered) = oneshot::channel();
         self.waiting.lock().as_mut().ok_or(Error::Disconnected)?.insert(id, answer);
-        place.send(request);
+        permit.send(request);
         answered.await.map_err(|_| Error::Disconnected)
     }
 }
 
-/// A task of its own, so that a dropped call cannot leave half a frame on the socket.
+/// Runs as a separate task, so that a dropped call cannot leave half a frame on the socket.
 async fn send(mut writer: OwnedWriteHalf, mut queue: mpsc::Receiver<Vec<u8>>) {
     while let Some(request) = queue.recv().await {
         if writer.write_all(&request).await.is_err() {
@@ -59,11 +60,11 @@ async fn send(mut writer: OwnedWriteHalf, mut queue: mpsc::Receiver<Vec<u8>>) {
 }
 
 async fn receive(mut reader: BufReader<OwnedReadHalf>, waiting: Waiting) {
-    let mut last_word = None;
+    let mut fatal_error = None;
     while let Some(body) = read_frame(&mut reader).await {
         let Some(id) = frame::id_of(&body) else {
             // An error with no id ends the connection, and is the answer to every open call.
-            last_word = Some(body);
+            fatal_error = Some(body);
             break;
         };
         if let Some(answer) = waiting.lock().as_mut().and_then(|calls| calls.remove(&id)) {
@@ -71,8 +72,10 @@ async fn receive(mut reader: BufReader<OwnedReadHalf>, waiting: Waiting) {
         }
     }
     let open_calls = waiting.lock().take();
-    if let Some(body) = last_word {
-        open_calls.into_iter().flatten().for_each(|(_, answer)| drop(answer.send(body.clone())));
+    if let Some(body) = fatal_error {
+        for (_, answer) in open_calls.unwrap_or_default() {
+            drop(answer.send(body.clone()));
+        }
     }
 }
 

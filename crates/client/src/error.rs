@@ -6,7 +6,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The daemon's own answer, with its stable code.
+    /// The daemon answered with an error, which has a stable code.
     #[error(transparent)]
     Refused(#[from] memoryd_protocol::Error),
     #[error("cannot connect to the daemon: {0}")]

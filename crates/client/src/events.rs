@@ -4,13 +4,13 @@ use memoryd_protocol::{Event, Hello, Name, Operation, UserId, Watch, Watching, W
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
+use crate::connection::{read, read_frame};
 use crate::error::{Error, Result};
-use crate::link::{read, read_frame};
 
-/// Events that are not taken wait in the daemon's log, and hold up no other call.
+/// A stream of events. Unread events wait in the daemon's log, and do not delay other calls.
 pub struct Events {
     stream: BufReader<UnixStream>,
-    /// Give this to a later watch, to go on after the last event that was taken.
+    /// Pass this to a later watch to resume after the last event that was read.
     pub position: Name,
 }
 
@@ -36,7 +36,7 @@ impl Events {
         Ok(Self { stream, position })
     }
 
-    /// After dropping this future part-way, open a new watch at `position`.
+    /// If this future is dropped before it finishes, open a new watch at `position`.
     pub async fn next(&mut self) -> Result<Event> {
         let event: Event = read(&read_frame(&mut self.stream).await.ok_or(Error::Disconnected)?, "event")?;
         self.position = event.position.clone();

@@ -16,9 +16,9 @@ pub const MOVED_LINK: &str = "moved-to";
 /// A folder that an XDG variable can move.
 #[derive(Clone, Debug)]
 pub struct Folder {
-    /// Its place when no variable is set.
+    /// The folder's path when no variable is set.
     pub default: PathBuf,
-    /// Its place according to this process's variable, if that is another one.
+    /// The path that this process's variable names, if it differs from the default.
     pub named: Option<PathBuf>,
 }
 
@@ -47,29 +47,29 @@ impl Folder {
         self.default.join(MOVED_LINK)
     }
 
-    /// The place that some process's variable has moved it to.
+    /// Returns the path to which some process's variable has moved the folder.
     pub fn moved(&self) -> Option<PathBuf> {
         fs::read_link(self.link()).ok().map(|target| self.default.join(target))
     }
 
-    /// The folder in which a process without the variable finds `entry`.
+    /// Returns the folder in which a process without the variable finds `entry`.
     pub fn shared_holder(&self, entry: &str) -> Option<PathBuf> {
         self.moved().into_iter().chain([self.default.clone()]).find(|folder| folder.join(entry).exists())
     }
 
-    /// The folder that the variable names, if it has `entry`.
+    /// Returns the folder that the variable names, if it has `entry`.
     pub fn named_holder(&self, entry: &str) -> Option<PathBuf> {
         self.named.clone().filter(|folder| folder.join(entry).exists())
     }
 
-    /// The folder that has `entry`, or else the one in which to create it.
+    /// Returns the folder that has `entry`, or else the one in which to create it.
     pub fn holder(&self, entry: &str) -> PathBuf {
         let found = self.named_holder(entry).or_else(|| self.shared_holder(entry));
         let moved = || self.moved().filter(|folder| folder.is_dir());
         found.or_else(moved).or_else(|| self.named.clone()).unwrap_or_else(|| self.default.clone())
     }
 
-    /// The folder with the copy of `entry` that other processes use, if this process uses a different copy.
+    /// Returns the folder whose `entry` other processes use, if this process uses a different copy.
     pub fn rival_holder(&self, entry: &str) -> Option<PathBuf> {
         let own = self.named_holder(entry)?.join(entry);
         self.shared_holder(entry).filter(|shared| !is_same_file(&own, &shared.join(entry)))

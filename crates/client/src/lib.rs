@@ -1,6 +1,6 @@
 //! The Rust client: one typed, async method for each operation. The rules all live in the daemon.
 //!
-//! Depends on `memoryd-protocol` alone, which it re-exports as [`protocol`]. Start at [`Client`].
+//! It depends only on `memoryd-protocol`, which it re-exports as [`protocol`]. Start at [`Client`].
 //!
 //! ```no_run
 //! use memoryd_client::Client;
@@ -16,10 +16,10 @@
 //! # }
 //! ```
 
+mod connection;
 mod error;
 mod events;
 pub mod folders;
-mod link;
 mod locate;
 
 use std::os::unix::net::SocketAddr;
@@ -30,16 +30,16 @@ pub use memoryd_protocol as protocol;
 use memoryd_protocol::{Hello, Operation, PROTOCOL_VERSION, UserId, Watch, frame};
 use tokio::net::UnixStream;
 
+use crate::connection::{Connection, read};
 pub use crate::error::{Error, Result};
 pub use crate::events::Events;
-use crate::link::{Link, read};
 pub use crate::locate::token;
 
 /// Clones share one connection, and their calls are pipelined on it. A call can be dropped at any time.
 #[derive(Clone)]
 pub struct Client {
-    link: Arc<Link>,
-    /// What it takes to open another connection.
+    connection: Arc<Connection>,
+    /// The socket and the `hello` with which to open another connection.
     origin: Arc<(PathBuf, Hello)>,
     user: Option<UserId>,
     daemon_version: Arc<str>,
@@ -60,7 +60,8 @@ impl Client {
     ///
     /// A user or token that `hello` lacks comes from the variables and `config.toml` that the binary reads.
     pub async fn open(hello: Hello) -> Result<Self> {
-        let (hello, socket) = (locate::complete(hello)?, locate::socket()?);
+        let hello = locate::complete(hello)?;
+        let socket = locate::socket()?;
         if socket.exists() {
             match Self::connect(&socket, hello.clone()).await {
                 Err(error) if error.is_daemon_absent() => {}
@@ -74,13 +75,13 @@ impl Client {
     /// Connects to `socket`, makes sure that this OS user runs the daemon, and says `hello`.
     pub async fn connect(socket: &Path, hello: Hello) -> Result<Self> {
         let origin = Arc::new((socket.to_owned(), Hello { protocol: Some(PROTOCOL_VERSION), ..hello }));
-        let link = Arc::new(Link::start(dial(socket).await?));
-        let client = Self { link, origin, user: None, daemon_version: Arc::default() };
+        let connection = Arc::new(Connection::start(dial(socket).await?));
+        let client = Self { connection, origin, user: None, daemon_version: Arc::default() };
         let welcome = client.call(&client.origin.1).await?;
         Ok(Self { daemon_version: welcome.version.into(), ..client })
     }
 
-    /// What to tell a person if the daemon is older than this client, and so may lack what it asks for.
+    /// Returns a warning if the daemon is older than this client, since it may lack some operations.
     pub fn outdated_daemon(&self) -> Option<String> {
         let (ours, theirs) = (env!("CARGO_PKG_VERSION"), &self.daemon_version);
         (semver::Version::parse(theirs).ok()? < semver::Version::parse(ours).ok()?).then(|| {
@@ -91,7 +92,7 @@ impl Client {
         })
     }
 
-    /// A client on the same connection, for another user's memories.
+    /// Returns a client on the same connection that acts on another user's memories.
     pub fn for_user(&self, user: UserId) -> Self {
         Self { user: Some(user), ..self.clone() }
     }
@@ -102,13 +103,13 @@ impl Client {
         Events::open(dial(socket).await?, hello, self.user.as_ref(), watch).await
     }
 
-    /// Any operation, by the type of its arguments.
+    /// Calls the operation that the type of `arguments` selects.
     pub async fn call<O: Operation>(&self, arguments: &O) -> Result<O::Reply> {
-        read(&self.link.exchange(|id| frame::request(id, self.user.as_ref(), arguments)).await?, "ok")
+        read(&self.connection.exchange(|id| frame::request(id, self.user.as_ref(), arguments)).await?, "ok")
     }
 }
 
-/// `connect` and `watch` above stand for the operations that belong to a connection.
+/// Defines an operation's method. `connect` and `watch` above cover `hello`, `watch` and `unwatch`.
 macro_rules! method {
     ($(#[$doc:meta])* hello $($types:tt)*) => {};
     ($(#[$doc:meta])* watch $($types:tt)*) => {};

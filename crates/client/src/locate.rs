@@ -14,7 +14,7 @@ use crate::folders::Folders;
 
 const SETTINGS_BYTES: u64 = 1 << 20;
 
-/// Reads the `user` setting. The daemon reports any fault in the file.
+/// Reads the `user` setting. The daemon reports any error in the file.
 fn saved_user(file: &Path) -> Option<String> {
     let mut text = String::new();
     let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).build(fs::File::open(file).ok()?);
@@ -24,7 +24,7 @@ fn saved_user(file: &Path) -> Option<String> {
     Some(user.get_ref().as_str().map_or_else(|| text[user.span()].replace('_', ""), Into::into))
 }
 
-/// The token in `MEMORYD_TOKEN`.
+/// Returns the token in `MEMORYD_TOKEN`.
 pub fn token() -> Option<String> {
     env::var("MEMORYD_TOKEN").ok().map(|token| token.trim().to_owned()).filter(|token| !token.is_empty())
 }

@@ -1,7 +1,7 @@
 //! Fits the arguments that a host sends to a tool's schema.
 //!
-//! Hosts add arguments of their own, and models send numbers, switches and lists as text. Whatever has one
-//! plain meaning is accepted. Every error names its argument, so that the model can correct its call.
+//! Hosts add arguments of their own, and models send numbers, booleans and lists as text. A value with one
+//! clear meaning is accepted. Every error names its argument, so that the model can correct its call.
 
 use memoryd_formats::parse_json;
 use serde_json::{Map, Value};
@@ -11,10 +11,10 @@ type Object = Map<String, Value>;
 /// Whether `given` is more likely a mistake for `real` than an argument that the host has added.
 fn is_near_miss(given: &str, real: &str) -> bool {
     let [given, real] = [given, real].map(|name| name.to_lowercase().replace(['_', '-', ' '], ""));
-    let most_edits = if real.len() <= 5 { 1 } else { 2 };
+    let max_edits = if real.len() <= 5 { 1 } else { 2 };
     let is_abbreviation = given.len() >= 3 && real.starts_with(&given);
-    let is_close = || strsim::damerau_levenshtein(&given, &real) <= most_edits;
-    is_abbreviation || (given.len() <= real.len() + most_edits && is_close())
+    let is_close = || strsim::damerau_levenshtein(&given, &real) <= max_edits;
+    is_abbreviation || (given.len() <= real.len() + max_edits && is_close())
 }
 
 /// Models fill an optional argument that they do not want with null or an empty text.
@@ -29,7 +29,7 @@ fn whole_number(value: &Value) -> Option<Value> {
     (number >= 0.0 && number.fract() == 0.0).then(|| (number as u64).into())
 }
 
-fn switch(value: &Value) -> Option<Value> {
+fn boolean(value: &Value) -> Option<Value> {
     match value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_lowercase()).as_str() {
         "true" | "1" => Some(true.into()),
         "false" | "0" => Some(false.into()),
@@ -67,7 +67,7 @@ fn fit_value(value: Value, schema: &Value, name: &str) -> Result<Value, String> 
         ("integer", value) => {
             whole_number(&value).ok_or_else(|| must_be("a whole number that is not negative"))
         }
-        ("boolean", value) => switch(&value).ok_or_else(|| must_be("true or false")),
+        ("boolean", value) => boolean(&value).ok_or_else(|| must_be("true or false")),
         ("string", text @ Value::String(_)) => Ok(text),
         ("string", scalar @ (Value::Number(_) | Value::Bool(_))) => Ok(scalar.to_string().into()),
         ("string", _) => Err(must_be("a text")),

@@ -1,4 +1,4 @@
-//! The connection to the daemon, made again whenever it is lost.
+//! The connection to the daemon, which reconnects whenever it is lost.
 
 use std::pin::Pin;
 use std::sync::OnceLock;
@@ -10,16 +10,16 @@ use memoryd_client::{Client, Error};
 use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
-/// Reaches the daemon, and starts it if need be. It takes the name that the host has given.
+/// Connects to the daemon, and starts it if necessary. The argument is the host's name.
 pub type Connect =
     Box<dyn Fn(Option<Name>) -> Pin<Box<dyn Future<Output = Result<Client>> + Send>> + Send + Sync>;
 
 /// Hosts commonly give a tool a minute.
-const PATIENCE: Duration = Duration::from_secs(50);
+const CALL_TIMEOUT: Duration = Duration::from_secs(50);
 const RETRIES: u32 = 40;
-const PAUSE: Duration = Duration::from_millis(50);
+const RETRY_DELAY: Duration = Duration::from_millis(50);
 
-/// Under it a write that is sent again applies once.
+/// Returns a new request key, which makes a retried write apply only once.
 pub fn request_key() -> Option<Name> {
     Some(format!("{:032x}", rand::random::<u128>()).into())
 }
@@ -43,7 +43,7 @@ impl Daemon {
     }
 
     /// The daemon records this name as the `agent` of what the host writes.
-    pub fn name_host(&self, name: &str) {
+    pub fn set_host_name(&self, name: &str) {
         let name = name[..name.floor_char_boundary(limits::NAME_BYTES)].trim();
         if !name.is_empty() {
             self.host.get_or_init(|| name.into());
@@ -58,7 +58,7 @@ impl Daemon {
         }
     }
 
-    async fn persist<O: Operation>(&self, arguments: &O) -> Result<O::Reply> {
+    async fn call_with_retries<O: Operation>(&self, arguments: &O) -> Result<O::Reply> {
         for _ in 0..RETRIES {
             match self.client().await?.call(arguments).await {
                 Err(Error::Disconnected) => {}
@@ -66,13 +66,16 @@ impl Daemon {
                 outcome => return Ok(outcome?),
             }
             *self.client.lock().await = None;
-            sleep(PAUSE).await;
+            sleep(RETRY_DELAY).await;
         }
         Ok(self.client().await?.call(arguments).await?)
     }
 
-    /// A write must bring a [`request_key`].
+    /// Calls an operation with retries, so a write must have a [`request_key`].
     pub async fn call<O: Operation>(&self, arguments: &O) -> Result<O::Reply> {
-        timeout(PATIENCE, self.persist(arguments)).await.ok().context("the daemon did not answer in time")?
+        timeout(CALL_TIMEOUT, self.call_with_retries(arguments))
+            .await
+            .ok()
+            .context("the daemon did not answer in time")?
     }
 }

@@ -1,4 +1,4 @@
-//! Reads the host's lines. Each gives a message, or the error to answer it with.
+//! Parses each line from the host into a message, or into the error that answers it.
 
 use std::io::{self, BufRead, Read};
 
@@ -22,7 +22,7 @@ fn error_reply(error: ErrorData, id: Option<RequestId>) -> Value {
     serde_json::to_value(ServerJsonRpcMessage::error(error, id)).unwrap_or_default()
 }
 
-/// Notes the `id` as it passes, so that a fault later in the line does not lose it.
+/// Saves the `id` as soon as it is read, so that an error later in the line does not lose it.
 struct IdFinder<'a>(&'a mut Option<RequestId>);
 
 impl<'de> Visitor<'de> for IdFinder<'_> {
@@ -43,7 +43,7 @@ impl<'de> Visitor<'de> for IdFinder<'_> {
     }
 }
 
-/// It keeps none of the other fields, so they may be of any size and depth.
+/// Finds the `id`. The other fields are skipped, so they may be of any size and depth.
 fn find_id(line: impl Read) -> Option<RequestId> {
     let mut id = None;
     serde_json::Deserializer::from_reader(line).deserialize_map(IdFinder(&mut id)).ok();

@@ -1,13 +1,14 @@
-//! Memories as a model reads them.
+//! Formats memories for a model to read.
 //!
-//! Each starts a line with its id, and its further lines start with `  | `, so that no stored text can pass
-//! for another memory.
+//! A memory's first line starts with its id, and its other lines start with `  | `, so that no stored text
+//! can
+//! pose as another memory.
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use memoryd_client::protocol::{DEFAULT_COLLECTION, Memory, Millis};
 
-/// Of the memories' content in one reply.
+/// The limit on the memories' content in one reply.
 const REPLY_BYTES: usize = 8000;
 const NAME_BYTES: usize = 40;
 
@@ -24,7 +25,7 @@ pub fn scope(memory: &Memory) -> &'static str {
     if &*memory.collection == DEFAULT_COLLECTION { "global" } else { "project" }
 }
 
-/// One of `count` memories in a reply.
+/// Formats one memory of a reply that has `count` memories.
 pub fn line(memory: &Memory, score: Option<f64>, count: usize) -> String {
     let content = &memory.content;
     let whole = match (content.searchable_text(), &content.value) {

@@ -1,4 +1,4 @@
-//! What both sets of tools share: schemas that every host takes, and the way from a call to its tool.
+//! Routes a call to its tool, and simplifies schemas so that every host accepts them.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use serde_json::Value;
 use crate::arguments;
 use crate::daemon::Daemon;
 
-pub fn introduction() -> ServerConfig {
+pub fn server_config() -> ServerConfig {
     ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
         .with_server_info(Implementation::new("memoryd", env!("CARGO_PKG_VERSION")))
 }
@@ -55,7 +55,7 @@ pub async fn call<S: Send + Sync + 'static>(
     context: RequestContext<RoleServer>,
 ) -> Result<CallToolResponse, ErrorData> {
     if let Some(host) = context.client_info() {
-        daemon.name_host(&host.name);
+        daemon.set_host_name(&host.name);
     }
     if let Some(tool) = router.get(&request.name) {
         match arguments::fit(request.arguments.take().unwrap_or_default(), &tool.input_schema) {

@@ -1,4 +1,4 @@
-//! Turns the page's JSON into operations. The daemon checks them, and the rights, as for any client.
+//! Converts the page's JSON to operations. The daemon validates and authorises them as for any client.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,10 +8,10 @@ use memoryd_client::protocol::*;
 use memoryd_formats::jsonl;
 use serde_json::{Value, json};
 
-/// How long the page's wait for a change lasts, before it asks again.
+/// How long the page waits for a change before it asks again.
 const WAIT: Duration = Duration::from_secs(20);
 
-/// The page gets and gives these as JSON text, since JavaScript would round their large numbers.
+/// The page exchanges these fields as JSON text, since JavaScript would round their large numbers.
 const AS_TEXT: [&str; 2] = ["value", "meta"];
 
 pub struct Daemon {
@@ -42,7 +42,9 @@ async fn call<O: Operation>(client: &Client, arguments: &Value) -> Result<Value>
 async fn get(client: &Client, arguments: &Value) -> Result<Value> {
     let mut found = call::<Get>(client, arguments).await?;
     for field in AS_TEXT {
-        found["memory"].get_mut(field).into_iter().for_each(|data| *data = format!("{data:#}").into());
+        if let Some(data) = found["memory"].get_mut(field) {
+            *data = format!("{data:#}").into();
+        }
     }
     Ok(found)
 }
@@ -56,7 +58,7 @@ async fn update(client: &Client, mut arguments: Value) -> Result<Value> {
     call::<Update>(client, &arguments).await
 }
 
-/// Waits for an event after `position`. The page then reads again what it shows, so it needs no event.
+/// Waits for an event after `position`. The page then reloads its data, so the event is not returned.
 async fn changes(client: &Client, arguments: &Value) -> memoryd_client::Result<Value> {
     if let Some(position) = arguments["position"].as_str() {
         let mut events = client.watch(&Watch { position: Some(position.into()), ..Watch::default() }).await?;
@@ -69,7 +71,8 @@ async fn changes(client: &Client, arguments: &Value) -> memoryd_client::Result<V
 }
 
 impl Daemon {
-    /// Each request has a connection of its own, so that none waits for another, or minds a restart.
+    /// Each request opens its own connection, so it neither waits for another nor suffers from a past
+    /// restart.
     pub(crate) async fn relay(&self, op: &str, body: &[u8]) -> Result<Value> {
         let arguments = parse(body).map_err(|error| error.in_field("args"))?;
         let client = &Client::connect(&self.socket, self.hello.clone()).await.map_err(failure)?;

@@ -45,12 +45,12 @@ def _new_packer() -> msgpack.Packer:
 
 
 class Connection:
-    """Raises `OSError` when it is lost."""
+    """A connection to the daemon. Its methods raise `OSError` when the connection is lost."""
 
     def __init__(self, path: Path, waiting: Waiting) -> None:
         self._stream, self._waiting = socket.socket(socket.AF_UNIX), waiting
         self._packer, self._received = _new_packer(), bytearray()
-        #: False while a reply is owed, which would be taken for that of the next request.
+        #: This is false while a reply is pending, since the next request would mistake it for its own.
         self.is_clean = True
         _OPEN.add(self)
         try:
@@ -72,7 +72,7 @@ class Connection:
     __del__ = close
 
     def interrupt(self) -> None:
-        """Wakes whoever waits on it."""
+        """Wakes any caller that is waiting on the socket."""
         with contextlib.suppress(OSError):
             self._stream.shutdown(socket.SHUT_RDWR)
 
@@ -120,6 +120,6 @@ class Connection:
         try:
             return msgpack.unpackb(body, strict_map_key=False, timestamp=3)
         except (TypeError, ValueError, OverflowError) as error:
-            failure = MemorydError(f"the reply holds a value that Python has no form of: {error}")
+            failure = MemorydError(f"the reply holds a value that Python cannot represent: {error}")
             failure.code = "unsupported"
             raise failure from None

@@ -18,13 +18,13 @@ _SETTING = re.compile(
 
 
 def _named(variable: str) -> list[Path]:
-    """The folder that an XDG variable names, if it is set."""
+    """Returns the folder that an XDG variable names, if it is set."""
     base = Path(os.environ.get(variable, ""))
     return [base / "memoryd"] if base.is_absolute() else []
 
 
 def _folders() -> tuple[Path, Path]:
-    """The folders of the settings file and of the socket."""
+    """Returns the folders of the settings file and of the socket."""
     if home := os.environ.get("MEMORYD_HOME"):
         return Path(home), Path(home)
     if sys.platform == "darwin":
@@ -56,7 +56,7 @@ def _saved(file: Path) -> dict[str, str]:
 
 
 def locate(socket: str | os.PathLike[str] | None, user: str | None) -> tuple[Path, str]:
-    """An argument beats a variable, which beats the file."""
+    """Returns the socket and the user. An argument overrides a variable, which overrides the file."""
     config, run = _folders()
     saved = _saved(config / "config.toml")
     if socket is None:
@@ -69,7 +69,7 @@ def locate(socket: str | os.PathLike[str] | None, user: str | None) -> tuple[Pat
 
 
 def start_daemon(socket: Path, user: str, token: str | None, timeout: float) -> bool:
-    """False if the binary is not on the PATH."""
+    """Returns false if the binary is not on the PATH."""
     if not (binary := shutil.which("memoryd")):
         return False
     given = {"MEMORYD_SOCKET": str(socket), "MEMORYD_USER": user, "MEMORYD_TOKEN": token or ""}

@@ -1,4 +1,4 @@
-//! Neo4j, over Bolt.
+//! Connects the graph backend to Neo4j, over Bolt.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -11,8 +11,8 @@ use super::{Database, GraphBackend, Step, Writing, first_head, records_label, ta
 use crate::address::{Address, decoded};
 use crate::remote::{Attempt, CALL_TIME, Failure, Remote, UPKEEP_TIME, explained};
 
-const ROWS_AT_ONCE: usize = 2000;
-/// Stores share labels and indexes, so a server may turn one's commit down for another's.
+const FETCH_ROWS: usize = 2000;
+/// Stores share labels and indexes, so the server may reject one store's commit because of another's.
 const COMMIT_TRIES: usize = 8;
 const TIME_PER_ROW: Duration = Duration::from_millis(10);
 const NO_ROUTING: &str = "memoryd does not route, so name the leader in a bolt:// or bolt+s:// URL";
@@ -22,16 +22,16 @@ const CLUSTER_MEMBERS: &str = "CALL dbms.routing.getRoutingTable({}, $database) 
 impl From<neo4rs::Error> for Failure {
     fn from(error: neo4rs::Error) -> Self {
         match error {
-            neo4rs::Error::Neo4j(said) if said.code().ends_with(".NotALeader") => {
+            neo4rs::Error::Neo4j(reported) if reported.code().ends_with(".NotALeader") => {
                 Self::Refused(format!("the server is not its cluster's leader; {NO_ROUTING}"))
             }
-            neo4rs::Error::Neo4j(said) => Self::Refused(said.message().into()),
+            neo4rs::Error::Neo4j(reported) => Self::Refused(reported.message().into()),
             other => Self::Broken(explained(&other)),
         }
     }
 }
 
-fn sent(step: &Step) -> Query {
+fn to_query(step: &Step) -> Query {
     let value = |cell: &Cell| match cell {
         Cell::Integer(number) => BoltType::from(*number),
         Cell::Text(text) => text.as_str().into(),
@@ -78,18 +78,19 @@ fn cell(value: BoltType) -> Cell {
     }
 }
 
-fn received(row: &Row) -> Attempt<Cells> {
+fn row_cells(row: &Row) -> Attempt<Cells> {
     let row: HashMap<String, BoltType> =
         row.to_strict().map_err(|error| Failure::Refused(error.to_string()))?;
     Ok(cells(row))
 }
 
 async fn rows(graph: Graph, query: Query, limit: usize) -> Attempt<Vec<Cells>> {
-    let (mut stream, mut rows) = (graph.execute_read(query).await?, Vec::new());
+    let mut stream = graph.execute_read(query).await?;
+    let mut rows = Vec::new();
     while rows.len() < limit
         && let Some(row) = stream.next().await?
     {
-        rows.push(received(&row)?);
+        rows.push(row_cells(&row)?);
     }
     Ok(rows)
 }
@@ -131,7 +132,7 @@ pub fn open(address: &Address) -> Result<GraphBackend<Neo4j>> {
             own.options.first().map(|_| Failure::Refused("its URL takes no option but `store`".into()));
         async {
             unknown.map_or(Ok(()), Err)?;
-            let graph = Graph::connect(config.fetch_size(ROWS_AT_ONCE).build()?)?;
+            let graph = Graph::connect(config.fetch_size(FETCH_ROWS).build()?)?;
             Ok(graph.run("RETURN 1").await.map(|()| graph)?)
         }
     })?;
@@ -157,9 +158,9 @@ pub fn open(address: &Address) -> Result<GraphBackend<Neo4j>> {
 
 impl Database for Neo4j {
     fn read(&self, step: Step) -> Result<Vec<Cells>> {
-        // Only the list of all keys is read without a `key`, and takes long.
+        // The only read without a `key` is the list of all keys, which is slow.
         let time = if step.statement.contains("row.key") { 2 * CALL_TIME } else { UPKEEP_TIME };
-        self.remote.call(time, async |graph| rows(graph, sent(&step), usize::MAX).await)
+        self.remote.call(time, async |graph| rows(graph, to_query(&step), usize::MAX).await)
     }
 
     fn write(&self, Writing { lock, expected, steps, before_commit }: Writing<'_>) -> Result<Outcome> {
@@ -169,18 +170,19 @@ impl Database for Neo4j {
             let mut tries = 0;
             loop {
                 let mut transaction = graph.start_txn().await?;
-                let (mut locked, mut found) = (transaction.execute(sent(&lock)).await?, None);
+                let mut locked = transaction.execute(to_query(&lock)).await?;
+                let mut found = None;
                 while let Some(row) = locked.next(transaction.handle()).await? {
-                    found = Some(received(&row)?);
+                    found = Some(row_cells(&row)?);
                 }
                 if found.as_ref() != Some(&expected) {
                     transaction.rollback().await?;
-                    let doubt = Failure::Broken("a commit that failed may have been stored".into());
-                    return if tries == 0 { Ok(false) } else { Err(doubt) };
+                    let unknown_outcome = Failure::Broken("a commit that failed may have been stored".into());
+                    return if tries == 0 { Ok(false) } else { Err(unknown_outcome) };
                 }
                 for step in &steps {
                     // A failed transaction holds its locks until its connection ends.
-                    transaction.run(sent(step)).await.inspect_err(|_| self.remote.disconnect())?;
+                    transaction.run(to_query(step)).await.inspect_err(|_| self.remote.disconnect())?;
                 }
                 before_commit();
                 tries += 1;

@@ -1,4 +1,4 @@
-//! libpq's levels of trust in a server's certificate.
+//! Verifies a server's certificate at each of libpq's `sslmode` levels.
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -79,7 +79,7 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
         let key = public_key(certificate)?;
         let key = webpki::RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
-        // In TLS 1.2 a scheme does not fix the curve, so it can stand for several algorithms.
+        // In TLS 1.2 a scheme does not fix the curve, so it can map to several algorithms.
         let known = self.algorithms.mapping.iter().find(|(scheme, _)| *scheme == signed.scheme);
         let (_, algorithms) = known.ok_or(PeerMisbehaved::SignedHandshakeWithUnadvertisedSigScheme)?;
         match algorithms.iter().any(|it| key.verify_signature(*it, message, signed.signature()).is_ok()) {
@@ -107,14 +107,15 @@ fn certificates(path: PathBuf) -> Result<Vec<CertificateDer<'static>>, String> {
     read.map_err(|error| format!("{}: {error}", path.display()))
 }
 
-/// With no file of `issuers`, it trusts the system's. `identity` is the client's certificate and key.
+/// Trusts the system's roots if `issuers` is `None`. `identity` is the client's certificate and key.
 #[allow(deprecated, reason = "ring is the one crypto library that all the drivers can share")]
 pub fn configure(
     check: Check,
     issuers: Option<PathBuf>,
     identity: Option<(PathBuf, PathBuf)>,
 ) -> Result<ClientConfig, Box<dyn Error>> {
-    let (provider, mut roots) = (ring::default_provider(), RootCertStore::empty());
+    let provider = ring::default_provider();
+    let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(match issuers {
         _ if check == Check::Nothing => Vec::new(),
         Some(path) => certificates(path)?,

@@ -1,4 +1,4 @@
-//! Redis, and servers like it. A commit is one script.
+//! The backend for Redis and compatible servers. Each commit runs as one script.
 
 use std::time::Duration;
 
@@ -33,7 +33,7 @@ const CHANGES: &str = "
     end
     return {redis.call('HGET', KEYS[1], 'head'), found}";
 
-/// In steps, since the server does nothing else meanwhile. It says whether more is left.
+/// Trims one batch of the log, since a script blocks the server. It returns 1 if more may be left.
 const TRIM: &str = "
     local done = tonumber(redis.call('HGET', KEYS[1], 'trimmed') or 0)
     local last = math.min(tonumber(ARGV[1]), done + 1000)
@@ -42,7 +42,7 @@ const TRIM: &str = "
     redis.call('HSET', KEYS[1], 'trimmed', string.format('%d', last))
     return 1";
 
-/// The first write frees memory, so that a full server still takes the second.
+/// The script deletes before it sets, because a full server lets a script write once it has freed memory.
 const LEASE: &str = "
     if (redis.call('GET', KEYS[5]) or ARGV[1]) ~= ARGV[1] then return 0 end
     redis.call('DEL', KEYS[5])
@@ -59,7 +59,7 @@ impl From<RedisError> for Failure {
     }
 }
 
-/// `setting` is `None` on a server that keeps its settings to itself.
+/// `setting` returns `None` on a server that hides its settings.
 fn durability(server: &InfoDict, setting: impl Fn(&str) -> Option<String>) -> Durability {
     let policy: String = server.get("maxmemory_policy").unwrap_or_else(|| "unknown".into());
     // A volatile policy evicts only keys with a TTL. Those are the leases, on which no commit depends for safety.
@@ -77,16 +77,16 @@ fn durability(server: &InfoDict, setting: impl Fn(&str) -> Option<String>) -> Du
         };
     }
     match setting("save").filter(|schedule| !schedule.is_empty()) {
-        Some(_) => {
-            Durability::Delayed("appendonly is off, so a crash loses all since its last snapshot".into())
-        }
+        Some(_) => Durability::Delayed(
+            "appendonly is off, so a crash loses every write since its last snapshot".into(),
+        ),
         None => Durability::Volatile("it does not persist; it needs appendonly yes".into()),
     }
 }
 
 pub struct RedisBackend {
     remote: Remote<MultiplexedConnection>,
-    /// What the store's keys start with.
+    /// The prefix of all the store's Redis keys.
     prefix: String,
     info: Info,
 }
@@ -97,20 +97,21 @@ impl RedisBackend {
             Client::open(address.url()).map_err(|error| Error::Unavailable(format!("{address}: {error}")))?;
         let remote = Remote::new(address, move || {
             let client = client.clone();
-            // `Remote` keeps the time.
+            // `Remote` enforces the timeouts.
             let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
             async move { Ok(client.get_multiplexed_async_connection_with_config(&config).await?) }
         })?;
         let info = Info { url: Some(remote.url.clone()), ..Info::durable("redis", "") };
         let mut backend = Self { remote, prefix: format!("memoryd:{{{}}}:", address.store), info };
-        let server: InfoDict = backend.ask(&cmd("INFO"))?;
-        let setting = |name: &str| backend.ask::<Vec<String>>(cmd("CONFIG").arg("GET").arg(name)).ok()?.pop();
+        let server: InfoDict = backend.query(&cmd("INFO"))?;
+        let setting =
+            |name: &str| backend.query::<Vec<String>>(cmd("CONFIG").arg("GET").arg(name)).ok()?.pop();
         backend.info.durability = durability(&server, setting);
         backend.info.version = server.get("redis_version").unwrap_or_default();
         Ok(backend)
     }
 
-    fn ask<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
+    fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
         self.remote.call(CALL_TIME, async |mut connection| Ok(command.query_async(&mut connection).await?))
     }
 
@@ -118,7 +119,7 @@ impl RedisBackend {
         format!("{}{name}", self.prefix)
     }
 
-    /// Every script has the same keys, of which the last is a lease.
+    /// Every script gets the same keys, and the last one is a lease.
     fn script(&self, source: &str, lease: &str) -> Cmd {
         let keys = ["state", "records", "order", "log", &format!("lease:{lease}")].map(|name| self.key(name));
         let mut command = cmd("EVAL");
@@ -127,7 +128,7 @@ impl RedisBackend {
     }
 
     fn state(&self, field: &str) -> Result<Option<Vec<u8>>> {
-        self.ask(cmd("HGET").arg(self.key("state")).arg(field))
+        self.query(cmd("HGET").arg(self.key("state")).arg(field))
     }
 }
 
@@ -145,19 +146,20 @@ impl Backend for RedisBackend {
             return Ok(Vec::new());
         }
         let keys: Vec<&[u8]> = keys.iter().map(|key| &key[..]).collect();
-        let values: Vec<Option<Vec<u8>>> = self.ask(cmd("HMGET").arg(self.key("records")).arg(keys))?;
+        let values: Vec<Option<Vec<u8>>> = self.query(cmd("HMGET").arg(self.key("records")).arg(keys))?;
         Ok(values.into_iter().map(|value| value.map(Bytes::from)).collect())
     }
 
     fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<(Bytes, Bytes)>> {
         let mut script = self.script(SCAN, WRITE_LEASE);
         script.arg(scan_start(prefix, after)).arg(scan_end(prefix)).arg(limit.min(1 << 30)).arg(PAGE_BYTES);
-        let page: Vec<[Vec<u8>; 2]> = self.ask(&script)?;
+        let page: Vec<[Vec<u8>; 2]> = self.query(&script)?;
         Ok(page.into_iter().map(|[key, value]| (key.into(), value.into())).collect())
     }
 
     fn commit(&self, expected: Head, batch: &Batch) -> Result<Outcome> {
-        let (head, mut script) = (expected.after(batch), self.script(COMMIT, WRITE_LEASE));
+        let head = expected.after(batch);
+        let mut script = self.script(COMMIT, WRITE_LEASE);
         let (put, deleted): (Vec<_>, Vec<_>) = batch.records.iter().partition(|(_, value)| value.is_some());
         script
             .arg(encode(&expected))
@@ -176,13 +178,13 @@ impl Backend for RedisBackend {
 
     fn changes(&self, after: u64, limit: usize) -> Result<Option<Vec<Change>>> {
         let (head, found): (_, Vec<Vec<u8>>) =
-            self.ask(self.script(CHANGES, WRITE_LEASE).arg(after).arg(limit))?;
+            self.query(self.script(CHANGES, WRITE_LEASE).arg(after).arg(limit))?;
         let found = found.iter().map(|change| decode(change)).collect::<Result<_>>()?;
         Ok(unbroken(after, limit, head_from(head)?.revision, found))
     }
 
     fn trim(&self, revision: u64) -> Result<()> {
-        while self.ask(self.script(TRIM, WRITE_LEASE).arg(revision))? {}
+        while self.query(self.script(TRIM, WRITE_LEASE).arg(revision))? {}
         Ok(())
     }
 
@@ -190,10 +192,10 @@ impl Backend for RedisBackend {
         Ok(self.state("keyring")?.map(Bytes::from))
     }
 
-    /// In the server's RAM.
+    /// Returns the store's size in the server's RAM.
     fn stored_bytes(&self) -> Result<u64> {
         let size = |name| {
-            self.ask::<Option<u64>>(cmd("MEMORY").arg("USAGE").arg(self.key(name)).arg("SAMPLES").arg(1000))
+            self.query::<Option<u64>>(cmd("MEMORY").arg("USAGE").arg(self.key(name)).arg("SAMPLES").arg(1000))
         };
         ["records", "order", "log"].into_iter().map(|name| Ok(size(name)?.unwrap_or(0))).sum()
     }
@@ -209,6 +211,6 @@ impl Backend for RedisBackend {
 
 impl Leases for RedisBackend {
     fn lease(&self, name: &str, time: Duration) -> Result<bool> {
-        self.ask(self.script(LEASE, name).arg(&self.remote.holder).arg(time.as_millis() as u64))
+        self.query(self.script(LEASE, name).arg(&self.remote.holder).arg(time.as_millis() as u64))
     }
 }

@@ -36,7 +36,7 @@ struct Relations {
 #[serde(rename_all = "camelCase")]
 #[schemars(inline)]
 struct Addition {
-    /// An entity that exists.
+    /// The name of an existing entity.
     entity_name: String,
     /// The facts to add to it.
     contents: Vec<String>,
@@ -71,7 +71,7 @@ struct EntityNames {
 #[schemars(inline)]
 struct Deletion {
     entity_name: String,
-    /// Each exactly as it is stored.
+    /// The facts to remove, each exactly as it is stored.
     observations: Vec<String>,
 }
 
@@ -97,8 +97,8 @@ struct Names {
     names: Vec<String>,
 }
 
-/// The most things that a reply names as not found.
-const MOST_NAMED: usize = 20;
+/// The limit on the names that a reply lists as not found.
+const MAX_MISSING_NAMES: usize = 20;
 
 type Reply = Result<CallToolResult, String>;
 
@@ -113,7 +113,7 @@ fn listed(name: &str, items: Result<impl Serialize>) -> Reply {
     reply(items.map(|items| (format!("{:#}", json!(items)), json!({name: items}))))
 }
 
-/// What a deletion has found of the things that it names.
+/// Records which of the items in a deletion exist.
 #[derive(Default)]
 struct Matches {
     found: usize,
@@ -130,10 +130,10 @@ impl Matches {
     }
 }
 
-/// The reference reports success even when nothing matched, and the model then believes that it is gone.
+/// The reference server reports success even when nothing matched, which misleads the model.
 fn deleted(what: &str, outcome: Result<Matches>) -> Reply {
     reply(outcome.map(|Matches { found, missing }| {
-        let more = missing.len().saturating_sub(MOST_NAMED);
+        let more = missing.len().saturating_sub(MAX_MISSING_NAMES);
         let mut names = missing[..missing.len() - more].join(", ");
         if more > 0 {
             names += &format!(" and {more} more");
@@ -154,7 +154,7 @@ fn shown(graph: Result<Graph>) -> Reply {
 pub struct Server {
     router: ToolRouter<Self>,
     store: Store,
-    /// A model often makes several calls at once, and means them in order.
+    /// A model often makes several calls at once, and expects them to run in order.
     in_order: Mutex<()>,
 }
 
@@ -167,13 +167,14 @@ impl Server {
 
 #[tool_router]
 impl Server {
-    /// Add entities to the knowledge graph. One whose name is taken is left out.
+    /// Add entities to the knowledge graph. An entity whose name already exists is skipped.
     #[tool(
         output_schema = schema::<Entities>(),
         annotations(read_only_hint = false, destructive_hint = false, idempotent_hint = false, open_world_hint = false)
     )]
     async fn create_entities(&self, Parameters(given): Parameters<Entities>) -> Reply {
-        let (_guard, entities) = (self.in_order.lock().await, &given.entities);
+        let _guard = self.in_order.lock().await;
+        let entities = &given.entities;
         let created = self.store.change(|mut change| async move {
             let mut created = Vec::new();
             for entity in entities {
@@ -184,13 +185,14 @@ impl Server {
         listed("entities", created.await)
     }
 
-    /// Add relations between entities, named in the active voice. One that exists is left out.
+    /// Add relations between entities, named in the active voice. A relation that already exists is skipped.
     #[tool(
         output_schema = schema::<Relations>(),
         annotations(read_only_hint = false, destructive_hint = false, idempotent_hint = false, open_world_hint = false)
     )]
     async fn create_relations(&self, Parameters(given): Parameters<Relations>) -> Reply {
-        let (_guard, relations) = (self.in_order.lock().await, &given.relations);
+        let _guard = self.in_order.lock().await;
+        let relations = &given.relations;
         let created = self.store.change(|mut change| async move {
             let mut created = Vec::new();
             for relation in relations {
@@ -207,7 +209,8 @@ impl Server {
         annotations(read_only_hint = false, destructive_hint = false, idempotent_hint = false, open_world_hint = false)
     )]
     async fn add_observations(&self, Parameters(given): Parameters<Additions>) -> Reply {
-        let (_guard, additions) = (self.in_order.lock().await, &given.observations);
+        let _guard = self.in_order.lock().await;
+        let additions = &given.observations;
         let added = self.store.change(|mut change| async move {
             let mut results = Vec::new();
             for Addition { entity_name: name, contents } in additions {
@@ -231,7 +234,8 @@ impl Server {
         annotations(read_only_hint = false, destructive_hint = true, idempotent_hint = true, open_world_hint = false)
     )]
     async fn delete_entities(&self, Parameters(given): Parameters<EntityNames>) -> Reply {
-        let (_guard, names) = (self.in_order.lock().await, &given.entity_names);
+        let _guard = self.in_order.lock().await;
+        let names = &given.entity_names;
         let outcome = self.store.change(|mut change| async move {
             let Graph { entities, relations } = self.store.read().await?;
             let wanted: HashSet<_> = names.iter().collect();
@@ -258,7 +262,8 @@ impl Server {
         annotations(read_only_hint = false, destructive_hint = true, idempotent_hint = true, open_world_hint = false)
     )]
     async fn delete_observations(&self, Parameters(given): Parameters<Deletions>) -> Reply {
-        let (_guard, deletions) = (self.in_order.lock().await, &given.deletions);
+        let _guard = self.in_order.lock().await;
+        let deletions = &given.deletions;
         let outcome = self.store.change(|mut change| async move {
             let mut matches = Matches::default();
             for Deletion { entity_name, observations } in deletions {
@@ -282,7 +287,8 @@ impl Server {
         annotations(read_only_hint = false, destructive_hint = true, idempotent_hint = true, open_world_hint = false)
     )]
     async fn delete_relations(&self, Parameters(given): Parameters<Relations>) -> Reply {
-        let (_guard, relations) = (self.in_order.lock().await, &given.relations);
+        let _guard = self.in_order.lock().await;
+        let relations = &given.relations;
         let outcome = self.store.change(|mut change| async move {
             let mut matches = Matches::default();
             for relation @ Relation { from, to, relation_type } in relations {
@@ -310,7 +316,8 @@ impl Server {
         annotations(read_only_hint = true, destructive_hint = false, idempotent_hint = true, open_world_hint = false)
     )]
     async fn search_nodes(&self, Parameters(given): Parameters<Query>) -> Reply {
-        let (_guard, query) = (self.in_order.lock().await, given.query.to_lowercase());
+        let _guard = self.in_order.lock().await;
+        let query = given.query.to_lowercase();
         let is_match = |entity: &Entity| {
             let mut texts = [&entity.name, &entity.entity_type].into_iter().chain(&entity.observations);
             texts.any(|text| text.to_lowercase().contains(&query))
@@ -340,6 +347,6 @@ impl ServerHandler for Server {
     }
 
     fn get_info(&self) -> ServerConfig {
-        router::introduction()
+        router::server_config()
     }
 }

@@ -25,7 +25,7 @@ pub struct Graph {
 }
 
 impl Graph {
-    /// Those entities, and the relations that touch them.
+    /// Keeps only the wanted entities, and the relations that touch them.
     pub fn around(mut self, is_wanted: impl Fn(&Entity) -> bool) -> Self {
         self.entities.retain(is_wanted);
         let names: HashSet<_> = self.entities.iter().map(|entity| &entity.name).collect();
@@ -39,12 +39,12 @@ pub struct Store {
     pub collection: Name,
 }
 
-/// What other agents put in the collection is passed over.
+/// Returns `None` for a memory of another shape, which another agent may have put in the collection.
 fn value_of<T: DeserializeOwned>(memory: &Memory) -> Option<T> {
     memory.content.value.as_ref()?.to().ok()
 }
 
-/// Entities as one change sees them, each with the version that it was read at; 0 if it is new.
+/// A pending change. Each entity has the version at which it was read, or 0 if it is new.
 pub struct Change<'a> {
     store: &'a Store,
     entities: Vec<(Entity, u64)>,
@@ -60,7 +60,7 @@ impl Change<'_> {
         Ok(self.entities.iter_mut().map(|(entity, _)| entity).find(|entity| entity.name == name))
     }
 
-    /// False if the graph had one of that name before this change. Two in one change become one.
+    /// Returns false if the name existed before this change. Duplicates within one change are merged.
     pub async fn create_entity(&mut self, entity: &Entity) -> Result<bool> {
         if self.store.has(Entity::key_of(&entity.name)).await? {
             return Ok(false);
@@ -72,7 +72,7 @@ impl Change<'_> {
         Ok(true)
     }
 
-    /// False if the graph had it before this change.
+    /// Returns false if the relation existed before this change.
     pub async fn create_relation(&mut self, relation: &Relation) -> Result<bool> {
         let is_new = !self.store.has(relation.key()).await?;
         let put = self.store.put(&relation.fields(), 0)?;
@@ -115,7 +115,7 @@ impl Store {
         Ok(self.get(key).await?.is_some())
     }
 
-    /// In the order of their creation.
+    /// Reads all entities and relations, in the order of their creation.
     pub async fn read(&self) -> Result<Graph> {
         let (tiers, collections) = (Some(vec![Tier::User]), Some(vec![self.collection.clone()]));
         let selection = Selection { tiers, collections, ..Selection::default() };
@@ -133,7 +133,7 @@ impl Store {
         }
     }
 
-    /// Plans again if another host changed what `plan` read.
+    /// Commits the change that `plan` builds, and retries if another host has changed what `plan` read.
     pub async fn change<'a, T, Planned>(&'a self, plan: impl Fn(Change<'a>) -> Planned) -> Result<T>
     where
         Planned: Future<Output = Result<(Change<'a>, T)>>,
