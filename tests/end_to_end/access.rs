@@ -17,8 +17,8 @@ fn connect(home: &Home, token: &Value, user: &str) -> Wire {
     wire
 }
 
-/// The least rights that an operation takes, whether they must be over all users, and arguments that do something.
-fn demands(op: &str, ids: &[Value]) -> (usize, bool, Value) {
+/// Returns the rights that an operation needs, whether they must cover all users, and working arguments.
+fn requirements(op: &str, ids: &[Value]) -> (usize, bool, Value) {
     let (read, write, admin) = (0, 1, 2);
     let (rights, arguments) = match op {
         "get" | "related" => (read, json!({"key": "k"})),
@@ -43,7 +43,7 @@ fn demands(op: &str, ids: &[Value]) -> (usize, bool, Value) {
         "backup.begin" | "restore.begin" => (admin, json!({})),
         "cypher" | "maintain" | "verify" | "compact" | "key.rotate" | "token.create" | "token.list"
         | "token.revoke" | "stop" => return (admin, true, required_arguments(op)),
-        other => panic!("say what `{other}` demands"),
+        other => panic!("say what `{other}` requires"),
     };
     let mut arguments = with(&required_arguments(op), arguments);
     arguments.as_object_mut().unwrap().retain(|_, value| !value.is_null());
@@ -77,7 +77,7 @@ fn every_operation_respects_user_and_rights() {
         {
             let own_ids = fill("own");
             let (least, takes_all, mut args) =
-                demands(op, if user == "own" { &own_ids } else { &foreign_ids });
+                requirements(op, if user == "own" { &own_ids } else { &foreign_ids });
             let is_allowed = rights >= least && (is_for_all || (user == "own" && !takes_all));
             if is_allowed && (user == "stranger" || op == "stop") {
                 continue;
@@ -136,7 +136,7 @@ fn an_admin_of_some_users_sees_and_moves_only_those() {
 }
 
 #[test]
-fn revoking_takes_hold_on_open_connections_watches_and_backups() {
+fn revoking_applies_to_open_connections_watches_and_backups() {
     let (mut home, mut owner) = start();
     let made = token(&mut owner, "admin", &["default"]);
     let [mut idle, mut watcher, mut taker] = [(); 3].map(|()| connect(&home, &made, "default"));
@@ -205,7 +205,7 @@ fn a_quota_refuses_growth_and_nothing_else() {
     wire.refused("update", json!({"key": "a", "set": {"text": "longer"}}), "quota_exceeded", "10 bytes");
     wire.refused("import", json!({"memories": [{"text": "x"}]}), "quota_exceeded", "10 bytes");
     wire.ok("update", json!({"key": "a", "set": {"text": "x"}}));
-    // Writes that share a commit count one another.
+    // Writes that share a commit count together against the quota.
     (0..20).for_each(|n| _ = wire.send("put", json!({"key": n.to_string(), "text": "x"})));
     assert_eq!((0..20).filter(|_| wire.receive().unwrap().get("ok").is_some()).count(), 1);
     assert_eq!(home.json(&["quota", "--reset"])["max_memories"], 3);

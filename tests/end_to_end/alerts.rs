@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::support::*;
 
-/// It notes each call, and no shell may read the message as a command.
+/// This command logs each call. No shell may interpret the message as a command.
 const COMMAND: &str = r#"alerts.command = 'echo "$MEMORYD_ALERT $MEMORYD_ALERT_STATE $MEMORYD_ALERT_MESSAGE" >> "$MEMORYD_HOME/told"'"#;
 
 struct Rig {
@@ -28,8 +28,8 @@ impl Rig {
             .unwrap();
     }
 
-    /// Lets time pass until the command has been run so often.
-    fn told(&mut self, times: usize) -> Vec<String> {
+    /// Advances the clock until the command has run `times` times.
+    fn wait_for_calls(&mut self, times: usize) -> Vec<String> {
         let mut lines = Vec::new();
         eventually("the command is run", || {
             self.now += 2000;
@@ -46,7 +46,7 @@ impl Rig {
 
     #[track_caller]
     fn fires_and_clears(mut self, kind: &str, said: &str, mend: impl FnOnce(&mut Self)) {
-        self.told(1);
+        self.wait_for_calls(1);
         let raised = self.watcher.receive().unwrap()["event"]["alert"].clone();
         assert_eq!(json!([raised["kind"], raised["state"]]), json!([kind, "raised"]));
         assert!(raised["message"].as_str().unwrap().contains(said), "{raised}");
@@ -56,7 +56,10 @@ impl Rig {
 
         mend(&mut self);
         let message = raised["message"].as_str().unwrap();
-        assert_eq!(self.told(2), ["raised", "cleared"].map(|state| format!("{kind} {state} {message}")));
+        assert_eq!(
+            self.wait_for_calls(2),
+            ["raised", "cleared"].map(|state| format!("{kind} {state} {message}"))
+        );
         assert_eq!(
             self.watcher.receive().unwrap()["event"]["alert"],
             with(&raised, json!({"state": "cleared"}))

@@ -10,7 +10,7 @@ fn pairs(ranking: &Value) -> Value {
     ranking.as_array().unwrap().iter().map(|it| json!([it["value"], it["count"]])).collect()
 }
 
-/// Each as its position, writes and reads.
+/// Returns each active period as its position, writes and reads.
 fn active(activities: &Value) -> Value {
     let all = activities.as_array().unwrap().iter().enumerate();
     all.filter(|(_, it)| it["writes"] != 0 || it["reads"] != 0)

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::support::*;
 
-/// One of everything that a memory can have.
+/// Stores an example of everything that a memory can have.
 pub fn fill(wire: &mut Wire) -> Vec<Value> {
     wire.ok("collection.configure", json!({"collection": "few", "max_items": 2}));
     wire.ok("index.create", json!({"path": "value.note", "type": "text"}));
@@ -44,7 +44,7 @@ fn another_machine_with_the_key_gets_everything_but_tokens() {
         !["harbour", "second", "default"].iter().any(|word| String::from_utf8_lossy(&backup).contains(word))
     );
 
-    // With no way to embed, it can only have the vectors from the backup.
+    // This daemon cannot embed, so its vectors must come from the backup.
     let (mut target, mut restored) = start();
     let restore = ["restore", &source.place("shelf"), "--key-file", &source.place("key")];
     assert!(target.fails(&restore[..2]).contains("--key-file"));
@@ -59,7 +59,7 @@ fn another_machine_with_the_key_gets_everything_but_tokens() {
     assert_eq!(restored.recalled(json!({"query": "indexed"}), "collection"), ["few"]);
     assert_eq!(restored.ok("collection.configure", json!({"collection": "few"}))["max_items"], 2);
     assert_eq!(restored.ok("token.list", json!({}))["tokens"], json!([]));
-    restored.assert_sound();
+    restored.assert_verifies();
 }
 
 #[test]
@@ -115,11 +115,11 @@ fn a_restore_takes_nothing_newer_and_revives_nobody_unless_told_to() {
     home.run(&["restore", &file, "--revive"]);
     assert_eq!(home.connect("gone").listed(json!({}), "text"), ["forgotten"]);
 
-    // What a user stores after being forgotten is theirs to get back.
+    // Memories that a user stores after being forgotten can be restored.
     home.run(&["backup", &file]);
     home.connect("gone").ok("forget", json!({"tiers": ["user"]}));
     assert_eq!(home.json(&["restore", &file, "--user", "gone"])["restored"], 1);
-    wire.assert_sound();
+    wire.assert_verifies();
 }
 
 #[test]

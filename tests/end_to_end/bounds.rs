@@ -138,7 +138,7 @@ fn a_large_value_is_read_only_when_asked_for_and_held_once_for_all_readers() {
     assert_eq!(cached(&mut wire), 0);
     wire.refused("list", json!({"fields": ["txet"]}), "invalid_request", "txet");
 
-    // A copy for each would be more than all unread replies may hold.
+    // A copy for each reader would exceed the budget for unread replies.
     let mut readers: Vec<_> = (0..30).map(|_| home.connect("default")).collect();
     readers.iter_mut().for_each(|reader| _ = reader.send("get", json!({"key": "k"})));
     readers

@@ -60,7 +60,7 @@ fn a_reminder_shows_from_when_it_is_due_until_that_is_cleared() {
 }
 
 #[test]
-fn short_term_counts_sets_and_never_parts_a_call_from_its_result() {
+fn short_term_counts_sets_and_never_separates_a_call_from_its_result() {
     let (_home, mut wire) = start();
     wire.put_all([
         turn("a", "observation", None),
@@ -94,7 +94,7 @@ fn a_small_budget_gets_the_start_of_the_best_memory_and_is_told_of_the_cut() {
 }
 
 #[test]
-fn tool_results_give_way_first_then_by_priority_and_short_term_last() {
+fn tool_results_are_cut_first_then_by_priority_and_short_term_last() {
     let (_home, mut wire) = start_with_clock();
     let padding = "and so on ".repeat(20);
     let ids = wire.put_all([

@@ -55,7 +55,7 @@ fn fifty_commands_at_once_start_one_daemon() {
         (0..50).map(|n| home.command(&["remember", &format!("fact {n}")]).spawn().unwrap()).collect();
     commands.into_iter().for_each(|command| drop(succeeded(command.wait_with_output().unwrap())));
     assert_eq!(home.json(&["status"])["memories"], 50);
-    // Every daemon that a command starts writes here, and one that lost a race would have said so.
+    // Every daemon that a command starts logs here, so one that lost a race would have left a message.
     let log = std::fs::read_to_string(home.path("memoryd.log")).unwrap();
     assert_eq!((log.matches("listening").count(), log.matches("memoryd: ").count()), (1, 0), "{log}");
     home.run(&["stop"]);

@@ -152,7 +152,7 @@ fn a_finding_goes_with_a_deleted_turn_and_outlives_an_expired_one() {
     assert_eq!(wire.count(findings), 0);
 }
 
-/// `cargo test --test end_to_end detection_keeps -- --nocapture` prints the figures.
+/// `cargo test --test end_to_end detection_keeps -- --nocapture` prints the results.
 #[test]
 fn detection_keeps_its_precision_and_recall_on_both_halves() {
     let (home, _) = start_with_model(Home::online());
@@ -182,7 +182,8 @@ fn detection_keeps_its_precision_and_recall_on_both_halves() {
             "{half}: {findings} findings, precision {precision:.2}, recall {recall:.2}, right category {:.2}",
             right_category / right
         );
-        // A little under the measured figure, since the model's arithmetic differs by processor.
+        // The threshold is a little under the measured value, since the model's arithmetic differs by
+        // processor.
         assert!(precision >= 0.75 && recall >= 0.6);
     }
 }

@@ -1,4 +1,4 @@
-//! `doctor` names each fault, and what it says mends it.
+//! `doctor` names each problem, and its advice fixes it.
 
 use std::fs;
 use std::net::TcpListener;
@@ -17,13 +17,13 @@ fn findings(home: &Home, verdict: &str) -> Vec<Value> {
     all.as_array().unwrap().iter().filter(|it| it["verdict"] == verdict).cloned().collect()
 }
 
-/// Gives how to mend it.
+/// Returns the fix that `doctor` suggests.
 #[track_caller]
-fn the_fault(home: &Home, check: &str, said: &str) -> String {
+fn suggested_fix(home: &Home, check: &str, said: &str) -> String {
     let faults = findings(home, "fault");
     let [fault] = &faults[..] else { panic!("{faults:?}") };
     assert!(fault["check"] == check && fault["detail"].as_str().unwrap().contains(said), "{fault}");
-    fault["mend"].as_str().unwrap().into()
+    fault["fix"].as_str().unwrap().into()
 }
 
 fn with_a_store(home: Home) -> Home {
@@ -34,7 +34,7 @@ fn with_a_store(home: Home) -> Home {
 }
 
 #[test]
-fn a_sound_machine_passes_every_check_and_is_left_as_it_was() {
+fn a_healthy_machine_passes_every_check_and_is_left_as_it_was() {
     let (mut home, _) = start_with_model(Home::online());
     let passed = |home: &Home| each(&json!(findings(home, "ok")), "check");
     let checks =
@@ -71,7 +71,7 @@ fn it_finds_what_keeps_the_daemon_from_starting() {
     ] {
         let sound = fs::read(home.path(file)).unwrap();
         home.write(file, contents);
-        assert!(!the_fault(&home, check, said).is_empty());
+        assert!(!suggested_fix(&home, check, said).is_empty());
         home.fails(&["serve", "--daemonize"]);
         home.write(file, sound);
     }
@@ -79,12 +79,12 @@ fn it_finds_what_keeps_the_daemon_from_starting() {
 }
 
 #[test]
-fn its_command_mends_permissions() {
+fn its_command_fixes_permissions() {
     let home = with_a_store(Home::offline());
     for name in ["key", "data", "config.toml"] {
         fs::set_permissions(home.path(name), fs::Permissions::from_mode(0o777)).unwrap();
-        let mend = the_fault(&home, "permissions", name);
-        succeeded(Command::new("sh").args(["-c", &mend]).output().unwrap());
+        let fix = suggested_fix(&home, "permissions", name);
+        succeeded(Command::new("sh").args(["-c", &fix]).output().unwrap());
     }
     assert!(home.run(&["doctor"]).contains("this OS user's alone"));
 }
@@ -92,7 +92,7 @@ fn its_command_mends_permissions() {
 #[test]
 fn it_finds_what_a_running_daemon_hides() {
     let (mut home, _wire) = start();
-    the_fault(&home, "model", "HF_HUB_OFFLINE");
+    suggested_fix(&home, "model", "HF_HUB_OFFLINE");
     home.stop();
     home.write("config.toml", format!("{NO_MODEL}require_token = true"));
     home.serve();
@@ -102,10 +102,10 @@ fn it_finds_what_a_running_daemon_hides() {
     home.write("config.toml", NO_MODEL);
     home.serve();
     fs::rename(home.path("key"), home.path("copy")).unwrap();
-    assert!(the_fault(&home, "key", "is missing").contains("export"));
+    assert!(suggested_fix(&home, "key", "is missing").contains("export"));
     fs::rename(home.path("copy"), home.path("key")).unwrap();
     rustix::process::kill_process(home.pid(), rustix::process::Signal::STOP).unwrap();
-    assert!(the_fault(&home, "socket", "does not answer").contains(&format!("kill {}", home.pid())));
+    assert!(suggested_fix(&home, "socket", "does not answer").contains(&format!("kill {}", home.pid())));
 }
 
 #[test]
@@ -115,12 +115,12 @@ fn it_checks_the_service() {
         let installed = home.json(&["service", "install", "--manager", manager]);
         assert!(home.run(&["doctor"]).contains("installed and enabled"));
         home.variables.insert("MEMORYD_SOCKET", home.place("another.sock"));
-        the_fault(&home, "service", "commands use");
+        suggested_fix(&home, "service", "commands use");
         home.variables.remove("MEMORYD_SOCKET");
         make_managers_refuse(&home);
-        the_fault(&home, "service", "not enabled");
+        suggested_fix(&home, "service", "not enabled");
         let file = installed["files"][0].as_str().unwrap();
         fs::write(file, fs::read_to_string(file).unwrap().replace(&binary(), &home.place("moved"))).unwrap();
-        assert!(the_fault(&home, "service", "moved").contains("service install"));
+        assert!(suggested_fix(&home, "service", "moved").contains("service install"));
     }
 }

@@ -8,7 +8,7 @@ const TOPICS: [[&str; 2]; 3] = [["invoice", "billing"], ["cat", "pet"], ["ferry"
 
 #[derive(Default)]
 struct Script {
-    /// What it answers in place of vectors; `Some(None)` for no answer at all.
+    /// The answer that replaces the vectors. `Some(None)` means no answer at all.
     fault: Option<Option<Answer>>,
     /// How many of the next requests with real texts fail.
     flaky_failures: usize,
@@ -16,7 +16,8 @@ struct Script {
     seen: Vec<(String, Vec<String>, Vec<String>)>,
 }
 
-/// Each model gives the topics other axes. It refuses long texts and poison, and answers in reverse order.
+/// Each model maps the topics to different axes. The server rejects long or poisoned texts, and reverses the
+/// order.
 fn embeddings(model: &str, inputs: &[String]) -> Answer {
     if model == "unknown"
         || inputs.iter().any(|text| {
@@ -199,7 +200,7 @@ fn a_text_on_which_the_server_fails_holds_up_no_other() {
 }
 
 #[test]
-fn a_text_is_not_blamed_for_a_passing_failure() {
+fn a_text_is_not_blamed_for_a_transient_failure() {
     let mut rig = Rig::new();
     rig.script.lock().unwrap().flaky_failures = 2;
     let mut wire = rig.serve("first", "");
@@ -224,7 +225,7 @@ fn a_long_text_is_sent_in_pieces() {
 fn after_a_change_of_model_old_vectors_are_never_compared_and_all_are_made_again() {
     let mut rig = Rig::new();
     let mut wire = rig.serve("first", "");
-    // Enough for a snapshot of the index.
+    // There are enough memories for the index to write a snapshot.
     wire.put_all((0..1200).map(|n| json!({"text": format!("note {n}")})).chain(facts()));
     let mut idle = rig.home.connect("idle");
     idle.put(json!({"text": "an idle user's boat"}));

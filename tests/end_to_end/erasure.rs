@@ -20,7 +20,7 @@ fn decrypt(key: &[u8], nonce_and_rest: &[u8]) -> Vec<u8> {
     plain
 }
 
-/// What follows each place where `header` matches, as far as a record could go.
+/// Returns the bytes after each match of `header`, up to the largest size of a record.
 fn after_each<'a>(
     files: &'a [Vec<u8>],
     length: usize,
@@ -43,7 +43,7 @@ fn secrets_in(value: &Pack) -> Vec<Vec<u8>> {
     }
 }
 
-/// Which of `words` can be found, with every key of every keyring that is anywhere in the folder.
+/// Returns the `words` that can be decrypted with any key of any keyring in the folder.
 fn recoverable<'a>(home: &Home, words: &[&'a str]) -> Vec<&'a str> {
     let files: Vec<_> = home.data().into_values().collect();
     let key_file = std::fs::read_to_string(home.path("key")).unwrap();
@@ -96,7 +96,7 @@ fn a_forgotten_user_cannot_be_recovered() {
     assert_eq!(kept.ok("user.list", json!({}))["users"], json!(["default"]));
 
     gone.put(json!({"text": "a fresh start"}));
-    home.crash_and_restart().assert_sound();
+    home.crash_and_restart().assert_verifies();
     assert_eq!(home.connect(words[2]).listed(json!({}), "text"), ["a fresh start"]);
 }
 
@@ -111,13 +111,13 @@ fn compacting_makes_deletions_and_edits_final() {
     let before = wire.everything();
     assert_eq!(recoverable(&home, &words), words);
 
-    // What a disk keeps of a file that was removed is no better than a copy of it.
+    // A copy of a removed file reveals at least as much as its remains on a disk.
     let old_files = home.data();
     assert!(home.run(&["compact"]).contains("final"));
     assert_eq!(recoverable(&home, &words), words[..1]);
     let mut wire = home.crash_and_restart();
     assert!(wire.everything() == before);
-    wire.assert_sound();
+    wire.assert_verifies();
     for (number, (_, bytes)) in old_files.iter().filter(|(path, _)| !path.ends_with("keyring")).enumerate() {
         home.write(&format!("data/old-{number}"), bytes);
     }
@@ -164,7 +164,7 @@ fn compacting_returns_the_space_while_writes_reads_and_watches_go_on() {
         (wire.count(json!({})), &wire.get(json!({"key": "counter"}))["value"]),
         (31, &json!(edits - 1))
     );
-    wire.assert_sound();
+    wire.assert_verifies();
 }
 
 #[test]

@@ -89,7 +89,7 @@ fn an_import_keeps_the_newer_of_two_memories_with_one_key_and_later_ids_still_ri
 }
 
 #[test]
-fn a_fault_on_any_line_is_named_and_nothing_is_stored() {
+fn an_error_on_any_line_is_named_and_nothing_is_stored() {
     let (home, mut wire) = start();
     wire.put(json!({"collection": "held", "vector": [1, 2], "model": "m"}));
     let good = "{\"text\": \"fine\", \"session\": \"s\", \"vector\": [1], \"model\": \"m\"}\n".repeat(1500);

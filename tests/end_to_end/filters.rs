@@ -20,7 +20,7 @@ fn a_range_compares_integers_and_floats_as_numbers() {
     );
 }
 
-/// Small `meta` is judged in RAM; large `meta` and `value` from their records. All must agree.
+/// Small `meta` is filtered in RAM, and large `meta` and `value` from their records. All must agree.
 #[test]
 fn every_operator_gives_one_answer_wherever_the_field_is_kept() {
     let (_home, mut wire) = start();
@@ -143,7 +143,7 @@ fn a_faulty_filter_is_refused_with_its_place() {
     );
 }
 
-/// In a large selection a test is made once for each value, and in a small one for each memory.
+/// A condition is evaluated once for each value in a large selection, and for each memory in a small one.
 #[test]
 fn a_large_selection_gives_the_answers_of_its_small_parts() {
     let (_home, mut wire) = start();

@@ -161,7 +161,7 @@ fn every_format_reads_the_same_from_windows_and_is_stored_once() {
 }
 
 #[test]
-fn a_fault_is_named_and_stores_nothing() {
+fn an_error_is_named_and_stores_nothing() {
     let (home, mut wire) = start_in_a_zone();
     let faults: [(&str, &[u8], &str); 12] = [
         (

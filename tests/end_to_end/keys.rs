@@ -84,7 +84,7 @@ fn a_systemd_credential_is_the_key() {
 }
 
 #[test]
-fn a_daemon_with_no_lasting_key_makes_no_backup_that_nothing_could_open() {
+fn a_daemon_with_no_persistent_key_makes_no_backup_that_nothing_could_open() {
     let home = Home::offline();
     home.run(&["remember", "fleeting", "--backend", "memory"]);
     assert!(home.fails(&["backup", &home.place("b")]).contains("no lasting key"));

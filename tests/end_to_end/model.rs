@@ -1,4 +1,4 @@
-//! Holds the daemon against a plain model, over random writes, reads, evictions, clock jumps and restarts.
+//! Compares the daemon with a simple model, over random writes, reads, evictions, clock jumps and restarts.
 
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -64,7 +64,7 @@ impl Model {
         });
     }
 
-    /// False if the collection has no room.
+    /// Returns false if the collection has no room.
     fn evict_for(&mut self, place: &Place, key: &str) -> bool {
         let members = || self.memories.iter().filter(|memory| memory.place == *place);
         if place.collection == "free" || members().count() <= 3 {
@@ -211,7 +211,7 @@ impl Run {
             own.filter(|memory| memory.word == word && !memory.is_superseded).map(|memory| memory.id.clone());
         let hits = wire.ok("recall", json!({"query": word, "limit": 1000}))["hits"].clone();
         let hits = hits.as_array().unwrap().iter().map(|hit| &hit["memory"]);
-        // A turn may be there for the words of its neighbours.
+        // A turn may match because of the words of its neighbours.
         let (mut own, lifted): (Vec<_>, Vec<_>) = hits.partition(|memory| memory["text"] == word);
         own.sort_by_key(|memory| memory["id"].as_str());
         assert_eq!(each(&json!(own), "id"), matching.collect::<Vec<_>>());

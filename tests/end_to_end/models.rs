@@ -38,7 +38,7 @@ fn download_default() -> (Home, PathBuf) {
 fn the_same_model_gives_the_same_cosines_by_name_from_a_folder_and_from_safetensors() {
     let (_cache, folder) = download_default();
     let expected = cosines(Home::online());
-    // A folder runs as a graph on rten, which so checks the network that the other two run on.
+    // A model from a folder runs as a graph on rten, so it cross-checks the network that the other two use.
     for (home, model, tolerance) in
         [(Home::offline(), folder.to_str().unwrap(), 0.015), (Home::online(), SAFETENSORS_TWIN, 0.03)]
     {

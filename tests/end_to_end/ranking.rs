@@ -6,7 +6,7 @@ fn first(wire: &mut Wire, query: &str) -> Value {
     wire.recalled(json!({"query": query}), "text")[0].clone()
 }
 
-/// The part of each hit's score, by the hit's key.
+/// Returns one part of each hit's score, by the hit's key.
 fn parts(wire: &mut Wire, query: &str, part: &str) -> std::collections::BTreeMap<String, f64> {
     let hits = wire.ok("recall", json!({"query": query, "explain": true, "limit": 100}))["hits"].clone();
     let of_hit = |hit: &Value| {
@@ -124,7 +124,7 @@ fn a_named_author_counts_and_so_does_a_fact_about_them() {
 fn the_days_that_a_query_names_come_first_in_local_time() {
     let mut home = Home::offline().with_clock();
     home.variables.insert("TZ", "<-05>5".into());
-    // A Tuesday, at seven in the morning there.
+    // This is a Tuesday, at seven in the morning in that time zone.
     home.set_clock(START + 14 * DAY + 12 * HOUR);
     let mut wire = home.serve();
     let times = [

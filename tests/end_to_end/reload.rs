@@ -20,7 +20,7 @@ fn saving_renaming_or_a_hangup_reloads_on_the_same_connection() {
             .unwrap();
         becomes(limit);
     }
-    // Through a second name in another folder, which no watch sees.
+    // The edit goes through a second name in another folder, which the file watcher does not see.
     std::fs::create_dir(home.path("elsewhere")).unwrap();
     std::fs::hard_link(home.path("config.toml"), home.path("elsewhere/link")).unwrap();
     home.write("elsewhere/link", "memory_limit_mb = 900");
@@ -31,7 +31,7 @@ fn saving_renaming_or_a_hangup_reloads_on_the_same_connection() {
 }
 
 #[test]
-fn a_fault_keeps_the_old_settings_and_says_where_it_is() {
+fn an_error_keeps_the_old_settings_and_says_where_it_is() {
     let (home, mut wire) = start_with_config("memory_limit_mb = 600");
     for (config, said, limit) in [
         ("memory_limit_mb = 700\n\n[retention\n", "line 3", 600),

@@ -1,4 +1,4 @@
-//! Backups to S3: to SeaweedFS on loopback, and to a stand-in that shows what it is sent.
+//! Backups to S3: to SeaweedFS on loopback, and to a mock that records what it is sent.
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -20,7 +20,7 @@ impl Drop for Server {
 }
 
 impl Server {
-    /// Sets the home's variables to reach it.
+    /// Sets the home's variables so that they lead to the server.
     fn start(home: &mut Home) -> Self {
         let listeners = [(); 8].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let ports = listeners.map(|listener| listener.local_addr().unwrap().port());

@@ -1,4 +1,4 @@
-//! Users are apart, other OS users are kept out, and nothing can be read without the key.
+//! Users are isolated, other OS users are kept out, and nothing can be read without the key.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use crate::support::*;
 
 #[test]
-fn users_with_similar_names_never_meet() {
+fn users_with_similar_names_are_isolated() {
     let (home, _) = start();
     let names = ["acme", "acme-corp", "a_b", "a-b", "ACME", "acme/", "acme\0"];
     let mut wires = names.map(|name| home.connect(name));

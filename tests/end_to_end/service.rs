@@ -7,7 +7,7 @@ use std::os::unix::net::{UnixDatagram, UnixListener};
 
 use crate::support::*;
 
-/// With folders of its own for service files, and stand-ins for the managers' commands that note their calls.
+/// Creates a home with its own folders for service files, and mock managers that log their calls.
 pub fn managed_home() -> Home {
     let mut home = Home::offline();
     fs::create_dir(home.path("bin")).unwrap();

@@ -120,7 +120,7 @@ fn a_user_sees_their_own_requests_and_agents_and_an_admin_the_daemons() {
 }
 
 #[test]
-fn with_collect_figures_off_no_request_is_counted() {
+fn no_request_is_counted_when_statistics_are_off() {
     let (_home, mut wire) = start_with_config("collect_figures = false");
     wire.put(json!({"key": "k", "value": 1}));
     wire.get(json!({"key": "k"}));
@@ -168,7 +168,7 @@ fn busy_daemons_metrics() -> (Home, String) {
 }
 
 #[test]
-fn the_metrics_have_the_figures_and_no_name() {
+fn the_metrics_have_the_statistics_and_no_name() {
     let (home, text) = busy_daemons_metrics();
     for line in [
         "memoryd_memories{tier=\"session\"} 1",

@@ -1,4 +1,4 @@
-//! What every lasting backend must do that the engine's other tests do not ask.
+//! Requirements for every persistent backend that the engine's other tests do not cover.
 
 use crate::support::*;
 
@@ -20,7 +20,7 @@ fn the_largest_memory_and_batch_outlive_a_crash() {
 }
 
 #[test]
-fn two_stores_do_not_meet_and_a_key_opens_only_its_own() {
+fn two_stores_are_isolated_and_a_key_opens_only_its_own() {
     let [(mut first, mut ours), (second, mut theirs)] = [start(), start()];
     ours.put(json!({"key": "k", "text": "ours"}));
     theirs.put(json!({"key": "k", "text": "theirs"}));
@@ -44,7 +44,7 @@ fn a_store_moves_in_from_sled_and_out_again() {
         home.write("config.toml", format!("backend = {to:?}"));
         let mut wire = home.serve();
         assert_eq!(wire.everything(), before);
-        wire.assert_sound();
+        wire.assert_verifies();
         home.stop();
     }
 }

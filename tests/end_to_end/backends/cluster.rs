@@ -1,4 +1,4 @@
-//! A Neo4j cluster, played by a server that speaks just enough Bolt.
+//! A Neo4j cluster, simulated by a server that speaks just enough Bolt.
 
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -27,7 +27,7 @@ fn receive(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
     Ok(message)
 }
 
-/// It lists two members in its routing table, and refuses every write.
+/// The server lists two members in its routing table, and refuses every write.
 fn be_follower(mut stream: TcpStream) -> io::Result<()> {
     stream.read_exact(&mut [0; 20])?;
     stream.write_all(&[0, 0, 1, 4])?;

@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::support::*;
 
-/// A home with this one's key and keyring, and these records.
+/// Creates a home with the same key and keyring, and the given records.
 fn copy_of(home: &Home, records: &[u8]) -> Home {
     let copy = Home::offline().on("file");
     fs::create_dir_all(copy.path("data/file")).unwrap();

@@ -6,7 +6,7 @@ fn rows(wire: &mut Wire, query: &str) -> Vec<Value> {
     wire.ok("cypher", json!({"query": query}))["rows"].as_array().unwrap().clone()
 }
 
-/// The texts at both ends of each edge of this store's memories, with the label for a holder.
+/// Returns the texts at both ends of each edge of this store's memories. A holder is shown by its label.
 fn edges(wire: &mut Wire, label: &str) -> Vec<String> {
     let store = store(wire);
     let name = |node: &Value| node["memory"]["text"].as_str().or(node["label"].as_str()).unwrap().to_owned();

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-/// Leaves the daemon stopped, and gives the default user's memories. There are four with the other user's.
+/// Leaves the daemon stopped, and returns the default user's memories. There are four with the other user's.
 pub fn fill(home: &mut Home) -> Pack {
     let mut wire = home.serve();
     let turn = wire.put(json!({"session": "s", "text": "a turn", "request_key": "once"}));
@@ -50,7 +50,7 @@ fn a_store_moves_whole_and_its_source_stays() {
     assert_eq!(wire.ok("collection.configure", json!({"collection": "few"}))["max_items"], 1);
     home.dial().ok("hello", json!({"token": token}));
     assert_eq!(home.json(&["restore", &backup])["forgotten_users"], json!(["gone"]));
-    wire.assert_sound();
+    wire.assert_verifies();
 
     // What sled still holds is out of date now.
     wire.ok("forget", json!({"tiers": ["session"]}));

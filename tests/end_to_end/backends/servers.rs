@@ -23,7 +23,7 @@ fn a_binary_without_a_backend_says_how_to_get_it() {
 #[test]
 #[cfg(feature = "full")]
 fn a_backend_that_cannot_be_reached_is_an_error_with_no_password() {
-    // Bound and not listening, so that nothing else can be there.
+    // The port is bound but not listening, so that no other program can answer there.
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let place = socket.local_addr().unwrap();
@@ -138,7 +138,7 @@ fn fill_redis(policy: &str) {
         }
     };
     assert!(error["code"] == "unavailable" && error.to_string().contains("maxmemory"), "{error}");
-    wire.assert_sound();
+    wire.assert_verifies();
     assert_eq!(wire.ok("forget", json!({"tiers": ["user"]}))["deleted"], stored);
     wire.put(put());
 }
@@ -178,8 +178,8 @@ fn a_server_outside_a_replica_set_gets_a_clear_message_with_mongodb() {
     assert!(message.contains("uthentication") && !message.contains("hunter2"), "{message}");
 }
 
-/// Makes `ca.pem`, and `server.pem` with `server.key` for localhost. Gives the first.
-fn certify(server: &Database) -> String {
+/// Makes `ca.pem`, and `server.pem` with `server.key` for localhost. Returns the first.
+fn make_certificates(server: &Database) -> String {
     let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
     let script = format!(
         "{new} -subj /CN=issuer -keyout ca.key -out ca.pem && {new} -subj /CN=other -keyout other.key -out other.pem &&
@@ -201,7 +201,7 @@ fn certify(server: &Database) -> String {
 fn tls_and_passwords_are_as_libpq_has_them_with_postgres() {
     let tls = ["--ssl=on", "--ssl_cert_file=../server.pem", "--ssl_key_file=../server.key", "--hba_file=hba"];
     let mut server = Database::new("postgres", &tls);
-    let (issuer, port) = (certify(&server), server.port);
+    let (issuer, port) = (make_certificates(&server), server.port);
     fs::write(server.folder.path().join("hba"), "hostssl all all 127.0.0.1/32 scram-sha-256").unwrap();
     server.start();
     let (by_name, stranger) =
@@ -254,7 +254,7 @@ fn tls_checks_the_certificate_with_redis() {
         "--port 0 --tls-auth-clients no --tls-cert-file server.pem --tls-key-file server.key --tls-port";
     let mut server = Database::new("redis", &Vec::from_iter(tls.split(' ')));
     server.options.push(server.port.to_string());
-    let issuer = certify(&server);
+    let issuer = make_certificates(&server);
     server.start();
     let mut home =
         Home::offline().on(&server.url.replace("redis:", "rediss:").replace("127.0.0.1", "localhost"));
@@ -267,7 +267,7 @@ fn tls_checks_the_certificate_with_redis() {
 #[ignore = "needs PostgreSQL"]
 fn a_version_1_certificate_serves_unless_its_issuer_is_to_be_checked_with_postgres() {
     let mut server = Database::new("postgres", &[]);
-    let issuer = certify(&server);
+    let issuer = make_certificates(&server);
     // PostgreSQL's manual makes a certificate in this way. Since OpenSSL 3.2, only `req -x509v1` still gives version 1.
     let script =
         "openssl req -newkey rsa:2048 -nodes -subj /CN=localhost -keyout server.key -out request.pem &&
@@ -299,7 +299,7 @@ fn a_version_1_certificate_serves_unless_its_issuer_is_to_be_checked_with_postgr
 #[ignore = "needs MongoDB"]
 fn a_login_with_only_read_and_write_rights_works_over_tls_with_mongodb() {
     let mut server = Database::new("mongodb", &["--secured"]);
-    let issuer = certify(&server);
+    let issuer = make_certificates(&server);
     server.start();
     let trusting = |issuer: &str| format!("{}&tlsCAFile={}", server.url, issuer.replace('/', "%2F"));
     let mut home = Home::offline().on(&trusting(&issuer));

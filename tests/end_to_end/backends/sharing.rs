@@ -29,13 +29,13 @@ on_each_server! {
     a_write_through_one_is_seen_through_all
     racing_writes_keep_their_conditions_and_bounds
     background_work_is_done_once_and_outlives_its_daemon
-    erasure_revocation_and_keys_hold_on_all
+    erasure_revocation_and_keys_apply_on_all_daemons
     a_restart_of_the_server_loses_nothing
     a_commit_whose_answer_is_lost_applies_once
     a_daemon_that_was_away_longer_than_the_log_rebuilds
 }
 
-/// They start at once, on a store that is not there yet.
+/// The daemons start at the same time, on a store that does not exist yet.
 fn team(url: &str, config: &str) -> ([Home; 3], [Wire; 3]) {
     let mut homes = [(); 3].map(|()| Home::offline().on(url));
     let key = homes[0].write("key", format!("memoryd-key-1:{}", hex::encode(rand::random::<[u8; 32]>())));
@@ -64,7 +64,7 @@ fn a_write_through_one_is_seen_through_all(server: Database) {
     eventually("recall finds it", || c.recalled(json!({"query": "ferry"}), "id") == [id.clone()]);
     assert_eq!(watcher.receive().unwrap()["event"]["memory"]["id"], id);
 
-    // A write never rests on an old view.
+    // A write is never based on stale data.
     for n in 0..10 {
         let id = a.put(json!({"text": format!("brief {n}"), "request_key": n.to_string()}));
         assert_eq!(b.put(json!({"text": format!("brief {n}"), "request_key": n.to_string()})), id);
@@ -86,7 +86,7 @@ fn a_write_through_one_is_seen_through_all(server: Database) {
         while !is_done.load(SeqCst) {
             let pair = b.listed(now(json!({"collections": ["pair"]})), "value");
             assert!(pair.is_empty() || pair[0] == pair[1], "half a batch: {pair:?}");
-            c.assert_sound();
+            c.assert_verifies();
         }
     });
 }
@@ -114,7 +114,7 @@ fn racing_writes_keep_their_conditions_and_bounds(server: Database) {
                 }
             });
         }
-        // A slow write gets its turn among the quick ones.
+        // Quick writes do not starve a slow one.
         homes[0].connect("bulk").put_all((0..4000).map(|n| json!({"text": format!("memory {n}")})));
     });
     for (home, wire) in homes.iter().zip(&mut wires) {
@@ -167,7 +167,7 @@ fn background_work_is_done_once_and_outlives_its_daemon(server: Database) {
     }
 }
 
-fn erasure_revocation_and_keys_hold_on_all(server: Database) {
+fn erasure_revocation_and_keys_apply_on_all_daemons(server: Database) {
     let (homes, [a, b, c]) = &mut team(&server.url, "");
     let mut users = homes.each_ref().map(|home| home.connect("leaving"));
     users[0].put(json!({"key": "k", "text": "secret"}));
@@ -198,11 +198,11 @@ fn erasure_revocation_and_keys_hold_on_all(server: Database) {
     });
     let wire = &mut homes[2].crash_and_restart();
     assert_eq!(wire.listed(json!({"limit": 1000}), "value"), Vec::from_iter(0..400));
-    wire.assert_sound();
+    wire.assert_verifies();
 }
 
-/// Sends it until it is acknowledged, and says how often it was `unavailable`.
-fn insist(wire: &mut Wire, name: &str) -> usize {
+/// Retries a write until it is acknowledged, and returns how often it was `unavailable`.
+fn retry_until_acknowledged(wire: &mut Wire, name: &str) -> usize {
     let mut refusals = 0;
     eventually("the write is stored", || {
         let error = &wire.call("put", json!({"session": "s", "text": name, "request_key": name}))["error"];
@@ -219,7 +219,7 @@ fn a_restart_of_the_server_loses_nothing(mut server: Database) {
     let written: Vec<String> = thread::scope(|scope| {
         let writers = (0..).zip(&mut wires).map(|(number, wire)| {
             let names = (0..).map(move |n| format!("{number} {n}")).take_while(|_| !is_done.load(SeqCst));
-            scope.spawn(|| names.inspect(|name| _ = insist(wire, name)).collect::<Vec<_>>())
+            scope.spawn(|| names.inspect(|name| _ = retry_until_acknowledged(wire, name)).collect::<Vec<_>>())
         });
         let writers: Vec<_> = writers.collect();
         eventually("they are writing", || onlooker.count(json!({})) > 30);
@@ -230,7 +230,7 @@ fn a_restart_of_the_server_loses_nothing(mut server: Database) {
         });
         onlooker.ok("info", json!({}));
         server.start();
-        insist(&mut onlooker, "after");
+        retry_until_acknowledged(&mut onlooker, "after");
         is_done.store(true, SeqCst);
         writers.into_iter().flat_map(|writer| writer.join().unwrap()).chain(["after".into()]).collect()
     });
@@ -249,16 +249,16 @@ fn a_commit_whose_answer_is_lost_applies_once(server: Database) {
     for lost in 1..=6 {
         wires[0].count(now(json!({})));
         to_lose.store(lost, SeqCst);
-        // With one answer lost, the daemon finds out by itself, so no request key is needed.
+        // If one answer is lost, the daemon looks up the result itself, so no request key is needed.
         match lost {
             1 => drop(wires[0].put(json!({"session": "s", "text": "1"}))),
-            _ => refusals += insist(&mut wires[0], &lost.to_string()),
+            _ => refusals += retry_until_acknowledged(&mut wires[0], &lost.to_string()),
         }
         assert!(to_lose.swap(0, SeqCst) < lost);
         wires[1].put(json!({"key": "between", "value": lost}));
     }
     assert_eq!(wires[2].listed(now(json!({"session": "s"})), "text"), ["1", "2", "3", "4", "5", "6"]);
-    // MongoDB's driver sends a commit again by itself, so two lost answers settle it.
+    // MongoDB's driver retries a commit by itself, so it also recovers from two lost answers.
     assert!(refusals > 0 || url.starts_with("mongodb"));
 }
 
@@ -279,5 +279,5 @@ fn a_daemon_that_was_away_longer_than_the_log_rebuilds(server: Database) {
     assert_eq!(b.ok("user.list", json!({}))["users"], json!(["default", "newcomer"]));
     assert_eq!(watcher.receive().unwrap()["event"]["type"], "gap");
     assert!(homes[1].log().contains("the indexes are rebuilt"));
-    b.assert_sound();
+    b.assert_verifies();
 }

@@ -31,7 +31,7 @@ fn among_a_thousand_bad_clients_a_good_one_is_served() {
         frame_of(json!({"id": 1, "op": op, "args": args, "user": (op == "put").then_some("pest")}))
     };
     let huge = [&(64u32 << 20).to_be_bytes()[..], &vec![0x81; 60 << 20]].concat();
-    // What each kind sends, and how many bytes of it at a time.
+    // Each kind of client has the bytes that it sends, and how many it sends at a time.
     let kinds = [
         (request("get", json!({"key": "large"})).repeat(1000), 1000),
         (request("get", json!({"key": "medium"})).repeat(1000), 1000),

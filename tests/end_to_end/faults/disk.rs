@@ -24,7 +24,7 @@ fn shimmed() -> Home {
     home
 }
 
-/// Records `path` and what is under it, each file or folder if `is_written` says that the disk got it anyway.
+/// Simulates write-back under `path`: each file or folder reaches the disk if `is_written` returns true.
 fn write_back(path: &Path, shadow: &Path, is_written: &mut impl FnMut() -> bool) {
     fs::read_dir(path)
         .into_iter()
@@ -44,7 +44,7 @@ fn entries_of(identity: &str, shadow: &Path) -> Vec<(String, String)> {
         .collect()
 }
 
-/// What was never synced is empty.
+/// A file or folder that was never synced comes back empty.
 fn rebuild(identity: &str, path: &Path, shadow: &Path) {
     if identity.starts_with('f') {
         return fs::write(path, fs::read(shadow.join(identity)).unwrap_or_default()).unwrap();
@@ -55,7 +55,7 @@ fn rebuild(identity: &str, path: &Path, shadow: &Path) {
         .for_each(|(identity, name)| rebuild(identity, &path.join(name), shadow));
 }
 
-/// Half of the time all that was not synced is lost. Otherwise some files and folders keep it.
+/// Half of the time, all unsynced data is lost. Otherwise some files and folders keep theirs.
 fn cut_power(home: &Home, random: &mut StdRng) {
     let (shadow, luck) = (home.path("shadow"), if random.random() { 0.0 } else { 0.5 });
     write_back(&home.path("data"), &shadow, &mut || random.random_bool(luck));
@@ -82,7 +82,7 @@ fn with_strace_a_sync_of_the_journal_comes_before_every_acknowledgement() {
     home.wrapper = flags.split(' ').map(String::from).chain([home.place("trace")]).collect();
     let mut wire = home.serve();
     for n in 0..writes {
-        // With a request behind it, a write goes by way of the writer's thread.
+        // A write goes through the writer's thread when another request is queued behind it.
         let put = frame_of(json!({"id": 1, "op": "put", "args": {"value": n}}));
         let behind = (n % 2 == 0).then(|| frame_of(json!({"id": 2, "op": "count"})));
         wire.stream.write_all(&[put, behind.clone().unwrap_or_default()].concat()).unwrap();
@@ -134,7 +134,7 @@ fn breaks_and_recovers(home: &mut Home, times: u64, mut break_disk: impl FnMut(&
         (0..3).for_each(|n| drop(wire.put(put(n))));
         assert_eq!(wire.count(json!({"session": "s"})), 3 * (round + 1));
         assert!(!is_deleted || wire.get(json!({"key": "doomed"})).is_null());
-        wire.assert_sound();
+        wire.assert_verifies();
     }
     refused
 }
@@ -169,7 +169,7 @@ fn as_root_a_full_disk_refuses_writes_until_there_is_room() {
         }
     });
 
-    // Filled with memories, it can be emptied from within.
+    // When memories have filled the disk, deleting them through the daemon frees it.
     let mut wire = home.connect("default");
     let mut replies = std::iter::repeat_with(|| {
         wire.call("put", map([("collection", "bulk".into()), ("value", noise(50_000))]))

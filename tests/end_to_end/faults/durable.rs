@@ -6,13 +6,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
-/// Stays with a file through renames, and is not shared with a later one that takes its inode.
+/// Returns an identity that survives renames, and differs for a later file that reuses the inode.
 pub fn identity(file: &Metadata) -> String {
     let born = file.created().unwrap().duration_since(UNIX_EPOCH).unwrap().as_nanos();
     format!("{}{}-{born}", if file.is_dir() { 'd' } else { 'f' }, file.ino())
 }
 
-/// A folder is kept as lines of an identity, a space and a name.
+/// A folder is recorded as one line for each entry: its identity, a space and its name.
 pub fn record(path: &Path, shadow: &Path) -> io::Result<()> {
     let (found, draft) = (path.metadata()?, shadow.join("draft"));
     if found.is_dir() {

@@ -1,4 +1,4 @@
-//! SIGKILL at random moments, under eight writers and one chore.
+//! SIGKILL at random moments, while eight writers and one maintenance operation run.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -20,7 +20,7 @@ fn user_of(writer: u64) -> String {
     format!("user {}", writer % 2)
 }
 
-/// Some are large enough for files of their own.
+/// Some parts are large enough to be stored in files of their own.
 fn value_of(batch: u64, part: u64) -> Pack {
     let mut bytes = vec![0; if (batch + part).is_multiple_of(29) { 70_000 } else { 600 }];
     StdRng::seed_from_u64(batch * PARTS + part).fill(&mut bytes[..]);
@@ -68,20 +68,20 @@ fn check_writer(home: &Home, writer: u64, acknowledged: &AtomicU64) {
         .store(stored.unwrap_or_else(|| panic!("after {promised} batches: {keys:?}")), Ordering::Relaxed);
 }
 
-fn do_until_killed(mut wire: Wire, chore: &str, backup: &[u8], done: &AtomicU64) -> Option<()> {
+fn do_until_killed(mut wire: Wire, operation: &str, backup: &[u8], done: &AtomicU64) -> Option<()> {
     loop {
-        match chore {
+        match operation {
             "restore" => {
                 wire.ok_unless_killed("forget", json!({"all": true}))?;
                 assert_eq!(wire.restore(json!({"revive": true}), backup)?["restored"], IN_BACKUP);
             }
-            _ => drop(wire.ok_unless_killed(chore, json!({}))?),
+            _ => drop(wire.ok_unless_killed(operation, json!({}))?),
         }
         done.fetch_add(1, Ordering::Relaxed);
     }
 }
 
-/// `after_kill` may do more harm. Gives the counts.
+/// Kills and restarts the daemon, and returns the counts. `after_kill` may do further damage.
 pub fn kill_repeatedly(
     home: &mut Home,
     kills: u64,
@@ -94,22 +94,22 @@ pub fn kill_repeatedly(
     restored.ok("backup.begin", json!({"users": ["restored"]}));
     let (backup, whole) = (restored.read_backup(), restored.everything());
 
-    let chores = ["count", "compact", "key.rotate", "restore"];
-    let (batches, chores_done) = ([0; WRITERS as usize].map(AtomicU64::new), [0; 4].map(AtomicU64::new));
+    let operations = ["count", "compact", "key.rotate", "restore"];
+    let (batches, operations_done) = ([0; WRITERS as usize].map(AtomicU64::new), [0; 4].map(AtomicU64::new));
     let mut random = StdRng::seed_from_u64(kills);
     for round in 0..kills as usize {
-        let (chore, done) = (chores[round % 4], &chores_done[round % 4]);
+        let (operation, done) = (operations[round % 4], &operations_done[round % 4]);
         std::thread::scope(|scope| {
             for (writer, acknowledged) in (0..).zip(&batches) {
                 let wire = home.connect(&user_of(writer));
                 scope.spawn(move || write_until_killed(wire, writer, acknowledged));
             }
             let (wire, backup) = (home.connect("restored"), &backup);
-            scope.spawn(move || do_until_killed(wire, chore, backup, done));
-            // The pause picks the moment, and waits for nothing.
-            let longest_us = if chore == "compact" {
+            scope.spawn(move || do_until_killed(wire, operation, backup, done));
+            // The pause only picks the moment of the kill. It does not wait for any event.
+            let longest_us = if operation == "compact" {
                 900_000
-            } else if chore == "restore" {
+            } else if operation == "restore" {
                 300_000
             } else {
                 60_000
@@ -119,16 +119,16 @@ pub fn kill_repeatedly(
         });
         after_kill(home, &mut random);
 
-        home.serve().assert_sound();
+        home.serve().assert_verifies();
         (0..).zip(&batches).for_each(|(writer, acknowledged)| check_writer(home, writer, acknowledged));
         let mut restored = home.connect("restored");
-        if chore == "restore" {
+        if operation == "restore" {
             restored.restore(json!({"revive": true}), &backup).unwrap();
         }
-        assert!(restored.everything() == whole, "after a kill during {chore}");
+        assert!(restored.everything() == whole, "after a kill during {operation}");
     }
     let batches: u64 = batches.iter().map(|it| it.load(Ordering::Relaxed)).sum();
-    let [_, compactions, rotations, restores] = chores_done.map(AtomicU64::into_inner);
+    let [_, compactions, rotations, restores] = operations_done.map(AtomicU64::into_inner);
     assert!(batches > kills);
     format!(
         "{kills} kills, {batches} batches, {compactions} compactions, {rotations} rotations, {restores} restores"

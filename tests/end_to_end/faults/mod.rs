@@ -1,4 +1,4 @@
-//! What a machine can do to the daemon. `scripts/soak` runs the same tests for longer.
+//! Crashes, disk faults and overload. `scripts/soak` runs the same tests for longer.
 
 #[cfg(target_os = "linux")]
 mod crowds;

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-/// As `scripts/database` sets it.
+/// This matches what `scripts/database` sets.
 pub const PASSWORD: &str = "test-password";
 
 pub fn free_port() -> u16 {
@@ -46,16 +46,16 @@ impl Database {
         self.url = url.unwrap_or_else(|| panic!("{} did not start: {:?}", self.kind, log())).unwrap();
     }
 
-    /// With no chance to save anything.
+    /// Stops the server without letting it save anything.
     pub fn crash(&mut self) {
         let Some(mut process) = self.process.take() else { return };
-        // That is how PostgreSQL takes its other processes with it.
+        // This signal makes PostgreSQL stop its other processes too.
         let signal = if self.kind == "postgres" { Signal::QUIT } else { Signal::KILL };
         kill_process(Pid::from_child(&process), signal).unwrap();
         process.wait().unwrap();
     }
 
-    /// Gives a URL, and how many of the next requests that have `marker` are to be carried out unanswered.
+    /// Returns a URL and a counter. That many requests with `marker` are carried out but not answered.
     pub fn relay(&self, marker: &'static str) -> (String, Arc<AtomicUsize>) {
         let (listener, port) = (TcpListener::bind("127.0.0.1:0").unwrap(), self.port);
         let url = self.url.replace(&port.to_string(), &listener.local_addr().unwrap().port().to_string());

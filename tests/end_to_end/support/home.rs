@@ -18,7 +18,7 @@ pub const START: i64 = 1_893_456_000_000;
 pub struct Home {
     folder: TempDir,
     pub variables: BTreeMap<&'static str, String>,
-    /// A command that runs the daemon's own, and becomes its process.
+    /// A wrapper command that executes the daemon in its own process.
     pub wrapper: Vec<String>,
     daemon: Option<Child>,
 }
@@ -28,7 +28,7 @@ pub fn binary() -> String {
     std::env::var("MEMORYD_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_memoryd").into())
 }
 
-/// On a server, a store that no other test has.
+/// On a server backend, each test gets a store of its own.
 pub fn own_store(backend: &str) -> String {
     let between = if backend.contains('?') { '&' } else { '?' };
     if backend.contains("://") {
@@ -39,9 +39,9 @@ pub fn own_store(backend: &str) -> String {
 }
 
 impl Home {
-    /// With the real model, which the first such test downloads.
+    /// Creates a home with the real model, which the first such test downloads.
     pub fn online() -> Self {
-        // `scripts/test-backend` names one.
+        // `scripts/test-backend` names the backend.
         let chosen = std::env::var("MEMORYD_TEST_BACKEND").map(|it| ("MEMORYD_BACKEND", own_store(&it)));
         Self {
             folder: TempDir::new().unwrap(),
@@ -51,7 +51,7 @@ impl Home {
         }
     }
 
-    /// With no model and no way to get one.
+    /// Creates a home that has no model and cannot download one.
     pub fn offline() -> Self {
         let mut home = Self::online();
         home.variables.insert("HF_HUB_CACHE", home.path("models").display().to_string());
@@ -59,7 +59,7 @@ impl Home {
         home
     }
 
-    /// The clock stands at [`START`] until [`Self::set_clock`] moves it.
+    /// The clock stays at [`START`] until [`Self::set_clock`] moves it.
     pub fn with_clock(mut self) -> Self {
         self.variables.insert("MEMORYD_TEST_CLOCK", self.path("clock").display().to_string());
         self.set_clock(START);
@@ -88,7 +88,7 @@ impl Home {
         self.program(&binary(), arguments)
     }
 
-    /// Any program, with this home's variables.
+    /// Prepares any program to run with this home's variables.
     pub fn program(&self, program: &str, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
         let is_inherited_setting = |name: &String| {
@@ -119,7 +119,7 @@ impl Home {
         serde_json::from_str(&self.run(&[arguments, &["--json"]].concat())).unwrap()
     }
 
-    /// The one line of a command that must fail.
+    /// Runs a command that must fail, and returns its one line of error.
     #[track_caller]
     pub fn fails(&self, arguments: &[&str]) -> String {
         let output = self.command(arguments).output().unwrap();
@@ -134,7 +134,7 @@ impl Home {
         self.try_serve().unwrap_or_else(|| panic!("{}", self.log()))
     }
 
-    /// `None` if it refuses to start.
+    /// Returns `None` if the daemon refuses to start.
     pub fn try_serve(&mut self) -> Option<Wire> {
         assert!(self.daemon.is_none());
         let log = fs::File::options().append(true).create(true).open(self.path("serve.log")).unwrap();
@@ -216,7 +216,7 @@ impl Drop for Home {
         if self.daemon.is_some() {
             self.signal(Signal::KILL);
         } else {
-            // A command may have started one.
+            // A command may have started a daemon.
             drop(self.command(&["stop"]).output());
         }
     }

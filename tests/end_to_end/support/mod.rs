@@ -16,7 +16,7 @@ pub use workstation::*;
 pub const HOUR: i64 = 3_600_000;
 pub const DAY: i64 = 24 * HOUR;
 
-/// Polls for something that a background task brings about.
+/// Polls until a background task has had its effect.
 #[track_caller]
 pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(120);
@@ -32,7 +32,7 @@ pub fn each(memories: &Value, field: &str) -> Vec<Value> {
     memories.as_array().unwrap().iter().map(memory).collect()
 }
 
-/// `base` with the entries of `more`.
+/// Returns `base` with the entries of `more` added.
 pub fn with(base: &Value, more: Value) -> Value {
     let mut merged = base.clone();
     merged.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
@@ -49,13 +49,13 @@ pub fn noise(bytes: usize) -> Pack {
     (0..bytes).map(|_| rand::random()).collect::<Vec<u8>>().into()
 }
 
-/// As `info` describes it; nil if it has not run.
+/// Returns the task as `info` describes it, or nil if it has not run.
 pub fn task(wire: &mut Wire, name: &str) -> Value {
     let info = wire.ok("info", json!({}));
     info["tasks"].as_array().unwrap().iter().find(|task| task["name"] == name).cloned().unwrap_or_default()
 }
 
-/// The least arguments that an operation's decoder takes.
+/// Returns the minimal arguments that an operation's decoder accepts.
 pub fn required_arguments(op: &str) -> Value {
     match op {
         "batch" => json!({"ops": []}),

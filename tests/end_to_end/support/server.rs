@@ -5,9 +5,9 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 
 pub struct Asked {
-    /// Such as `GET /path HTTP/1.1`.
+    /// The request line, such as `GET /path HTTP/1.1`.
     pub line: String,
-    /// Each as `name: value`, with the name in lower case.
+    /// Each header has the form `name: value`, with the name in lower case.
     pub headers: Vec<String>,
     pub body: Vec<u8>,
 }
@@ -25,7 +25,7 @@ fn read_request(stream: &TcpStream) -> Asked {
     Asked { line, headers, body }
 }
 
-/// Gives the server's address. With no answer, it keeps the client waiting until that gives up.
+/// Returns the server's address. If there is no answer, the client waits until it gives up.
 pub fn serve_http(answer: impl Fn(&Asked) -> Option<Answer> + Send + Sync + 'static) -> String {
     let (listener, answer) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(answer));
     let address = format!("http://{}", listener.local_addr().unwrap());

@@ -41,14 +41,14 @@ impl Wire {
         Self { stream, last_id: 0 }
     }
 
-    /// `None` if the connection is closed.
+    /// Returns `None` if the connection is closed.
     pub fn send(&mut self, op: &str, args: impl Serialize) -> Option<u64> {
         self.last_id += 1;
         let request = map([("id", self.last_id.into()), ("op", op.into()), ("args", pack(args))]);
         self.stream.write_all(&frame_of(request)).ok().map(|()| self.last_id)
     }
 
-    /// `None` if the connection is closed.
+    /// Returns `None` if the connection is closed.
     pub fn receive_packed(&mut self) -> Option<Pack> {
         let mut header = [0; 4];
         let read = self.stream.read_exact(&mut header);
@@ -78,7 +78,7 @@ impl Wire {
         reply
     }
 
-    /// For replies that JSON cannot hold.
+    /// Use this for replies that JSON cannot hold.
     #[track_caller]
     pub fn ok_packed(&mut self, op: &str, args: impl Serialize) -> Pack {
         self.send(op, args).unwrap();
@@ -101,13 +101,13 @@ impl Wire {
         reply["error"].clone()
     }
 
-    /// Gives the id.
+    /// Returns the id.
     #[track_caller]
     pub fn put(&mut self, memory: impl Serialize) -> Value {
         self.ok("put", memory)["id"].clone()
     }
 
-    /// Gives the ids.
+    /// Returns the ids.
     #[track_caller]
     pub fn put_all(&mut self, memories: impl IntoIterator<Item = Value>) -> Vec<Value> {
         let ops: Vec<_> = memories.into_iter().map(|args| json!({"op": "put", "args": args})).collect();
@@ -136,7 +136,7 @@ impl Wire {
         each(&self.ok("recall", args)["hits"], field)
     }
 
-    /// `None` if the connection is closed. Any error fails the test.
+    /// Returns `None` if the connection is closed. Any error fails the test.
     #[track_caller]
     pub fn ok_unless_killed(&mut self, op: &str, args: impl Serialize) -> Option<Pack> {
         let reply = self.send(op, args).and_then(|_| self.receive_packed())?;
@@ -144,7 +144,7 @@ impl Wire {
         Some(reply["ok"].clone())
     }
 
-    /// The rest of the backup that has been begun.
+    /// Reads the rest of the backup that has been begun.
     pub fn read_backup(&mut self) -> Vec<u8> {
         let mut bytes = Vec::new();
         loop {
@@ -156,7 +156,7 @@ impl Wire {
         }
     }
 
-    /// Gives the report, unless the daemon is killed.
+    /// Returns the report, unless the daemon is killed.
     #[track_caller]
     pub fn restore(&mut self, options: Value, backup: &[u8]) -> Option<Value> {
         self.ok_unless_killed("restore.begin", options)?;
@@ -164,13 +164,13 @@ impl Wire {
         Some(serde_json::to_value(&self.ok_unless_killed("backup.write", whole(backup))?["restore"]).unwrap())
     }
 
-    /// Every field of every memory.
+    /// Returns every field of every memory.
     pub fn everything(&mut self) -> Pack {
         self.ok_packed("list", json!({"limit": 10_000, "with_vector": true}))["memories"].clone()
     }
 
     #[track_caller]
-    pub fn assert_sound(&mut self) {
+    pub fn assert_verifies(&mut self) {
         assert_eq!(self.ok("verify", json!({}))["damage"], json!([]));
     }
 
