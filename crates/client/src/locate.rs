@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 use std::{env, fs};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -13,6 +14,8 @@ use crate::error::{Error, Result};
 use crate::folders::Folders;
 
 const SETTINGS_BYTES: u64 = 1 << 20;
+/// This is longer than the binary waits for a daemon, so that its reason arrives.
+const START_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// Reads the `user` setting. The daemon reports any error in the file.
 fn saved_user(file: &Path) -> Option<String> {
@@ -48,9 +51,10 @@ pub fn socket() -> Result<PathBuf> {
 /// Returns once a daemon answers.
 pub async fn start_daemon(hello: &Hello) -> Result<()> {
     let mut start = tokio::process::Command::new("memoryd");
-    start.arg("start").stdin(Stdio::null());
+    start.arg("start").stdin(Stdio::null()).kill_on_drop(true);
     start.envs(hello.token.iter().map(|token| ("MEMORYD_TOKEN", &**token)));
-    let problem = match start.output().await {
+    let output = tokio::time::timeout(START_TIMEOUT, start.output()).await;
+    let problem = match output.unwrap_or_else(|elapsed| Err(elapsed.into())) {
         Ok(output) if output.status.success() => return Ok(()),
         Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
         Err(error) if error.kind() == ErrorKind::NotFound => {

@@ -42,7 +42,7 @@ pub fn is_same_origin(a: &Uri, b: &Uri) -> bool {
     a.scheme() == b.scheme() && a.authority() == b.authority()
 }
 
-/// Resolves the `Location` of a redirect from `base`.
+/// Resolves the `Location` of a redirect from `base`. It returns `None` for one from HTTPS to plain HTTP.
 pub fn resolve(base: &Uri, location: &str) -> Option<Uri> {
     let (scheme, authority) = (base.scheme_str()?, base.authority()?);
     let absolute = if location.starts_with("//") {
@@ -54,5 +54,5 @@ pub fn resolve(base: &Uri, location: &str) -> Option<Uri> {
     } else {
         format!("{scheme}://{authority}{}/{location}", base.path().rsplit_once('/')?.0)
     };
-    absolute.parse().ok()
+    absolute.parse().ok().filter(|next: &Uri| scheme != "https" || next.scheme_str() == Some("https"))
 }

@@ -10,6 +10,10 @@ type Object = Map<String, Value>;
 
 /// Whether `given` is more likely a mistake for `real` than an argument that the host has added.
 fn is_near_miss(given: &str, real: &str) -> bool {
+    // Hosts mark their own fields with a leading underscore.
+    if given.starts_with('_') {
+        return false;
+    }
     let [given, real] = [given, real].map(|name| name.to_lowercase().replace(['_', '-', ' '], ""));
     let max_edits = if real.len() <= 5 { 1 } else { 2 };
     let is_abbreviation = given.len() >= 3 && real.starts_with(&given);

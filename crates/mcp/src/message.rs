@@ -9,6 +9,8 @@ use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::{Map, Value};
 
 const LINE_BYTES: usize = 16 << 20;
+/// How far beyond that limit a line is searched for its `id`.
+const ID_SEARCH_BYTES: u64 = 256 << 20;
 
 pub enum Incoming {
     Message(Box<ClientJsonRpcMessage>),
@@ -92,7 +94,7 @@ fn request_id(message: &Value) -> Option<RequestId> {
 }
 
 fn interpret(mut message: Value) -> Incoming {
-    if let Value::Array(batch) = &message {
+    if let Some(batch) = message.as_array().filter(|batch| !batch.is_empty()) {
         let refuse = |id| {
             error_reply(ErrorData::invalid_request("send one message a line, not a batch", None), Some(id))
         };
@@ -100,7 +102,8 @@ fn interpret(mut message: Value) -> Incoming {
         return if replies.is_empty() { Incoming::Ignored } else { Incoming::Refused(replies.into()) };
     }
     let id = request_id(&message);
-    let is_request = message.get("id").is_some() && message.get("result").or(message.get("error")).is_none();
+    let is_request = !message.is_object()
+        || message.get("id").is_some() && message.get("result").or(message.get("error")).is_none();
     let parsed = normalise_params(&mut message).and_then(|()| {
         let invalid = |_| ErrorData::invalid_request("the message is not a valid JSON-RPC request", None);
         serde_json::from_value(message).map_err(invalid)
@@ -125,7 +128,7 @@ pub fn read(input: &mut impl BufRead) -> io::Result<Option<Incoming>> {
     if line.len() == LINE_BYTES && !line.ends_with(b"\n") {
         // The TypeScript SDK puts the `id` last, so the whole line is searched.
         let mut rest = RestOfLine { input, has_ended: false };
-        let id = find_id(io::BufReader::new(line.as_slice().chain(&mut rest)));
+        let id = find_id(io::BufReader::new(line.as_slice().chain(rest.by_ref().take(ID_SEARCH_BYTES))));
         io::copy(&mut rest, &mut io::sink())?;
         let problem = format!("the message is longer than the limit of {LINE_BYTES} bytes");
         return Ok(Some(Incoming::Refused(error_reply(ErrorData::invalid_request(problem, None), id))));
