@@ -1,41 +1,43 @@
-//! Opens the stores, starts the writers and the background tasks, and stops them.
+//! [`Engine`], the interface of this crate. Each method only calls the function that does the work.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::tz::TimeZone;
+use memoryd_db::{Db, DbSetup, Dispatch, Distribution, Freshness};
 use memoryd_embed::{Embedder, Reranker};
-use memoryd_protocol::{Alert, Digest, Id, Millis, Name, Result, Tier, UserId};
+use memoryd_protocol::{
+    Alert, Analysis, Analytics, Compacted, ConfigureCollection, ConfigureContext, ConfigureDiscovery,
+    ConfigureQuota, Context, Count, Counted, CreateIndex, CreateToken, CreatedToken, Cypher, DaemonInfo,
+    DescribeSession, DropIndex, Error, Figures, Forget, Found, Get, Id, Indexes, List, ListSessions,
+    ListUsers, Maintain, Maintained, Millis, Name, Packed, Page, Prompt, QuotaUse, Recall, Recalled, Related,
+    Relatives, Result, RotateKey, Rotated, Rows, SessionInfo, Sessions, Settle, Settled, Similar, Stats,
+    TokenInfo, Tokens, UserId, Users, Verified, Verify, Watch,
+};
+use memoryd_records::{Clock, Config, KeyHome, MasterKeyStore, StoreSetup};
 use memoryd_seal::MasterKeys;
-use memoryd_store::Backend;
-use parking_lot::{Mutex, RwLock};
-use tokio::sync::{Semaphore, watch};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
-use crate::agenda::Agenda;
-use crate::background::{self, Tasks};
-use crate::cache::Cache;
-use crate::clock::WatchedClock;
-use crate::config::Tuning;
-use crate::figures::{Meters, Roll, Surveys};
-use crate::lifetime::GRACE_MS;
-use crate::register::Register;
-use crate::store::{Store, check_durability};
-use crate::users::Users;
-use crate::writer::Writer;
-use crate::{Clock, Config, KeyHome, sharing};
-
-/// Each takes one of the runtime's blocking threads, of which there must be more than this.
-pub const READS_IN_PLACE: usize = 16;
-
-pub struct StoreSetup {
-    pub backend: Box<dyn Backend>,
-    pub tiers: Vec<Tier>,
-}
+use crate::models::Models;
+use crate::monitor::connections::ConnectionGuard;
+use crate::monitor::health::{Health, check_health};
+use crate::monitor::state::Monitor;
+use crate::monitor::stopwatch::Stopwatch;
+use crate::monitor::{info, stats};
+use crate::ops::admin::access::{Credential, Grant};
+use crate::ops::admin::{access, erasure, quota, reconfigure, rotation, verify};
+use crate::ops::read::{analytics, cypher, get, list, recall, related, sessions};
+use crate::ops::watch::Watcher;
+use crate::ops::write::request::{Caller, Write};
+use crate::ops::write::submit::Prepared;
+use crate::ops::write::{configure, forget, submit};
+use crate::ops::{context, watch};
+use crate::tasks::leases;
+use crate::tasks::status::TaskStatus;
+use crate::tasks::supervisor::Tasks;
 
 pub struct Setup {
-    /// Each tier is in exactly one.
+    /// Each tier must be in exactly one store.
     pub stores: Vec<StoreSetup>,
     pub keys: MasterKeys,
     pub key_home: KeyHome,
@@ -43,171 +45,284 @@ pub struct Setup {
     pub reranker: Reranker,
     pub clock: Clock,
     pub config: Config,
-    /// Has the allocator give freed RAM back to the system.
+    /// Asks the allocator to return its free memory to the system.
     pub release_memory: fn(),
-}
-
-/// On whose behalf a request is made.
-#[derive(Clone, Debug)]
-pub struct Caller {
-    pub user: UserId,
-    pub agent: Option<Name>,
-}
-
-/// What requests, writers and background tasks share.
-pub(crate) struct Core {
-    pub stores: Vec<Store>,
-    pub users: Users,
-    pub cache: Cache,
-    pub embedder: Box<dyn Embedder>,
-    pub reranker: Reranker,
-    pub clock: WatchedClock,
-    /// Where the days that a query names begin and end.
-    pub time_zone: TimeZone,
-    pub reads_in_place: Semaphore,
-    pub tuning: RwLock<Arc<Tuning>>,
-    pub notices: Mutex<Vec<String>>,
-    pub keys: RwLock<MasterKeys>,
-    pub key_home: KeyHome,
-    /// Also sent when the settings change who may do what.
-    pub register: watch::Sender<Arc<Register>>,
-    /// One compaction at a time, and one rotation.
-    pub compacting: tokio::sync::Mutex<()>,
-    pub rotating: tokio::sync::Mutex<()>,
-    pub model_digest: Digest,
-    pub release_memory: fn(),
-    pub last_id: Mutex<Id>,
-    pub tasks: Tasks,
-    pub meters: Arc<Meters>,
-    pub roll: Roll,
-    pub surveys: Surveys,
-    /// Those that stand.
-    pub alerts: watch::Sender<Vec<Alert>>,
-    /// Sent when a commit leaves work for the model.
-    pub work_arrived: watch::Sender<()>,
-    /// Sent after every commit.
-    pub committed: watch::Sender<()>,
-    pub stopping: CancellationToken,
-    pub started: Instant,
-}
-
-impl Core {
-    pub fn tuning(&self) -> Arc<Tuning> {
-        Arc::clone(&self.tuning.read())
-    }
-
-    /// The position in `stores` of the one that holds `tier`.
-    pub fn store_of(&self, tier: Tier) -> usize {
-        self.stores.iter().position(|store| store.tiers.contains(&tier)).unwrap_or(0)
-    }
-
-    /// What belongs to a user and to no tier is kept with the longest-lived one.
-    pub fn store_of_preferences(&self) -> usize {
-        self.store_of(Tier::User)
-    }
-
-    pub fn home_store(&self) -> &Store {
-        &self.stores[self.store_of_preferences()]
-    }
-
-    /// Everyone who has written, in the order of their names.
-    pub fn all_users(&self) -> Vec<UserId> {
-        self.users_where(|_| true)
-    }
-
-    pub fn users_where(&self, is_wanted: impl Fn(&Agenda) -> bool) -> Vec<UserId> {
-        let mut users: Vec<_> = self.users_with(is_wanted).into_iter().map(|(_, user)| user).collect();
-        users.sort_by(|a, b| a.as_str().cmp(b.as_str()));
-        users.dedup();
-        users
-    }
 }
 
 #[derive(Clone)]
 pub struct Engine {
-    pub(crate) core: Arc<Core>,
-    /// One for each store.
-    pub(crate) writers: Arc<[Writer]>,
-    running: TaskTracker,
+    db: Db,
+    models: Arc<Models>,
+    tasks: Arc<Tasks>,
+    monitor: Arc<Monitor>,
+    /// Decides where the days that a query names begin and end.
+    time_zone: TimeZone,
+    /// Lets one compaction run at a time.
+    compacting: Arc<tokio::sync::Mutex<()>>,
+    /// Lets one key rotation run at a time.
+    rotating: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Engine {
-    /// Blocks while it reads the stores, and must be called within a tokio runtime.
+    /// Opens the stores and starts the background tasks. It blocks, and must be called within a tokio runtime.
     pub fn open(setup: Setup) -> Result<Self> {
-        let Setup { mut stores, keys, key_home, embedder, reranker, clock, config, release_memory } = setup;
-        // Whoever holds the pen of the users' preferences must be able to take the others.
-        stores.sort_by_key(|store| !store.tiers.contains(&Tier::User));
-        if !config.allow_volatile {
-            stores.iter().try_for_each(|store| check_durability(&*store.backend, &store.tiers))?;
-        }
-        let stores = stores.into_iter().map(|store| Store::open(store, &keys, config.compression));
-        let stores: Vec<Store> = stores.collect::<Result<_>>()?;
-        stores.iter().try_for_each(Store::check_tiers)?;
-        let ledgers: Vec<_> = stores.iter().map(|store| store.pen.lock().ledger.clone()).collect();
-
-        let register = stores.first().map(Register::read).transpose()?.unwrap_or_default();
-        let tuning = Tuning::from(config);
-        let sightings = ledgers.iter().map(|ledger| ledger.clock);
-        let mut sighting = sightings.max_by_key(|sighting| sighting.last_seen).unwrap_or_default();
-        if ledgers.iter().any(|ledger| ledger.retention.is_some_and(|old| old != tuning.retention_digest)) {
-            // A shorter retention hides old memories at once, and their hour of grace starts only now.
-            sighting.retention_held_until = sighting.retention_held_until.max(clock.now() + GRACE_MS);
-        }
-        let core = Arc::new(Core {
-            stores,
-            users: Users::default(),
-            cache: Cache::new(&tuning.config),
-            model_digest: Digest::of(embedder.name()),
-            embedder,
-            reranker,
+        let Setup { stores, keys, key_home, embedder, reranker, clock, config, release_memory } = setup;
+        let master_keys = MasterKeyStore::new(keys, key_home);
+        let model_name = embedder.name().to_owned();
+        let db = Db::open(DbSetup { stores, master_keys, model_name, clock, config, release_memory })?;
+        let models = Arc::new(Models { embedder, reranker });
+        let status = Arc::new(TaskStatus::default());
+        Ok(Self {
+            monitor: Arc::new(Monitor::new(Arc::clone(&status))),
+            tasks: Tasks::start(db.clone(), Arc::clone(&models), status),
+            db,
+            models,
             time_zone: TimeZone::system(),
-            reads_in_place: Semaphore::new(READS_IN_PLACE),
-            clock: WatchedClock::new(clock, sighting),
-            tuning: RwLock::new(Arc::new(tuning)),
-            notices: Mutex::default(),
-            keys: RwLock::new(keys),
-            key_home,
-            register: watch::Sender::new(Arc::new(register)),
-            compacting: Default::default(),
-            rotating: Default::default(),
-            release_memory,
-            last_id: Mutex::new(ledgers.iter().map(|ledger| ledger.last_id).max().unwrap_or_default()),
-            tasks: Tasks::default(),
-            meters: Arc::default(),
-            roll: Roll::default(),
-            surveys: Surveys::default(),
-            alerts: watch::Sender::default(),
-            work_arrived: watch::Sender::new(()),
-            committed: watch::Sender::new(()),
-            stopping: CancellationToken::new(),
-            started: Instant::now(),
-        });
-        let writers = (0..ledgers.len()).map(|store| Writer::start(Arc::clone(&core), store));
-        let engine = Self { writers: writers.collect(), core, running: TaskTracker::new() };
-        sharing::start(&engine, &engine.running);
-        background::start(&engine, &engine.running);
-        Ok(engine)
+            compacting: Arc::default(),
+            rotating: Arc::default(),
+        })
+    }
+
+    pub(crate) fn db(&self) -> &Db {
+        &self.db
     }
 
     pub fn now(&self) -> Millis {
-        self.core.clock.now()
+        self.db.clock().now()
     }
 
-    /// Ends the background tasks and cuts short every wait for them. Requests still work.
+    /// Ends the background tasks, and cuts short every wait for them. Requests still work.
     pub fn begin_stopping(&self) {
-        self.core.stopping.cancel();
+        self.db.stopping().cancel();
     }
 
     /// Waits for the background tasks and the writers. The stores close when the last clone is dropped.
     pub async fn stop(self) {
-        self.begin_stopping();
-        self.running.close();
-        self.running.wait().await;
-        if let Err(error) = self.save_loaded_users().await {
-            tracing::warn!(%error, "use counts and index snapshots could not be saved");
-        }
-        for writer in self.writers.iter() {
-            writer.stop().await;
-        }
+        self.tasks.shut_down().await
+    }
+
+    /// Applies other daemons' commits as far as `freshness` requires, or fails.
+    pub async fn catch_up_to(&self, freshness: Freshness) -> Result<()> {
+        self.db.catch_up_to(freshness).await
+    }
+
+    // Writes
+
+    pub async fn prepare(&self, caller: Caller, write: Write) -> Result<Prepared> {
+        submit::prepare(&self.db, caller, write).await
+    }
+
+    /// Returns once the write has its place in the order. The returned future yields the reply.
+    pub async fn submit(
+        &self,
+        prepared: Prepared,
+        dispatch: Dispatch,
+    ) -> impl Future<Output = Result<Packed>> + use<> {
+        submit::submit(&self.db, &self.models, prepared, dispatch).await
+    }
+
+    pub async fn forget(&self, user: &UserId, args: Forget) -> Result<Packed> {
+        forget::forget(&self.db, user, args).await
+    }
+
+    pub async fn configure_collection(&self, user: &UserId, args: ConfigureCollection) -> Result<Packed> {
+        configure::configure_collection(&self.db, user, args).await
+    }
+
+    pub async fn configure_context(&self, user: &UserId, args: ConfigureContext) -> Result<Packed> {
+        configure::configure_context(&self.db, user, args).await
+    }
+
+    pub async fn configure_discovery(&self, user: &UserId, args: ConfigureDiscovery) -> Result<Packed> {
+        configure::configure_discovery(&self.db, user, args).await
+    }
+
+    pub async fn create_index(&self, user: &UserId, args: CreateIndex) -> Result<Packed> {
+        configure::create_index(&self.db, user, args).await
+    }
+
+    pub async fn drop_index(&self, user: &UserId, args: DropIndex) -> Result<Packed> {
+        configure::drop_index(&self.db, user, args).await
+    }
+
+    // Reads
+
+    pub async fn get(&self, user: &UserId, args: Get) -> Result<Found> {
+        get::get(&self.db, user, args).await
+    }
+
+    pub async fn count(&self, user: &UserId, args: Count) -> Result<Counted> {
+        get::count(&self.db, user, args).await
+    }
+
+    pub async fn list(&self, user: &UserId, args: List) -> Result<Page> {
+        list::list(&self.db, user, args).await
+    }
+
+    pub async fn recall(&self, user: &UserId, args: Recall) -> Result<Recalled> {
+        recall::recall(&self.db, &self.models, &self.time_zone, user, args).await
+    }
+
+    pub async fn similar(&self, user: &UserId, args: Similar) -> Result<Recalled> {
+        recall::similar(&self.db, &self.models, user, args).await
+    }
+
+    pub async fn context(&self, user: &UserId, args: Context) -> Result<Prompt> {
+        context::context(&self.db, self.models.clone(), self.time_zone.clone(), user, args).await
+    }
+
+    pub async fn related(&self, user: &UserId, args: Related) -> Result<Relatives> {
+        related::related(&self.db, user, args).await
+    }
+
+    pub async fn describe_session(&self, user: &UserId, args: DescribeSession) -> Result<SessionInfo> {
+        sessions::describe_session(&self.db, user, args).await
+    }
+
+    pub async fn list_sessions(&self, user: &UserId, args: ListSessions) -> Result<Sessions> {
+        sessions::list_sessions(&self.db, user, args).await
+    }
+
+    pub async fn analytics(&self, user: &UserId, args: Analytics) -> Result<Analysis> {
+        analytics::analytics(&self.db, self.time_zone.clone(), user, args).await
+    }
+
+    pub async fn cypher(&self, args: Cypher) -> Result<Rows> {
+        cypher::cypher(&self.db, args).await
+    }
+
+    pub async fn watch(&self, user: &UserId, args: Watch) -> Result<Watcher> {
+        watch::watch(&self.db, self.monitor.alerts.subscribe(), user, args).await
+    }
+
+    pub async fn list_indexes(&self, user: &UserId) -> Result<Indexes> {
+        configure::list_indexes(&self.db, user).await
+    }
+
+    // Access
+
+    pub fn credential(&self, token: Option<&str>) -> Credential {
+        access::credential(&self.db, token)
+    }
+
+    /// Calls `then` with what the credential allows. Fails if it allows nothing.
+    pub fn with_grant<T>(
+        &self,
+        credential: Credential,
+        then: impl FnOnce(Grant<'_>) -> Result<T>,
+    ) -> Result<T> {
+        access::with_grant(&self.db, credential, then)
+    }
+
+    /// Runs `check` whenever rights may have changed, and returns its first error.
+    pub async fn until_refused(&self, check: impl Fn() -> Result<()>) -> Error {
+        access::until_refused(&self.db, check).await
+    }
+
+    pub async fn create_token(&self, args: CreateToken) -> Result<CreatedToken> {
+        access::create_token(&self.db, args).await
+    }
+
+    pub fn list_tokens(&self) -> Tokens {
+        access::list_tokens(&self.db)
+    }
+
+    pub async fn revoke_token(&self, id: Id) -> Result<TokenInfo> {
+        access::revoke_token(&self.db, id).await
+    }
+
+    pub fn list_users(&self, credential: Credential, args: &ListUsers) -> Result<Users> {
+        access::list_users(&self.db, credential, args)
+    }
+
+    pub async fn configure_quota(&self, user: &UserId, args: ConfigureQuota) -> Result<QuotaUse> {
+        quota::configure_quota(&self.db, user, args).await
+    }
+
+    // Maintenance
+
+    pub async fn maintain(&self, args: Maintain) -> Result<Maintained> {
+        self.tasks.maintain(args).await
+    }
+
+    pub async fn verify(&self, args: Verify) -> Result<Verified> {
+        verify::verify(&self.db, args).await
+    }
+
+    pub async fn compact(&self) -> Result<Compacted> {
+        erasure::compact(&self.db, &self.compacting).await
+    }
+
+    pub fn compacted_at(&self) -> Option<Millis> {
+        self.db.settings().access().compacted_at
+    }
+
+    pub async fn rotate_key(&self, args: RotateKey) -> Result<Rotated> {
+        rotation::rotate_key(&self.db, &self.rotating, args).await
+    }
+
+    /// The cache's settings and `allow_volatile` take effect only at a start.
+    pub async fn reconfigure(&self, config: Config) -> Result<()> {
+        reconfigure::reconfigure(&self.db, config).await
+    }
+
+    /// Runs a scheduled job, or returns `None` if another daemon is running it.
+    pub async fn one_at_a_time<T>(
+        &self,
+        name: &'static str,
+        job: impl Future<Output = T>,
+    ) -> Result<Option<T>> {
+        leases::one_at_a_time(&self.db, name, job).await
+    }
+
+    // Monitoring
+
+    pub async fn info(&self, user: &UserId) -> Result<DaemonInfo> {
+        info::info(&self.db, self.models.clone(), self.monitor.clone(), user).await
+    }
+
+    pub async fn settle(&self, user: &UserId, args: Settle) -> Result<Settled> {
+        info::settle(&self.db, &self.models, user, args).await
+    }
+
+    pub async fn stats(&self, user: &UserId, args: Stats) -> Result<Figures> {
+        stats::stats(&self.db, self.monitor.clone(), user, args).await
+    }
+
+    pub async fn health(&self) -> Result<Health> {
+        check_health(&self.db, self.monitor.clone()).await
+    }
+
+    pub fn register_connection(&self, user: Option<UserId>, agent: Option<Name>) -> ConnectionGuard {
+        self.monitor.connections.add(user, agent)
+    }
+
+    pub fn stopwatch(&self, op: &'static str, user: &UserId, started: Instant) -> Option<Stopwatch> {
+        Stopwatch::start(&self.db, op, user, started)
+    }
+
+    /// Returns the latencies of the whole daemon, by operation.
+    pub fn distributions(&self) -> BTreeMap<&'static str, Distribution> {
+        self.db.metrics().distributions()
+    }
+
+    /// Sets the alerts that `stats` shows, and tells watchers what has changed.
+    pub fn set_alerts(&self, alerts: Vec<Alert>) {
+        self.monitor.alerts.send_replace(alerts);
+    }
+
+    /// Sets the reasons that `info` shows for why the configuration file is not wholly in force.
+    pub fn set_notices(&self, notices: Vec<String>) {
+        *self.monitor.notices.lock() = notices;
+    }
+
+    /// Records the result of a job that runs outside the engine, for `info` to show.
+    pub fn report_task(&self, name: &str, outcome: Result<String, String>) {
+        self.monitor.tasks.report(name, self.now(), outcome);
+    }
+
+    /// Removes a failed job from `info`, because it no longer runs on this daemon.
+    pub fn withdraw_failure(&self, name: &str) {
+        self.monitor.tasks.withdraw_failure(name);
     }
 }

@@ -1,0 +1,301 @@
+//! Seals a group of writes, commits it to the backend, and applies it to the indexes.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use memoryd_protocol::{Error, Result, UserId};
+use memoryd_records::{
+    AccessTable, LEASE_TIMEOUT, LONG_LEASE, SHORT_LEASE, Store, StoreMeta, from_store, internal, too_busy,
+};
+use memoryd_seal::{Keyring, MasterKey};
+use memoryd_store::{Batch, Bytes, Head, Outcome};
+
+use super::lock::CommitGuard;
+use super::pending_work::pending_work_after;
+use super::remote;
+use super::sealed::{SealedChanges, SealedCommit};
+use crate::settings::Settings;
+use crate::transaction::changes::PendingChanges;
+use crate::transaction::txn::Transaction;
+use crate::users::user::User;
+
+/// The most times that a commit with an unknown result is sent, while another daemon's lease blocks it.
+const RESENDS: usize = 10;
+
+/// A change to the store's own records, outside any user's transaction.
+#[derive(Default)]
+pub struct StoreEdit {
+    pub keyring: Option<Keyring>,
+    /// The master key that wraps the keyring from now on.
+    pub master: Option<MasterKey>,
+    pub access: Option<AccessTable>,
+    /// Backend keys with their sealed records. `None` deletes.
+    pub records: Vec<(Bytes, Option<Bytes>)>,
+    /// A user whose last record this edit deletes.
+    pub removed_user: Option<UserId>,
+}
+
+/// What the current attempt has sent to the backend.
+#[derive(Clone, Copy)]
+enum Sent {
+    Nothing,
+    /// Another daemon committed first, so nothing was stored.
+    Conflict,
+    /// The commit is stored, refused or in doubt. It must not be repeated.
+    Final,
+}
+
+/// Exclusive access to one store. It holds the commit lock for as long as it lives.
+pub struct Committer<'a> {
+    guard: CommitGuard<'a>,
+    sent: Sent,
+}
+
+impl<'a> Committer<'a> {
+    pub(crate) fn new(guard: CommitGuard<'a>) -> Self {
+        Self { guard, sent: Sent::Nothing }
+    }
+
+    pub fn store(&self) -> &'a Store {
+        self.guard.store()
+    }
+
+    pub fn settings(&self) -> &'a Settings {
+        &self.guard.db.settings
+    }
+
+    fn head(&self) -> Head {
+        self.store().head()
+    }
+
+    pub fn next_revision(&self) -> u64 {
+        self.head().revision + 1
+    }
+
+    /// Returns how many records the store has ever sealed.
+    pub fn seals(&self) -> u64 {
+        self.guard.state.meta.seals
+    }
+
+    pub(crate) fn begin<'t>(&'t self, user: &'t User, changes: &'t mut PendingChanges) -> Transaction<'t> {
+        let db = self.guard.db;
+        Transaction::begin(&db.stores, self.store(), &db.settings, &db.clock, &db.ids, user, changes)
+    }
+
+    /// Repeats `attempt` until one run completes without another daemon committing during it.
+    pub(crate) fn retry_on_conflict<T>(
+        &mut self,
+        mut attempt: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let store = self.store();
+        let mut first_conflict_at = None;
+        loop {
+            let began = Instant::now();
+            self.sent = Sent::Nothing;
+            let outcome = attempt(self);
+            let is_final = match self.sent {
+                _ if !store.is_shared() => true,
+                Sent::Final => true,
+                Sent::Conflict => false,
+                // A refused write, or one that changes nothing, must not be based on stale data either.
+                Sent::Nothing => store.backend.head().map_err(from_store)? == store.head(),
+            };
+            if is_final {
+                return outcome;
+            }
+            if first_conflict_at.get_or_insert_with(Instant::now).elapsed() > LEASE_TIMEOUT {
+                return Err(too_busy());
+            }
+            self.guard.take_write_lease(LONG_LEASE.min(SHORT_LEASE + 4 * began.elapsed()))?;
+            remote::catch_up(&mut self.guard)?;
+        }
+    }
+
+    pub(crate) fn commit(&mut self, group: Vec<PendingChanges>) -> Result<()> {
+        self.seal(group)?.map_or(Ok(()), |commit| self.send(commit))
+    }
+
+    pub fn commit_edit(&mut self, edit: StoreEdit) -> Result<()> {
+        let StoreEdit { keyring, master, access, mut records, removed_user } = edit;
+        let must_wrap = keyring.is_some() || master.is_some();
+        let keyring = keyring.map_or_else(|| self.store().keyring(), Arc::new);
+        records.extend(access.as_ref().map(|access| access.seal(&keyring)));
+        let wrap = || match &master {
+            Some(master) => keyring.wrap(master).into_bytes().into(),
+            None => self.store().keys.wrap(&keyring),
+        };
+        // A full disk must not prevent revoking a token or destroying a key.
+        let batch = Batch { records, keyring: must_wrap.then(wrap), only_deletes: true, ..Batch::default() };
+        self.send(SealedCommit { master, access, removed_user, ..self.with_meta(batch, keyring) })
+    }
+
+    /// Returns `None` if the group changes nothing.
+    fn seal(&self, group: Vec<PendingChanges>) -> Result<Option<SealedCommit>> {
+        let with_pending_work = |changes: PendingChanges| {
+            let pending_work = pending_work_after(
+                self.settings(),
+                self.store(),
+                &changes,
+                &changes.user.index.read(),
+                self.next_revision(),
+            );
+            let is_new = self
+                .store()
+                .pending_work(&pending_work.user)
+                .map_or(!changes.pending_work_edits.is_empty(), |old| old != pending_work);
+            (changes.has_records() || is_new).then_some((changes, pending_work))
+        };
+        let group: Vec<_> = group.into_iter().filter_map(with_pending_work).collect();
+        if group.is_empty() {
+            return Ok(None);
+        }
+        let current = self.store().keyring();
+        let users: Vec<_> =
+            group.iter().map(|(changes, _)| current.prefix(changes.user.id.as_str())).collect();
+        let renewed = current.renewed_for(&users, self.seals());
+        let mut batch = Batch {
+            keyring: renewed.as_ref().map(|keyring| self.store().keys.wrap(keyring)),
+            only_deletes: group.iter().all(|(changes, _)| changes.only_deletes()),
+            ..Batch::default()
+        };
+        let keyring = renewed.map_or(current, Arc::new);
+        let sealed = group.into_iter().map(|(changes, pending_work)| {
+            let user_records =
+                self.store().user_records_under(&keyring, &pending_work.user).ok_or_else(internal)?;
+            SealedChanges::seal(self.store(), &user_records, changes, pending_work, &mut batch)
+        });
+        let sealed = sealed.collect::<Result<_>>()?;
+        Ok(Some(SealedCommit { users: sealed, ..self.with_meta(batch, keyring) }))
+    }
+
+    fn with_meta(&self, mut batch: Batch, keyring: Arc<Keyring>) -> SealedCommit {
+        let meta = StoreMeta {
+            last_id: self.guard.db.ids.last(),
+            clock: self.guard.db.clock.observe(),
+            retention: Some(self.settings().config().retention_digest),
+            ..self.guard.state.meta
+        };
+        let meta = meta.add_to(&mut batch, &keyring, self.head().revision);
+        SealedCommit {
+            batch,
+            users: Vec::new(),
+            keyring,
+            meta,
+            master: None,
+            access: None,
+            removed_user: None,
+        }
+    }
+
+    fn send(&mut self, commit: SealedCommit) -> Result<()> {
+        let store = self.store();
+        let mut is_consistent = self.guard.lock_consistency();
+        self.sent = Sent::Final;
+        let is_stored = match store.backend.commit(self.head(), &commit.batch).map_err(from_store)? {
+            Outcome::Committed => Ok(true),
+            Outcome::Conflict => Ok(false),
+            Outcome::Unknown => self.commit_after_head(&commit.batch).map(|id| id == commit.batch.id),
+        };
+        match is_stored {
+            Ok(true) => {
+                self.guard.has_write_lease = false;
+                self.apply(commit);
+                Ok(())
+            }
+            Ok(false) => {
+                self.sent = Sent::Conflict;
+                Err(foreign_commit())
+            }
+            Err(error) => {
+                tracing::error!(%error, "the result of a commit is unknown");
+                // On a shared store, a commit that did succeed is later applied like any remote commit.
+                if !store.is_shared() {
+                    self.guard.state.in_doubt = Some(commit);
+                    *is_consistent = false;
+                }
+                Err(Error::unavailable(format!(
+                    "the write may or may not be stored; send it again under the same request_key ({})",
+                    error.message,
+                )))
+            }
+        }
+    }
+
+    /// Finds out whether the commit in doubt was stored, by racing an empty commit at the same head.
+    pub(crate) fn resolve_doubt(&mut self) -> Result<()> {
+        let Some(id) = self.guard.state.in_doubt.as_ref().map(|commit| commit.batch.id) else {
+            return Ok(());
+        };
+        let mut is_consistent = self.guard.lock_consistency();
+        let fence = Batch { id: id ^ 1, only_deletes: true, ..Batch::default() };
+        let next = self.commit_after_head(&fence)?;
+        if next != id && next != fence.id {
+            return Err(foreign_commit());
+        }
+        match self.guard.state.in_doubt.take() {
+            Some(commit) if next == id => self.apply(commit),
+            _ => self.guard.advance(self.head().after(&fence)),
+        }
+        *is_consistent = true;
+        Ok(())
+    }
+
+    /// Sends `probe` at the current head, and returns the id of whichever commit follows that head.
+    fn commit_after_head(&mut self, probe: &Batch) -> Result<u128> {
+        let store = self.store();
+        let head = self.head();
+        for _ in 0..RESENDS {
+            match store.backend.commit(head, probe).map_err(from_store)? {
+                Outcome::Committed => return Ok(probe.id),
+                Outcome::Unknown => break,
+                Outcome::Conflict => {}
+            }
+            match store.backend.changes(head.revision, 1).map_err(from_store)?.as_deref() {
+                Some([next, ..]) => return Ok(next.head.commit),
+                // Until some commit follows the head, the one in doubt could still be stored.
+                Some([]) if store.is_shared() => self.guard.take_write_lease(SHORT_LEASE)?,
+                _ => break,
+            }
+        }
+        Err(Error::unavailable("the backend cannot finish a commit"))
+    }
+
+    /// Applies a durable commit of this daemon's to everything in RAM.
+    fn apply(&mut self, commit: SealedCommit) {
+        let db = self.guard.db;
+        let store = self.store();
+        let state = &mut self.guard.state;
+        if commit.meta.trim_mark != state.meta.trim_mark {
+            state.trim_due = Some(state.meta.trim_mark);
+        }
+        state.meta = commit.meta;
+        store.keys.set_keyring(commit.keyring);
+        for user in commit.users {
+            user.apply(&db.cache, |pending_work| self.guard.publish_pending_work(pending_work));
+        }
+        if let Some(master) = commit.master {
+            store.keys.set_master(master);
+        }
+        if let Some(access) = commit.access {
+            db.settings.set_access(access);
+        }
+        if let Some(removed) = commit.removed_user {
+            store.remove_users(|user| *user == removed);
+        }
+        self.guard.advance(self.head().after(&commit.batch));
+    }
+
+    pub(crate) fn trim_log(&mut self) {
+        if let Some(Err(error)) =
+            self.guard.state.trim_due.take().map(|revision| self.store().trim_log(revision))
+        {
+            tracing::warn!(%error, "the change log could not be trimmed");
+        }
+    }
+}
+
+fn foreign_commit() -> Error {
+    Error::unavailable(
+        "another daemon has written to this store, which cannot be shared; stop it, and restart this one",
+    )
+}

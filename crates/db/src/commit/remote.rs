@@ -1,0 +1,348 @@
+//! Applies other daemons' commits.
+//!
+//! The change log lists only keys, and the records that are then read may be newer than the log entry. So the
+//! log and the records are read in rounds until the log has nothing new, and only then are the indexes
+//! changed. No reader sees half a batch.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use foldhash::HashMap;
+use memoryd_index::{Index, Vectors};
+use memoryd_protocol::{Code, Error, Id, Result};
+use memoryd_records::{
+    ACCESS_TABLE_KEY, AccessTable, KEYRING_KEY, META_KEY, PENDING_WORK_PREFIX, Parts, PendingWork, Policy,
+    Record, RecordKind, SHORT_LEASE, StoreMeta, codec, corrupt, from_store, numbered, open_pending_work,
+    parse_key, pending_work_key, too_busy,
+};
+use memoryd_seal::Prefix;
+use memoryd_store::{Bytes, Change, Head};
+use parking_lot::MutexGuard;
+
+use super::lock::CommitGuard;
+use crate::state::CommitState;
+use crate::users::edits::{IndexEdit, apply_edits};
+use crate::users::rebuild::{build_index, codes_for};
+use crate::users::user::User;
+
+const COMMITS_AT_ONCE: usize = 64;
+/// After this many rounds, the daemon takes the write lease so that the others wait.
+const ROUNDS_BEFORE_LEASE: usize = 3;
+const MAX_ROUNDS: usize = 20;
+
+/// The records of one user that must be read again.
+#[derive(Default)]
+struct Touched {
+    memories: BTreeSet<Id>,
+    preferences: bool,
+    usage: bool,
+}
+
+struct RemoteUserChanges {
+    user: Arc<User>,
+    touched: Touched,
+    policy: Option<Arc<Policy>>,
+    /// A rebuilt index, if the new policy indexes differently.
+    index: Option<Index>,
+    edits: BTreeMap<Id, IndexEdit>,
+    usage: Option<Vec<u8>>,
+    has_snapshot: bool,
+}
+
+#[derive(Default)]
+struct RemoteChanges<'a> {
+    head: Head,
+    /// The keys of the store's own records and of pending work that must be read again.
+    touched: BTreeSet<Bytes>,
+    meta: Option<StoreMeta>,
+    access: Option<AccessTable>,
+    pending_by_user: HashMap<Prefix, Option<PendingWork>>,
+    users: HashMap<Prefix, RemoteUserChanges>,
+    /// The log could not be followed. The server may have lost commits and reused their revisions.
+    is_full_reload: bool,
+    /// An index spans all stores, so the other stores' commits wait while one is rebuilt.
+    other_commit_locks: Vec<MutexGuard<'a, CommitState>>,
+}
+
+/// Applies every commit that other daemons have made to the store.
+pub(crate) fn catch_up(guard: &mut CommitGuard<'_>) -> Result<()> {
+    let head = guard.store().head();
+    apply_remote(guard, RemoteChanges { head, ..RemoteChanges::default() })
+}
+
+/// Starts to keep a newly loaded user's index up to date. The index must reflect all commits up to `since`.
+pub(crate) fn follow(guard: &mut CommitGuard<'_>, user: &Arc<User>, since: Head) -> Result<()> {
+    let prefix = guard.store().keyring().prefix(user.id.as_str());
+    guard.state.followed.retain(|_, user| user.strong_count() > 0);
+    guard.state.followed.insert(prefix, Arc::downgrade(user));
+    apply_remote(guard, RemoteChanges { head: since, ..RemoteChanges::default() })
+}
+
+fn apply_remote<'a>(guard: &mut CommitGuard<'a>, mut remote: RemoteChanges<'a>) -> Result<()> {
+    let mut failure = None;
+    for round in 0..MAX_ROUNDS {
+        if round == ROUNDS_BEFORE_LEASE && !guard.has_write_lease {
+            guard.take_write_lease(SHORT_LEASE)?;
+        }
+        let before = remote.head;
+        read_log(guard, &mut remote, round == 0)?;
+        if remote.head == before && (round > 0 || !remote.is_full_reload) {
+            return failure.map_or(Ok(()), Err).map(|()| apply_to_indexes(guard, remote));
+        }
+        failure = match read_records(guard, &mut remote) {
+            // A record may be sealed under a key that was added after the keyring was read.
+            Err(error) if error.code == Code::Corrupt => Some(error),
+            read => read.map(|()| None)?,
+        };
+    }
+    Err(too_busy())
+}
+
+/// Collects the keys that later commits touch. With `must_check`, it first checks that the server still has
+/// the last known commit.
+fn read_log<'a>(guard: &CommitGuard<'a>, remote: &mut RemoteChanges<'a>, mut must_check: bool) -> Result<()> {
+    let backend = &guard.store().backend;
+    loop {
+        let known = remote.head;
+        let overlap = u64::from(std::mem::take(&mut must_check));
+        let mut commits = backend.changes(known.revision - overlap, COMMITS_AT_ONCE).map_err(from_store)?;
+        let is_last = commits.as_ref().is_some_and(|commits| commits.len() < COMMITS_AT_ONCE);
+        match commits.as_deref_mut() {
+            Some([first, later @ ..]) if overlap == 1 && first.head == known => {
+                collect_keys(guard, later, remote)
+            }
+            Some(later) if overlap == 0 => collect_keys(guard, later, remote),
+            None if overlap == 1 && backend.head().map_err(from_store)? == known => return Ok(()),
+            // The log may be trimmed up to exactly that commit, as it is after a compaction.
+            None if overlap == 1 => continue,
+            _ => return collect_all_keys(guard, remote),
+        }
+        if is_last {
+            return Ok(());
+        }
+    }
+}
+
+fn changes_of<'a, 'n>(
+    guard: &CommitGuard<'a>,
+    prefix: &Prefix,
+    remote: &'n mut RemoteChanges<'a>,
+) -> Option<&'n mut RemoteUserChanges> {
+    let user = guard.state.followed.get(prefix)?.upgrade()?;
+    Some(remote.users.entry(*prefix).or_insert_with(|| RemoteUserChanges {
+        user,
+        touched: Touched::default(),
+        policy: None,
+        index: None,
+        edits: BTreeMap::new(),
+        usage: None,
+        has_snapshot: false,
+    }))
+}
+
+fn collect_keys<'a>(guard: &CommitGuard<'a>, commits: &mut [Change], remote: &mut RemoteChanges<'a>) {
+    remote.head = commits.last().map_or(remote.head, |last| last.head);
+    for key in commits.iter_mut().flat_map(|commit| commit.keys.drain(..)) {
+        let Some((prefix, kind, name)) = parse_key(&key) else {
+            remote.touched.insert(key);
+            continue;
+        };
+        let Some(user) = changes_of(guard, prefix, remote) else { continue };
+        match kind {
+            RecordKind::Fields | RecordKind::LargeValue | RecordKind::Vectors => {
+                _ = user.touched.memories.insert(name)
+            }
+            RecordKind::Preferences => user.touched.preferences = true,
+            RecordKind::Usage => user.touched.usage = true,
+            RecordKind::Snapshot => user.has_snapshot |= name == numbered(0),
+            RecordKind::Receipts => {}
+        }
+    }
+}
+
+/// Marks every record to be read again, because the log no longer shows what has changed.
+fn collect_all_keys<'a>(guard: &CommitGuard<'a>, remote: &mut RemoteChanges<'a>) -> Result<()> {
+    let store = guard.store();
+    let keyring = store.keyring();
+    remote.head = store.backend.head().map_err(from_store)?;
+    remote.is_full_reload = true;
+    if remote.head == Head::default() {
+        return Err(store_gone());
+    }
+    tracing::warn!(
+        "the change log does not reach back to this daemon's last commit, so the indexes are rebuilt"
+    );
+    remote.touched.extend([KEYRING_KEY, META_KEY, ACCESS_TABLE_KEY].map(Bytes::from));
+    let known = store.users_with(|_| true);
+    remote.touched.extend(known.iter().map(|user| pending_work_key(&keyring.prefix(user.as_str()))));
+    codec::scan(&*store.backend, PENDING_WORK_PREFIX, |key, _| {
+        remote.touched.insert(key.clone());
+        Ok(())
+    })?;
+    for prefix in guard.state.followed.keys() {
+        let Some(RemoteUserChanges { user, touched, edits, .. }) = changes_of(guard, prefix, remote) else {
+            continue;
+        };
+        touched.preferences = guard.position == guard.db.stores.home_position();
+        let index = user.index.read();
+        let here = index.table().all().filter(|row| store.holds(row.tier));
+        touched.memories.extend(here.map(|row| row.id).chain(edits.keys().copied()));
+        drop(index);
+        codec::scan(&*store.backend, &RecordKind::Fields.key_prefix(prefix), |key, _| {
+            touched.memories.extend(parse_key(key).map(|(.., id)| id));
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
+
+/// A key is never destroyed while a record needs it, so the keyring may be ahead of the indexes.
+fn read_keyring(guard: &CommitGuard<'_>) -> Result<()> {
+    let store = guard.store();
+    let wrapped = store.backend.keyring().map_err(from_store)?.ok_or_else(store_gone)?;
+    let (keyring, master) = guard.db.master_keys.unwrap_remote(&wrapped)?;
+    if keyring.prefix("") != store.keyring().prefix("") {
+        return Err(store_gone());
+    }
+    store.keys.set_master(master);
+    store.keys.set_keyring(Arc::new(keyring));
+    Ok(())
+}
+
+/// Reads the records that are marked as touched. A record that fails to be read stays marked.
+fn read_records<'a>(guard: &CommitGuard<'a>, remote: &mut RemoteChanges<'a>) -> Result<()> {
+    if remote.touched.remove(&Bytes::from(KEYRING_KEY)) {
+        read_keyring(guard)?;
+    }
+    let store = guard.store();
+    let keyring = store.keyring();
+    let keys = Vec::from_iter(remote.touched.clone());
+    for keys in keys.chunks(codec::SCAN_PAGE) {
+        for (key, sealed) in keys.iter().zip(store.backend.get_many(keys).map_err(from_store)?) {
+            if key == META_KEY {
+                let sealed = sealed.ok_or_else(|| corrupt("its metadata record is missing"))?;
+                remote.meta = Some(codec::open(keyring.store(), key, &sealed)?);
+            } else if key == ACCESS_TABLE_KEY {
+                let access = sealed.map(|sealed| codec::open(keyring.store(), key, &sealed));
+                remote.access = Some(access.transpose()?.unwrap_or_default());
+            } else if let Some(prefix) =
+                key.strip_prefix(PENDING_WORK_PREFIX).and_then(|rest| rest.try_into().ok())
+            {
+                let pending_work = sealed.map(|sealed| open_pending_work(&keyring, key, &sealed));
+                remote.pending_by_user.insert(prefix, pending_work.transpose()?);
+            }
+        }
+    }
+    remote.touched.clear();
+    for user in remote.users.values_mut() {
+        if user.touched.preferences {
+            read_preferences(guard, user, &mut remote.other_commit_locks)?;
+        }
+        read_memories(guard, user)?;
+    }
+    Ok(())
+}
+
+fn read_preferences<'a>(
+    guard: &CommitGuard<'a>,
+    remote: &mut RemoteUserChanges,
+    other_commit_locks: &mut Vec<MutexGuard<'a, CommitState>>,
+) -> Result<()> {
+    let policy = Arc::new(guard.db.read_policy(&remote.user.id)?);
+    if policy.index_digest != remote.policy.clone().unwrap_or_else(|| remote.user.policy()).index_digest {
+        if other_commit_locks.is_empty() {
+            other_commit_locks
+                .extend(guard.db.locks[guard.position + 1..].iter().map(|locks| locks.commit_lock.lock()));
+        }
+        remote.index =
+            Some(build_index(&guard.db.stores, guard.db.settings.model_name(), &remote.user.id, &policy)?);
+        remote.edits.clear();
+        remote.touched.memories.clear();
+    }
+    remote.policy = Some(policy);
+    remote.touched.preferences = false;
+    Ok(())
+}
+
+fn read_memories(guard: &CommitGuard<'_>, remote: &mut RemoteUserChanges) -> Result<()> {
+    let policy = remote.policy.clone().unwrap_or_else(|| remote.user.policy());
+    let ids = Vec::from_iter(remote.touched.memories.iter().copied());
+    remote.edits.extend(ids.iter().map(|&id| (id, IndexEdit::Remove(id, false))));
+    if let Some(user_records) = guard.store().user_records(&remote.user.id) {
+        for ids in ids.chunks(codec::SCAN_PAGE) {
+            for (&id, [fields, vectors]) in
+                ids.iter().zip(user_records.sealed_many([RecordKind::Fields, RecordKind::Vectors], ids)?)
+            {
+                let Some(fields) = fields else { continue };
+                let small: Record = user_records.open(RecordKind::Fields, id, &fields)?;
+                let Some(record) = user_records.complete(small, Parts::value_if(policy.indexes_values()))?
+                else {
+                    continue;
+                };
+                let mut entry = record.entry(&policy);
+                let codes = vectors.map(|it| {
+                    codes_for(guard.db.settings.model_name(), &entry.row, user_records.open_vectors(id, &it))
+                });
+                entry.vectors = codes.transpose()?.flatten().map_or(Vectors::None, Vectors::New);
+                remote.edits.insert(id, IndexEdit::Put(entry.into()));
+            }
+        }
+        if remote.touched.usage {
+            remote.usage = user_records.plain(RecordKind::Usage, numbered(0)).ok().flatten();
+        }
+    }
+    remote.touched = Touched::default();
+    Ok(())
+}
+
+fn apply_to_indexes<'a>(guard: &mut CommitGuard<'a>, remote: RemoteChanges<'a>) {
+    let db = guard.db;
+    let store = guard.store();
+    let _consistency = guard.lock_consistency();
+    if remote.is_full_reload {
+        db.cache.clear();
+    }
+    for RemoteUserChanges { user, policy, index, mut edits, usage, has_snapshot, .. } in
+        remote.users.into_values()
+    {
+        let mut locked = user.index.write();
+        if let Some(policy) = policy {
+            *user.policy.write() = policy;
+        }
+        if let Some(index) = index {
+            *locked = index;
+        }
+        // A memory that a migration has moved to another store must stay in the index.
+        let is_here = |id: &Id| locked.table().by_id(*id).is_some_and(|row| store.holds(row.tier));
+        edits.retain(|id, edit| matches!(edit, IndexEdit::Put(_)) || is_here(id));
+        apply_edits(&db.cache, &user, locked, edits.into_values().collect(), || ());
+        if let Some(saved) = usage {
+            user.usage.merge(&saved, user.index().table());
+        }
+        if has_snapshot {
+            user.unsaved.store(0, Ordering::Relaxed);
+        }
+    }
+    let keyring = store.keyring();
+    for (prefix, pending_work) in remote.pending_by_user {
+        match pending_work {
+            Some(pending_work) => guard.publish_pending_work(pending_work),
+            None => store.remove_users(|user| keyring.prefix(user.as_str()) == prefix),
+        }
+    }
+    if let Some(access) = remote.access.filter(|_| guard.position == db.stores.home_position()) {
+        db.settings.set_access(access);
+    }
+    if let Some(meta) = remote.meta {
+        db.ids.advance_to(meta.last_id);
+        guard.state.meta = meta;
+    }
+    if remote.head != store.head() || remote.is_full_reload {
+        guard.advance(remote.head);
+    }
+}
+
+fn store_gone() -> Error {
+    Error::unavailable("the server no longer has the store that this daemon opened; restart the daemon")
+}

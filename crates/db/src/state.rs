@@ -1,0 +1,88 @@
+//! The state that the commit path and the readers share. It is private to this crate.
+
+use std::sync::Weak;
+use std::time::Instant;
+
+use foldhash::HashMap;
+use memoryd_protocol::{Result, UserId};
+use memoryd_records::{GuardedClock, MasterKeyStore, Policy, StoreMeta, Stores};
+use memoryd_seal::Prefix;
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::watch;
+
+use crate::cache::Cache;
+use crate::commit::sealed::SealedCommit;
+use crate::ids::IdGenerator;
+use crate::metrics::LatencyMetrics;
+use crate::read_activity::ReadActivity;
+use crate::settings::Settings;
+use crate::users::user::User;
+
+/// What the holder of a store's commit lock may change.
+pub(crate) struct CommitState {
+    pub meta: StoreMeta,
+    /// A commit that may or may not have been stored. No other commit is made until that is known.
+    pub in_doubt: Option<SealedCommit>,
+    /// The revision up to which the change log is to be trimmed after the writes are answered.
+    pub trim_due: Option<u64>,
+    pub is_stopped: bool,
+    /// The users whose indexes receive other daemons' commits.
+    ///
+    /// A user is entered here during their load, before the registry has them.
+    pub followed: HashMap<Prefix, Weak<User>>,
+}
+
+/// The locks that order the commits to one store.
+pub(crate) struct StoreLocks {
+    /// Held to commit, or to apply other daemons' commits. Take several in the order of the stores.
+    pub commit_lock: Mutex<CommitState>,
+    /// The writer holds this from before a commit until the indexes reflect it, so a reader that holds it
+    /// sees records and indexes that agree. The value is false while a commit's result is unknown.
+    pub is_consistent: RwLock<bool>,
+    /// On a shared store, this daemon has applied every commit that was acknowledged before this time.
+    pub caught_up_at: Mutex<Option<Instant>>,
+}
+
+impl StoreLocks {
+    pub fn new(meta: StoreMeta) -> Self {
+        let state = CommitState {
+            meta,
+            in_doubt: None,
+            trim_due: None,
+            is_stopped: false,
+            followed: HashMap::default(),
+        };
+        Self {
+            commit_lock: Mutex::new(state),
+            is_consistent: RwLock::new(true),
+            caught_up_at: Mutex::default(),
+        }
+    }
+}
+
+/// Sent to subscribers after commits.
+#[derive(Default)]
+pub(crate) struct Signals {
+    pub committed: watch::Sender<()>,
+    pub model_work: watch::Sender<()>,
+}
+
+pub(crate) struct DbState {
+    pub stores: Stores,
+    /// One for each store, at the same position.
+    pub locks: Vec<StoreLocks>,
+    pub master_keys: MasterKeyStore,
+    pub settings: Settings,
+    pub clock: GuardedClock,
+    pub ids: IdGenerator,
+    pub cache: Cache,
+    pub signals: Signals,
+    pub metrics: LatencyMetrics,
+    pub read_activity: ReadActivity,
+}
+
+impl DbState {
+    pub fn read_policy(&self, user: &UserId) -> Result<Policy> {
+        self.stores.read_policy(user, self.settings.config().values.retention)
+    }
+}

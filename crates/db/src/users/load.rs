@@ -1,0 +1,30 @@
+//! Loads a user from their snapshot if it is usable, and otherwise from their records.
+
+use memoryd_protocol::{Result, UserId};
+use memoryd_records::Stores;
+
+use super::rebuild::build_index;
+use super::snapshot::restore_snapshot;
+use super::usage::Usage;
+use super::user::User;
+use crate::settings::Settings;
+
+/// No write of this daemon's to the user may be under way.
+pub(crate) fn load_user(stores: &Stores, settings: &Settings, id: UserId) -> Result<User> {
+    let policy = stores.read_policy(&id, settings.config().values.retention)?;
+    let model = settings.model_name();
+    let restored = restore_snapshot(stores, model, &id, &policy).unwrap_or_else(|error| {
+        tracing::warn!(%error, "an index snapshot cannot be used, so the index is built from the records");
+        None
+    });
+    let (index, unsaved) = match restored {
+        Some(restored) => restored,
+        None => {
+            let index = build_index(stores, model, &id, &policy)?;
+            let unsaved = index.table().stored() as u64;
+            (index, unsaved)
+        }
+    };
+    let usage = Usage::read(stores.home().user_records(&id), index.table());
+    Ok(User::new(id, index, policy, usage, unsaved))
+}

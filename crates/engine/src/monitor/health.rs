@@ -1,0 +1,45 @@
+//! Gathers the signs of trouble that only the engine can see. The daemon makes its alerts from them.
+
+use std::sync::Arc;
+
+use memoryd_db::{Db, resident_mb};
+use memoryd_protocol::{Result, TaskInfo};
+use memoryd_records::{META_KEY, Store};
+use memoryd_store::Bytes;
+
+use super::state::Monitor;
+
+pub struct Health {
+    pub resident_mb: u64,
+    /// Above this, the cache and idle indexes are dropped.
+    pub threshold_mb: u64,
+    /// The number of texts that await embedding, for the loaded users. Every user who writes is loaded.
+    pub backlog: u64,
+    pub tasks: Vec<TaskInfo>,
+    /// The URL of each unreachable server, without its password, and the error.
+    pub unreachable: Vec<(String, String)>,
+}
+
+fn probe(store: &Store) -> Option<(String, String)> {
+    let url = store.backend.info().url?;
+    Some((url, store.backend.get_many(&[Bytes::from(META_KEY)]).err()?.to_string()))
+}
+
+pub async fn check_health(db: &Db, monitor: Arc<Monitor>) -> Result<Health> {
+    db.blocking(move |db| {
+        let backlog_of = |id| {
+            let user = db.peek_user(id)?;
+            let index = user.index();
+            Some(index.backlog(false).len() + index.backlog(true).len())
+        };
+        let loaded = db.loaded_users();
+        Ok(Health {
+            tasks: monitor.tasks.describe(),
+            unreachable: db.stores().iter().filter_map(probe).collect(),
+            resident_mb: resident_mb(),
+            threshold_mb: db.settings().config().values.threshold_mb(),
+            backlog: loaded.iter().filter_map(backlog_of).sum(),
+        })
+    })
+    .await
+}

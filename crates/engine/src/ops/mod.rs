@@ -1,0 +1,10 @@
+//! What each operation means. An operation is a plain function of a `Db`, a `Reader` or a `Transaction`.
+
+pub mod admin;
+pub mod backup;
+pub mod context;
+pub mod pace;
+pub mod read;
+pub mod reseal;
+pub mod watch;
+pub mod write;

@@ -1,0 +1,228 @@
+//! `recall` and `similar`: the memories of a selection that best match a query, or a stored memory.
+
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+use memoryd_db::{Db, Projection, ReadResult, Reader, blocking};
+use memoryd_index::{Index, Probe, Query, SpaceId, VersionRef, unit, weigh};
+use memoryd_protocol::{Address, Code, Error, Hit, Id, Mode, Recall, Recalled, Result, Similar, UserId};
+use memoryd_records::Parts;
+use roaring::RoaringBitmap;
+
+use super::rerank::{RERANKED, rerank};
+use super::search::{REPLY_BYTES, Ranked, embed_query, find_row, probe_for, rescore, vector_of};
+use super::select::Selector;
+use crate::models::Models;
+
+/// Loads the model at the same time as the first user's index, which shortens the first recall after a start.
+async fn warm_up_model(db: &Db, models: &Arc<Models>, user: &UserId) {
+    let is_first = db.peek_user(user).is_none() && models.embedder.mb_to_load() > 0;
+    if is_first && db.stores().home().pending_work(user).is_some() && models.make_room(db).await.is_ok() {
+        let models = Arc::clone(models);
+        let warm_up = blocking(move || {
+            models.embedder.warm_up();
+            Ok(())
+        });
+        warm_up.await.ok();
+    }
+}
+
+pub async fn recall(
+    db: &Db,
+    models: &Arc<Models>,
+    time_zone: &TimeZone,
+    user: &UserId,
+    recall: Recall,
+) -> Result<Recalled> {
+    let uses_our_model = recall.model.as_deref().is_none_or(|model| model == db.settings().model_name());
+    let embeds_query = recall.mode() != Mode::Keyword && recall.vector.is_none();
+    let (user, ()) = tokio::join!(db.user(user), async {
+        if embeds_query {
+            warm_up_model(db, models, user).await;
+        }
+    });
+    let user = user?;
+    if recall.mode() != Mode::Keyword && uses_our_model {
+        models.wait_for_embeddings(db, &user).await;
+    }
+    db.read_in_place(&user, move |reader| {
+        let mut selector = Selector::new(&recall.selection)?;
+        let plan = Plan::for_query(reader, models, time_zone, &recall, uses_our_model);
+        reader.consistently(|| plan.run(reader, models, &mut selector))
+    })
+    .await
+}
+
+pub async fn similar(db: &Db, models: &Arc<Models>, user: &UserId, similar: Similar) -> Result<Recalled> {
+    let user = db.user(user).await?;
+    models.wait_for_embeddings(db, &user).await;
+    let models = Arc::clone(models);
+    db.read(&user, move |reader| {
+        let Similar { id, limit, min_score, fields, selection, .. } = similar;
+        let mut selector = Selector::new(&selection)?;
+        let address = Address::id(id);
+        let recall = Recall { limit, min_score, fields, ..Recall::default() };
+        reader
+            .consistently(|| Plan::for_memory(reader, &recall, &address)?.run(reader, &models, &mut selector))
+    })
+    .await
+}
+
+struct Plan<'a> {
+    recall: &'a Recall,
+    probe: Probe,
+    /// The memory that serves as the query, which must not be a hit.
+    itself: Option<Id>,
+    /// The reason why the search falls back to keywords.
+    notice: Option<String>,
+}
+
+impl<'a> Plan<'a> {
+    fn for_query(
+        reader: &Reader<'_>,
+        models: &Models,
+        time_zone: &TimeZone,
+        recall: &'a Recall,
+        uses_our_model: bool,
+    ) -> Self {
+        let text = recall.text().unwrap_or_default();
+        let vector = match (recall.mode(), recall.vector.as_ref().zip(recall.model.clone())) {
+            (Mode::Keyword, _) => Ok(None),
+            (_, Some((vector, model))) => {
+                let vector = unit(&vector.components());
+                Ok(Some((SpaceId { model, dimensions: vector.len() }, vector)))
+            }
+            (Mode::Semantic, None) => embed_query(reader, models, text),
+            (Mode::Hybrid, None) => {
+                let subject = reader.index().subject_of(text);
+                embed_query(reader, models, &subject)
+            }
+        };
+        let notice =
+            vector.as_ref().err().map(|reason| format!("answered by keyword only, because {reason}"));
+        let is_semantic = recall.mode() == Mode::Semantic && notice.is_none();
+        let by_words = recall
+            .text()
+            .filter(|_| uses_our_model || !is_semantic)
+            .map(|text| probe_for(reader, time_zone, text));
+        let probe = Probe {
+            vector: vector.ok().flatten(),
+            is_semantic,
+            exact: recall.exact == Some(true),
+            ..by_words.unwrap_or_default()
+        };
+        Self { recall, probe, itself: None, notice }
+    }
+
+    fn for_memory(reader: &Reader<'_>, recall: &'a Recall, address: &Address) -> ReadResult<Self> {
+        let row = find_row(&reader.index(), address, reader.now()).cloned();
+        let row = row.ok_or_else(|| Error::new(Code::NotFound, "`id` names no memory"))?;
+        let vector = vector_of(reader, &row)?;
+        let policy = reader.policy();
+        let record = reader.fetch(row.version_ref(), Parts::value_if(policy.indexes_values()))?;
+        let query = record.searched_text(&policy).filter(|_| vector.is_none()).map(|text| Query::new(&text));
+        let notice =
+            vector.is_none().then(|| "answered by keyword only, because the memory has no vector".into());
+        Ok(Self {
+            recall,
+            probe: Probe { query, is_semantic: vector.is_some(), vector, ..Probe::default() },
+            itself: Some(row.id),
+            notice,
+        })
+    }
+
+    fn run(&self, reader: &Reader<'_>, models: &Models, selector: &mut Selector) -> ReadResult<Recalled> {
+        let recall = self.recall;
+        let now = reader.now();
+        // Without recency, the order by relevance is final, and the extra candidates could not win.
+        let has_recency = recall.weighting.as_ref().is_some_and(|weighting| weighting.recency() > 0.0);
+        let wanted = if has_recency { recall.candidates() } else { recall.limit() };
+        let rerank_by = recall.text().filter(|_| recall.rerank == Some(true));
+        let wanted = if rerank_by.is_some() { wanted.max(RERANKED) } else { wanted };
+        let (shortlist, unembedded) = selector.select(reader, now, |index, mut slots| {
+            slots -= index.table().unsearchable();
+            let unembedded = index.unembedded(&slots).len();
+            match self.itself.and_then(|id| index.table().slot(id)) {
+                Some(slot) => drop(slots.remove(slot)),
+                None => self.check_spaces(index, &slots, reader.settings().model_name(), unembedded)?,
+            }
+            Ok((index.shortlist(&self.probe, &slots, wanted), unembedded))
+        })?;
+
+        let mut ranked = rescore(reader, &self.probe, shortlist, wanted)?;
+        let not_reranked =
+            rerank_by.map(|query| rerank(reader, models, query, &mut ranked)).transpose()?.flatten();
+        if let Some(weighting) = &recall.weighting {
+            ranked
+                .iter_mut()
+                .for_each(|hit| weigh(weighting, &mut hit.parts, now - hit.candidate.observed_at));
+        }
+        ranked.retain(|hit| recall.min_score.is_none_or(|least| hit.score() >= least));
+        Ranked::keep_best(&mut ranked, recall.limit());
+
+        reader.prefetch(ranked.iter().map(|hit| hit.candidate.pick))?;
+        let mut hits = Vec::new();
+        let mut bytes = 0;
+        let projection = Projection::new(&recall.fields, recall.with_vector);
+        for Ranked { candidate, similarity, parts } in ranked {
+            let memory = reader.open(candidate.pick, projection)?;
+            bytes += memory.wire_size();
+            if bytes > REPLY_BYTES {
+                return Err(Error::too_large(
+                    "the hits together exceed the frame limit; lower `limit`, or give `fields`",
+                )
+                .into());
+            }
+            let explanation = (recall.explain == Some(true)).then_some(parts);
+            let matched = explanation.map(|_| self.matched_words(reader, candidate.pick)).transpose()?;
+            hits.push(Hit { memory, score: parts.total(), similarity, explanation, matched });
+        }
+        reader.note_use(hits.iter().map(|hit| hit.memory.id).filter(|_| recall.peek != Some(true)), now);
+        let mode = if self.notice.is_some() { Mode::Keyword } else { recall.mode() };
+        let notice = self
+            .notice
+            .clone()
+            .into_iter()
+            .chain(not_reranked)
+            .reduce(|both, next| format!("{both}; {next}"));
+        Ok(Recalled { hits, unembedded, mode, notice })
+    }
+
+    fn matched_words(&self, reader: &Reader<'_>, version_ref: VersionRef) -> ReadResult<Vec<String>> {
+        let policy = reader.policy();
+        let terms = reader.fetch(version_ref, Parts::value_if(policy.indexes_values()))?.terms(&policy);
+        Ok(self.probe.query.as_ref().map(|query| query.found_in(&terms)).unwrap_or_default())
+    }
+
+    /// Refuses a semantic search, or one by a caller's vector, if no selected vector is comparable with the
+    /// query.
+    fn check_spaces(
+        &self,
+        index: &Index,
+        slots: &RoaringBitmap,
+        our_model: &str,
+        unembedded: u64,
+    ) -> Result<()> {
+        let by_callers_vector = self.recall.vector.is_some() && self.probe.vector.is_some();
+        if !by_callers_vector && !self.probe.is_semantic {
+            return Ok(());
+        }
+        let model = self.recall.model.as_deref().unwrap_or(our_model);
+        let held = index.spaces().filter(|(_, members)| !members.is_disjoint(slots)).map(|(space, _)| space);
+        let (same, others): (Vec<_>, Vec<_>) = held.partition(|space| &*space.model == model);
+        match (same.first(), others.first(), &self.probe.vector) {
+            (Some(held), _, Some((given, _))) if !same.contains(&given) => Err(Error::new(
+                Code::DimensionMismatch,
+                format!(
+                    "the selection's vectors have {} dimensions, not {}",
+                    held.dimensions, given.dimensions
+                ),
+            )),
+            (None, Some(other), _) if model != our_model || unembedded == 0 => Err(Error::new(
+                Code::EmbeddingSpaceMismatch,
+                format!("the selection has vectors of model {:?}, and none of {model:?}", &*other.model),
+            )),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! `session.list` and `session.info`. A session is its visible memories, and has no record of its own.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use memoryd_db::Db;
+use memoryd_index::Table;
+use memoryd_protocol::{
+    Code, DescribeSession, Error, ListSessions, Millis, Name, Result, SessionInfo, Sessions, TierCounts,
+    UserId,
+};
+
+/// Only this many of a session's agents are named.
+const AGENTS: usize = 100;
+
+fn describe(table: &Table, session: &Name, now: Millis) -> Option<SessionInfo> {
+    let mut counts = TierCounts::default();
+    let mut agents = BTreeSet::new();
+    let mut times = None;
+    for row in table.in_session(session).filter(|row| row.is_visible(now)) {
+        *counts.of(row.tier) += 1;
+        agents.extend(&row.agent);
+        let (first, last) = times.unwrap_or((row.observed_at, row.observed_at));
+        times = Some((first.min(row.observed_at), last.max(row.observed_at)));
+    }
+    let (first_activity, last_activity) = times?;
+    let memories = counts.working + counts.session + counts.discovery + counts.user;
+    let agents = agents.into_iter().take(AGENTS).cloned().collect();
+    Some(SessionInfo { session: session.clone(), memories, counts, agents, first_activity, last_activity })
+}
+
+pub async fn describe_session(
+    db: &Db,
+    user: &UserId,
+    DescribeSession { session, .. }: DescribeSession,
+) -> Result<SessionInfo> {
+    db.read(&db.user(user).await?, move |reader| {
+        let info = describe(reader.index().table(), &session, reader.now());
+        info.ok_or_else(|| Error::new(Code::NotFound, "no memory has that `session`"))
+    })
+    .await
+}
+
+pub async fn list_sessions(db: &Db, user: &UserId, list: ListSessions) -> Result<Sessions> {
+    let read_cursor = |cursor: &str| {
+        let position =
+            cursor.split_once('.').and_then(|(time, name)| Some((Reverse(time.parse().ok()?), name.into())));
+        position.ok_or_else(|| Error::invalid("`cursor` is not one that `session.list` gave"))
+    };
+    let cursor = list.cursor.as_deref().map(read_cursor).transpose()?;
+    let limit = list.limit.unwrap_or(100) as usize;
+    db.read(&db.user(user).await?, move |reader| {
+        let index = reader.index();
+        let now = reader.now();
+        let position = |info: &SessionInfo| (Reverse(info.last_activity), info.session.clone());
+        let sessions = index.table().sessions().filter_map(|session| describe(index.table(), session, now));
+        let mut sessions: Vec<_> = sessions.filter(|info| Some(position(info)) > cursor).collect();
+        sessions.sort_by_key(position);
+        let last = sessions.get(limit - 1).filter(|_| sessions.len() > limit);
+        let cursor = last.map(|last| format!("{}.{}", last.last_activity, last.session));
+        sessions.truncate(limit);
+        Ok(Sessions { sessions, cursor })
+    })
+    .await
+}

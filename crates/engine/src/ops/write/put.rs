@@ -1,0 +1,82 @@
+//! `put`: stores a new memory, replaces one by its key, or renews a duplicate.
+
+use memoryd_db::Transaction;
+use memoryd_index::Row;
+use memoryd_protocol::{Content, Edge, Fields, Id, Memory, Millis, Name, Put, Result, SUPERSEDES, Stored};
+use memoryd_records::{Parts, Record, content_digest, lifetime};
+
+use super::common::{check_version, store_memory};
+use super::links::{add_edge, require_memory, set_superseded};
+
+pub fn put(txn: &mut Transaction<'_>, put: Put, agent: &Option<Name>) -> Result<Stored> {
+    txn.policy().rules.check(put.fields.place.tier(), &put.fields.content)?;
+    let old = holder_of_key(txn, &put.fields);
+    check_version(put.if_version, old.as_ref())?;
+    let duplicate = duplicate_of(txn, &put.fields);
+    let mut memory = match &duplicate {
+        Some(duplicate) => renewed(txn, duplicate, &put.fields)?,
+        None => build_memory(txn, old.as_ref(), put.fields, agent.clone()),
+    };
+    for id in put.supersedes.iter().flatten() {
+        let outdated = require_memory(txn, "supersedes", id)?;
+        if outdated.id != memory.id {
+            set_superseded(txn, &outdated, true)?;
+            add_edge(&mut memory, Edge { r#type: SUPERSEDES.into(), to: outdated.id })?;
+        }
+    }
+    let stored = Stored { id: memory.id, version: memory.version, duplicate: duplicate.is_some() };
+    let record = Record::new(memory, txn.revision(), txn.now(), duplicate.or(old).as_ref());
+    store_memory(txn, record)?;
+    Ok(stored)
+}
+
+pub fn holder_of_key(txn: &mut Transaction<'_>, fields: &Fields) -> Option<Row> {
+    txn.visible(txn.by_key(&fields.place.full_key()?))
+}
+
+/// Returns the memory that these fields would duplicate.
+pub fn duplicate_of(txn: &Transaction<'_>, Fields { place, content, .. }: &Fields) -> Option<Row> {
+    let digest =
+        place.key.is_none().then(|| content_digest(place.tier(), &place.collection(), content))??;
+    txn.rows(|table| table.by_content(&digest))
+        .find(|row| row.is_visible(txn.now()) && !row.is_superseded)
+        .cloned()
+}
+
+/// Returns the existing memory with the later of the two deadlines, and pinned if either is.
+fn renewed(txn: &Transaction<'_>, duplicate: &Row, fields: &Fields) -> Result<Memory> {
+    let mut memory = txn.read(duplicate.id, Parts::ALL)?.memory;
+    let content = &mut memory.content;
+    // `None` means no deadline, which counts as the latest.
+    let deadlines = content.expires_at.zip(lifetime::requested_expiry(fields, txn.now()));
+    content.expires_at = deadlines.map(|(old, new)| old.max(new));
+    if fields.content.pinned == Some(true) {
+        content.pinned = Some(true);
+    }
+    Ok(memory)
+}
+
+/// Builds the memory from `fields`. If it replaces `old`, it keeps that memory's id and links.
+pub fn build_memory(txn: &Transaction<'_>, old: Option<&Row>, fields: Fields, agent: Option<Name>) -> Memory {
+    let (id, created_at, version): (Id, Millis, u64) =
+        old.map_or_else(|| (txn.new_id(), txn.now(), 1), |old| (old.id, old.created_at, old.version + 1));
+    let tier = fields.place.tier();
+    let expires_at = lifetime::requested_expiry(&fields, txn.now());
+    Memory {
+        id,
+        tier,
+        collection: fields.place.collection(),
+        key: fields.place.key,
+        session: fields.place.session,
+        kind: fields.kind.unwrap_or(tier.default_kind()),
+        agent,
+        observed_at: fields.observed_at.unwrap_or(created_at),
+        created_at,
+        updated_at: txn.now(),
+        version,
+        novelty: None,
+        superseded: None,
+        links: old.map(|old| old.links().to_vec()).filter(|links| !links.is_empty()),
+        content: Content { expires_at, ..fields.content },
+    }
+}

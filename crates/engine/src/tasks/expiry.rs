@@ -1,0 +1,130 @@
+//! Acts on deadlines: frees the memories that a TTL or retention has hidden, and announces due reminders.
+//!
+//! Reads do not depend on this task, because they check each deadline themselves.
+
+use std::time::Instant;
+
+use memoryd_db::{Db, Removal, Transaction};
+use memoryd_index::{Ending, Row, Timeline};
+use memoryd_protocol::{EventType, Going, Id, Maintained, Result, UserId, limits};
+use memoryd_records::PendingWork;
+use memoryd_records::lifetime::schedule;
+
+use super::leases::TaskLeases;
+use super::run::{Run, combine};
+use crate::ops::pace;
+
+pub async fn free_expired(db: &Db, leases: &TaskLeases, run: Run, report: &mut Maintained) -> Result<bool> {
+    let freed = sweep(db, leases, Timeline::Ttl, run, report).await;
+    if run == Run::Dry {
+        freed
+    } else {
+        combine(freed, sweep(db, leases, Timeline::Unannounced, run, report).await)
+    }
+}
+
+pub async fn apply_retention(
+    db: &Db,
+    leases: &TaskLeases,
+    run: Run,
+    report: &mut Maintained,
+) -> Result<bool> {
+    if db.clock().is_retention_held() {
+        Ok(false)
+    } else {
+        sweep(db, leases, Timeline::Retention, run, report).await
+    }
+}
+
+async fn sweep(
+    db: &Db,
+    leases: &TaskLeases,
+    timeline: Timeline,
+    run: Run,
+    report: &mut Maintained,
+) -> Result<bool> {
+    let now = db.clock().now();
+    let mut outcome = Ok(false);
+    // After retention changes, the stored time of the next deadline is invalid. Any transaction refreshes it.
+    let in_force = Some(db.settings().config().retention_digest);
+    let is_outdated =
+        |pending_work: &PendingWork| timeline == Timeline::Retention && pending_work.retention != in_force;
+    let is_due = |pending_work: &PendingWork| pending_work.next_on(timeline).is_some_and(|time| time <= now);
+    for (store, user) in leases.users_with(db.stores(), run.lease(), |pending_work| {
+        is_due(pending_work) || is_outdated(pending_work)
+    }) {
+        outcome = combine(outcome, for_user(db, store, &user, timeline, run, report).await.map(|()| false));
+    }
+    outcome
+}
+
+async fn for_user(
+    db: &Db,
+    store: usize,
+    user: &UserId,
+    timeline: Timeline,
+    run: Run,
+    report: &mut Maintained,
+) -> Result<()> {
+    let user = db.user(user).await?;
+    while !db.stopping().is_cancelled() {
+        let started = Instant::now();
+        let ids = match run {
+            Run::Dry => {
+                db.read(&user, move |reader| {
+                    let index = reader.index();
+                    let now = reader.now();
+                    let due = schedule(index.table(), timeline, &reader.policy())
+                        .take_while(|(time, _)| *time <= now);
+                    Ok(due
+                        .filter(|(_, row)| reader.stores().position_of(row.tier) == store)
+                        .map(|(_, row)| row.id)
+                        .collect())
+                })
+                .await?
+            }
+            _ => {
+                let limit = pace::records_per_step(db);
+                db.write(store, &user, move |txn| act_on(txn, timeline, limit)).await?
+            }
+        };
+        match timeline {
+            Timeline::Ttl => report.expired += ids.len() as u64,
+            Timeline::Retention => report.past_retention += ids.len() as u64,
+            Timeline::Due | Timeline::Unannounced => {}
+        }
+        if timeline != Timeline::Unannounced {
+            let room = limits::REPORT_ITEMS.saturating_sub(report.memories.len());
+            report.memories.extend(ids.iter().take(room).map(|&id| Going { user: user.id().clone(), id }));
+        }
+        if ids.is_empty() || run == Run::Dry {
+            break;
+        }
+        pace::rest(db, started).await;
+    }
+    Ok(())
+}
+
+fn act_on(txn: &mut Transaction<'_>, timeline: Timeline, limit: usize) -> Result<Vec<Id>> {
+    // The clock may have jumped since the task looked at it.
+    if timeline == Timeline::Retention && txn.clock().is_retention_held() {
+        return Ok(Vec::new());
+    }
+    let due = schedule(txn.committed(), timeline, txn.policy())
+        .take_while(|(time, _)| *time <= txn.now())
+        .map(|(_, row)| row);
+    // A memory that this commit has already changed may have a new deadline.
+    let due = due.filter(|row| txn.is_here(row) && !txn.is_changed(row.id));
+    let due: Vec<Row> = due.take(limit).cloned().collect();
+    let ids = due.iter().map(|row| row.id).collect();
+    for row in due {
+        if timeline == Timeline::Unannounced {
+            let event = Some(EventType::Due).filter(|_| row.is_visible(txn.now()) && !row.is_superseded);
+            txn.touch(row.id, event, |record| record.announced = record.memory.content.due_at)?;
+        } else {
+            let removal = if row.books.ending == Ending::MaxAge { Removal::Evict } else { Removal::Expire };
+            txn.remove(row, removal);
+        }
+    }
+    Ok(ids)
+}

@@ -1,0 +1,144 @@
+//! Starts the background tasks, restarts one that fails, and waits for them at shutdown.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use memoryd_db::{Db, Topic};
+use memoryd_protocol::{Maintain, Maintained, Result, limits};
+use memoryd_records::internal;
+use tokio_util::task::TaskTracker;
+
+use super::discovery::detect::DetectorCache;
+use super::follow::follow_store;
+use super::indexes::save_loaded_users;
+use super::leases::{TaskLeases, keep_leases};
+use super::run::{Run, combine};
+use super::status::{TASKS, Task, TaskStatus, add_totals};
+use super::{compression, discovery, embedding, expiry, indexes};
+use crate::models::Models;
+
+/// How often a task with nothing to do looks again.
+const TICK: Duration = Duration::from_secs(1);
+
+const INDEX_TICK: Duration = Duration::from_secs(60);
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+pub struct Tasks {
+    db: Db,
+    models: Arc<Models>,
+    leases: Arc<TaskLeases>,
+    status: Arc<TaskStatus>,
+    detectors: DetectorCache,
+    /// One for each task, so that `maintain` and the task itself never run at once.
+    run_locks: [tokio::sync::Mutex<()>; TASKS.len()],
+    running: TaskTracker,
+}
+
+impl Tasks {
+    pub fn start(db: Db, models: Arc<Models>, status: Arc<TaskStatus>) -> Arc<Self> {
+        let leases = Arc::new(TaskLeases::new(db.stores()));
+        let running = TaskTracker::new();
+        for store in (0..db.stores().len()).filter(|&store| db.stores()[store].is_shared()) {
+            running.spawn(follow_store(db.clone(), Arc::clone(&leases), Arc::clone(&status), store));
+            running.spawn(keep_leases(db.clone(), Arc::clone(&models), Arc::clone(&leases), store));
+        }
+        let tasks = Arc::new(Self {
+            db,
+            models,
+            leases,
+            status,
+            detectors: DetectorCache::default(),
+            run_locks: Default::default(),
+            running,
+        });
+        for (task, name) in TASKS {
+            tasks.running.spawn(Arc::clone(&tasks).supervise(task, name));
+        }
+        tasks
+    }
+
+    /// Stops the tasks, saves what the loaded users have only in RAM, and stops the writers.
+    pub async fn shut_down(&self) {
+        self.db.stopping().cancel();
+        self.running.close();
+        self.running.wait().await;
+        if let Err(error) = save_loaded_users(&self.db).await {
+            tracing::warn!(%error, "use counts and index snapshots could not be saved");
+        }
+        self.db.close().await;
+    }
+
+    /// `maintain`: runs the upkeep tasks now.
+    pub async fn maintain(self: &Arc<Self>, maintain: Maintain) -> Result<Maintained> {
+        let run = if maintain.dry_run == Some(true) { Run::Dry } else { Run::Forced };
+        let mut report = Maintained::default();
+        let mut outcome = Ok(false);
+        for task in [Task::Expiry, Task::Retention, Task::Compression, Task::Indexes] {
+            outcome = combine(outcome, self.run_task(task, run, &mut report).await);
+        }
+        report.memories.truncate(limits::REPORT_ITEMS);
+        outcome.map(|_| report)
+    }
+
+    async fn supervise(self: Arc<Self>, task: Task, name: &'static str) {
+        let stopping = self.db.stopping();
+        let uses_model = matches!(task, Task::Embedding | Task::LongEmbedding | Task::Discovery);
+        let tick = if task == Task::Indexes { INDEX_TICK } else { TICK };
+        let mut model_work = self.db.subscribe(Topic::ModelWork);
+        let mut lease_gained = self.leases.subscribe();
+        let mut pause = TICK;
+        while !stopping.is_cancelled() {
+            match self.run_task(task, Run::Routine, &mut Maintained::default()).await {
+                Ok(has_more) => {
+                    pause = TICK;
+                    tokio::select! {
+                        () = async {}, if has_more => {}
+                        _ = model_work.changed(), if uses_model => {}
+                        _ = lease_gained.changed(), if uses_model => {}
+                        () = tokio::time::sleep(tick) => {}
+                        () = stopping.cancelled() => {}
+                    }
+                }
+                Err(error) => {
+                    // The error is safe to log, because the engine's own errors quote no user's text.
+                    tracing::warn!(task = name, %error, restart_in = ?pause, "a background task failed");
+                    stopping.run_until_cancelled(tokio::time::sleep(pause)).await;
+                    pause = LONGEST_PAUSE.min(pause * 2);
+                }
+            }
+        }
+    }
+
+    /// Returns whether the task has more to do right away.
+    async fn run_task(self: &Arc<Self>, task: Task, run: Run, report: &mut Maintained) -> Result<bool> {
+        let _running = self.run_locks[task as usize].lock().await;
+        let tasks = Arc::clone(self);
+        // The run is spawned so that a panic ends only this run.
+        let spawned = tokio::spawn(async move {
+            let mut done = Maintained::default();
+            (tasks.dispatch(task, run, &mut done).await, done)
+        });
+        let (outcome, done) = spawned.await.unwrap_or_else(|_| (Err(internal()), Maintained::default()));
+        if run != Run::Dry {
+            self.status.record_run(task, self.db.clock().now(), &outcome, &done);
+        }
+        add_totals(report, &done);
+        report.memories.extend(done.memories);
+        outcome
+    }
+
+    async fn dispatch(&self, task: Task, run: Run, report: &mut Maintained) -> Result<bool> {
+        let Self { db, models, leases, detectors, .. } = self;
+        match task {
+            Task::Expiry => expiry::free_expired(db, leases, run, report).await,
+            Task::Retention => expiry::apply_retention(db, leases, run, report).await,
+            Task::Compression => compression::recompress(db, leases, run, report).await,
+            Task::Indexes => indexes::maintain_indexes(db, leases, run, report).await,
+            Task::Embedding => embedding::embed_backlog(db, models, leases, false).await,
+            Task::LongEmbedding => embedding::embed_backlog(db, models, leases, true).await,
+            Task::Discovery => discovery::process_discoveries(db, models, leases, detectors).await,
+            Task::Ram => db.evict(0).await.map(|()| false),
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! The record of a user's pending background work.
+//!
+//! One small record for each user lets a restarted daemon find that work without loading every index. It is
+//! committed with the writes that cause the work, and may list work that has since been done.
+
+use memoryd_index::Timeline;
+use memoryd_protocol::{Digest, Id, Millis, Tier, UserId, reply};
+
+reply! {
+    #[derive(Default)]
+    pub struct PendingWork {
+        pub user: UserId,
+        /// The tiers in which this store holds memories of the user.
+        pub tiers: Vec<Tier>,
+        /// The revision of the last commit that changed one of those memories.
+        pub last_change: u64,
+        pub has_backlog: bool,
+        /// The digest of the model that `has_backlog` refers to.
+        pub model: Option<Digest>,
+        pub has_unjudged: bool,
+        pub next_expiry: Option<Millis>,
+        pub next_past_retention: Option<Millis>,
+        pub next_due: Option<Millis>,
+        pub oldest_receipt: Option<Millis>,
+        /// The digest of the retention settings that `next_past_retention` was computed with.
+        pub retention: Option<Digest>,
+        /// The digest of the compression settings, if all the records were sealed with the same ones.
+        pub compression: Option<Digest>,
+        /// The user's newest turn, while detection is on. `detected_up_to` is the last turn that it has
+        /// examined.
+        pub last_turn: Option<Id>,
+        pub detected_up_to: Option<Id>,
+    }
+}
+
+impl PendingWork {
+    /// Returns whether the user has work for the tasks that use the embedding model.
+    pub fn needs_model(&self) -> bool {
+        self.has_backlog || self.has_unjudged || self.last_turn > self.detected_up_to
+    }
+
+    /// Returns the earliest time at which a background task must act on `timeline`.
+    pub fn next_on(&self, timeline: Timeline) -> Option<Millis> {
+        match timeline {
+            Timeline::Ttl => self.next_expiry,
+            Timeline::Retention => self.next_past_retention,
+            Timeline::Due | Timeline::Unannounced => self.next_due,
+        }
+    }
+}

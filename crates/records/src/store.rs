@@ -1,0 +1,239 @@
+//! A backend, with its keys and the tiers that it holds.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use memoryd_protocol::{Code, Error, Result, Tier, UserId};
+use memoryd_seal::{Compression, Keyring, MasterKeys};
+use memoryd_store::{Backend, Batch, Bytes, Durability, Head, Outcome};
+use parking_lot::Mutex;
+
+use crate::codec;
+use crate::error::{corrupt, from_store};
+use crate::layout::{KEYRING_KEY, META_KEY, PENDING_WORK_PREFIX};
+use crate::lease::{SHORT_LEASE, wait_for_write_lease};
+use crate::meta::StoreMeta;
+use crate::pending_work::PendingWork;
+use crate::store_keys::StoreKeys;
+use crate::user_records::UserRecords;
+
+/// The most attempts to open a store that other daemons keep changing.
+const OPENING_TRIES: usize = 10;
+
+/// Keeps the change log from being trimmed past a revision. It holds that revision and the time of its last
+/// renewal.
+pub type LogHold = Mutex<(u64, Instant)>;
+const HOLD_TIME: Duration = Duration::from_secs(600);
+
+pub struct Store {
+    pub backend: Box<dyn Backend>,
+    /// Distinguishes this store from all others, including earlier runs of a volatile store.
+    pub id: u32,
+    pub tiers: Vec<Tier>,
+    pub keys: StoreKeys,
+    is_shared: bool,
+    /// The last commit that the indexes reflect.
+    head: Mutex<Head>,
+    compression: Mutex<Compression>,
+    log_holds: Mutex<Vec<Weak<LogHold>>>,
+    pending_work: Mutex<HashMap<UserId, PendingWork>>,
+}
+
+impl Store {
+    /// Creates the store if the backend is empty. The caller that commits to the store keeps its metadata.
+    pub fn open(
+        backend: Box<dyn Backend>,
+        tiers: Vec<Tier>,
+        keys: &MasterKeys,
+        compression: Compression,
+    ) -> Result<(Self, StoreMeta)> {
+        let mut tries = 1..OPENING_TRIES;
+        // Records that are read after the head may be newer than it. Following the log from that head
+        // corrects this.
+        let (head, (keyring, meta, pending_by_user)) = loop {
+            let head = backend.head().map_err(from_store)?;
+            let has_moved = || backend.head().is_ok_and(|now| now != head);
+            match read_state(&*backend, head, keys) {
+                Ok(Some(state)) => break (head, state),
+                Ok(None) | Err(_) if has_moved() && tries.next().is_some() => {}
+                // Another daemon holds the write lease, or died during a commit.
+                Ok(None) if backend.leases().is_some() && tries.next().is_some() => {
+                    wait_for_write_lease(&*backend, SHORT_LEASE)?;
+                }
+                Ok(None) => return Err(Error::unavailable("the store's keyring could not be written")),
+                Err(error) => return Err(error),
+            }
+        };
+        let [a, b, c, d, ..] = keyring.store().hash(b"");
+        let store = Self {
+            is_shared: backend.leases().is_some(),
+            backend,
+            id: u32::from_be_bytes([a, b, c, d]),
+            tiers,
+            keys: StoreKeys::new(keyring, keys.current().clone()),
+            head: Mutex::new(head),
+            compression: Mutex::new(compression),
+            log_holds: Mutex::default(),
+            pending_work: Mutex::new(pending_by_user),
+        };
+        Ok((store, meta))
+    }
+
+    #[inline]
+    pub fn head(&self) -> Head {
+        *self.head.lock()
+    }
+
+    /// Returns whether other daemons may write to the store.
+    #[inline]
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
+    #[inline]
+    pub fn set_head(&self, head: Head) {
+        *self.head.lock() = head;
+    }
+
+    pub fn set_compression(&self, compression: Compression) {
+        *self.compression.lock() = compression;
+    }
+
+    #[inline]
+    pub fn holds(&self, tier: Tier) -> bool {
+        self.tiers.contains(&tier)
+    }
+
+    /// Takes or renews a lease, or releases it if `time` is zero. It always succeeds on an unshared store.
+    pub fn lease(&self, name: &str, time: Duration) -> Result<bool> {
+        self.backend.leases().map_or(Ok(true), |leases| leases.lease(name, time)).map_err(from_store)
+    }
+
+    /// Returns `None` until the user has written to this store.
+    pub fn user_records(&self, user: &UserId) -> Option<UserRecords<'_>> {
+        self.user_records_under(&self.keys.keyring.read(), user)
+    }
+
+    pub fn user_records_under(&self, keyring: &Keyring, user: &UserId) -> Option<UserRecords<'_>> {
+        let prefix = keyring.prefix(user.as_str());
+        let keys = Arc::clone(keyring.user(&prefix)?);
+        Some(UserRecords {
+            backend: &*self.backend,
+            store_keys: &self.keys,
+            prefix,
+            keys,
+            compression: *self.compression.lock(),
+        })
+    }
+
+    #[inline]
+    pub fn keyring(&self) -> Arc<Keyring> {
+        self.keys.keyring()
+    }
+
+    /// Keeps the log from the current head on, until the hold is dropped or is not renewed for ten minutes.
+    pub fn hold_log(&self) -> Arc<LogHold> {
+        let mut holds = self.log_holds.lock();
+        let hold = Arc::new(Mutex::new((self.head().revision, Instant::now())));
+        holds.retain(|hold| hold.strong_count() > 0);
+        holds.push(Arc::downgrade(&hold));
+        hold
+    }
+
+    pub fn trim_log(&self, revision: u64) -> Result<()> {
+        let holds: Vec<_> =
+            self.log_holds.lock().iter().filter_map(|it| Some(*it.upgrade()?.lock())).collect();
+        let held = holds.into_iter().filter(|(_, renewed)| renewed.elapsed() < HOLD_TIME);
+        self.backend.trim(held.map(|(held, _)| held).fold(revision, u64::min)).map_err(from_store)
+    }
+
+    pub fn pending_work(&self, user: &UserId) -> Option<PendingWork> {
+        self.pending_work.lock().get(user).cloned()
+    }
+
+    pub fn set_pending_work(&self, pending_work: PendingWork) {
+        self.pending_work.lock().insert(pending_work.user.clone(), pending_work);
+    }
+
+    /// Forgets the users for whom `is_gone` returns true.
+    pub fn remove_users(&self, is_gone: impl Fn(&UserId) -> bool) {
+        self.pending_work.lock().retain(|user, _| !is_gone(user));
+    }
+
+    /// Returns the users whose pending work passes `is_wanted`.
+    pub fn users_with(&self, is_wanted: impl Fn(&PendingWork) -> bool) -> Vec<UserId> {
+        self.pending_work
+            .lock()
+            .values()
+            .filter(|pending_work| is_wanted(pending_work))
+            .map(|pending_work| pending_work.user.clone())
+            .collect()
+    }
+}
+
+/// Refuses to put a persistent tier on a backend that may lose it.
+pub fn check_durability(backend: &dyn Backend, tiers: &[Tier]) -> Result<()> {
+    let info = backend.info();
+    let lasting = tiers.iter().find(|&&tier| tier != Tier::Working);
+    let (Some(tier), Durability::Volatile(reason)) = (lasting, info.durability) else { return Ok(()) };
+    Err(Error::new(
+        Code::UnsafeMemoryConfiguration,
+        format!(
+            "the {tier} tier is meant to last, and the {} backend may lose it: {reason}; \
+             choose another, or set allow_volatile = true",
+            info.name,
+        ),
+    ))
+}
+
+type StoredState = (Keyring, StoreMeta, HashMap<UserId, PendingWork>);
+
+/// Returns `None` after trying to write a keyring, either the first one or one whose rotation was
+/// interrupted.
+fn read_state(backend: &dyn Backend, head: Head, keys: &MasterKeys) -> Result<Option<StoredState>> {
+    let wrap = |keyring: &Keyring| Some(Bytes::from(keyring.wrap(keys.current()).into_bytes()));
+    let commit = |batch| backend.commit(head, &batch).map(|_: Outcome| None).map_err(from_store);
+    let Some(wrapped) = backend.keyring().map_err(from_store)? else {
+        if head != Head::default() {
+            return Err(corrupt("it has commits and no keyring"));
+        }
+        let keyring = Keyring::generate();
+        let mut batch = Batch { keyring: wrap(&keyring), ..Batch::default() };
+        StoreMeta::default().add_to(&mut batch, &keyring, 0);
+        return commit(batch);
+    };
+    let (keyring, used) =
+        keys.unwrap(&wrapped).map_err(|error| corrupt(format_args!("its keyring does not open: {error}")))?;
+    if used.id() != keys.current().id() {
+        return commit(Batch {
+            id: rand::random(),
+            records: vec![(Bytes::from(KEYRING_KEY), None)],
+            keyring: wrap(&keyring),
+            only_deletes: true,
+            ..Batch::default()
+        });
+    }
+    let meta = backend.get_many(&[Bytes::from(META_KEY)]).map_err(from_store)?.pop().flatten();
+    let meta = codec::open(
+        keyring.store(),
+        META_KEY,
+        &meta.ok_or_else(|| corrupt("its metadata record is missing"))?,
+    )?;
+    read_pending_work(backend, &keyring).map(|pending_by_user| Some((keyring, meta, pending_by_user)))
+}
+
+pub fn open_pending_work(keyring: &Keyring, key: &[u8], sealed: &[u8]) -> Result<PendingWork> {
+    let keys = key.last_chunk().and_then(|prefix| keyring.user(prefix));
+    codec::open(keys.ok_or_else(|| corrupt("its keyring lacks a user's keys"))?, key, sealed)
+}
+
+fn read_pending_work(backend: &dyn Backend, keyring: &Keyring) -> Result<HashMap<UserId, PendingWork>> {
+    let mut pending_by_user = HashMap::default();
+    codec::scan(backend, PENDING_WORK_PREFIX, |key, sealed| {
+        let pending_work = open_pending_work(keyring, key, sealed)?;
+        pending_by_user.insert(pending_work.user.clone(), pending_work);
+        Ok(())
+    })?;
+    Ok(pending_by_user)
+}
