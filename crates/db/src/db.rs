@@ -127,13 +127,24 @@ impl Db {
 
     /// Returns the user, and loads their index if it is not in RAM.
     pub async fn user(&self, id: &UserId) -> Result<Arc<User>> {
-        let load = async || {
-            self.evict(0).await?;
-            let state = Arc::clone(&self.0.state);
-            let id = id.clone();
-            blocking(move || load_and_follow(&state, id)).await
-        };
-        self.0.users.slot(id).user.get_or_try_init(load).await.cloned()
+        let slot = self.0.users.slot(id);
+        if let Some(user) = slot.user.get() {
+            return Ok(Arc::clone(user));
+        }
+        let loading = Arc::clone(&slot.loading).lock_owned().await;
+        if let Some(user) = slot.user.get() {
+            return Ok(Arc::clone(user));
+        }
+        self.evict(0).await?;
+        let id = id.clone();
+        // Blocking work goes on even if the caller is cancelled, so it must own the lock and fill the slot.
+        // Otherwise an abandoned load could finish last, and be followed in place of the user in the slot.
+        self.blocking(move |db| {
+            let _loading = loading;
+            let user = load_and_follow(&db.0.state, id)?;
+            Ok(Arc::clone(slot.user.get_or_init(|| user)))
+        })
+        .await
     }
 
     /// Runs `read` on a blocking thread.

@@ -3,20 +3,21 @@
 //! Every write holds its [`User`] until it is applied, and a user is evicted only when nothing holds them.
 //! So no local write to a user can be under way during their load.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use memoryd_protocol::UserId;
 use parking_lot::Mutex;
-use tokio::sync::OnceCell;
 
 use super::user::User;
 
 /// A user's place in the registry. Holding it prevents eviction, even before the user is loaded.
 #[derive(Default)]
 pub(crate) struct UserSlot {
-    pub user: OnceCell<Arc<User>>,
+    pub user: OnceLock<Arc<User>>,
+    /// Held for the whole of a load, so that a user is never loaded twice at once.
+    pub loading: Arc<tokio::sync::Mutex<()>>,
 }
 
 struct Registered {
