@@ -75,9 +75,9 @@ impl TaskLeases {
             .map(|(_, name)| *name)
             .collect();
         if own.is_empty() {
-            "no background work falls to it".into()
+            "this daemon does no background work".into()
         } else {
-            format!("it does the {}", own.join(" and "))
+            format!("this daemon does the {}", own.join(" and "))
         }
     }
 
