@@ -189,7 +189,7 @@ async fn check_backend(settings: &Settings, client: Client) -> Result<Client> {
             let wanted = settings.backends.iter().find(|(_, tiers)| tiers.contains(&running.tier));
             let used = running.url.as_ref().unwrap_or(&running.backend);
             ensure!(
-                wanted.is_some_and(|(choice, _)| choice.to_string() == *used),
+                wanted.is_some_and(|(spec, _)| spec.to_string() == *used),
                 "the running daemon uses the {used} backend; run `memoryd stop` first to use another",
             );
         }

@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use memoryd_backends::Choice;
+use memoryd_backends::BackendSpec;
 use memoryd_engine::{OfflineStore, StoreSetup};
 use memoryd_protocol::Tier;
 use memoryd_seal::MasterKeys;
@@ -48,9 +48,9 @@ pub struct Placement {
     saved: PlacementFile,
 }
 
-pub fn open_offline(choice: &Choice, settings: &Settings, keys: &MasterKeys) -> Result<OfflineStore> {
-    let store = OfflineStore::open(choice.open(&settings.data)?, keys, settings.engine.compression);
-    store.with_context(|| format!("cannot open the store in {}", choice.place(&settings.data)))
+pub fn open_offline(spec: &BackendSpec, settings: &Settings, keys: &MasterKeys) -> Result<OfflineStore> {
+    let store = OfflineStore::open(spec.open(&settings.data)?, keys, settings.engine.compression);
+    store.with_context(|| format!("cannot open the store in {}", spec.place(&settings.data)))
 }
 
 fn fingerprint(store: &OfflineStore, tier: Tier) -> Result<String> {
@@ -107,19 +107,19 @@ impl Placement {
 
     /// Returns the backend that held `tier` when a daemon last ran. It has its password only if the settings
     /// still name it.
-    pub fn backend_of(&self, tier: Tier, settings: &Settings) -> Result<Choice> {
+    pub fn backend_of(&self, tier: Tier, settings: &Settings) -> Result<BackendSpec> {
         let last = self.saved.tiers.get(&tier).map(|place| &place.backend);
-        let is_match = |(choice, tiers): &&(Choice, Vec<Tier>)| {
-            last.map_or(tiers.contains(&tier), |last| choice.to_string() == *last)
+        let is_match = |(spec, tiers): &&(BackendSpec, Vec<Tier>)| {
+            last.map_or(tiers.contains(&tier), |last| spec.to_string() == *last)
         };
         match settings.backends.iter().find(is_match) {
-            Some((choice, _)) => Ok(choice.clone()),
+            Some((spec, _)) => Ok(spec.clone()),
             None => parse_backend(last.map_or("", String::as_str)),
         }
     }
 
     /// Returns the local backends that held a tier, and that the settings no longer name.
-    pub fn previous_local_backends(&self, settings: &Settings) -> Vec<Choice> {
+    pub fn previous_local_backends(&self, settings: &Settings) -> Vec<BackendSpec> {
         let earlier = Tier::ALL.iter().filter_map(|&tier| self.backend_of(tier, settings).ok());
         earlier
             .filter(|it| !it.is_server() && !settings.backends.iter().any(|(used, _)| used == it))
@@ -136,7 +136,7 @@ impl Placement {
     }
 
     /// Records the source of a migration. Fails if that store does not hold the tiers.
-    pub fn record_source(&mut self, source: &OfflineStore, name: &Choice, tiers: &[Tier]) -> Result<()> {
+    pub fn record_source(&mut self, source: &OfflineStore, name: &BackendSpec, tiers: &[Tier]) -> Result<()> {
         for &tier in tiers {
             let place = self
                 .saved
@@ -155,7 +155,7 @@ impl Placement {
     pub fn begin_copy(
         &mut self,
         target: &OfflineStore,
-        name: &Choice,
+        name: &BackendSpec,
         tiers: &[Tier],
         settings: &Settings,
     ) -> Result<()> {
@@ -189,7 +189,7 @@ impl Placement {
         &mut self,
         tier: Tier,
         new: &OfflineStore,
-        open: &[(&Choice, OfflineStore)],
+        open: &[(&BackendSpec, OfflineStore)],
         settings: &Settings,
         keys: &MasterKeys,
     ) -> Result<()> {
@@ -197,16 +197,16 @@ impl Placement {
         else {
             return Ok(());
         };
-        let choice = self.backend_of(tier, settings)?;
+        let spec = self.backend_of(tier, settings)?;
         let in_use = open
             .iter()
-            .find(|(used, store)| last.store.as_ref().map_or(**used == choice, |id| *id == store.id()));
+            .find(|(used, store)| last.store.as_ref().map_or(**used == spec, |id| *id == store.id()));
         if in_use.is_some_and(|(_, store)| store.id() == new.id()) {
             return Ok(());
         }
-        let (place, file) = (choice.place(&settings.data), self.path.display().to_string());
+        let (place, file) = (spec.place(&settings.data), self.path.display().to_string());
         let leave = format!("to go on without them, remove the tier from {file}");
-        let is_named = open.iter().any(|(used, _)| **used == choice);
+        let is_named = open.iter().any(|(used, _)| **used == spec);
         ensure!(
             in_use.is_some() || !is_named,
             "the store that held the {tier} memories is no longer in {place}; restore it, or {leave}"
@@ -218,10 +218,7 @@ impl Placement {
                 "change it back, or run `memoryd migrate --tier {tier} --to` with the new one; {leave}"
             );
             let reopen = || {
-                choice
-                    .stored_keyring(&settings.data)?
-                    .map(|_| open_offline(&choice, settings, keys))
-                    .transpose()
+                spec.stored_keyring(&settings.data)?.map(|_| open_offline(&spec, settings, keys)).transpose()
             };
             let reopened = if in_use.is_none() { reopen() } else { Ok(None) };
             let reopened = reopened.with_context(|| {
@@ -240,7 +237,7 @@ impl Placement {
         // Other daemons may still use a server's store, so this one must not overwrite what is left there.
         let old = match in_use {
             Some((_, store)) => Some(store.id()),
-            None => last.store.filter(|_| !choice.is_server()),
+            None => last.store.filter(|_| !spec.is_server()),
         };
         if let Some(old) = old
             && source.is_some()
@@ -255,24 +252,24 @@ impl Placement {
         &mut self,
         settings: &'a Settings,
         keys: &MasterKeys,
-    ) -> Result<Vec<(&'a Choice, OfflineStore)>> {
-        let mut open = Vec::<(&Choice, OfflineStore)>::new();
-        for (choice, tiers) in &settings.backends {
-            let store = open_offline(choice, settings, keys)?;
+    ) -> Result<Vec<(&'a BackendSpec, OfflineStore)>> {
+        let mut open = Vec::<(&BackendSpec, OfflineStore)>::new();
+        for (spec, tiers) in &settings.backends {
+            let store = open_offline(spec, settings, keys)?;
             if let Some((same, _)) = open.iter().find(|(_, other)| other.id() == store.id()) {
-                bail!("{same} and {choice} are the same store; name it in one way");
+                bail!("{same} and {spec} are the same store; name it in one way");
             }
             if !settings.engine.allow_volatile {
                 store.check_durability(tiers)?;
             }
-            open.push((choice, store));
+            open.push((spec, store));
         }
         let mut places = BTreeMap::new();
-        for ((choice, store), (_, tiers)) in open.iter().zip(&settings.backends) {
+        for ((spec, store), (_, tiers)) in open.iter().zip(&settings.backends) {
             let store_id = store.check_durability(Tier::ALL).is_ok().then(|| store.id());
             for &tier in tiers {
                 self.check_move(tier, store, &open, settings, keys)?;
-                places.insert(tier, TierLocation { backend: choice.to_string(), store: store_id.clone() });
+                places.insert(tier, TierLocation { backend: spec.to_string(), store: store_id.clone() });
             }
         }
         self.saved.tiers = places;

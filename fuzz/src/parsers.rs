@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use memoryd_backup::{Kind, Origin, Reader, Writer};
 use memoryd_formats::{Format, Options};
-use memoryd_index::{Bookkeeping, Criteria, Filter, Row, Table};
+use memoryd_index::{Criteria, DerivedFields, Filter, Row, Table};
 use memoryd_protocol::{Digest, Memory, Raw, Result, frame};
 use memoryd_seal::MasterKeys;
 
@@ -27,7 +27,7 @@ pub fn filters(filter: &[u8]) -> bool {
     let criteria = Criteria { filter: Some(filter), ..Criteria::default() };
     let paths = vec!["meta.n".into()];
     let mut table = Table::new(paths.clone());
-    table.push(Row::new(&MEMORY, Bookkeeping::default(), &paths));
+    table.push(Row::new(&MEMORY, DerivedFields::default(), &paths));
     let selected = table.select(&criteria, 0);
     assert!(selected.matches.contains(0) == criteria.holds(&MEMORY) || selected.undecided.contains(0));
     true

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result, anyhow};
 use memoryd_client::{Client, Error};
-use memoryd_formats::{Entry, Format, Found, Options, Position};
+use memoryd_formats::{Format, ImportItem, ImportedMemory, Options, Position};
 use memoryd_protocol::{
     self as protocol, Code, Content, Digest, Fields, Id, Import, Imported, Incoming, Info, Name, Place, Tier,
 };
@@ -38,24 +38,24 @@ struct Source {
 }
 
 impl Source {
-    fn pass(&self, task: &'static str) -> Result<impl Iterator<Item = Result<Found>>> {
+    fn pass(&self, task: &'static str) -> Result<impl Iterator<Item = Result<ImportItem>>> {
         (&self.file).rewind()?;
         let bar = output::progress(task, self.file.metadata()?.len(), "{bytes} of {total_bytes}")?;
         memoryd_formats::read(self.format, bar.wrap_read(&self.file), &self.options)
     }
 
     /// Returns the file's memories, numbered from 0.
-    fn entries(&self, task: &'static str) -> Result<impl Iterator<Item = Result<(u64, Entry)>>> {
+    fn entries(&self, task: &'static str) -> Result<impl Iterator<Item = Result<(u64, ImportedMemory)>>> {
         let entries = self.pass(task)?.filter_map(|found| match found {
-            Ok(Found::Skipped(_)) => None,
-            Ok(Found::Memory(entry)) => Some(Ok(*entry)),
+            Ok(ImportItem::Skipped(_)) => None,
+            Ok(ImportItem::Memory(entry)) => Some(Ok(*entry)),
             Err(error) => Some(Err(error)),
         });
         Ok((0..).zip(entries).map(|(number, entry)| Ok((number, entry?))))
     }
 }
 
-fn key_of(entry: &Entry) -> Option<Digest> {
+fn key_of(entry: &ImportedMemory) -> Option<Digest> {
     entry.memory.fields.place.full_key().map(|key| Digest::of(&(&entry.user, key.digest())))
 }
 
@@ -69,7 +69,7 @@ struct FileSummary {
     /// The last entry with each key. Only that one is stored, so that a second import has nothing to redo.
     last_entries: HashMap<Digest, u64>,
     /// For each collection, the first entry with a vector, cut down to that vector.
-    first_vectors: HashMap<(Tier, Name), Entry>,
+    first_vectors: HashMap<(Tier, Name), ImportedMemory>,
     /// Whether some entries must pass the user's rules for discoveries.
     has_discoveries: bool,
     /// The users that the file names.
@@ -83,8 +83,8 @@ impl FileSummary {
         let (mut summary, mut number) = (Self::default(), 0);
         for found in source.pass("Checking")? {
             let entry = match found? {
-                Found::Memory(entry) => *entry,
-                Found::Skipped(why) => {
+                ImportItem::Memory(entry) => *entry,
+                ImportItem::Skipped(why) => {
                     *summary.left_out.entry(why).or_default() += 1;
                     continue;
                 }
@@ -107,7 +107,7 @@ impl FileSummary {
     ) -> protocol::Result<()> {
         let dimensions =
             |content: &Content| content.vector.as_ref().map_or(0, |vector| vector.components().len());
-        let Entry { position: first_place, memory: first, .. } =
+        let ImportedMemory { position: first_place, memory: first, .. } =
             self.first_vectors.entry((place.tier(), place.collection())).or_insert_with(|| {
                 let content = Content {
                     vector: content.vector.clone(),
@@ -117,7 +117,7 @@ impl FileSummary {
                 let fields = Fields { place: Place { key: None, ..place }, content, ..Fields::default() };
                 // An id marks the entry as exported, so the rules for discoveries do not apply to it.
                 let memory = Incoming { id: Some(Id::default()), fields, ..Incoming::default() };
-                Entry { position, user: None, memory }
+                ImportedMemory { position, user: None, memory }
             });
         let (first, rule) = (&first.fields.content, "and a collection holds one model and size");
         if first.model != content.model {
@@ -135,7 +135,7 @@ impl FileSummary {
 }
 
 /// Sends one batch, whose entries must all belong to one user.
-async fn send(client: &Client, entries: Vec<Entry>, dry_run: bool, more: bool) -> Result<Imported> {
+async fn send(client: &Client, entries: Vec<ImportedMemory>, dry_run: bool, more: bool) -> Result<Imported> {
     let client =
         entries.first().and_then(|it| it.user.clone()).map_or(client.clone(), |user| client.for_user(user));
     let (positions, memories): (Vec<_>, _) = entries.into_iter().map(|it| (it.position, it.memory)).unzip();
@@ -175,7 +175,7 @@ async fn store(client: &Client, source: &Source, summary: &FileSummary, totals: 
     // One request can write for one user, to one backend.
     let backends: HashMap<_, _> =
         client.info(&Info {}).await?.tiers.into_iter().map(|it| (it.tier, it.backend)).collect();
-    let target_of = |entry: Option<&Result<(u64, Entry)>>| {
+    let target_of = |entry: Option<&Result<(u64, ImportedMemory)>>| {
         let (_, entry) = entry?.as_ref().ok()?;
         Some((entry.user.clone(), backends.get(&entry.memory.fields.place.tier())))
     };

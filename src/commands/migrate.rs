@@ -1,7 +1,7 @@
 //! `migrate`. It opens the stores itself, with the daemon stopped.
 
 use anyhow::{Context as _, Result, ensure};
-use memoryd_backends::Choice;
+use memoryd_backends::BackendSpec;
 use memoryd_engine::{OfflineStore, Progress};
 use memoryd_protocol::Tier;
 use serde::Serialize;
@@ -59,7 +59,7 @@ pub async fn run(context: &Context, migrate: cli::Migrate) -> Result<()> {
     let _lock = settings.lock_data()?;
     let (mut placement, keys) = (Placement::read(settings)?, settings.key.read()?);
 
-    let mut sources: Vec<(Choice, Vec<Tier>)> = Vec::new();
+    let mut sources: Vec<(BackendSpec, Vec<Tier>)> = Vec::new();
     for &tier in Tier::ALL.iter().filter(|tier| migrate.tier.is_empty() || migrate.tier.contains(tier)) {
         let source = from.clone().map_or_else(|| placement.backend_of(tier, settings), Ok)?;
         match sources.iter_mut().find(|(known, _)| *known == source) {
@@ -75,19 +75,17 @@ pub async fn run(context: &Context, migrate: cli::Migrate) -> Result<()> {
 
     let (target, mut report) =
         (open_offline(&to, settings, &keys)?, Migrated { to: to.to_string(), ..Migrated::default() });
-    for (choice, tiers) in sources {
+    for (spec, tiers) in sources {
         if !settings.engine.allow_volatile {
             target.check_durability(&tiers)?;
         }
-        let place = choice.place(&settings.data);
-        let has_store = choice
-            .stored_keyring(&settings.data)
-            .context("the source; --from needs its whole URL")?
-            .is_some();
+        let place = spec.place(&settings.data);
+        let has_store =
+            spec.stored_keyring(&settings.data).context("the source; --from needs its whole URL")?.is_some();
         ensure!(has_store, "there is no store in {place} to migrate");
-        let source = open_offline(&choice, settings, &keys)?;
-        ensure!(source.id() != target.id(), "{choice} and {to} are the same store");
-        placement.record_source(&source, &choice, &tiers)?;
+        let source = open_offline(&spec, settings, &keys)?;
+        ensure!(source.id() != target.id(), "{spec} and {to} are the same store");
+        placement.record_source(&source, &spec, &tiers)?;
         placement.begin_copy(&target, &to, &tiers, settings)?;
         copy(&source, &target, &tiers, &mut report)?;
         placement.finish_copy(&source, &target, &tiers)?;

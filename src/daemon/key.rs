@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use anyhow::{Context, Result, anyhow, bail};
-use memoryd_backends::Choice;
+use memoryd_backends::BackendSpec;
 use memoryd_engine::KeyHome;
 use memoryd_seal::{Error, Keyring, MasterKey, MasterKeys};
 
@@ -12,44 +12,47 @@ use crate::placement::Placement;
 use crate::settings::{KeySource, Settings};
 
 /// Returns the keyring of each store that the settings name, or that the last daemon used on this machine.
-pub fn stored_keyrings(settings: &Settings) -> Result<Vec<(Choice, Vec<u8>)>> {
+pub fn stored_keyrings(settings: &Settings) -> Result<Vec<(BackendSpec, Vec<u8>)>> {
     let mut keyrings = Vec::new();
     let previous = Placement::read(settings)?.previous_local_backends(settings);
-    for choice in settings.backends.iter().map(|(choice, _)| choice.clone()).chain(previous) {
-        keyrings.extend(choice.stored_keyring(&settings.data)?.map(|keyring| (choice, keyring.into_vec())));
+    for spec in settings.backends.iter().map(|(spec, _)| spec.clone()).chain(previous) {
+        keyrings.extend(spec.stored_keyring(&settings.data)?.map(|keyring| (spec, keyring.into_vec())));
     }
     Ok(keyrings)
 }
 
 /// Reads the master keys and checks them against `keyrings`. Returns `None` if there is neither a store nor a
 /// key file.
-pub fn read_and_verify(settings: &Settings, keyrings: &[(Choice, Vec<u8>)]) -> Result<Option<MasterKeys>> {
-    let (source, place) = (&settings.key, |choice: &Choice| choice.place(&settings.data));
-    let damaged = |choice| format!("the store is damaged: the keyring in {} does not open", place(choice));
-    let or_another = |choice: &Choice| {
-        if choice.is_server() { "; or add ?store=NAME to the URL, for a store of your own" } else { "" }
+pub fn read_and_verify(
+    settings: &Settings,
+    keyrings: &[(BackendSpec, Vec<u8>)],
+) -> Result<Option<MasterKeys>> {
+    let (source, place) = (&settings.key, |spec: &BackendSpec| spec.place(&settings.data));
+    let damaged = |spec| format!("the store is damaged: the keyring in {} does not open", place(spec));
+    let or_another = |spec: &BackendSpec| {
+        if spec.is_server() { "; or add ?store=NAME to the URL, for a store of your own" } else { "" }
     };
     let fix = match source {
         KeySource::File(_) => "restore that file, or set key_file in config.toml",
         _ => "after a rotation it must be what the new key file holds",
     };
     let keys = match (source, keyrings.first()) {
-        (_, Some((choice, keyring))) if source.is_missing() => {
-            let needed = Keyring::key_needed(keyring).with_context(|| damaged(choice))?;
-            let (store, other) = (place(choice), or_another(choice));
+        (_, Some((spec, keyring))) if source.is_missing() => {
+            let needed = Keyring::key_needed(keyring).with_context(|| damaged(spec))?;
+            let (store, other) = (place(spec), or_another(spec));
             bail!("{source} is missing, and the store in {store} needs key {needed}; {fix}{other}")
         }
         (_, None) if source.is_missing() => return Ok(None),
         (KeySource::File(_), _) => source.read().map_err(|error| anyhow!("{error:#}; {fix}"))?,
         _ => source.read()?,
     };
-    for (choice, keyring) in keyrings {
+    for (spec, keyring) in keyrings {
         match keys.unwrap(keyring) {
             Err(wrong @ Error::WrongKey { .. }) => {
-                let (store, other) = (place(choice), or_another(choice));
+                let (store, other) = (place(spec), or_another(spec));
                 bail!("{source} does not open the store in {store} ({wrong}); {fix}{other}")
             }
-            opened => drop(opened.with_context(|| damaged(choice))?),
+            opened => drop(opened.with_context(|| damaged(spec))?),
         }
     }
     Ok(Some(keys))

@@ -23,9 +23,9 @@ pub fn watch_settings(requested: &Arc<Notify>) -> Option<RecommendedWatcher> {
     let watch = || {
         let Folders { config, .. } = Folders::find()?;
         let folders =
-            [config.holder(SETTINGS_FILE), config.default.clone()].into_iter().chain(config.moved());
+            [config.folder_for(SETTINGS_FILE), config.default.clone()].into_iter().chain(config.moved());
         let files = folders.map(|folder| folder.join(SETTINGS_FILE)).chain([config.link()]);
-        create_parent(&config.holder(SETTINGS_FILE).join(SETTINGS_FILE))?;
+        create_parent(&config.folder_for(SETTINGS_FILE).join(SETTINGS_FILE))?;
         watch_files(files, Arc::clone(requested))
     };
     watch()

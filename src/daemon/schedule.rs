@@ -32,13 +32,13 @@ impl JobTimer {
         if self.0.contains(&now) {
             return;
         }
-        match engine.one_at_a_time(name, job(now)).await.map_err(Into::into).and_then(Option::transpose) {
+        match engine.run_with_lease(name, job(now)).await.map_err(Into::into).and_then(Option::transpose) {
             Ok(None) => {}
             Ok(Some((last_run, done))) => {
                 self.0 = last_run..last_run.saturating_add(every_ms);
                 match done {
                     Some(done) => engine.report_task(name, Ok(done)),
-                    None => engine.withdraw_failure(name),
+                    None => engine.clear_task_failure(name),
                 }
             }
             Err(error) => {
@@ -96,13 +96,13 @@ pub async fn run(engine: Engine, mut schedules: watch::Receiver<Schedule>) {
                 .run(&engine, ("compact", every_ms), async |now| compact(&engine, every_ms, now).await)
                 .await;
         } else {
-            engine.withdraw_failure("compact");
+            engine.clear_task_failure("compact");
         }
         if let Some(to) = &schedule.backup_to {
             let job = async |now| back_up(&engine, to, &schedule, now).await;
             backups.run(&engine, ("backup", schedule.backup_every_ms), job).await;
         } else {
-            engine.withdraw_failure("backup");
+            engine.clear_task_failure("backup");
         }
         if let Ok(Ok(())) = tokio::time::timeout(TICK, schedules.changed()).await {
             (backups, compactions) = Default::default();

@@ -1,6 +1,6 @@
 //! The advice that is the same whether or not a daemon is running.
 
-use memoryd_embed::{Runner, Source};
+use memoryd_embed::{Provider, Source};
 
 use crate::settings::Settings;
 
@@ -12,9 +12,11 @@ pub const FIX_STORE: &str =
     "follow that message; if the store is damaged, `memoryd salvage` recovers what is readable";
 
 pub fn model_fix(settings: &Settings) -> &'static str {
-    match settings.embedding.runner {
-        Runner::Endpoint(_) => "check that `embedding.url` answers, and accepts this model and API key",
-        Runner::Local(Source::Folder(_)) => "set `embedding.model` to a folder with a sentence model's files",
+    match settings.embedding.provider {
+        Provider::Endpoint(_) => "check that `embedding.url` answers, and accepts this model and API key",
+        Provider::Local(Source::Folder(_)) => {
+            "set `embedding.model` to a folder with a sentence model's files"
+        }
         _ => {
             "let the daemon reach huggingface.co, with HF_HUB_OFFLINE unset; or set `embedding.model` to a folder"
         }

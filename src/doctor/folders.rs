@@ -18,7 +18,7 @@ fn merge_commands(settings: &Settings) -> String {
     let mut restore = format!("memoryd restore {backup}");
     if let KeySource::File(key) = &settings.key {
         let mut key_file = shell_quoted(key);
-        if settings.folders.config.rival_holder(KEY_FILE).is_some() {
+        if settings.folders.config.conflicting_folder(KEY_FILE).is_some() {
             let (command, new_name) = set_aside(key);
             commands.push(command);
             key_file = new_name;
@@ -38,9 +38,9 @@ pub fn check(settings: &Settings, report: &mut Report) {
         let detail =
             format!("this shell uses the store in {own}, and programs without XDG_DATA_HOME use {other}");
         report.fault("folders", detail, &merge_commands(settings));
-    } else if folders.config.moved().is_some() || folders.config.rival_holder(KEY_FILE).is_some() {
+    } else if folders.config.moved().is_some() || folders.config.conflicting_folder(KEY_FILE).is_some() {
         for file in [SETTINGS_FILE, KEY_FILE] {
-            let Some(other) = folders.config.rival_holder(file) else { continue };
+            let Some(other) = folders.config.conflicting_folder(file) else { continue };
             let detail =
                 format!("programs without XDG_CONFIG_HOME read another file, {}", other.join(file).display());
             report.warn("folders", detail, "keep one of the two files, and move the other away");

@@ -1,7 +1,7 @@
 //! The checks that query a running daemon.
 
 use memoryd_client::Client;
-use memoryd_embed::Runner;
+use memoryd_embed::Provider;
 use memoryd_protocol::{AlertKind, DaemonInfo, Info, ModelState, Recall, Stats};
 
 use super::advice::{FIX_KEY, FIX_SERVER, NO_MODEL, model_fix};
@@ -96,7 +96,7 @@ fn check_backends(info: &DaemonInfo, report: &mut Report) {
 }
 
 async fn check_model(settings: &Settings, client: &Client, info: &DaemonInfo, report: &mut Report) {
-    if matches!(settings.embedding.runner, Runner::None) {
+    if matches!(settings.embedding.provider, Provider::None) {
         return report.ok("model", NO_MODEL);
     }
     if info.model.state == ModelState::Downloading {

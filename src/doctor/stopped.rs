@@ -1,7 +1,7 @@
 //! The checks that try each step of a start while no daemon answers.
 
 use anyhow::Result;
-use memoryd_embed::Runner;
+use memoryd_embed::Provider;
 use memoryd_loopback::Listener;
 use memoryd_seal::MasterKeys;
 
@@ -19,8 +19,8 @@ fn is_daemon_running(settings: &Settings) -> bool {
 
 pub async fn check(settings: &Settings, report: &mut Report) {
     check_store(settings, report);
-    match (&settings.embedding.runner, settings.embedding.clone().try_out()) {
-        (Runner::None, _) => report.ok("model", NO_MODEL),
+    match (&settings.embedding.provider, settings.embedding.clone().self_test()) {
+        (Provider::None, _) => report.ok("model", NO_MODEL),
         (_, Ok(Some(name))) => report.ok("model", format!("{name} works")),
         (_, Ok(None)) => {
             report.warn("model", "it is not downloaded yet", "run `memoryd start`, which fetches it")
@@ -38,7 +38,7 @@ pub async fn check(settings: &Settings, report: &mut Report) {
 }
 
 fn check_store(settings: &Settings, report: &mut Report) {
-    let has_server = settings.backends.iter().any(|(choice, _)| choice.is_server());
+    let has_server = settings.backends.iter().any(|(spec, _)| spec.is_server());
     let keyrings = match key::stored_keyrings(settings) {
         Ok(keyrings) => keyrings,
         Err(error) => {
@@ -61,7 +61,7 @@ fn check_store(settings: &Settings, report: &mut Report) {
     if is_daemon_running(settings) {
         return;
     }
-    let names = settings.backends.iter().map(|(choice, _)| choice.to_string()).collect::<Vec<_>>().join(", ");
+    let names = settings.backends.iter().map(|(spec, _)| spec.to_string()).collect::<Vec<_>>().join(", ");
     match keys
         .filter(|_| !is_new)
         .map_or_else(|| try_in_temporary_folder(settings), |keys| open(settings, &keys))
@@ -75,8 +75,8 @@ fn check_store(settings: &Settings, report: &mut Report) {
 /// Checks that each backend is usable, without leaving a store behind.
 fn try_in_temporary_folder(settings: &Settings) -> Result<()> {
     let folder = tempfile::tempdir()?;
-    for (choice, tiers) in &settings.backends {
-        let backend = choice.open(folder.path())?;
+    for (spec, tiers) in &settings.backends {
+        let backend = spec.open(folder.path())?;
         if !settings.engine.allow_volatile {
             memoryd_engine::check_durability(&*backend, tiers)?;
         }

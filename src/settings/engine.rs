@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use memoryd_backends::Choice;
+use memoryd_backends::BackendSpec;
 use memoryd_engine::Config;
 use memoryd_protocol::Tier;
 
@@ -41,23 +41,23 @@ pub fn engine_config(resolver: &mut Resolver) -> Result<Config> {
 }
 
 /// Returns each backend in use, with its tiers.
-pub fn backends(resolver: &mut Resolver, default: &Choice) -> Result<Vec<(Choice, Vec<Tier>)>> {
-    let mut backends: Vec<(Choice, Vec<Tier>)> = Vec::new();
+pub fn backends(resolver: &mut Resolver, default: &BackendSpec) -> Result<Vec<(BackendSpec, Vec<Tier>)>> {
+    let mut backends: Vec<(BackendSpec, Vec<Tier>)> = Vec::new();
     for &tier in Tier::ALL {
         let name = format!("tiers.{tier}");
         let own = resolver.get(&name, default, parse_backend)?;
         // The default was formatted without its password, so the parsed copy cannot be used.
         let is_own = resolver.source_of(&name).is_some_and(|it| it.source == "file");
-        let choice = if is_own { own } else { default.clone() };
-        resolver.redact(&name, &choice);
-        match backends.iter_mut().find(|(used, _)| *used == choice) {
+        let spec = if is_own { own } else { default.clone() };
+        resolver.redact(&name, &spec);
+        match backends.iter_mut().find(|(used, _)| *used == spec) {
             Some((_, tiers)) => tiers.push(tier),
-            None => backends.push((choice, vec![tier])),
+            None => backends.push((spec, vec![tier])),
         }
     }
     Ok(backends)
 }
 
-pub fn parse_backend(name: &str) -> Result<Choice> {
+pub fn parse_backend(name: &str) -> Result<BackendSpec> {
     name.parse().map_err(|problem: String| anyhow!(problem))
 }

@@ -14,12 +14,12 @@ use crate::files::{create_parent, replace_with_link};
 /// A failure is not an error. Where the home folder cannot be written, no process can use the defaults.
 pub fn publish_moves(Folders { config, state, .. }: &Folders) {
     // With two stores, a link would hide the one that processes without the variables have been using.
-    if state.rival_holder(STORE_FOLDER).is_some() {
+    if state.conflicting_folder(STORE_FOLDER).is_some() {
         return;
     }
     publish_move(state, &[STORE_FOLDER]).ok();
     // If there are two keys, this process's key is known to be right only if its variables also name the store.
-    if config.rival_holder(KEY_FILE).is_none() || state.named_holder(STORE_FOLDER).is_some() {
+    if config.conflicting_folder(KEY_FILE).is_none() || state.named_folder_with(STORE_FOLDER).is_some() {
         publish_move(config, &[SETTINGS_FILE, KEY_FILE]).ok();
     }
 }
@@ -42,7 +42,7 @@ fn publish_move(folder: &Folder, entries: &[&str]) -> Result<()> {
 
 /// Fails if a new store would be created only because the disk with the real one is not mounted.
 pub fn check_store_is_reachable(Folders { state, .. }: &Folders) -> Result<()> {
-    let has_store = state.holder(STORE_FOLDER).join(STORE_FOLDER).exists();
+    let has_store = state.folder_for(STORE_FOLDER).join(STORE_FOLDER).exists();
     match state.moved() {
         Some(moved) if !has_store && !moved.is_dir() && state.named.as_ref() != Some(&moved) => bail!(
             "the store was in {}, which is not there; bring that folder back, or remove {} to begin a new store",
@@ -55,5 +55,5 @@ pub fn check_store_is_reachable(Folders { state, .. }: &Folders) -> Result<()> {
 
 /// Returns the store that processes without `XDG_DATA_HOME` use, if this process uses another.
 pub fn second_store(folders: &Folders) -> Option<PathBuf> {
-    folders.state.rival_holder(STORE_FOLDER).map(|folder| folder.join(STORE_FOLDER))
+    folders.state.conflicting_folder(STORE_FOLDER).map(|folder| folder.join(STORE_FOLDER))
 }

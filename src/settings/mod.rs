@@ -16,7 +16,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use memoryd_backends::Choice;
+use memoryd_backends::BackendSpec;
 use memoryd_client::folders::{Folders, KEY_FILE, SETTINGS_FILE, STORE_FOLDER};
 use memoryd_engine::Config;
 use memoryd_protocol::{Tier, UserId};
@@ -47,11 +47,11 @@ pub struct Settings {
     pub log: PathBuf,
     pub pid_file: PathBuf,
     /// Each backend in use, with its tiers.
-    pub backends: Vec<(Choice, Vec<Tier>)>,
+    pub backends: Vec<(BackendSpec, Vec<Tier>)>,
     /// The backend exactly as `--backend` or `MEMORYD_BACKEND` gave it, if either did.
     pub backend_override: Option<String>,
     pub engine: Config,
-    pub embedding: memoryd_embed::Choice,
+    pub embedding: memoryd_embed::EmbedderConfig,
     pub reranker: memoryd_embed::Source,
     pub schedule: Schedule,
     pub alerting: Alerting,
@@ -70,7 +70,8 @@ impl Settings {
     /// Reads the settings, and writes nothing.
     pub fn read(flags: &GlobalFlags) -> Result<Self> {
         let folders = Folders::find()?;
-        let (config, state) = (folders.config.holder(SETTINGS_FILE), folders.state.holder(STORE_FOLDER));
+        let (config, state) =
+            (folders.config.folder_for(SETTINGS_FILE), folders.state.folder_for(STORE_FOLDER));
         let path = config.join(SETTINGS_FILE);
         let in_file = || path.display().to_string();
         let mut resolver = Resolver {
@@ -94,7 +95,7 @@ impl Settings {
             Some("file") => sockets.choose(from_file_folder(&socket)),
             _ => sockets.choose(std::path::absolute(socket).context("the socket's path")?),
         }
-        let default_key = folders.config.holder(KEY_FILE).join(KEY_FILE);
+        let default_key = folders.config.folder_for(KEY_FILE).join(KEY_FILE);
         let key_file = resolver.get("key_file", default_key.display(), |text| Ok(from_file_folder(text)))?;
         let key = KeySource::choose(key_file, resolver.get("key_command", "", |text| Ok(text.to_owned()))?);
         let backend = resolver.with_flag("backend", &flags.backend, "sled", parse_backend)?;
@@ -138,7 +139,7 @@ impl Settings {
 
     /// Whether any tier outlives the daemon.
     pub fn is_persistent(&self) -> bool {
-        self.backends.iter().any(|(choice, _)| !choice.is_volatile())
+        self.backends.iter().any(|(spec, _)| !spec.is_volatile())
     }
 
     /// Returns the variables that pass this process's socket and backend overrides to a child process.

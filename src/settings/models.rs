@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use memoryd_embed::{Choice, DEFAULT_MODEL, DEFAULT_RERANKER, Endpoint, Prefixes, Runner, Source};
+use memoryd_embed::{DEFAULT_MODEL, DEFAULT_RERANKER, EmbedderConfig, Endpoint, Prefixes, Provider, Source};
 
 use super::resolver::Resolver;
 use crate::time;
@@ -21,7 +21,7 @@ fn unless_empty(text: &str) -> Option<&str> {
     Some(text.trim()).filter(|text| !text.is_empty())
 }
 
-pub fn embedding(resolver: &mut Resolver, path_of: &impl Fn(&str) -> PathBuf) -> Result<Choice> {
+pub fn embedding(resolver: &mut Resolver, path_of: &impl Fn(&str) -> PathBuf) -> Result<EmbedderConfig> {
     let url = resolver
         .get("embedding.url", "", |text| Ok(unless_empty(text).map(Endpoint::parse_url).transpose()?))?;
     let key_file = resolver.get("embedding.api_key_file", "", |text| Ok(unless_empty(text).map(path_of)))?;
@@ -32,21 +32,21 @@ pub fn embedding(resolver: &mut Resolver, path_of: &impl Fn(&str) -> PathBuf) ->
         Ok(Duration::from_millis(ms))
     })?;
     let default = if url.is_some() { "" } else { DEFAULT_MODEL };
-    let runner = resolver.get("embedding.model", default, |text| match url.clone() {
-        _ if text.eq_ignore_ascii_case("none") => Ok(Runner::None),
-        None => source(text, path_of).map(Runner::Local),
+    let provider = resolver.get("embedding.model", default, |text| match url.clone() {
+        _ if text.eq_ignore_ascii_case("none") => Ok(Provider::None),
+        None => source(text, path_of).map(Provider::Local),
         Some(url) => {
             ensure!(
                 (1..=256).contains(&text.trim().len()),
                 "it must name the model that `embedding.url` serves"
             );
             let (model, key_file) = (text.trim().into(), key_file.clone());
-            Ok(Runner::Endpoint(Endpoint { url, model, key_file, batch_size, timeout }))
+            Ok(Provider::Endpoint(Endpoint { url, model, key_file, batch_size, timeout }))
         }
     })?;
     let [query, document] = ["query", "document"]
         .map(|kind| resolver.get(&format!("embedding.{kind}_prefix"), "", |text| Ok(text.to_owned())));
-    Ok(Choice { runner, prefixes: Prefixes { query: query?, document: document? } })
+    Ok(EmbedderConfig { provider, prefixes: Prefixes { query: query?, document: document? } })
 }
 
 pub fn reranker(resolver: &mut Resolver, path_of: &impl Fn(&str) -> PathBuf) -> Result<Source> {

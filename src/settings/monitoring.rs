@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, Result};
-use memoryd_embed::{Choice, Runner};
+use memoryd_embed::{EmbedderConfig, Provider};
 
 use super::resolver::Resolver;
 
@@ -22,13 +22,13 @@ fn loopback_address(text: &str) -> Result<SocketAddr> {
     address.context("it must be a port, or a loopback address such as 127.0.0.1:9464")
 }
 
-pub fn alerting(resolver: &mut Resolver, embedding: &Choice) -> Result<Alerting> {
+pub fn alerting(resolver: &mut Resolver, embedding: &EmbedderConfig) -> Result<Alerting> {
     let backlog = resolver.number("alerts.backlog", 1000, 0..=1 << 53)?;
     Ok(Alerting {
         command: resolver
             .get("alerts.command", "", |text| Ok((!text.trim().is_empty()).then(|| text.into())))?,
         min_free_mb: resolver.number("alerts.min_free_mb", 512, 0..=1 << 40)?,
-        backlog: if matches!(embedding.runner, Runner::None) { 0 } else { backlog },
+        backlog: if matches!(embedding.provider, Provider::None) { 0 } else { backlog },
     })
 }
 

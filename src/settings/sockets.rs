@@ -66,7 +66,8 @@ impl Sockets {
             aliases.extend(xdg_variable("XDG_RUNTIME_DIR").map(in_runtime_folder));
             guessed_alias = aliases.is_empty().then(|| in_runtime_folder(usual_runtime_folder()));
             let state = &folders.state;
-            let moved = state.moved().filter(|it| it.is_dir() && state.rival_holder(STORE_FOLDER).is_none());
+            let moved =
+                state.moved().filter(|it| it.is_dir() && state.conflicting_folder(STORE_FOLDER).is_none());
             aliases.extend(state.named.iter().chain(&moved).map(|folder| folder.join(SOCKET_FILE)));
         }
         let is_in_tmp = SocketAddr::from_pathname(&standard).is_err();

@@ -187,7 +187,7 @@ fn past_its_limit_the_daemon_sheds_indexes_says_so_and_answers_the_same() {
             assert_eq!(wire.recalled(json!({"query": "word"}), "value"), vec![n; round + 1]);
         }
     }
-    assert!(home.log().contains("shed the cache and idle indexes"));
+    assert!(home.log().contains("evicted the cache and idle indexes"));
 }
 
 #[test]

@@ -1,10 +1,8 @@
 //! The storage backends, each in its own module.
 //!
-//! This crate depends only on `memoryd-store`. Start at [`Choice`]; `memory` is the shortest complete
+//! This crate depends only on `memoryd-store`. Start at [`BackendSpec`]; `memory` is the shortest complete
 //! backend.
 
-mod address;
-mod choice;
 mod disk;
 mod encoding;
 mod file;
@@ -19,11 +17,13 @@ mod postgres;
 mod redis;
 #[cfg(feature = "remote")]
 mod remote;
+mod server_url;
 mod sled;
+mod spec;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
-pub use choice::{Choice, missing_feature};
 pub use memory::MemoryBackend;
+pub use spec::{BackendSpec, missing_feature};
 
 pub use self::sled::salvage;

@@ -7,15 +7,15 @@ use memoryd_store::{Batch, Error, Outcome, Result};
 use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 
-use crate::address::Address;
+use crate::server_url::ServerUrl;
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// The timeout of a call that transfers little data. A commit gets more time according to its size.
-pub const CALL_TIME: Duration = Duration::from_secs(5);
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 const TIME_PER_MB: Duration = Duration::from_secs(1);
 const TIME_PER_RECORD: Duration = Duration::from_millis(2);
 /// The timeout for setup, trimming and reclaiming, which no request waits for.
-pub const UPKEEP_TIME: Duration = Duration::from_secs(120);
+pub const MAINTENANCE_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub enum Failure {
     /// The server refused the request or never received it, so nothing has changed.
@@ -23,7 +23,7 @@ pub enum Failure {
     /// The connection failed. The request may or may not have been carried out.
     Broken(String),
     /// The request timed out. It may or may not have been carried out.
-    Late,
+    TimedOut,
 }
 
 impl From<Error> for Failure {
@@ -32,11 +32,11 @@ impl From<Error> for Failure {
     }
 }
 
-pub type Attempt<T> = Result<T, Failure>;
-type Connecting<C> = Pin<Box<dyn Future<Output = Attempt<C>>>>;
+pub type RemoteResult<T> = Result<T, Failure>;
+type Connecting<C> = Pin<Box<dyn Future<Output = RemoteResult<C>>>>;
 
 /// Formats an error with its causes, because drivers often put the reason in a cause.
-pub fn explained(error: &dyn std::error::Error) -> String {
+pub fn with_causes(error: &dyn std::error::Error) -> String {
     let chain = std::iter::successors(error.source(), |error| error.source()).map(ToString::to_string);
     chain.fold(
         error.to_string(),
@@ -44,8 +44,8 @@ pub fn explained(error: &dyn std::error::Error) -> String {
     )
 }
 
-pub fn commit_time(batch: &Batch) -> Duration {
-    CALL_TIME
+pub fn commit_timeout(batch: &Batch) -> Duration {
+    CALL_TIMEOUT
         + TIME_PER_MB * (batch.value_bytes() >> 20) as u32
         + TIME_PER_RECORD * batch.records.len() as u32
 }
@@ -64,9 +64,9 @@ pub struct Remote<C> {
 }
 
 impl<C: Clone> Remote<C> {
-    pub fn new<F>(address: &Address, connect: impl Fn() -> F + Send + Sync + 'static) -> Result<Self>
+    pub fn new<F>(address: &ServerUrl, connect: impl Fn() -> F + Send + Sync + 'static) -> Result<Self>
     where
-        F: Future<Output = Attempt<C>> + 'static,
+        F: Future<Output = RemoteResult<C>> + 'static,
     {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         Ok(Self {
@@ -79,22 +79,26 @@ impl<C: Clone> Remote<C> {
     }
 
     /// Runs a driver's future on this thread.
-    pub fn wait<T>(&self, time: Duration, work: impl Future<Output = Attempt<T>>) -> Attempt<T> {
+    pub fn wait<T>(&self, time: Duration, work: impl Future<Output = RemoteResult<T>>) -> RemoteResult<T> {
         let _runtime_guard = self.runtime.as_ref().map(Runtime::enter);
         // Inside one of the daemon's tasks, tokio's budget would otherwise make the driver yield, although no
         // other task can run on this blocked thread.
         let work = tokio::task::unconstrained(tokio::time::timeout(time, work));
-        futures_executor::block_on(work).unwrap_or(Err(Failure::Late))
+        futures_executor::block_on(work).unwrap_or(Err(Failure::TimedOut))
     }
 
-    pub fn attempt<T>(&self, time: Duration, work: impl AsyncFnOnce(C) -> Attempt<T>) -> Attempt<T> {
+    pub fn attempt<T>(
+        &self,
+        time: Duration,
+        work: impl AsyncFnOnce(C) -> RemoteResult<T>,
+    ) -> RemoteResult<T> {
         let known = self.client.lock().clone();
         let client = match known.map_or_else(|| self.wait(CONNECT_TIMEOUT, (self.connect)()), Ok) {
             Ok(client) => self.client.lock().get_or_insert(client).clone(),
             Err(failure) => return Err(Failure::Refused(failure.reason())),
         };
         let outcome = self.wait(time, work(client));
-        if let Err(Failure::Broken(_) | Failure::Late) = outcome {
+        if let Err(Failure::Broken(_) | Failure::TimedOut) = outcome {
             self.disconnect();
         }
         outcome
@@ -105,7 +109,7 @@ impl<C: Clone> Remote<C> {
     }
 
     /// Runs `work`, and retries it once if the connection broke. `work` must be idempotent.
-    pub fn call<T>(&self, time: Duration, work: impl AsyncFn(C) -> Attempt<T>) -> Result<T> {
+    pub fn call<T>(&self, time: Duration, work: impl AsyncFn(C) -> RemoteResult<T>) -> Result<T> {
         let outcome = match self.attempt(time, &work) {
             // The server may simply have restarted since the connection was made.
             Err(Failure::Broken(_)) => self.attempt(time, &work),
@@ -115,7 +119,7 @@ impl<C: Clone> Remote<C> {
     }
 
     /// `work` returns whether the head was the expected one.
-    pub fn commit(&self, time: Duration, work: impl AsyncFnOnce(C) -> Attempt<bool>) -> Result<Outcome> {
+    pub fn commit(&self, time: Duration, work: impl AsyncFnOnce(C) -> RemoteResult<bool>) -> Result<Outcome> {
         match self.attempt(time, work) {
             Ok(true) => Ok(Outcome::Committed),
             Ok(false) => Ok(Outcome::Conflict),
@@ -139,7 +143,7 @@ impl Failure {
     fn reason(self) -> String {
         match self {
             Self::Refused(reason) | Self::Broken(reason) => reason,
-            Self::Late => "the server did not answer in time".into(),
+            Self::TimedOut => "the server did not answer in time".into(),
         }
     }
 }

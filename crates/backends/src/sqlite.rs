@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use memoryd_store::{
-    Backend, Batch, Bytes, Change, Error, Head, Info, Outcome, Result, page, scan_end, scan_start, unbroken,
+    Backend, Batch, Bytes, Change, Error, Head, Info, Outcome, Result, consecutive_changes, page, scan_end,
+    scan_start,
 };
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior, params};
@@ -163,7 +164,7 @@ impl Backend for SqliteBackend {
                 select.query_map([after as i64], |row| row.get::<_, Vec<u8>>(0)).map_err(from_sqlite)?;
             let found =
                 rows.take(limit).map(|row| decode(&row.map_err(from_sqlite)?)).collect::<Result<_>>()?;
-            Ok(unbroken(after, limit, read_head(connection)?.revision, found))
+            Ok(consecutive_changes(after, limit, read_head(connection)?.revision, found))
         })
     }
 

@@ -1,4 +1,4 @@
-use memoryd_backends::Choice;
+use memoryd_backends::BackendSpec;
 
 fn fixture(backend: &str) -> impl Fn() -> Box<dyn memoryd_store::Backend> + use<> {
     let folder = tempfile::tempdir().unwrap();
@@ -6,7 +6,7 @@ fn fixture(backend: &str) -> impl Fn() -> Box<dyn memoryd_store::Backend> + use<
     let between = if backend.contains('?') { '&' } else { '?' };
     let own =
         if backend.contains("://") { format!("{backend}{between}store=t{store}") } else { backend.into() };
-    let choice: Choice = own.parse().unwrap();
+    let choice: BackendSpec = own.parse().unwrap();
     move || choice.open(folder.path()).unwrap()
 }
 

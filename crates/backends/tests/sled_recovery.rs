@@ -4,13 +4,13 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use memoryd_backends::Choice;
+use memoryd_backends::BackendSpec;
 use memoryd_store::{Backend, Batch, Bytes, Error, Outcome};
 use tempfile::TempDir;
 
 const COMMITS: u8 = 50;
 
-fn sled() -> Choice {
+fn sled() -> BackendSpec {
     "sled".parse().unwrap()
 }
 

@@ -8,7 +8,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
 
-use memoryd_backends::Choice;
+use memoryd_backends::BackendSpec;
 use memoryd_store::{Backend, Batch, Bytes, Error, Outcome, Result};
 use tempfile::TempDir;
 
@@ -23,7 +23,7 @@ impl Store {
     /// The first `large_entries` commits have events that are large enough to get their own files.
     fn new(large_entries: u64) -> Self {
         let folder = TempDir::new().unwrap();
-        let backend = "sled".parse::<Choice>().unwrap().open(folder.path()).unwrap();
+        let backend = "sled".parse::<BackendSpec>().unwrap().open(folder.path()).unwrap();
         for revision in 1..=COMMITS {
             let event = Bytes::from(vec![7; if revision <= large_entries { 100_000 } else { 10 }]);
             let batch = Batch { id: revision.into(), events: vec![event], ..Batch::default() };

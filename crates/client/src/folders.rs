@@ -53,26 +53,26 @@ impl Folder {
     }
 
     /// Returns the folder in which a process without the variable finds `entry`.
-    pub fn shared_holder(&self, entry: &str) -> Option<PathBuf> {
+    pub fn shared_folder_with(&self, entry: &str) -> Option<PathBuf> {
         self.moved().into_iter().chain([self.default.clone()]).find(|folder| folder.join(entry).exists())
     }
 
     /// Returns the folder that the variable names, if it has `entry`.
-    pub fn named_holder(&self, entry: &str) -> Option<PathBuf> {
+    pub fn named_folder_with(&self, entry: &str) -> Option<PathBuf> {
         self.named.clone().filter(|folder| folder.join(entry).exists())
     }
 
     /// Returns the folder that has `entry`, or else the one in which to create it.
-    pub fn holder(&self, entry: &str) -> PathBuf {
-        let found = self.named_holder(entry).or_else(|| self.shared_holder(entry));
+    pub fn folder_for(&self, entry: &str) -> PathBuf {
+        let found = self.named_folder_with(entry).or_else(|| self.shared_folder_with(entry));
         let moved = || self.moved().filter(|folder| folder.is_dir());
         found.or_else(moved).or_else(|| self.named.clone()).unwrap_or_else(|| self.default.clone())
     }
 
     /// Returns the folder whose `entry` other processes use, if this process uses a different copy.
-    pub fn rival_holder(&self, entry: &str) -> Option<PathBuf> {
-        let own = self.named_holder(entry)?.join(entry);
-        self.shared_holder(entry).filter(|shared| !is_same_file(&own, &shared.join(entry)))
+    pub fn conflicting_folder(&self, entry: &str) -> Option<PathBuf> {
+        let own = self.named_folder_with(entry)?.join(entry);
+        self.shared_folder_with(entry).filter(|shared| !is_same_file(&own, &shared.join(entry)))
     }
 }
 
@@ -110,7 +110,7 @@ impl Folders {
     }
 
     pub fn settings_file(&self) -> PathBuf {
-        self.config.holder(SETTINGS_FILE).join(SETTINGS_FILE)
+        self.config.folder_for(SETTINGS_FILE).join(SETTINGS_FILE)
     }
 
     /// The path that leads to the store's daemon, whichever other socket that daemon also serves.
@@ -119,7 +119,7 @@ impl Folders {
     /// store, which has its own daemon, and a home in which the default folder cannot be created.
     pub fn socket(&self) -> PathBuf {
         let state = &self.state;
-        let is_apart = state.rival_holder(STORE_FOLDER).is_some() || !state.default.is_dir();
+        let is_apart = state.conflicting_folder(STORE_FOLDER).is_some() || !state.default.is_dir();
         state.named.as_ref().filter(|_| is_apart).unwrap_or(&state.default).join(SOCKET_FILE)
     }
 }

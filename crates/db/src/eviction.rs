@@ -62,7 +62,7 @@ impl Evictor {
                 after_mb,
                 threshold_mb,
                 indexes,
-                "shed the cache and idle indexes to free RAM"
+                "evicted the cache and idle indexes to free RAM"
             );
             *last_logged = Some(Instant::now());
         }

@@ -134,7 +134,7 @@ impl EndpointEmbedder {
     pub fn new(endpoint: Endpoint, prefixes: Prefixes) -> Result<Self, Error> {
         let agent = http::agent_for(&endpoint.url);
         Ok(Self {
-            name: prefixes.qualify(&endpoint.model),
+            name: prefixes.model_name(&endpoint.model),
             authorization: endpoint.authorization()?,
             agent: agent.build().new_agent(),
             outage: Mutex::default(),

@@ -1,9 +1,9 @@
 //! Embeds texts as vectors, and scores a text against a query with a cross-encoder.
 //!
 //! It depends on no other memoryd crate. Start at [`Embedder`], which is all that the engine knows of a
-//! model. [`Choice::start`] returns one that runs in process or one that calls an endpoint.
+//! model. [`EmbedderConfig::start`] returns one that runs in process or one that calls an endpoint.
 
-mod choice;
+mod config;
 mod embedder;
 mod endpoint;
 mod error;
@@ -17,7 +17,7 @@ mod rerank;
 mod sentences;
 mod source;
 
-pub use choice::{Choice, Runner};
+pub use config::{EmbedderConfig, Provider};
 pub use embedder::{Embedder, Piece, Pieces, State};
 pub use endpoint::Endpoint;
 pub use error::Error;

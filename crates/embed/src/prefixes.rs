@@ -12,7 +12,7 @@ pub struct Prefixes {
 impl Prefixes {
     /// Adds the document prefix's hash to the model's name, since vectors with different prefixes are not
     /// comparable.
-    pub(crate) fn qualify(&self, model: &str) -> String {
+    pub(crate) fn model_name(&self, model: &str) -> String {
         match self.document.as_str() {
             "" => model.into(),
             prefix => format!("{model}+{}", hex::encode(&Sha256::digest(prefix)[..4])),

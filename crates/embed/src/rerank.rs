@@ -24,7 +24,7 @@ impl Reranker {
     }
 
     /// Returns the log-odds that `text` answers `query`.
-    pub fn judge(&self, query: &str, text: &str) -> Result<f32, Error> {
+    pub fn score(&self, query: &str, text: &str) -> Result<f32, Error> {
         let model = self.model.get_or_init(|| LocalModel::start(self.source.clone())).get()?;
         let [first, last] = model.special_tokens;
         let query = model.first_tokens(query, QUERY_TOKENS)?;

@@ -23,7 +23,7 @@ pub struct LocalEmbedder {
 
 impl LocalEmbedder {
     pub fn start(source: Source, prefixes: Prefixes) -> Result<Self, Error> {
-        Ok(Self { name: prefixes.qualify(&source.name()?), model: LocalModel::start(source), prefixes })
+        Ok(Self { name: prefixes.model_name(&source.name()?), model: LocalModel::start(source), prefixes })
     }
 }
 

@@ -267,12 +267,12 @@ impl Engine {
     }
 
     /// Runs a scheduled job, or returns `None` if another daemon is running it.
-    pub async fn one_at_a_time<T>(
+    pub async fn run_with_lease<T>(
         &self,
         name: &'static str,
         job: impl Future<Output = T>,
     ) -> Result<Option<T>> {
-        leases::one_at_a_time(&self.db, name, job).await
+        leases::run_with_lease(&self.db, name, job).await
     }
 
     // Monitoring
@@ -322,7 +322,7 @@ impl Engine {
     }
 
     /// Removes a failed job from `info`, because it no longer runs on this daemon.
-    pub fn withdraw_failure(&self, name: &str) {
-        self.monitor.tasks.withdraw_failure(name);
+    pub fn clear_task_failure(&self, name: &str) {
+        self.monitor.tasks.clear_task_failure(name);
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use memoryd_backends::MemoryBackend;
-use memoryd_embed::{Choice, Reranker, Runner, Source};
+use memoryd_embed::{EmbedderConfig, Provider, Reranker, Source};
 use memoryd_engine::{Caller, Clock, Config, Dispatch, Engine, KeyHome, Setup, StoreSetup, Write};
 use memoryd_protocol::{Code, Count, List, Packed, Put, Step, Tier, UserId};
 use memoryd_seal::MasterKey;
@@ -67,7 +67,7 @@ fn open(backend: &Failing, master: &MasterKey) -> Engine {
         stores: vec![store],
         keys: master.clone().into(),
         key_home: KeyHome::Nowhere,
-        embedder: Choice { runner: Runner::None, prefixes: Default::default() }.start().unwrap(),
+        embedder: EmbedderConfig { provider: Provider::None, prefixes: Default::default() }.start().unwrap(),
         reranker: Reranker::new(Source::Folder("unused".into())),
         clock: Clock::System,
         config: Config { allow_volatile: true, ..Config::default() },

@@ -75,7 +75,7 @@ impl Format {
 }
 
 #[derive(Debug)]
-pub struct Entry {
+pub struct ImportedMemory {
     pub position: Position,
     /// The memory's user, if the file names one.
     pub user: Option<UserId>,
@@ -83,8 +83,8 @@ pub struct Entry {
 }
 
 #[derive(Debug)]
-pub enum Found {
-    Memory(Box<Entry>),
+pub enum ImportItem {
+    Memory(Box<ImportedMemory>),
     /// A record that is not a memory. The reason is worded to follow a count, as in "3 with no text".
     Skipped(&'static str),
 }
@@ -110,7 +110,7 @@ pub fn read<'a>(
     format: Format,
     file: impl Read + 'a,
     options: &'a Options,
-) -> Result<impl Iterator<Item = Result<Found>> + 'a> {
+) -> Result<impl Iterator<Item = Result<ImportItem>> + 'a> {
     let order = options.date_order;
     let collection =
         options.collection.clone().or((format == Format::Graph).then(|| graph::COLLECTION.into()));
@@ -124,12 +124,12 @@ pub fn read<'a>(
         Format::Markdown => markdown::read(&text::read_all(file)?),
     };
     Ok(parsed_records.map(move |parsed| match parsed? {
-        (_, Parsed::Skipped(why)) => Ok(Found::Skipped(why)),
+        (_, Parsed::Skipped(why)) => Ok(ImportItem::Skipped(why)),
         (position, Parsed::Memory { fields, user }) => {
             let user = user.map(|name| name.parse()).transpose().context("its user").context(position)?;
             let defaults = [("collection", &collection), ("session", &options.session)];
             let memory = jsonl::memory(fields, defaults).context(position)?;
-            Ok(Found::Memory(Box::new(Entry { position, user, memory })))
+            Ok(ImportItem::Memory(Box::new(ImportedMemory { position, user, memory })))
         }
     }))
 }

@@ -74,9 +74,9 @@ impl Index {
     }
 
     pub(crate) fn add_to_backlog_if_unembedded(&mut self, slot: Slot) {
-        let books = self.table.row(slot).books;
-        if books.embeds.is_some() && !self.has_vectors(slot) {
-            self.backlog[usize::from(books.is_long)].insert(slot);
+        let derived = self.table.row(slot).derived;
+        if derived.embeds.is_some() && !self.has_vectors(slot) {
+            self.backlog[usize::from(derived.is_long)].insert(slot);
         }
     }
 
@@ -98,9 +98,9 @@ impl Index {
     }
 
     /// Removes a memory from the backlog until the index is next loaded, unless its text has changed.
-    pub fn give_up_embedding(&mut self, id: Id, text: Digest) {
+    pub fn skip_embedding(&mut self, id: Id, text: Digest) {
         if let Some(slot) =
-            self.table.slot(id).filter(|&slot| self.table.row(slot).books.embeds == Some(text))
+            self.table.slot(id).filter(|&slot| self.table.row(slot).derived.embeds == Some(text))
         {
             self.remove_from_backlog(slot);
         }

@@ -88,7 +88,8 @@ fn weekday(word: &str) -> Option<Weekday> {
 }
 
 fn day_of_month(word: &str) -> Option<i8> {
-    let number = ["st", "nd", "rd", "th"].into_iter().find_map(|ending| word.strip_suffix(ending));
+    let number =
+        ["st", "nd", "rd", "th"].into_iter().find_map(|expiry_cause| word.strip_suffix(expiry_cause));
     number.unwrap_or(word).parse().ok().filter(|day| (1..=31).contains(day))
 }
 

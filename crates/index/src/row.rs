@@ -15,7 +15,7 @@ pub struct VersionRef {
     pub tier: Tier,
     /// The revision of the commit that last wrote the memory. A record with another revision has changed
     /// since this reference was made.
-    pub stamp: u64,
+    pub revision: u64,
 }
 
 /// The unit that a collection's bounds apply to: the whole collection, or one session of it in the working
@@ -24,7 +24,7 @@ pub type Scope = (Tier, Name, Option<Name>);
 
 /// The rule that sets a memory's deadline.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Ending {
+pub enum ExpiryCause {
     Ttl,
     #[default]
     Retention,
@@ -33,11 +33,11 @@ pub enum Ending {
 
 /// The facts that the engine derives from a memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Bookkeeping {
-    pub stamp: u64,
+pub struct DerivedFields {
+    pub revision: u64,
     pub written_at: Millis,
     pub hidden_at: Option<Millis>,
-    pub ending: Ending,
+    pub expiry_cause: ExpiryCause,
     /// The digest of the content, in the tiers that detect duplicates.
     pub content: Option<Digest>,
     /// The digest of the import line that the memory came from.
@@ -53,9 +53,9 @@ pub struct Bookkeeping {
     /// Whether its collection is kept out of searches.
     pub is_unsearchable: bool,
     /// Whether it is a discovery that has not yet been compared with the earlier ones.
-    pub is_unjudged: bool,
+    pub needs_novelty_check: bool,
     /// Whether a `due` event has been sent for its `due_at`.
-    pub is_announced: bool,
+    pub is_due_event_sent: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,7 +74,7 @@ pub struct Row {
     pub version: u64,
     pub novelty: Option<Novelty>,
     pub is_superseded: bool,
-    pub books: Bookkeeping,
+    pub derived: DerivedFields,
     pub kind: Kind,
     pub(crate) model: Option<Name>,
     pub(crate) meta: CachedValue,
@@ -109,7 +109,7 @@ static NO_RARE_FIELDS: RareFields = RareFields {
 
 impl Row {
     /// `memory` must include its value if one of `indexed_paths` leads into the value.
-    pub fn new(memory: &Memory, books: Bookkeeping, indexed_paths: &[Name]) -> Self {
+    pub fn new(memory: &Memory, derived: DerivedFields, indexed_paths: &[Name]) -> Self {
         let content = &memory.content;
         let meta = content.meta.as_ref().map(|meta| meta.raw());
         let call_id = meta.and_then(|meta| meta.get("call_id")).filter(|_| memory.session.is_some());
@@ -141,7 +141,7 @@ impl Row {
             version: memory.version,
             novelty: memory.novelty,
             is_superseded: memory.superseded == Some(true),
-            books,
+            derived,
             kind: memory.kind,
             model: content.model.clone(),
             meta: CachedValue::of(meta),
@@ -155,7 +155,7 @@ impl Row {
     }
 
     pub fn version_ref(&self) -> VersionRef {
-        VersionRef { id: self.id, tier: self.tier, stamp: self.books.stamp }
+        VersionRef { id: self.id, tier: self.tier, revision: self.derived.revision }
     }
 
     pub fn position(&self) -> (Millis, Id) {
@@ -171,7 +171,7 @@ impl Row {
     }
 
     pub fn is_visible(&self, now: Millis) -> bool {
-        self.books.hidden_at.is_none_or(|hidden_at| now < hidden_at)
+        self.derived.hidden_at.is_none_or(|hidden_at| now < hidden_at)
     }
 
     pub fn is_pinned(&self) -> bool {
@@ -197,6 +197,6 @@ impl Row {
 
     /// Returns the space of the vector that the caller supplied.
     pub fn own_space(&self) -> Option<SpaceId> {
-        Some(SpaceId { model: self.model.clone()?, dimensions: self.books.dimensions as usize })
+        Some(SpaceId { model: self.model.clone()?, dimensions: self.derived.dimensions as usize })
     }
 }

@@ -12,10 +12,10 @@ use roaring::RoaringBitmap;
 use crate::cached_value::{CachedValue, index_key};
 use crate::filter::{Facets, Rows};
 use crate::groups::{Groups, SparseGroups};
-use crate::{Criteria, Ending, Row, Scope, Selected, Slot};
+use crate::{Criteria, ExpiryCause, Row, Scope, Selected, Slot};
 
 /// A memory's position in time order.
-pub type Position = (Millis, Id);
+pub type TimePosition = (Millis, Id);
 
 /// A kind of timestamp that some memories have, and by which the table keeps them sorted.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,7 +26,7 @@ pub enum Timeline {
     Retention,
     Due,
     /// The due time of a memory for which no `due` event has been sent yet.
-    Unannounced,
+    DueEventPending,
 }
 
 #[derive(Default)]
@@ -56,7 +56,7 @@ pub struct Table {
     bytes: u64,
     /// The memories with a caller's vector, by collection.
     own_vectors: Groups<(Tier, Name)>,
-    order: BTreeMap<Position, Slot>,
+    order: BTreeMap<TimePosition, Slot>,
     timelines: [BTreeSet<(Millis, Slot)>; 4],
     /// Interns the names that rows repeat.
     names: HashSet<Name>,
@@ -82,8 +82,8 @@ impl Table {
         self.ids.insert(row.id, slot);
         self.keys.extend(row.full_key().map(|key| (key.digest(), slot)));
         self.order.insert(row.position(), slot);
-        *self.scope_bytes.entry(row.scope()).or_default() += u64::from(row.books.bytes);
-        self.bytes += u64::from(row.books.bytes);
+        *self.scope_bytes.entry(row.scope()).or_default() += u64::from(row.derived.bytes);
+        self.bytes += u64::from(row.derived.bytes);
         self.set_membership(&row, slot, true);
         self.rows.push(Some(row));
         slot
@@ -99,18 +99,18 @@ impl Table {
             holder.remove();
         }
         self.order.remove(&row.position());
-        self.scope_bytes.entry(row.scope()).and_modify(|bytes| *bytes -= u64::from(row.books.bytes));
-        self.bytes -= u64::from(row.books.bytes);
+        self.scope_bytes.entry(row.scope()).and_modify(|bytes| *bytes -= u64::from(row.derived.bytes));
+        self.bytes -= u64::from(row.derived.bytes);
         self.set_membership(&row, slot, false);
         Some(slot)
     }
 
     fn set_membership(&mut self, row: &Row, slot: Slot, is_member: bool) {
-        let books = &row.books;
+        let derived = &row.derived;
         for (set, applies) in [
             (&mut self.live, true),
-            (&mut self.unsearchable, row.is_superseded || books.is_unsearchable),
-            (&mut self.unjudged, books.is_unjudged),
+            (&mut self.unsearchable, row.is_superseded || derived.is_unsearchable),
+            (&mut self.unjudged, derived.needs_novelty_check),
             (&mut self.pinned, row.is_pinned()),
         ] {
             if applies && is_member {
@@ -120,9 +120,12 @@ impl Table {
             }
         }
         for (timeline, time) in [
-            (if books.ending == Ending::Ttl { Timeline::Ttl } else { Timeline::Retention }, books.hidden_at),
+            (
+                if derived.expiry_cause == ExpiryCause::Ttl { Timeline::Ttl } else { Timeline::Retention },
+                derived.hidden_at,
+            ),
             (Timeline::Due, row.due_at()),
-            (Timeline::Unannounced, row.due_at().filter(|_| !books.is_announced)),
+            (Timeline::DueEventPending, row.due_at().filter(|_| !derived.is_due_event_sent)),
         ] {
             let Some(time) = time else { continue };
             let set = &mut self.timelines[timeline as usize];
@@ -132,8 +135,8 @@ impl Table {
                 set.remove(&(time, slot));
             }
         }
-        self.contents.set(books.content, slot, is_member);
-        self.sources.set(books.source, slot, is_member);
+        self.contents.set(derived.content, slot, is_member);
+        self.sources.set(derived.source, slot, is_member);
         self.calls.set(row.call(), slot, is_member);
         self.link_sources.set(row.links().iter().map(|link| link.to), slot, is_member);
         let postings = row.rare().indexed.iter().filter_map(|(path, cached)| match cached {
@@ -213,7 +216,7 @@ impl Table {
     }
 
     /// Returns the timeline's memories with their times, earliest first.
-    pub fn along(&self, timeline: Timeline) -> impl Iterator<Item = (Millis, &Row)> {
+    pub fn timeline(&self, timeline: Timeline) -> impl Iterator<Item = (Millis, &Row)> {
         self.timelines[timeline as usize].iter().map(|&(time, slot)| (time, self.row(slot)))
     }
 
@@ -311,14 +314,14 @@ impl Table {
     pub fn in_order<'a>(
         &'a self,
         within: &'a RoaringBitmap,
-        cursor: Option<Position>,
+        cursor: Option<TimePosition>,
         newest_first: bool,
     ) -> Box<dyn Iterator<Item = Slot> + 'a> {
         let past = cursor.map_or(Unbounded, Excluded);
         let range = if newest_first { (Unbounded, past) } else { (past, Unbounded) };
         let slots: Box<dyn DoubleEndedIterator<Item = Slot>> = if within.len() * 64 < self.live.len() {
             // Sorting a small selection is faster than scanning the whole order.
-            let few: BTreeMap<Position, Slot> =
+            let few: BTreeMap<TimePosition, Slot> =
                 within.iter().map(|slot| (self.row(slot).position(), slot)).collect();
             Box::new(few.range(range).map(|(_, &slot)| slot).collect::<Vec<_>>().into_iter())
         } else {

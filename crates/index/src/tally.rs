@@ -13,7 +13,7 @@ use crate::{Row, Table};
 const MAX_BYTES: usize = 16 << 20;
 const ENTRY_BYTES: usize = 64;
 
-pub struct Tally {
+pub struct ValueCounts {
     field: Field,
     /// The key is the value's MessagePack encoding.
     counts: HashMap<Vec<u8>, u64>,
@@ -38,7 +38,7 @@ fn encode(value: Value<'_>) -> Option<Vec<u8>> {
     }
 }
 
-impl Tally {
+impl ValueCounts {
     pub fn new(field: &str) -> Result<Self> {
         let field = Field::parse(field).map_err(|_| {
             let columns = Column::WORDS.join(", ");

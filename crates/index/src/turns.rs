@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use memoryd_protocol::{Name, Tier};
 
 use crate::slot::DEAD;
-use crate::{Position, Row, Slot};
+use crate::{Row, Slot, TimePosition};
 
 /// The turns just before and just after one.
 type Links = [Slot; 2];
@@ -21,7 +21,7 @@ struct TurnNode {
 
 #[derive(Default)]
 pub struct Turns {
-    sessions: HashMap<Name, (Slot, BTreeMap<Position, Slot>)>,
+    sessions: HashMap<Name, (Slot, BTreeMap<TimePosition, Slot>)>,
     /// Indexed by slot.
     nodes: Vec<Option<TurnNode>>,
 }

@@ -2,7 +2,7 @@
 
 use memoryd_index::Row;
 use memoryd_protocol::{DETECTED_IN, Edge, Id, Memory, Name, SUPERSEDES};
-use memoryd_store::{GraphEdits, Holder, LinkType, Node};
+use memoryd_store::{GraphEdits, LinkType, MemoryGroup, Node};
 
 use crate::layout::RecordKind;
 use crate::user_records::UserRecords;
@@ -34,9 +34,11 @@ fn hash_name(user_records: &UserRecords<'_>, kind: &str, name: &str) -> [u8; 16]
     user_records.keys.hash(format!("{kind}\0{name}").as_bytes())
 }
 
-fn holders(user_records: &UserRecords<'_>, Outline { session, agent, .. }: Outline<'_>) -> Vec<Holder> {
-    let session = session.iter().map(|name| Holder::Session(hash_name(user_records, "session", name)));
-    session.chain(agent.iter().map(|name| Holder::Agent(hash_name(user_records, "agent", name)))).collect()
+fn holders(user_records: &UserRecords<'_>, Outline { session, agent, .. }: Outline<'_>) -> Vec<MemoryGroup> {
+    let session = session.iter().map(|name| MemoryGroup::Session(hash_name(user_records, "session", name)));
+    session
+        .chain(agent.iter().map(|name| MemoryGroup::Agent(hash_name(user_records, "agent", name))))
+        .collect()
 }
 
 pub fn node(user_records: &UserRecords<'_>, outline: Outline<'_>) -> Node {

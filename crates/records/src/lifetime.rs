@@ -1,6 +1,6 @@
 //! Decides when a memory is hidden, and when its space is freed.
 
-use memoryd_index::{Ending, Row, Table, Timeline};
+use memoryd_index::{ExpiryCause, Row, Table, Timeline};
 use memoryd_protocol::{Fields, LATEST_TIME, Memory, Millis};
 
 use crate::clock::HOUR_MS;
@@ -19,15 +19,17 @@ pub fn requested_expiry(fields: &Fields, now: Millis) -> Option<Millis> {
 ///
 /// Its own TTL overrides its tier's retention, and its collection's maximum age limits both. A pinned memory
 /// is subject only to its TTL.
-pub fn deadline(memory: &Memory, written_at: Millis, policy: &Policy) -> Option<(Millis, Ending)> {
-    let by_ttl = memory.content.expires_at.map(|expires_at| (expires_at, Ending::Ttl));
+pub fn deadline(memory: &Memory, written_at: Millis, policy: &Policy) -> Option<(Millis, ExpiryCause)> {
+    let by_ttl = memory.content.expires_at.map(|expires_at| (expires_at, ExpiryCause::Ttl));
     if memory.content.pinned == Some(true) {
         return by_ttl;
     }
     let after = |ms: u64| written_at.saturating_add_unsigned(ms).min(LATEST_TIME);
-    let by_retention = policy.retention.of(memory.tier).map(|ms| (after(ms as u64), Ending::Retention));
-    let by_age =
-        policy.collection(memory.tier, &memory.collection).max_age_ms.map(|ms| (after(ms), Ending::MaxAge));
+    let by_retention = policy.retention.of(memory.tier).map(|ms| (after(ms as u64), ExpiryCause::Retention));
+    let by_age = policy
+        .collection(memory.tier, &memory.collection)
+        .max_age_ms
+        .map(|ms| (after(ms), ExpiryCause::MaxAge));
     by_ttl.or(by_retention).into_iter().chain(by_age).min_by_key(|(time, _)| *time)
 }
 
@@ -41,5 +43,5 @@ pub fn schedule<'a>(
     let acts_at = move |time: Millis| {
         if timeline == Timeline::Retention { time.max(changed_at) + GRACE_MS } else { time }
     };
-    table.along(timeline).map(move |(time, row)| (acts_at(time), row))
+    table.timeline(timeline).map(move |(time, row)| (acts_at(time), row))
 }

@@ -44,7 +44,7 @@ impl PendingWork {
         match timeline {
             Timeline::Ttl => self.next_expiry,
             Timeline::Retention => self.next_past_retention,
-            Timeline::Due | Timeline::Unannounced => self.next_due,
+            Timeline::Due | Timeline::DueEventPending => self.next_due,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use memoryd_backup::Embedding;
-use memoryd_index::{Bookkeeping, Codes, Entry, Row, Terms, Vectors, VersionRef, at_path};
+use memoryd_index::{Codes, DerivedFields, Entry, Row, Terms, Vectors, VersionRef, at_path};
 use memoryd_protocol::{
     Content, Digest, Memory, Millis, Novelty, Raw, Result, Tier, Vector, frame, limits, reply,
 };
@@ -74,26 +74,27 @@ impl Record {
     pub fn new(mut memory: Memory, revision: u64, written_at: Millis, old: Option<&Row>) -> Self {
         let content = &memory.content;
         let content_digest = content_digest(memory.tier, &memory.collection, content);
-        let same = old.filter(|old| old.books.content == content_digest);
+        let same = old.filter(|old| old.derived.content == content_digest);
         let is_discovery = memory.tier == Tier::Discovery;
         memory.novelty = is_discovery.then(|| same.and_then(|same| same.novelty).unwrap_or(Novelty::Novel));
         Self {
             stamp: revision,
             written_at,
             content_digest,
-            source: old.and_then(|old| old.books.source),
+            source: old.and_then(|old| old.derived.source),
             bytes: content.size() as u64,
             has_large_value: content.value.as_ref().is_some_and(|value| value.size() > INLINE_VALUE_BYTES),
             dimensions: content.vector.as_ref().map_or(0, |vector| vector.components().len() as u64),
-            unjudged: (is_discovery && same.is_none_or(|same| same.books.is_unjudged)).then_some(true),
-            announced: old.filter(|old| old.books.is_announced).and_then(Row::due_at),
+            unjudged: (is_discovery && same.is_none_or(|same| same.derived.needs_novelty_check))
+                .then_some(true),
+            announced: old.filter(|old| old.derived.is_due_event_sent).and_then(Row::due_at),
             memory,
         }
     }
 
     #[inline]
     pub fn version_ref(&self) -> VersionRef {
-        VersionRef { id: self.memory.id, tier: self.memory.tier, stamp: self.stamp }
+        VersionRef { id: self.memory.id, tier: self.memory.tier, revision: self.stamp }
     }
 
     fn is_searchable(&self, policy: &Policy) -> bool {
@@ -135,12 +136,12 @@ impl Record {
 
     pub fn row(&self, policy: &Policy) -> Row {
         let to_embed = self.text_to_embed(policy);
-        let (hidden_at, ending) = lifetime::deadline(&self.memory, self.written_at, policy).unzip();
-        let books = Bookkeeping {
-            stamp: self.stamp,
+        let (hidden_at, expiry_cause) = lifetime::deadline(&self.memory, self.written_at, policy).unzip();
+        let derived = DerivedFields {
+            revision: self.stamp,
             written_at: self.written_at,
             hidden_at,
-            ending: ending.unwrap_or_default(),
+            expiry_cause: expiry_cause.unwrap_or_default(),
             content: self.content_digest,
             source: self.source,
             embeds: to_embed.as_ref().map(Digest::of),
@@ -148,10 +149,10 @@ impl Record {
             dimensions: self.dimensions as u32,
             bytes: self.bytes as u32,
             is_unsearchable: !self.is_searchable(policy),
-            is_unjudged: self.unjudged.is_some(),
-            is_announced: self.announced.is_some() && self.announced == self.memory.content.due_at,
+            needs_novelty_check: self.unjudged.is_some(),
+            is_due_event_sent: self.announced.is_some() && self.announced == self.memory.content.due_at,
         };
-        Row::new(&self.memory, books, &policy.field_paths)
+        Row::new(&self.memory, derived, &policy.field_paths)
     }
 
     pub fn terms(&self, policy: &Policy) -> Terms {
@@ -198,8 +199,8 @@ impl VectorRecord {
     /// Returns whether `row` may be searched by these vectors. The daemon's need the same text and model.
     pub fn is_valid_for(&self, row: &Row, our_model: &str) -> bool {
         match self.form {
-            Form::Own(_) => !row.books.is_unsearchable,
-            Form::Pieces(text, _) => row.books.embeds == Some(text) && self.model == our_model,
+            Form::Own(_) => !row.derived.is_unsearchable,
+            Form::Pieces(text, _) => row.derived.embeds == Some(text) && self.model == our_model,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use memoryd_backends::MemoryBackend;
-use memoryd_index::Ending;
+use memoryd_index::ExpiryCause;
 use memoryd_protocol::{
     Code, CollectionSettings, Content, DEFAULT_COLLECTION, EventType, Id, Memory, Tier, UserId, frame,
 };
@@ -27,7 +27,7 @@ fn new_store(keys: &MasterKeys) -> Store {
 fn store_with<const N: usize>(names: [&str; N]) -> (Store, [UserId; N]) {
     let store = new_store(&MasterKey::generate().into());
     let keyring = store.keyring();
-    let with_users = keyring.renewed_for(&names.map(|name| keyring.prefix(name)), 0).unwrap();
+    let with_users = keyring.with_keys_for(&names.map(|name| keyring.prefix(name)), 0).unwrap();
     store.keys.set_keyring(Arc::new(with_users));
     (store, names.map(|name| name.parse().unwrap()))
 }
@@ -183,10 +183,10 @@ fn a_ttl_overrides_retention_and_a_pin_overrides_everything_but_a_ttl() {
     let policy = Policy::new(preferences, retention).unwrap();
 
     for (expires_at, pinned, expected) in [
-        (None, None, Some((1100, Ending::Retention))),
-        (Some(1300), None, Some((1300, Ending::Ttl))),
-        (Some(9000), None, Some((1500, Ending::MaxAge))),
-        (Some(9000), Some(true), Some((9000, Ending::Ttl))),
+        (None, None, Some((1100, ExpiryCause::Retention))),
+        (Some(1300), None, Some((1300, ExpiryCause::Ttl))),
+        (Some(9000), None, Some((1500, ExpiryCause::MaxAge))),
+        (Some(9000), Some(true), Some((9000, ExpiryCause::Ttl))),
         (None, Some(true), None),
     ] {
         let memory = memory(Content { expires_at, pinned, ..Content::default() });

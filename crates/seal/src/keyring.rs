@@ -90,7 +90,7 @@ impl Keys {
     }
 
     /// Returns whether the newest key sealed this record.
-    pub fn has_newest_seal(&self, sealed: &[u8]) -> bool {
+    pub fn is_sealed_with_newest_key(&self, sealed: &[u8]) -> bool {
         sealed.get(1..5) == Some(&self.newest().0.to_be_bytes())
     }
 
@@ -182,7 +182,7 @@ impl Keyring {
     }
 
     /// Creates keys for the user that hash names as `other` does, so that hashed names can be copied over.
-    pub fn add_user_like(&mut self, user: &Prefix, other: &Keys, seals: u64) {
+    pub fn add_user_with_hashing_key(&mut self, user: &Prefix, other: &Keys, seals: u64) {
         let keys = Keys { hashing: other.hashing.clone(), ..Keys::generate(self.store.store_id, seals) };
         self.users.entry(*user).or_insert_with(|| keys.into());
     }
@@ -200,7 +200,7 @@ impl Keyring {
         self.users.remove(user);
     }
 
-    pub fn note_forgotten(&mut self, user: &Prefix, revision: u64) {
+    pub fn mark_forgotten(&mut self, user: &Prefix, revision: u64) {
         self.forgotten.insert(*user, revision);
     }
 
@@ -227,7 +227,7 @@ impl Keyring {
     /// Returns a new keyring to commit with these users' records, if a key is missing or exhausted.
     ///
     /// `seals` is the number of records that the store has ever sealed.
-    pub fn renewed_for(&self, users: &[Prefix], seals: u64) -> Option<Self> {
+    pub fn with_keys_for(&self, users: &[Prefix], seals: u64) -> Option<Self> {
         let is_ready = |prefix| self.user(prefix).is_some_and(|keys| !keys.is_exhausted(seals));
         if users.iter().all(is_ready) && !self.store.is_exhausted(seals) {
             return None;

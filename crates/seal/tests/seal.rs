@@ -5,7 +5,7 @@ use memoryd_seal::{Compression, Error, Keyring, MasterKey, MasterKeys};
 fn keyring_of(users: &[&str]) -> Keyring {
     let keyring = Keyring::generate();
     let prefixes: Vec<_> = users.iter().map(|user| keyring.prefix(user)).collect();
-    keyring.renewed_for(&prefixes, 0).unwrap()
+    keyring.with_keys_for(&prefixes, 0).unwrap()
 }
 
 #[test]
@@ -47,8 +47,8 @@ fn compression_starts_at_one_kibibyte() {
 fn an_exhausted_key_is_rotated_and_still_opens_its_records() {
     let old = keyring_of(&["a"]);
     let user = old.prefix("a");
-    assert!(old.renewed_for(&[user], (1 << 30) - 1).is_none());
-    let new = old.renewed_for(&[user], 1 << 30).unwrap();
+    assert!(old.with_keys_for(&[user], (1 << 30) - 1).is_none());
+    let new = old.with_keys_for(&[user], 1 << 30).unwrap();
     let [old, new] = [&old, &new].map(|keyring| keyring.user(&user).unwrap());
     assert!(new.open(b"key", &old.seal(b"key", b"early", Compression::default()).into_bytes()).is_ok());
     assert!(old.open(b"key", &new.seal(b"key", b"late", Compression::default()).into_bytes()).is_err());

@@ -71,7 +71,7 @@ pub struct Change {
 ///
 /// Returns `None` unless the revisions are consecutive from `after + 1`, because a trim that is not atomic
 /// can remove entries from the middle of what a reader finds.
-pub fn unbroken(after: u64, limit: usize, head: u64, found: Vec<Change>) -> Option<Vec<Change>> {
+pub fn consecutive_changes(after: u64, limit: usize, head: u64, found: Vec<Change>) -> Option<Vec<Change>> {
     let is_consecutive =
         found.iter().zip(after..u64::MAX).all(|(change, last)| change.head.revision == last + 1);
     let is_all_trimmed = found.is_empty() && after < head && limit > 0;

@@ -5,13 +5,13 @@ use std::time::Duration;
 use crate::{Bytes, Result};
 
 /// A keyed hash of a name.
-pub type Opaque = [u8; 16];
+pub type NameHash = [u8; 16];
 
 /// A session or an agent, which has an edge to each of its memories.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Holder {
-    Session(Opaque),
-    Agent(Opaque),
+pub enum MemoryGroup {
+    Session(NameHash),
+    Agent(NameHash),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,7 +20,7 @@ pub enum LinkType {
     Supersedes,
     DetectedIn,
     /// A link type that a caller named.
-    Other(Opaque),
+    Other(NameHash),
 }
 
 /// A memory's node. The node exists exactly as long as the memory's record does.
@@ -28,7 +28,7 @@ pub enum LinkType {
 pub struct Node {
     pub record: Bytes,
     pub id: String,
-    pub holders: Vec<Holder>,
+    pub holders: Vec<MemoryGroup>,
     /// Each link's type, and the record key of its target. A link to a memory with no node is left out.
     pub links: Vec<(LinkType, Bytes)>,
 }
@@ -40,7 +40,7 @@ pub struct GraphEdits {
     /// The record keys of the nodes to remove, together with their edges.
     pub removed: Vec<Bytes>,
     /// Each of these holders is removed if it has no memory left.
-    pub released: Vec<Holder>,
+    pub released: Vec<MemoryGroup>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -55,9 +55,8 @@ impl Monitor {
         let (mut conditions, data) = (Vec::new(), self.data.clone());
         let mut add = |kind, subject, message| conditions.push(Condition { kind, subject, message });
         if resident_mb > threshold_mb {
-            let message = format!(
-                "the daemon holds {resident_mb} MB of RAM, and cannot shed down to {threshold_mb} MB"
-            );
+            let message =
+                format!("the daemon holds {resident_mb} MB of RAM, and cannot get below {threshold_mb} MB");
             add(AlertKind::RamPressure, None, message);
         }
         let free_mb = tokio::task::spawn_blocking(move || free_mb(&data)).await?;

@@ -12,7 +12,8 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use memoryd_store::{
-    Backend, Batch, Bytes, Change, Error, Head, Info, Outcome, Result, page, scan_end, scan_start, unbroken,
+    Backend, Batch, Bytes, Change, Error, Head, Info, Outcome, Result, consecutive_changes, page, scan_end,
+    scan_start,
 };
 use parking_lot::{Mutex, RwLock};
 
@@ -210,7 +211,7 @@ impl Backend for FileBackend {
     fn changes(&self, after: u64, limit: usize) -> Result<Option<Vec<Change>>> {
         let records_file = self.records_file.read();
         let found = records_file.changes(after).take(limit).collect::<Result<_>>()?;
-        Ok(unbroken(after, limit, records_file.head.revision, found))
+        Ok(consecutive_changes(after, limit, records_file.head.revision, found))
     }
 
     fn trim(&self, revision: u64) -> Result<()> {

@@ -48,7 +48,7 @@ pub fn malformed() -> Error {
 
 /// A write transaction. The `lock` step locks the head and returns it. If the result differs from `expected`,
 /// the transaction ends there.
-pub struct Writing<'a> {
+pub struct WriteTransaction<'a> {
     pub lock: Step,
     pub expected: Cells,
     pub steps: Vec<Step>,
@@ -60,7 +60,7 @@ pub struct Writing<'a> {
 pub trait Database: Send + Sync {
     fn read(&self, step: Step) -> Result<Vec<Cells>>;
 
-    fn write(&self, writing: Writing<'_>) -> Result<Outcome>;
+    fn write(&self, writing: WriteTransaction<'_>) -> Result<Outcome>;
 
     fn query(&self, cypher: &str, limit: usize, time: Duration) -> Result<Result<Vec<Cells>, String>>;
 

@@ -6,9 +6,9 @@ use std::time::Duration;
 use lbug::{Connection, LogicalType, NodeVal, QueryResult, RelVal, SystemConfig, Value};
 use memoryd_store::{Cell, Cells, Error, Info, Outcome, Result};
 
-use super::database::{Database, Step, Writing};
-use super::structure::{HOLDERS, LINKS, node};
-use super::{GraphBackend, first_head, records_label};
+use super::database::{Database, Step, WriteTransaction};
+use super::structure::{GROUP_LABELS, LINKS, node};
+use super::{GraphBackend, create_head_statement, records_label};
 use crate::disk;
 
 // The size of a row group is set when the library is built, and is part of its file format.
@@ -120,10 +120,15 @@ pub fn open(folder: PathBuf) -> Result<GraphBackend<Kuzu>> {
         nodes("Memory", "id STRING, store STRING"),
     ];
     schema.extend(
-        HOLDERS.into_iter().flat_map(|(label, edge)| [nodes(label, "store STRING"), edges(edge, label, "")]),
+        GROUP_LABELS
+            .into_iter()
+            .flat_map(|(label, edge)| [nodes(label, "store STRING"), edges(edge, label, "")]),
     );
     schema.extend(
-        LINKS.map(|label| edges(label, "Memory", ", type STRING")).into_iter().chain([first_head(STORE)]),
+        LINKS
+            .map(|label| edges(label, "Memory", ", type STRING"))
+            .into_iter()
+            .chain([create_head_statement(STORE)]),
     );
     schema.iter().try_for_each(|statement| kuzu.connect()?.query(statement).map(drop).map_err(from_kuzu))?;
     disk::sync(&kuzu.folder).and_then(|()| disk::sync(&kuzu.folder.join("..")))?;
@@ -142,7 +147,10 @@ impl Database for Kuzu {
         run(&self.connect()?, &step).map_err(from_kuzu)
     }
 
-    fn write(&self, Writing { lock, expected, steps, before_commit }: Writing<'_>) -> Result<Outcome> {
+    fn write(
+        &self,
+        WriteTransaction { lock, expected, steps, before_commit }: WriteTransaction<'_>,
+    ) -> Result<Outcome> {
         let connection = self.connect()?;
         connection.query("BEGIN TRANSACTION").map_err(from_kuzu)?;
         if run(&connection, &lock).map_err(from_kuzu)? != [expected] {

@@ -16,11 +16,11 @@ use std::time::Duration;
 
 use memoryd_store::{
     Backend, Batch, Bytes, Cell, Cells, Change, Error, Graph, Head, Info, Outcome, PAGE_BYTES, Result,
-    scan_end, scan_start, unbroken,
+    consecutive_changes, scan_end, scan_start,
 };
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use self::database::{Database, STEP_ROWS, Step, Writing, malformed, row, take};
+use self::database::{Database, STEP_ROWS, Step, WriteTransaction, malformed, row, take};
 use self::records::{Edits, KEYRING, Records, ValueSizes, change_key, record_key};
 use crate::disk::KeyringFile;
 use crate::encoding::{decode, encode};
@@ -91,7 +91,7 @@ impl<D: Database> GraphBackend<D> {
         let mut steps = self.records.steps(&self.state()?.sizes, &edits);
         steps.extend(more.into_iter().chain([self.head_step("SET h.head = row.head", head)]));
         let mut state_guard = None;
-        let outcome = self.database.write(Writing {
+        let outcome = self.database.write(WriteTransaction {
             lock: self.head_step("SET h.writes = h.writes + 1 RETURN h.head AS head", head),
             expected: row([("head", Cell::Text(head_text(expected)))]),
             steps,
@@ -120,7 +120,7 @@ fn head_text(head: Head) -> String {
 }
 
 /// Returns the statement that creates a store's head if it has none.
-fn first_head(store: &str) -> String {
+fn create_head_statement(store: &str) -> String {
     let empty = head_text(Head::default());
     format!("MERGE (h:MemorydHead {{key: '{store}'}}) ON CREATE SET h.head = '{empty}', h.writes = 0")
 }
@@ -188,7 +188,7 @@ impl<D: Database> Backend for GraphBackend<D> {
         let keys: Vec<_> = later.take(limit).map(|(key, _)| key.clone()).collect();
         let found =
             self.values(&state, &keys)?.iter().flatten().map(|it| decode(it)).collect::<Result<_>>()?;
-        Ok(unbroken(after, limit, state.head.revision, found))
+        Ok(consecutive_changes(after, limit, state.head.revision, found))
     }
 
     fn trim(&self, revision: u64) -> Result<()> {

@@ -6,10 +6,10 @@ use std::time::Duration;
 use memoryd_store::{Cell, Cells, Info, Outcome, Result};
 use neo4rs::{BoltBytes, BoltList, BoltMap, BoltNode, BoltNull, BoltType, ConfigBuilder, Graph, Query, Row};
 
-use super::structure::{HOLDERS, node};
-use super::{Database, GraphBackend, Step, Writing, first_head, records_label, take};
-use crate::address::{Address, decoded};
-use crate::remote::{Attempt, CALL_TIME, Failure, Remote, UPKEEP_TIME, explained};
+use super::structure::{GROUP_LABELS, node};
+use super::{Database, GraphBackend, Step, WriteTransaction, create_head_statement, records_label, take};
+use crate::remote::{CALL_TIMEOUT, Failure, MAINTENANCE_TIMEOUT, Remote, RemoteResult, with_causes};
+use crate::server_url::{ServerUrl, percent_decode};
 
 const FETCH_ROWS: usize = 2000;
 /// Stores share labels and indexes, so the server may reject one store's commit because of another's.
@@ -26,7 +26,7 @@ impl From<neo4rs::Error> for Failure {
                 Self::Refused(format!("the server is not its cluster's leader; {NO_ROUTING}"))
             }
             neo4rs::Error::Neo4j(reported) => Self::Refused(reported.message().into()),
-            other => Self::Broken(explained(&other)),
+            other => Self::Broken(with_causes(&other)),
         }
     }
 }
@@ -78,13 +78,13 @@ fn cell(value: BoltType) -> Cell {
     }
 }
 
-fn row_cells(row: &Row) -> Attempt<Cells> {
+fn row_cells(row: &Row) -> RemoteResult<Cells> {
     let row: HashMap<String, BoltType> =
         row.to_strict().map_err(|error| Failure::Refused(error.to_string()))?;
     Ok(cells(row))
 }
 
-async fn rows(graph: Graph, query: Query, limit: usize) -> Attempt<Vec<Cells>> {
+async fn rows(graph: Graph, query: Query, limit: usize) -> RemoteResult<Vec<Cells>> {
     let mut stream = graph.execute_read(query).await?;
     let mut rows = Vec::new();
     while rows.len() < limit
@@ -96,7 +96,7 @@ async fn rows(graph: Graph, query: Query, limit: usize) -> Attempt<Vec<Cells>> {
 }
 
 /// A `neo4j://` URL asks for routing, which makes a difference only in a cluster.
-async fn refuse_cluster(graph: Graph, database: &str) -> Attempt<()> {
+async fn refuse_cluster(graph: Graph, database: &str) -> RemoteResult<()> {
     let database = if database.is_empty() { BoltType::Null(BoltNull) } else { database.into() };
     match rows(graph, Query::from(CLUSTER_MEMBERS).param("database", database), 2).await {
         Ok(members) if members.len() > 1 => {
@@ -109,7 +109,7 @@ async fn refuse_cluster(graph: Graph, database: &str) -> Attempt<()> {
 }
 
 /// Unlike `Graph::run`, this reports a follower's refusal at once, and does not retry it for a minute.
-async fn set_up(graph: Graph, statement: &str) -> Attempt<()> {
+async fn set_up(graph: Graph, statement: &str) -> RemoteResult<()> {
     let mut transaction = graph.start_txn().await?;
     transaction.run(statement).await?;
     Ok(transaction.commit().await.map(drop)?)
@@ -120,14 +120,16 @@ pub struct Neo4j {
     version: String,
 }
 
-pub fn open(address: &Address) -> Result<GraphBackend<Neo4j>> {
+pub fn open(address: &ServerUrl) -> Result<GraphBackend<Neo4j>> {
     let own = address.clone();
     let remote = Remote::new(address, move || {
         // The driver's routing is experimental, so it talks to the server that is named.
         let server = format!("{}://{}", own.scheme.replace("neo4j", "bolt"), own.hosts);
-        let config =
-            ConfigBuilder::new().uri(server).user(decoded(&own.user)).password(decoded(&own.password));
-        let config = if own.path.is_empty() { config } else { config.db(decoded(&own.path)) };
+        let config = ConfigBuilder::new()
+            .uri(server)
+            .user(percent_decode(&own.user))
+            .password(percent_decode(&own.password));
+        let config = if own.path.is_empty() { config } else { config.db(percent_decode(&own.path)) };
         let unknown =
             own.options.first().map(|_| Failure::Refused("its URL takes no option but `store`".into()));
         async {
@@ -137,18 +139,19 @@ pub fn open(address: &Address) -> Result<GraphBackend<Neo4j>> {
         }
     })?;
     if address.scheme.starts_with("neo4j") {
-        remote.call(CALL_TIME, async |graph| refuse_cluster(graph, &decoded(&address.path)).await)?;
+        remote
+            .call(CALL_TIMEOUT, async |graph| refuse_cluster(graph, &percent_decode(&address.path)).await)?;
     }
     let records = records_label(&address.store);
-    let labels = ["MemorydHead", &records, "Memory"].into_iter().chain(HOLDERS.map(|(label, _)| label));
+    let labels = ["MemorydHead", &records, "Memory"].into_iter().chain(GROUP_LABELS.map(|(label, _)| label));
     let unique = |label| {
         format!("CREATE CONSTRAINT {label}_key IF NOT EXISTS FOR (n:{label}) REQUIRE n.key IS UNIQUE")
     };
-    for statement in labels.map(unique).chain([first_head(&address.store)]) {
-        remote.call(UPKEEP_TIME, async |graph| set_up(graph, &statement).await)?;
+    for statement in labels.map(unique).chain([create_head_statement(&address.store)]) {
+        remote.call(MAINTENANCE_TIMEOUT, async |graph| set_up(graph, &statement).await)?;
     }
     let describe = "CALL dbms.components() YIELD versions RETURN versions[0] AS version";
-    let mut server = remote.call(CALL_TIME, async |graph| rows(graph, describe.into(), 1).await)?;
+    let mut server = remote.call(CALL_TIMEOUT, async |graph| rows(graph, describe.into(), 1).await)?;
     let version = match server.first_mut().map(|row| take(row, "version")) {
         Some(Cell::Text(version)) => version,
         _ => String::new(),
@@ -159,13 +162,16 @@ pub fn open(address: &Address) -> Result<GraphBackend<Neo4j>> {
 impl Database for Neo4j {
     fn read(&self, step: Step) -> Result<Vec<Cells>> {
         // The only read without a `key` is the list of all keys, which is slow.
-        let time = if step.statement.contains("row.key") { 2 * CALL_TIME } else { UPKEEP_TIME };
+        let time = if step.statement.contains("row.key") { 2 * CALL_TIMEOUT } else { MAINTENANCE_TIMEOUT };
         self.remote.call(time, async |graph| rows(graph, to_query(&step), usize::MAX).await)
     }
 
-    fn write(&self, Writing { lock, expected, steps, before_commit }: Writing<'_>) -> Result<Outcome> {
+    fn write(
+        &self,
+        WriteTransaction { lock, expected, steps, before_commit }: WriteTransaction<'_>,
+    ) -> Result<Outcome> {
         let time =
-            2 * CALL_TIME + TIME_PER_ROW * steps.iter().map(|step| step.rows.len() as u32).sum::<u32>();
+            2 * CALL_TIMEOUT + TIME_PER_ROW * steps.iter().map(|step| step.rows.len() as u32).sum::<u32>();
         self.remote.commit(time, async |graph| {
             let mut tries = 0;
             loop {
@@ -189,7 +195,7 @@ impl Database for Neo4j {
                 match transaction.commit().await {
                     Ok(_) => return Ok(true),
                     Err(neo4rs::Error::Neo4j(_)) if tries < COMMIT_TRIES => {}
-                    Err(error) => return Err(Failure::Broken(explained(&error))),
+                    Err(error) => return Err(Failure::Broken(with_causes(&error))),
                 }
             }
         })
@@ -202,7 +208,7 @@ impl Database for Neo4j {
             rows => rows.map(Ok),
         });
         match answer {
-            Err(Failure::Late) => Ok(Err("it passed its time limit".into())),
+            Err(Failure::TimedOut) => Ok(Err("it passed its time limit".into())),
             answer => answer.map_err(|failure| self.remote.unavailable(failure)),
         }
     }

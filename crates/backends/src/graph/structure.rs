@@ -2,23 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use memoryd_store::{Cell, Cells, GraphEdits, Holder, LinkType};
+use memoryd_store::{Cell, Cells, GraphEdits, LinkType, MemoryGroup};
 
 use super::database::{self, Step, row};
 
 /// For sessions and for agents, the label of the node and the label of its edges to memories.
-pub const HOLDERS: [(&str, &str); 2] = [("Session", "HAS_MEMORY"), ("Agent", "CREATED")];
+pub const GROUP_LABELS: [(&str, &str); 2] = [("Session", "HAS_MEMORY"), ("Agent", "CREATED")];
 pub const LINKS: [&str; 4] = ["CHILD_OF", "SUPERSEDES", "DETECTED_IN", "LINK"];
 
 fn key(bytes: &[u8]) -> Cell {
     Cell::Text(hex::encode(bytes))
 }
 
-/// Returns the holder's position in [`HOLDERS`], and its key.
-fn holder_parts(holder: &Holder) -> (usize, Cell) {
+/// Returns the holder's position in [`GROUP_LABELS`], and its key.
+fn holder_parts(holder: &MemoryGroup) -> (usize, Cell) {
     match holder {
-        Holder::Session(name) => (0, key(name)),
-        Holder::Agent(name) => (1, key(name)),
+        MemoryGroup::Session(name) => (0, key(name)),
+        MemoryGroup::Agent(name) => (1, key(name)),
     }
 }
 
@@ -66,10 +66,10 @@ pub fn steps(store: &str, edits: &GraphEdits, has_node: impl Fn(&[u8]) -> bool) 
 
     let holders: BTreeSet<_> = edits.put.iter().flat_map(|node| &node.holders).collect();
     let released: BTreeSet<_> = edits.released.iter().filter(|holder| !holders.contains(holder)).collect();
-    for (position, (label, edge)) in HOLDERS.into_iter().enumerate() {
+    for (position, (label, edge)) in GROUP_LABELS.into_iter().enumerate() {
         let key_of =
-            |holder: &Holder| Some(holder_parts(holder)).filter(|it| it.0 == position).map(|it| it.1);
-        let rows = |holders: &BTreeSet<&Holder>| {
+            |holder: &MemoryGroup| Some(holder_parts(holder)).filter(|it| it.0 == position).map(|it| it.1);
+        let rows = |holders: &BTreeSet<&MemoryGroup>| {
             holders.iter().filter_map(|it| Some(row([("holder", key_of(it)?)]))).collect()
         };
         let edges = edits.put.iter().filter_map(|node| {

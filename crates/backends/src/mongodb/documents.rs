@@ -5,7 +5,7 @@ use mongodb::bson::spec::BinarySubtype;
 use mongodb::bson::{Binary, Document, doc};
 use mongodb::{ClientSession, Collection};
 
-use crate::remote::{Attempt, Failure};
+use crate::remote::{Failure, RemoteResult};
 
 const PIECE_BYTES: usize = 8 << 20;
 /// A filter is a document too, so its size is limited.
@@ -15,7 +15,7 @@ pub fn binary(bytes: &[u8]) -> Binary {
     Binary { subtype: BinarySubtype::Generic, bytes: bytes.into() }
 }
 
-pub fn field<T>(found: mongodb::bson::error::Result<T>) -> Attempt<T> {
+pub fn field<T>(found: mongodb::bson::error::Result<T>) -> RemoteResult<T> {
     found.map_err(|_| Failure::Refused("its documents do not have the format that memoryd writes".into()))
 }
 
@@ -37,7 +37,7 @@ impl Documents {
         ids: Document,
         limit: usize,
         max_bytes: usize,
-    ) -> Attempt<Vec<(String, Vec<u8>)>> {
+    ) -> RemoteResult<Vec<(String, Vec<u8>)>> {
         let mut found = Vec::new();
         let mut bytes = 0;
         let batch_size = limit.min(IDS_PER_QUERY) as u32;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use memoryd_store::{
     Backend, Batch, Bytes, Change, Error, Head, Info, Leases, Outcome, PAGE_BYTES, Result, WRITE_LEASE,
-    scan_end, scan_start, unbroken,
+    consecutive_changes, scan_end, scan_start,
 };
 use mongodb::bson::{Document, doc};
 use mongodb::error::{ErrorKind, TRANSIENT_TRANSACTION_ERROR};
@@ -15,9 +15,9 @@ use mongodb::options::{ClientOptions, ReadConcern, ReadPreference, ReturnDocumen
 use mongodb::{Client, ClientSession, Collection, Database, IndexModel};
 
 use self::documents::{Documents, IDS_PER_QUERY, binary, field, is_large};
-use crate::address::{Address, decoded};
 use crate::encoding::{decode, encode};
-use crate::remote::{Attempt, CALL_TIME, Failure, Remote, UPKEEP_TIME, commit_time};
+use crate::remote::{CALL_TIMEOUT, Failure, MAINTENANCE_TIMEOUT, Remote, RemoteResult, commit_timeout};
+use crate::server_url::{ServerUrl, percent_decode};
 
 const DEFAULT_DATABASE: &str = "memoryd";
 const CONNECTIONS: u32 = 16;
@@ -71,7 +71,7 @@ pub struct MongoBackend {
     info: Info,
 }
 
-async fn connect(url: String, database: String, name: String) -> Attempt<Database> {
+async fn connect(url: String, database: String, name: String) -> RemoteResult<Database> {
     let mut options = ClientOptions::parse(url).await?;
     options.app_name = Some(name);
     options.max_pool_size.get_or_insert(CONNECTIONS);
@@ -84,20 +84,22 @@ async fn connect(url: String, database: String, name: String) -> Attempt<Databas
 }
 
 impl MongoBackend {
-    pub fn open(address: &Address) -> Result<Self> {
-        let database = if address.path.is_empty() { DEFAULT_DATABASE.into() } else { decoded(&address.path) };
+    pub fn open(address: &ServerUrl) -> Result<Self> {
+        let database =
+            if address.path.is_empty() { DEFAULT_DATABASE.into() } else { percent_decode(&address.path) };
         let url = address.url();
         let name = format!("memoryd_{}", address.store);
         let app_name = name.clone();
         let remote = Remote::new(address, move || connect(url.clone(), database.clone(), app_name.clone()))?;
         let info = Info { url: Some(remote.url.clone()), ..Info::durable("mongodb", "") };
         let mut backend = Self { remote, name, info };
-        backend.info.version = backend.remote.call(UPKEEP_TIME, async |it| backend.set_up(it).await)?;
+        backend.info.version =
+            backend.remote.call(MAINTENANCE_TIMEOUT, async |it| backend.set_up(it).await)?;
         Ok(backend)
     }
 
     /// Creates the store if it is new, and returns the server's version.
-    async fn set_up(&self, database: Database) -> Attempt<String> {
+    async fn set_up(&self, database: Database) -> RemoteResult<String> {
         let server = database.run_command(doc! {"hello": 1}).await?;
         if !server.contains_key("setName") && !server.get_str("msg").is_ok_and(|it| it == "isdbgrid") {
             return Err(Failure::Refused(
@@ -128,13 +130,13 @@ impl MongoBackend {
         Documents { values, pieces }
     }
 
-    fn read<T>(&self, read: impl AsyncFn(&Database, &mut ClientSession) -> Attempt<T>) -> Result<T> {
-        self.remote.call(CALL_TIME, async |database| {
+    fn read<T>(&self, read: impl AsyncFn(&Database, &mut ClientSession) -> RemoteResult<T>) -> Result<T> {
+        self.remote.call(CALL_TIMEOUT, async |database| {
             read(&database, &mut database.client().start_session().snapshot(true).await?).await
         })
     }
 
-    async fn read_head(&self, database: &Database, session: &mut ClientSession) -> Attempt<Head> {
+    async fn read_head(&self, database: &Database, session: &mut ClientSession) -> RemoteResult<Head> {
         let state = self.state(database).find_one(doc! {"_id": HEAD}).session(session).await?;
         Ok(decode(field(state.unwrap_or_default().get_binary_generic("head"))?)?)
     }
@@ -187,7 +189,7 @@ impl MongoBackend {
 
     /// Aborting a transaction is always safe, and a database user needs no extra right to list and abort
     /// their own.
-    async fn end_abandoned_transactions(&self, database: &Database) -> Attempt<()> {
+    async fn end_abandoned_transactions(&self, database: &Database) -> RemoteResult<()> {
         let admin = database.client().database("admin");
         let idle = doc! {"$gt": ABANDONED_AFTER.as_micros() as i64};
         let search = [
@@ -225,7 +227,7 @@ impl Backend for MongoBackend {
     }
 
     fn commit(&self, expected: Head, batch: &Batch) -> Result<Outcome> {
-        self.remote.commit(commit_time(batch), async |database| {
+        self.remote.commit(commit_timeout(batch), async |database| {
             let mut session = database.client().start_session().await?;
             session.start_transaction().read_concern(ReadConcern::snapshot()).await?;
             match self.stage(&database, &mut session, expected, batch).await {
@@ -246,12 +248,12 @@ impl Backend for MongoBackend {
             let found: Vec<_> = found.iter().map(|(_, change)| decode(change)).collect::<Result<_>>()?;
             let head =
                 if found.is_empty() { self.read_head(database, session).await?.revision } else { u64::MAX };
-            Ok(unbroken(after, limit, head, found))
+            Ok(consecutive_changes(after, limit, head, found))
         })
     }
 
     fn trim(&self, revision: u64) -> Result<()> {
-        self.remote.call(UPKEEP_TIME, async |database| {
+        self.remote.call(MAINTENANCE_TIMEOUT, async |database| {
             let Documents { values, pieces } = self.documents(&database);
             let old = doc! {"$gte": change_id(0), "$lte": change_id(revision)};
             // This delete is not atomic. `changes` reports any gap that it meets as a trim.
@@ -265,7 +267,7 @@ impl Backend for MongoBackend {
     }
 
     fn stored_bytes(&self) -> Result<u64> {
-        self.remote.call(CALL_TIME, async |database| {
+        self.remote.call(CALL_TIMEOUT, async |database| {
             let Documents { values, pieces } = self.documents(&database);
             let mut bytes = 0;
             let size = doc! {"$project": {"size": {"$toLong": "$storageStats.totalSize"}}};
@@ -297,7 +299,7 @@ impl Leases for MongoBackend {
             "holder": {"$cond": [is_free_for(holder), holder, "$holder"]},
             "until": {"$cond": [is_free_for(holder), {"$add": ["$$NOW", time.as_millis() as i64]}, "$until"]},
         }};
-        self.remote.call(CALL_TIME, async |database| {
+        self.remote.call(CALL_TIMEOUT, async |database| {
             let state = self.state(&database);
             let update = state.find_one_and_update(doc! {"_id": id}, vec![take.clone()]).upsert(id != HEAD);
             let update = update.return_document(ReturnDocument::After).write_concern(WriteConcern::nodes(1));

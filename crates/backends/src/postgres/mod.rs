@@ -8,15 +8,17 @@ use std::time::Duration;
 use deadpool_postgres::{Hook, HookError, Manager, Pool, PoolError};
 use memoryd_store::{
     Backend, Batch, Bytes, Change, Durability, Error, Head, Info, Leases, Outcome, PAGE_BYTES, Result,
-    WRITE_LEASE, scan_end, scan_start, unbroken,
+    WRITE_LEASE, consecutive_changes, scan_end, scan_start,
 };
 use tokio_postgres::Row;
 use tokio_postgres::error::Severity;
 use tokio_postgres::types::ToSql;
 
-use crate::address::Address;
 use crate::encoding::{decode, encode};
-use crate::remote::{Attempt, CALL_TIME, Failure, Remote, UPKEEP_TIME, commit_time, explained};
+use crate::remote::{
+    CALL_TIMEOUT, Failure, MAINTENANCE_TIMEOUT, Remote, RemoteResult, commit_timeout, with_causes,
+};
+use crate::server_url::ServerUrl;
 
 const CONNECTIONS: usize = 8;
 
@@ -84,7 +86,7 @@ impl From<tokio_postgres::Error> for Failure {
             Some(reported) if reported.parsed_severity() == Some(Severity::Error) => {
                 Self::Refused(reported.message().into())
             }
-            _ => Self::Broken(explained(&error)),
+            _ => Self::Broken(with_causes(&error)),
         }
     }
 }
@@ -92,13 +94,13 @@ impl From<tokio_postgres::Error> for Failure {
 impl From<PoolError> for Failure {
     fn from(error: PoolError) -> Self {
         Self::Refused(match &error {
-            PoolError::Backend(cause) => explained(cause),
-            other => explained(other),
+            PoolError::Backend(cause) => with_causes(cause),
+            other => with_causes(other),
         })
     }
 }
 
-async fn run(pool: Pool, statement: &str, parameters: Parameters<'_>) -> Attempt<Vec<Row>> {
+async fn run(pool: Pool, statement: &str, parameters: Parameters<'_>) -> RemoteResult<Vec<Row>> {
     let client = pool.get().await?;
     Ok(client.query(&client.prepare_cached(statement).await?, parameters).await?)
 }
@@ -123,7 +125,7 @@ pub struct PostgresBackend {
 }
 
 impl PostgresBackend {
-    pub fn open(address: &Address) -> Result<Self> {
+    pub fn open(address: &ServerUrl) -> Result<Self> {
         let (config, tls) =
             settings::read(address).map_err(|problem| Error::Unavailable(format!("{address}: {problem}")))?;
         let remote = Remote::new(address, move || {
@@ -158,12 +160,13 @@ impl PostgresBackend {
 
     fn query(&self, statement: &str, parameters: Parameters<'_>) -> Result<Vec<Row>> {
         let statement = statement.replace('@', &self.table_prefix);
-        self.remote.call(CALL_TIME, async |pool| run(pool, &statement, parameters).await)
+        self.remote.call(CALL_TIMEOUT, async |pool| run(pool, &statement, parameters).await)
     }
 
     fn execute(&self, statements: &str) -> Result<()> {
         let statements = statements.replace('@', &self.table_prefix);
-        self.remote.call(UPKEEP_TIME, async |pool| Ok(pool.get().await?.batch_execute(&statements).await?))
+        self.remote
+            .call(MAINTENANCE_TIMEOUT, async |pool| Ok(pool.get().await?.batch_execute(&statements).await?))
     }
 }
 
@@ -203,14 +206,15 @@ impl Backend for PostgresBackend {
             &(head.revision as i64),
             &encode(&batch.change(head.revision)),
         ];
-        self.remote
-            .commit(commit_time(batch), async |pool| Ok(!run(pool, &statement, parameters).await?.is_empty()))
+        self.remote.commit(commit_timeout(batch), async |pool| {
+            Ok(!run(pool, &statement, parameters).await?.is_empty())
+        })
     }
 
     fn changes(&self, after: u64, limit: usize) -> Result<Option<Vec<Change>>> {
         let rows = self.query(CHANGES, &[&(after as i64), &count(limit)])?;
         let found = column::<Vec<&[u8]>>(rows.first(), 1)?.into_iter().map(decode).collect::<Result<_>>()?;
-        Ok(unbroken(after, limit, decode::<Head>(column(rows.first(), 0)?)?.revision, found))
+        Ok(consecutive_changes(after, limit, decode::<Head>(column(rows.first(), 0)?)?.revision, found))
     }
 
     fn trim(&self, revision: u64) -> Result<()> {

@@ -9,8 +9,8 @@ use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::tls::{self, Check};
-use crate::address::{Address, decoded, encoded};
-use crate::remote::explained;
+use crate::remote::with_causes;
+use crate::server_url::{ServerUrl, percent_decode, percent_encode};
 
 const DEFAULT_PORT: u16 = 5432;
 
@@ -54,12 +54,14 @@ fn password_from_file(path: &Path, config: &Config) -> Result<Option<String>, St
     Ok(lines.map(fields).filter(fits).find_map(|fields| fields.into_iter().nth(wanted.len())))
 }
 
-pub fn read(address: &Address) -> Result<(Config, MakeRustlsConnect), String> {
+pub fn read(address: &ServerUrl) -> Result<(Config, MakeRustlsConnect), String> {
     let mut address = address.clone();
     // The driver does not know these options.
     let mut take = |name: &str| {
         let given = address.options.extract_if(.., |(option, _)| option == name).last();
-        given.map(|(_, value)| decoded(&value)).or_else(|| variable(&format!("PG{}", name.to_uppercase())))
+        given
+            .map(|(_, value)| percent_decode(&value))
+            .or_else(|| variable(&format!("PG{}", name.to_uppercase())))
     };
     let in_home = |name: &str| env::home_dir().map(|home| home.join(name)).filter(|path| path.exists());
     let mode = take("sslmode");
@@ -71,10 +73,10 @@ pub fn read(address: &Address) -> Result<(Config, MakeRustlsConnect), String> {
     ]
     .map(|(name, usual)| take(name).map(PathBuf::from).or_else(|| in_home(usual)));
 
-    let has = |address: &Address, name: &str| address.options.iter().any(|(option, _)| option == name);
+    let has = |address: &ServerUrl, name: &str| address.options.iter().any(|(option, _)| option == name);
     let host = variable("PGHOST").unwrap_or_else(|| "localhost".into());
     if address.hosts.is_empty() && !has(&address, "host") && !has(&address, "hostaddr") {
-        address.options.extend(host.split(',').map(|host| ("host".into(), encoded(host))));
+        address.options.extend(host.split(',').map(|host| ("host".into(), percent_encode(host))));
     }
     // The driver would give a host in the URL the default port, whatever an option or PGPORT says.
     if !address.hosts.is_empty() && !address.hosts.contains(':') {
@@ -91,10 +93,10 @@ pub fn read(address: &Address) -> Result<(Config, MakeRustlsConnect), String> {
         ("application_name", "PGAPPNAME", false),
     ] {
         let value = variable(from).filter(|_| !is_given && !has(&address, name));
-        address.options.extend(value.map(|value| (name.into(), encoded(&value))));
+        address.options.extend(value.map(|value| (name.into(), percent_encode(&value))));
     }
 
-    let mut config: Config = address.url().parse().map_err(|error| explained(&error))?;
+    let mut config: Config = address.url().parse().map_err(|error| with_causes(&error))?;
     if config.get_application_name().is_none() {
         config.application_name("memoryd");
     }

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use memoryd_store::{
     Backend, Batch, Bytes, Change, Durability, Error, Head, Info, Leases, Outcome, PAGE_BYTES, Result,
-    WRITE_LEASE, scan_end, scan_start, unbroken,
+    WRITE_LEASE, consecutive_changes, scan_end, scan_start,
 };
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Client, Cmd, FromRedisValue, InfoDict, RedisError, cmd};
 
-use crate::address::Address;
 use crate::encoding::{decode, encode};
-use crate::remote::{CALL_TIME, Failure, Remote, commit_time};
+use crate::remote::{CALL_TIMEOUT, Failure, Remote, commit_timeout};
+use crate::server_url::ServerUrl;
 
 const COMMIT: &str = include_str!("commit.lua");
 
@@ -92,7 +92,7 @@ pub struct RedisBackend {
 }
 
 impl RedisBackend {
-    pub fn open(address: &Address) -> Result<Self> {
+    pub fn open(address: &ServerUrl) -> Result<Self> {
         let client =
             Client::open(address.url()).map_err(|error| Error::Unavailable(format!("{address}: {error}")))?;
         let remote = Remote::new(address, move || {
@@ -112,7 +112,8 @@ impl RedisBackend {
     }
 
     fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
-        self.remote.call(CALL_TIME, async |mut connection| Ok(command.query_async(&mut connection).await?))
+        self.remote
+            .call(CALL_TIMEOUT, async |mut connection| Ok(command.query_async(&mut connection).await?))
     }
 
     fn key(&self, name: &str) -> String {
@@ -171,7 +172,7 @@ impl Backend for RedisBackend {
         for (key, value) in put.into_iter().chain(deleted) {
             script.arg(&key[..]).arg(value.as_ref().map(|value| &value[..]));
         }
-        self.remote.commit(commit_time(batch), async |mut connection| {
+        self.remote.commit(commit_timeout(batch), async |mut connection| {
             Ok(script.query_async(&mut connection).await?)
         })
     }
@@ -180,7 +181,7 @@ impl Backend for RedisBackend {
         let (head, found): (_, Vec<Vec<u8>>) =
             self.query(self.script(CHANGES, WRITE_LEASE).arg(after).arg(limit))?;
         let found = found.iter().map(|change| decode(change)).collect::<Result<_>>()?;
-        Ok(unbroken(after, limit, head_from(head)?.revision, found))
+        Ok(consecutive_changes(after, limit, head_from(head)?.revision, found))
     }
 
     fn trim(&self, revision: u64) -> Result<()> {

@@ -152,7 +152,7 @@ impl<'a> Committer<'a> {
         let current = self.store().keyring();
         let users: Vec<_> =
             group.iter().map(|(changes, _)| current.prefix(changes.user.id.as_str())).collect();
-        let renewed = current.renewed_for(&users, self.seals());
+        let renewed = current.with_keys_for(&users, self.seals());
         let mut batch = Batch {
             keyring: renewed.as_ref().map(|keyring| self.store().keys.wrap(keyring)),
             only_deletes: group.iter().all(|(changes, _)| changes.only_deletes()),

@@ -43,13 +43,13 @@ pub(crate) fn pending_work_after(
             .collect(),
         last_change: if changes_memories { revision } else { old.last_change },
         has_backlog: index.backlog(false).len() + index.backlog(true).len() > embedded.count() as u64
-            || changes.rows.all().any(|row| row.books.embeds.is_some()),
+            || changes.rows.all().any(|row| row.derived.embeds.is_some()),
         model: Some(settings.model_digest()),
         has_unjudged: !changes.rows.unjudged().is_empty()
             || unjudged.any(|row| !changes.latest.contains_key(&row.id)),
         next_expiry: next_on(Timeline::Ttl),
         next_past_retention: next_on(Timeline::Retention),
-        next_due: next_on(Timeline::Unannounced),
+        next_due: next_on(Timeline::DueEventPending),
         oldest_receipt: changes.receipts.values().map(|receipt| receipt.at).chain(old.oldest_receipt).min(),
         retention: Some(policy.retention_digest),
         compression: old.compression.filter(|_| old.compression == compression),

@@ -141,9 +141,9 @@ impl Sealer<'_> {
             (Some((model, vector)), _) => {
                 let vectors = VectorRecord::own(model, &vector);
                 self.put(RecordKind::Vectors, id, &vectors);
-                if row.books.is_unsearchable { Vectors::None } else { Vectors::New(vectors.codes()?) }
+                if row.derived.is_unsearchable { Vectors::None } else { Vectors::New(vectors.codes()?) }
             }
-            (None, Some(old)) if row.books.embeds.is_some() && old.books.embeds == row.books.embeds => {
+            (None, Some(old)) if row.derived.embeds.is_some() && old.derived.embeds == row.derived.embeds => {
                 Vectors::Unchanged
             }
             (None, Some(_)) => {

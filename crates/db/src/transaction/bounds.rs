@@ -30,14 +30,14 @@ pub(crate) fn choose_victims(
         return Ok(Vec::new());
     }
     let rows: Vec<&Row> = changes.rows_over(committed, |table| table.in_scope(scope)).collect();
-    let mut size = (rows.len() as u64, rows.iter().map(|row| u64::from(row.books.bytes)).sum());
+    let mut size = (rows.len() as u64, rows.iter().map(|row| u64::from(row.derived.bytes)).sum());
     let rank = |row: &Row| {
         let priority = match settings.evict {
             Evict::Oldest => (0, 0),
             Evict::LeastImportant => (row.importance().abs().to_bits(), 0),
             Evict::LeastUsed => {
                 let (uses, last_used) = changes.user.usage.of(row.id);
-                (uses, last_used.max(row.books.written_at))
+                (uses, last_used.max(row.derived.written_at))
             }
         };
         (row.is_visible(now), written.contains_key(&row.id), priority, row.position())
@@ -59,7 +59,7 @@ pub(crate) fn choose_victims(
         }
         for row in group.into_iter().filter(|row| chosen.insert(row.id)) {
             if row.scope() == *scope {
-                size = (size.0 - 1, size.1 - u64::from(row.books.bytes));
+                size = (size.0 - 1, size.1 - u64::from(row.derived.bytes));
             }
             victims.push(row.clone());
         }

@@ -49,7 +49,7 @@ pub struct Embedded {
 
 impl Embedded {
     pub fn is_valid_for(&self, row: Option<&Row>) -> bool {
-        row.is_some_and(|row| row.books.embeds == Some(self.text))
+        row.is_some_and(|row| row.derived.embeds == Some(self.text))
     }
 }
 

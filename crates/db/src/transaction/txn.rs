@@ -207,7 +207,7 @@ impl<'a> Transaction<'a> {
     }
 
     fn change(&mut self, row: Row, outcome: Result<Record, Removal>, event: Option<EventType>) {
-        let size = |row: Option<&Row>| row.map_or([0, 0], |row| [1, row.books.bytes.into()]);
+        let size = |row: Option<&Row>| row.map_or([0, 0], |row| [1, row.derived.bytes.into()]);
         let old = size(self.rows(|table| table.by_id(row.id)).next());
         let new = size(outcome.is_ok().then_some(&row));
         self.changes.push(MemoryChange { row, outcome, event, growth: [new[0] - old[0], new[1] - old[1]] });

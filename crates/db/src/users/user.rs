@@ -94,9 +94,9 @@ impl User {
     }
 
     /// Takes a text that the model refuses off the backlog.
-    pub fn give_up_embedding(&self, id: Id, text: Digest) {
+    pub fn skip_embedding(&self, id: Id, text: Digest) {
         let mut index = self.index.write();
-        index.give_up_embedding(id, text);
+        index.skip_embedding(id, text);
         self.awaited.update(&index, &[]);
     }
 

@@ -166,8 +166,8 @@ fn measure_user(db: &Db, user: &UserId, now: Millis) -> Result<SizeStats> {
             let row = plain.and_then(|it| frame::from_bytes::<Record>(&it).ok()).map(|it| it.row(&policy));
             if let Some(row) = row.filter(|row| row.is_visible(now)) {
                 stats.counts.count(row.tier, row.kind);
-                stats.holds_until = stats.holds_until.into_iter().chain(row.books.hidden_at).min();
-                unembedded.extend(row.books.embeds.filter(|_| has_backlog).map(|_| id));
+                stats.holds_until = stats.holds_until.into_iter().chain(row.derived.hidden_at).min();
+                unembedded.extend(row.derived.embeds.filter(|_| has_backlog).map(|_| id));
             }
             check_running()
         })?;

@@ -82,7 +82,7 @@ fn reseal_some(
     let mut rewrites = Vec::new();
     for (id, old) in page {
         last = Some(id);
-        if reason == ResealReason::NewKey && user_records.keys.has_newest_seal(&old) {
+        if reason == ResealReason::NewKey && user_records.keys.is_sealed_with_newest_key(&old) {
             continue;
         }
         let new = user_records.seal(kind, id, &user_records.unseal(kind, id, &old)?);
@@ -100,7 +100,7 @@ fn stage_rewrites(txn: &mut Transaction<'_>, kind: RecordKind, rewrites: Vec<Rew
     for ((id, old, new), stored) in rewrites.into_iter().zip(user_records.sealed_many([kind], &ids)?) {
         // A record that was written or deleted meanwhile must not be brought back, and none may get an old
         // key.
-        if stored == [Some(old)] && user_records.keys.has_newest_seal(&new) {
+        if stored == [Some(old)] && user_records.keys.is_sealed_with_newest_key(&new) {
             txn.set_resealed(kind, id, new);
         }
     }

@@ -104,7 +104,7 @@ fn embed(
         sources.extend(text.map(|text| (version_ref.id, Digest::of(&text), text)));
     }
     let is_wanted = |(id, digest, _): &(Id, Digest, String)| {
-        reader.index().table().by_id(*id).is_some_and(|row| row.books.embeds == Some(*digest))
+        reader.index().table().by_id(*id).is_some_and(|row| row.derived.embeds == Some(*digest))
     };
     let failed = |error: memoryd_embed::Error| Error::unavailable(error.to_string());
     let texts: Vec<&str> = sources.iter().map(|(.., text)| text.as_str()).collect();
@@ -120,7 +120,7 @@ fn embed(
     for (&(id, text, _), pieces) in sources.iter().zip(vectors) {
         if pieces.is_empty() {
             tracing::warn!(memory = %id, "the model refuses a text, which is found by keyword only");
-            reader.user().give_up_embedding(id, text);
+            reader.user().skip_embedding(id, text);
         } else {
             embedded.push(Embedded {
                 id,

@@ -5,7 +5,7 @@
 use std::time::Instant;
 
 use memoryd_db::{Db, Removal, Transaction};
-use memoryd_index::{Ending, Row, Timeline};
+use memoryd_index::{ExpiryCause, Row, Timeline};
 use memoryd_protocol::{EventType, Going, Id, Maintained, Result, UserId, limits};
 use memoryd_records::PendingWork;
 use memoryd_records::lifetime::schedule;
@@ -19,7 +19,7 @@ pub async fn free_expired(db: &Db, leases: &TaskLeases, run: Run, report: &mut M
     if run == Run::Dry {
         freed
     } else {
-        combine(freed, sweep(db, leases, Timeline::Unannounced, run, report).await)
+        combine(freed, sweep(db, leases, Timeline::DueEventPending, run, report).await)
     }
 }
 
@@ -91,9 +91,9 @@ async fn for_user(
         match timeline {
             Timeline::Ttl => report.expired += ids.len() as u64,
             Timeline::Retention => report.past_retention += ids.len() as u64,
-            Timeline::Due | Timeline::Unannounced => {}
+            Timeline::Due | Timeline::DueEventPending => {}
         }
-        if timeline != Timeline::Unannounced {
+        if timeline != Timeline::DueEventPending {
             let room = limits::REPORT_ITEMS.saturating_sub(report.memories.len());
             report.memories.extend(ids.iter().take(room).map(|&id| Going { user: user.id().clone(), id }));
         }
@@ -118,11 +118,15 @@ fn act_on(txn: &mut Transaction<'_>, timeline: Timeline, limit: usize) -> Result
     let due: Vec<Row> = due.take(limit).cloned().collect();
     let ids = due.iter().map(|row| row.id).collect();
     for row in due {
-        if timeline == Timeline::Unannounced {
+        if timeline == Timeline::DueEventPending {
             let event = Some(EventType::Due).filter(|_| row.is_visible(txn.now()) && !row.is_superseded);
             txn.touch(row.id, event, |record| record.announced = record.memory.content.due_at)?;
         } else {
-            let removal = if row.books.ending == Ending::MaxAge { Removal::Evict } else { Removal::Expire };
+            let removal = if row.derived.expiry_cause == ExpiryCause::MaxAge {
+                Removal::Evict
+            } else {
+                Removal::Expire
+            };
             txn.remove(row, removal);
         }
     }

@@ -117,7 +117,7 @@ pub async fn keep_leases(db: Db, models: Arc<Models>, leases: Arc<TaskLeases>, s
 }
 
 /// Runs a scheduled job unless another daemon is running it. The job sees what its last run committed.
-pub async fn one_at_a_time<T>(
+pub async fn run_with_lease<T>(
     db: &Db,
     name: &'static str,
     job: impl Future<Output = T>,

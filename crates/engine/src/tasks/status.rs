@@ -67,7 +67,7 @@ impl TaskStatus {
     }
 
     /// Removes a failed job that no longer runs on this daemon.
-    pub fn withdraw_failure(&self, name: &str) {
+    pub fn clear_task_failure(&self, name: &str) {
         self.scheduled.lock().retain(|task, info| task != name || !info.failing);
     }
 

@@ -8,7 +8,7 @@ use super::error::{invalid, wrong_type};
 use super::value::Value;
 use crate::cached_value::CachedValue;
 use crate::path::{at_path, follow_path};
-use crate::{Bookkeeping, Row};
+use crate::{DerivedFields, Row};
 
 text_enum! {
     pub enum Column {
@@ -185,7 +185,7 @@ pub struct MemorySource<'a>(Row, &'a Memory);
 
 impl<'a> MemorySource<'a> {
     pub fn new(memory: &'a Memory) -> Self {
-        Self(Row::new(memory, Bookkeeping::default(), &[]), memory)
+        Self(Row::new(memory, DerivedFields::default(), &[]), memory)
     }
 }
 

@@ -5,6 +5,6 @@ mod probe;
 mod relevance;
 mod shortlist;
 
-pub use self::probe::Probe;
-pub use self::relevance::weigh;
+pub use self::probe::SearchRequest;
+pub use self::relevance::apply_recency;
 pub use self::shortlist::Candidate;

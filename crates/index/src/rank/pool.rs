@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use roaring::RoaringBitmap;
 
-use super::probe::Probe;
+use super::probe::SearchRequest;
 use super::relevance::Signals;
 use crate::top_k::TopK;
 use crate::vectors::{Bounds, VectorSearch};
@@ -24,7 +24,7 @@ const BACKGROUND_SHARE: f32 = 0.5;
 
 pub struct CandidatePool<'a> {
     index: &'a Index,
-    probe: &'a Probe,
+    probe: &'a SearchRequest,
     within: &'a RoaringBitmap,
     matches: Bm25Scores<'a>,
     background: Option<Bm25Scores<'a>>,
@@ -64,7 +64,7 @@ fn literal_shares<'a>(
 impl<'a> CandidatePool<'a> {
     pub fn new(
         index: &'a Index,
-        probe: &'a Probe,
+        probe: &'a SearchRequest,
         query: &Query,
         search: Option<VectorSearch<'a>>,
         within: &'a RoaringBitmap,

@@ -4,7 +4,7 @@ use crate::{Period, Query, SpaceId};
 
 /// What a search looks for.
 #[derive(Default)]
-pub struct Probe {
+pub struct SearchRequest {
     pub query: Option<Query>,
     /// Text that the query refers to. Its words count for less than the query's.
     pub background: Option<Query>,

@@ -87,7 +87,7 @@ impl Signals {
 }
 
 /// Blends relevance with a recency that halves every half-life. A time in the future counts as now.
-pub fn weigh(weighting: &Weighting, parts: &mut Explanation, age_ms: Millis) {
+pub fn apply_recency(weighting: &Weighting, parts: &mut Explanation, age_ms: Millis) {
     let total = weighting.relevance() + weighting.recency();
     parts.scale(weighting.relevance() / total);
     parts.recency = weighting.recency() / total * (-(age_ms.max(0) as f64) / weighting.half_life_ms()).exp2();

@@ -4,7 +4,7 @@ use memoryd_protocol::{Explanation, Millis};
 use roaring::RoaringBitmap;
 
 use super::pool::CandidatePool;
-use super::probe::Probe;
+use super::probe::SearchRequest;
 use super::relevance::Signals;
 use crate::vectors::{Bounds, VectorSearch, top_candidates};
 use crate::words::Bm25Scores;
@@ -12,7 +12,7 @@ use crate::{Index, Query, Slot, VersionRef};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Candidate {
-    pub pick: VersionRef,
+    pub version_ref: VersionRef,
     pub observed_at: Millis,
     /// Whether the memory has vectors in the probe's space, which the caller must read and compare.
     pub has_vectors: bool,
@@ -33,7 +33,7 @@ impl Candidate {
 impl Index {
     /// Returns a list that includes the `wanted` most relevant memories of `within`, and as few others as
     /// possible.
-    pub fn shortlist(&self, probe: &Probe, within: &RoaringBitmap, wanted: usize) -> Vec<Candidate> {
+    pub fn shortlist(&self, probe: &SearchRequest, within: &RoaringBitmap, wanted: usize) -> Vec<Candidate> {
         let search =
             probe.vector.as_ref().and_then(|(space, vector)| self.spaces.search(space, vector, within));
         match &probe.query {
@@ -44,12 +44,12 @@ impl Index {
 
     fn candidate(&self, slot: Slot, has_vectors: bool, signals: Option<Signals>) -> Candidate {
         let row = self.table.row(slot);
-        Candidate { pick: row.version_ref(), observed_at: row.observed_at, has_vectors, signals }
+        Candidate { version_ref: row.version_ref(), observed_at: row.observed_at, has_vectors, signals }
     }
 
     fn by_meaning(
         &self,
-        probe: &Probe,
+        probe: &SearchRequest,
         search: Option<VectorSearch<'_>>,
         within: &RoaringBitmap,
         wanted: usize,
@@ -80,7 +80,7 @@ impl Index {
 
     fn by_all_signals(
         &self,
-        probe: &Probe,
+        probe: &SearchRequest,
         query: &Query,
         search: Option<VectorSearch<'_>>,
         within: &RoaringBitmap,
@@ -109,7 +109,7 @@ impl Index {
 
     /// Returns the text to embed for a hybrid search. Authors' names are removed, because they have their own
     /// signal and would outweigh the subject.
-    pub fn subject_of(&self, query: &str) -> String {
+    pub fn text_to_embed(&self, query: &str) -> String {
         self.words.without_authors(query)
     }
 }

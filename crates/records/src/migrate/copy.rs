@@ -103,7 +103,7 @@ impl TierCopy<'_> {
         let mut keyring = Keyring::clone(&self.target.keyring());
         let seals = self.target_meta.lock().seals;
         for (user, user_records) in users.iter().filter_map(|user| Some((user, source.user_records(user)?))) {
-            keyring.add_user_like(&keyring.prefix(user.as_str()), &user_records.keys, seals);
+            keyring.add_user_with_hashing_key(&keyring.prefix(user.as_str()), &user_records.keys, seals);
         }
         keyring.inherit_forgotten(&source.keyring());
 

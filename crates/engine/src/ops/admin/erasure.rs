@@ -27,7 +27,7 @@ fn add_data_key(committer: &mut Committer<'_>, user: &UserId, occasion: Occasion
     let seals = committer.seals();
     keyring.add_data_key(&prefix, seals);
     if occasion == Occasion::Forgetting && committer.store().holds(Tier::User) {
-        keyring.note_forgotten(&prefix, committer.next_revision());
+        keyring.mark_forgotten(&prefix, committer.next_revision());
     }
     committer.commit_edit(StoreEdit { keyring: Some(keyring), ..StoreEdit::default() }).map(|()| seals)
 }

@@ -120,7 +120,7 @@ fn claim_room(txn: &Transaction<'_>, row: &Row, replaced: [&Option<Row>; 2], siz
     if settings.max_items.is_none() && settings.max_bytes.is_none() {
         return true;
     }
-    let add = |(items, bytes): (u64, u64), row: &Row| (items + 1, bytes + u64::from(row.books.bytes));
+    let add = |(items, bytes): (u64, u64), row: &Row| (items + 1, bytes + u64::from(row.derived.bytes));
     let size = sizes
         .entry(scope.clone())
         .or_insert_with(|| txn.rows(|table| table.in_scope(&scope)).fold((0, 0), add));

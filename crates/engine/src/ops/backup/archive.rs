@@ -67,7 +67,8 @@ impl ReadBack {
 fn clear_archived(txn: &mut Transaction<'_>, taken: &[(Id, BackedUp)]) -> u64 {
     let mark = txn.mark();
     for (id, BackedUp { version, written_at, .. }) in taken {
-        let row = txn.by_id(*id).filter(|row| (row.version, row.books.written_at) == (*version, *written_at));
+        let row =
+            txn.by_id(*id).filter(|row| (row.version, row.derived.written_at) == (*version, *written_at));
         if let Some(row) = row {
             txn.remove(row, Removal::Clear);
         }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use foldhash::HashSet;
 use jiff::tz::TimeZone;
 use memoryd_db::{Projection, ReadResult, Reader};
-use memoryd_index::{Criteria, Index, Probe, Query, Row, Table, Timeline, VersionRef, unit};
+use memoryd_index::{Criteria, Index, Query, Row, SearchRequest, Table, Timeline, VersionRef, unit};
 use memoryd_protocol::{Context, Id, Memory, Millis, Origin, Result, Section, Selection, Tier, limits};
 use roaring::RoaringBitmap;
 
@@ -58,7 +58,7 @@ impl Chosen {
     fn take(&mut self, table: &Table, row: &Row) -> VersionRefs {
         let partners = row.call().into_iter().flat_map(|call| table.by_call(&call));
         let partners = partners.filter(|partner| {
-            partner.is_visible(self.now) && !partner.books.is_unsearchable && !partner.is_superseded
+            partner.is_visible(self.now) && !partner.derived.is_unsearchable && !partner.is_superseded
         });
         [row]
             .into_iter()
@@ -174,8 +174,10 @@ impl<'a> Gatherer<'a> {
             for hit in rescore(reader, &probe, shortlist, wanted)? {
                 if section == Section::LongTerm || hit.score() >= LEAST_RELEVANCE {
                     let index = reader.index();
-                    let refs =
-                        index.table().by_id(hit.candidate.pick.id).map(|row| chosen.take(index.table(), row));
+                    let refs = index
+                        .table()
+                        .by_id(hit.candidate.version_ref.id)
+                        .map(|row| chosen.take(index.table(), row));
                     drop(index);
                     gathered.add(reader, section, refs.unwrap_or_default(), hit.score())?;
                 }
@@ -212,7 +214,7 @@ impl<'a> Gatherer<'a> {
 
     /// Builds the probe from the query, biased towards the session's subject. With no query, it uses that
     /// subject.
-    fn probe(&self, gathered: &Gathered) -> Option<Probe> {
+    fn probe(&self, gathered: &Gathered) -> Option<SearchRequest> {
         let latest = |section| {
             let units = gathered.units.iter().filter(move |unit| unit.section == section);
             units.flat_map(|unit| unit.memories.iter().rev()).take(BACKGROUND_ITEMS)
@@ -230,7 +232,7 @@ impl<'a> Gatherer<'a> {
         };
 
         let embed = |text: &str| embed_query(self.reader, self.models, text).ok().flatten();
-        let subject = self.reader.index().subject_of(&query);
+        let subject = self.reader.index().text_to_embed(&query);
         let mut vector = embed(&subject);
         if let Some(((_, vector), (_, background))) =
             vector.as_mut().zip(background.as_deref().and_then(embed))
@@ -240,7 +242,7 @@ impl<'a> Gatherer<'a> {
                 &vector.iter().zip(background).map(|(own, other)| own + weight * other).collect::<Vec<_>>(),
             );
         }
-        Some(Probe {
+        Some(SearchRequest {
             background: background.as_deref().map(Query::new),
             vector,
             ..probe_for(self.reader, self.time_zone, &query)
@@ -256,7 +258,7 @@ fn due_and_pinned(
     chosen: &mut Chosen,
 ) -> Vec<VersionRefs> {
     let now = chosen.now;
-    let due = table.along(Timeline::Due).take_while(|(due_at, _)| *due_at <= now).map(|(_, row)| row);
+    let due = table.timeline(Timeline::Due).take_while(|(due_at, _)| *due_at <= now).map(|(_, row)| row);
     let due = due.filter(|row| {
         table.slot(row.id).is_some_and(|slot| slots.contains(slot))
             && (with_discoveries || row.tier != Tier::Discovery)

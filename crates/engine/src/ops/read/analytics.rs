@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use memoryd_db::{Db, PREFETCH_RECORDS, Projection, ReadResult, Reader};
-use memoryd_index::{Index, Tally, VersionRef};
+use memoryd_index::{Index, ValueCounts, VersionRef};
 use memoryd_protocol::{
     ActiveDay, Activity, Analysis, Analytics, Error, Memory, Millis, Recollection, Result, Tier, UserId,
     limits,
@@ -50,9 +50,9 @@ struct IndexCounts<'a> {
     memories: u64,
     earlier: u64,
     sessions: u64,
-    agents: Tally,
-    categories: Tally,
-    groups: Option<Tally>,
+    agents: ValueCounts,
+    categories: ValueCounts,
+    groups: Option<ValueCounts>,
     /// The memories whose records must be read to group them.
     ungrouped: Vec<VersionRef>,
     most_recalled: Vec<(VersionRef, u64, Millis)>,
@@ -70,8 +70,12 @@ fn count<'a>(
     let table = index.table();
     let period = request.period();
     let uses = reader.user().usage().all();
-    let groups =
-        request.group_by.as_deref().map(Tally::new).transpose().map_err(|it| it.in_field("group_by"))?;
+    let groups = request
+        .group_by
+        .as_deref()
+        .map(ValueCounts::new)
+        .transpose()
+        .map_err(|it| it.in_field("group_by"))?;
     let never = table.rows(table.in_order(slots, None, false)).filter(|row| !uses.contains_key(&row.id));
     let mut count = IndexCounts {
         calendar: Calendar {
@@ -83,8 +87,8 @@ fn count<'a>(
         memories: 0,
         earlier: 0,
         sessions: 0,
-        agents: Tally::new("agent")?,
-        categories: Tally::new("category")?,
+        agents: ValueCounts::new("agent")?,
+        categories: ValueCounts::new("category")?,
         groups,
         ungrouped: Vec::new(),
         most_recalled: Vec::new(),

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use memoryd_db::{Db, PREFETCH_RECORDS, Projection, ReadError, ReadResult, Reader};
-use memoryd_index::{Criteria, Position, Selected, VersionRef};
+use memoryd_index::{Criteria, Selected, TimePosition, VersionRef};
 use memoryd_protocol::{Error, List, Memory, Name, Page, Result, UserId};
 
 use super::search::REPLY_BYTES;
@@ -13,7 +13,7 @@ fn write_cursor(last: &Memory) -> Name {
     format!("{}.{}", last.observed_at, last.id).into()
 }
 
-fn read_cursor(cursor: &str) -> Result<Position> {
+fn read_cursor(cursor: &str) -> Result<TimePosition> {
     let position = cursor.split_once('.').and_then(|(time, id)| time.parse().ok().zip(id.parse().ok()));
     position.ok_or_else(|| Error::invalid("`cursor` is not one that `list` gave"))
 }
@@ -43,7 +43,7 @@ fn candidates_in_order(
     reader: &Reader<'_>,
     list: &List,
     criteria: &Criteria,
-    cursor: Option<Position>,
+    cursor: Option<TimePosition>,
 ) -> Vec<(VersionRef, bool)> {
     let index = reader.index();
     let Selected { matches, undecided } = index.table().select(criteria, reader.now());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use memoryd_db::{Db, Projection, ReadResult, Reader, blocking};
-use memoryd_index::{Index, Probe, Query, SpaceId, VersionRef, unit, weigh};
+use memoryd_index::{Index, Query, SearchRequest, SpaceId, VersionRef, apply_recency, unit};
 use memoryd_protocol::{Address, Code, Error, Hit, Id, Mode, Recall, Recalled, Result, Similar, UserId};
 use memoryd_records::Parts;
 use roaring::RoaringBitmap;
@@ -70,7 +70,7 @@ pub async fn similar(db: &Db, models: &Arc<Models>, user: &UserId, similar: Simi
 
 struct Plan<'a> {
     recall: &'a Recall,
-    probe: Probe,
+    probe: SearchRequest,
     /// The memory that serves as the query, which must not be a hit.
     itself: Option<Id>,
     /// The reason why the search falls back to keywords.
@@ -94,7 +94,7 @@ impl<'a> Plan<'a> {
             }
             (Mode::Semantic, None) => embed_query(reader, models, text),
             (Mode::Hybrid, None) => {
-                let subject = reader.index().subject_of(text);
+                let subject = reader.index().text_to_embed(text);
                 embed_query(reader, models, &subject)
             }
         };
@@ -105,7 +105,7 @@ impl<'a> Plan<'a> {
             .text()
             .filter(|_| uses_our_model || !is_semantic)
             .map(|text| probe_for(reader, time_zone, text));
-        let probe = Probe {
+        let probe = SearchRequest {
             vector: vector.ok().flatten(),
             is_semantic,
             exact: recall.exact == Some(true),
@@ -125,7 +125,7 @@ impl<'a> Plan<'a> {
             vector.is_none().then(|| "answered by keyword only, because the memory has no vector".into());
         Ok(Self {
             recall,
-            probe: Probe { query, is_semantic: vector.is_some(), vector, ..Probe::default() },
+            probe: SearchRequest { query, is_semantic: vector.is_some(), vector, ..SearchRequest::default() },
             itself: Some(row.id),
             notice,
         })
@@ -155,17 +155,17 @@ impl<'a> Plan<'a> {
         if let Some(weighting) = &recall.weighting {
             ranked
                 .iter_mut()
-                .for_each(|hit| weigh(weighting, &mut hit.parts, now - hit.candidate.observed_at));
+                .for_each(|hit| apply_recency(weighting, &mut hit.parts, now - hit.candidate.observed_at));
         }
         ranked.retain(|hit| recall.min_score.is_none_or(|least| hit.score() >= least));
         Ranked::keep_best(&mut ranked, recall.limit());
 
-        reader.prefetch(ranked.iter().map(|hit| hit.candidate.pick))?;
+        reader.prefetch(ranked.iter().map(|hit| hit.candidate.version_ref))?;
         let mut hits = Vec::new();
         let mut bytes = 0;
         let projection = Projection::new(&recall.fields, recall.with_vector);
         for Ranked { candidate, similarity, parts } in ranked {
-            let memory = reader.open(candidate.pick, projection)?;
+            let memory = reader.open(candidate.version_ref, projection)?;
             bytes += memory.wire_size();
             if bytes > REPLY_BYTES {
                 return Err(Error::too_large(
@@ -174,7 +174,8 @@ impl<'a> Plan<'a> {
                 .into());
             }
             let explanation = (recall.explain == Some(true)).then_some(parts);
-            let matched = explanation.map(|_| self.matched_words(reader, candidate.pick)).transpose()?;
+            let matched =
+                explanation.map(|_| self.matched_words(reader, candidate.version_ref)).transpose()?;
             hits.push(Hit { memory, score: parts.total(), similarity, explanation, matched });
         }
         reader.note_use(hits.iter().map(|hit| hit.memory.id).filter(|_| recall.peek != Some(true)), now);

@@ -27,9 +27,9 @@ pub fn rerank(
     let words = Query::new(query);
     let mut scores = Vec::new();
     for hit in ranked.iter().take(RERANKED) {
-        let record = reader.fetch(hit.candidate.pick, Parts::value_if(policy.indexes_values()))?;
+        let record = reader.fetch(hit.candidate.version_ref, Parts::value_if(policy.indexes_values()))?;
         let text = record.searched_text(&policy).unwrap_or_default();
-        match models.reranker.judge(query, &record.with_author(words.best_passage(&text))) {
+        match models.reranker.score(query, &record.with_author(words.best_passage(&text))) {
             Ok(odds) => scores.push((1.0 + (-f64::from(odds) / TEMPERATURE).exp()).recip()),
             Err(error) => {
                 return Ok(Some(format!("not reranked, because the cross-encoder is unavailable: {error}")));

@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 use memoryd_db::{ReadError, ReadResult, Reader};
 use memoryd_embed::State;
-use memoryd_index::{Candidate, Index, Period, Probe, Query, Row, SpaceId, cosine, unit};
+use memoryd_index::{Candidate, Index, Period, Query, Row, SearchRequest, SpaceId, cosine, unit};
 use memoryd_protocol::{Address, Explanation, Millis, Result, limits};
 use memoryd_records::VectorRecord;
 
@@ -29,7 +29,7 @@ impl Ranked {
 
     /// Sorts the best first, with the newer memory winning a tie, and keeps `count`.
     pub fn keep_best(ranked: &mut Vec<Self>, count: usize) {
-        let key = |hit: &Self| (hit.score(), hit.similarity, hit.candidate.pick.id);
+        let key = |hit: &Self| (hit.score(), hit.similarity, hit.candidate.version_ref.id);
         ranked.sort_unstable_by(|a, b| key(b).partial_cmp(&key(a)).unwrap_or(std::cmp::Ordering::Equal));
         ranked.truncate(count);
     }
@@ -45,9 +45,9 @@ pub fn find_row<'a>(index: &'a Index, address: &Address, now: Millis) -> Option<
 }
 
 /// Builds a probe from a query's text. The caller adds the vector.
-pub fn probe_for(reader: &Reader<'_>, time_zone: &TimeZone, text: &str) -> Probe {
+pub fn probe_for(reader: &Reader<'_>, time_zone: &TimeZone, text: &str) -> SearchRequest {
     let period = Period::named_in(text, reader.now(), time_zone);
-    Probe { query: Some(Query::new(text)), period, ..Probe::default() }
+    SearchRequest { query: Some(Query::new(text)), period, ..SearchRequest::default() }
 }
 
 /// Returns `None` if the user has no vector to compare with, which avoids loading the model. The error says
@@ -92,17 +92,17 @@ pub fn vector_of(reader: &Reader<'_>, row: &Row) -> Result<Option<(SpaceId, Vec<
 /// Scores a shortlist by its full vectors, and returns the `wanted` most relevant.
 pub fn rescore(
     reader: &Reader<'_>,
-    probe: &Probe,
+    probe: &SearchRequest,
     shortlist: Vec<Candidate>,
     wanted: usize,
 ) -> ReadResult<Vec<Ranked>> {
     let mut ranked = Vec::with_capacity(shortlist.len());
     for candidates in shortlist.chunks(VECTORS_AT_ONCE) {
         let compared = candidates.iter().filter(|it| it.has_vectors && probe.vector.is_some());
-        let mut records = reader.vectors_of_all(&compared.map(|it| it.pick).collect::<Vec<_>>())?;
+        let mut records = reader.vectors_of_all(&compared.map(|it| it.version_ref).collect::<Vec<_>>())?;
         for &candidate in candidates {
             let query = probe.vector.as_ref().filter(|_| candidate.has_vectors);
-            let record = records.remove(&candidate.pick.id);
+            let record = records.remove(&candidate.version_ref.id);
             let similarity = query.map(|(space, query)| similarity(record, space, query)).transpose()?;
             ranked.push(Ranked { candidate, similarity, parts: candidate.explain(similarity) });
         }

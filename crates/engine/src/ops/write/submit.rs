@@ -51,7 +51,7 @@ pub async fn submit(
         let mark = txn.mark();
         let claim = write.request_key().map(|key| (key.clone(), Digest::of(&write)));
         let reply = txn.once(claim, |txn| run_write(txn, write, &agent))?;
-        let has_discoveries = txn.changed_since(mark).any(|row| row.books.is_unjudged);
+        let has_discoveries = txn.changed_since(mark).any(|row| row.derived.needs_novelty_check);
         Ok((reply, has_discoveries))
     };
     let written = db.submit(store, Arc::clone(&user), dispatch, work).await;

@@ -95,7 +95,7 @@ fn examine_turns(
     let rules = &policy.preferences.discovery;
     let detector = detectors.get_or_build(&policy, embedder).map_err(failed)?;
     let is_new_turn = |row: &&Row| row.tier == Tier::Session && Some(row.id) > done && row.id <= last;
-    let is_read = |row: &&Row| row.is_visible(now) && !row.books.is_unsearchable && !row.is_superseded;
+    let is_read = |row: &&Row| row.is_visible(now) && !row.derived.is_unsearchable && !row.is_superseded;
     let mut turns: Vec<VersionRef> =
         reader.index().table().all().filter(is_new_turn).filter(is_read).map(Row::version_ref).collect();
     turns.sort_unstable_by_key(|version_ref| version_ref.id);

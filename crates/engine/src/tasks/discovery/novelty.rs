@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use memoryd_db::{Db, ReadResult, Reader};
-use memoryd_index::{Criteria, Index, Probe, Query, Row, VersionRef};
+use memoryd_index::{Criteria, Index, Query, Row, SearchRequest, VersionRef};
 use memoryd_protocol::{EventType, Millis, Novelty, Result, Tier, UserId};
 use memoryd_records::{Parts, Policy};
 use roaring::RoaringBitmap;
@@ -71,15 +71,18 @@ fn judge(reader: &Reader<'_>, policy: &Policy, row: &Row, now: Millis) -> ReadRe
             .map(String::from))
     };
     let text = text_of(row.version_ref())?;
-    let probe =
-        Probe { query: text.as_deref().map(Query::new), vector: vector_of(reader, row)?, ..Probe::default() };
+    let probe = SearchRequest {
+        query: text.as_deref().map(Query::new),
+        vector: vector_of(reader, row)?,
+        ..SearchRequest::default()
+    };
 
     let index = reader.index();
     let [discoveries, reference] = comparable_slots(&index, policy, now);
     // Order by the last update, because an update can make an old memory say something new.
     let order = |row: &Row| (row.updated_at, row.id);
     let is_earlier = |slot: &u32| {
-        order(index.table().row(*slot)) < order(row) || !index.table().row(*slot).books.is_unjudged
+        order(index.table().row(*slot)) < order(row) || !index.table().row(*slot).derived.needs_novelty_check
     };
     let mut earlier =
         discoveries.iter().filter(is_earlier).collect::<RoaringBitmap>() | (reference - discoveries);
@@ -88,7 +91,7 @@ fn judge(reader: &Reader<'_>, policy: &Policy, row: &Row, now: Millis) -> ReadRe
     drop(index);
 
     for neighbour in rescore(reader, &probe, shortlist, NEIGHBOURS)? {
-        let is_same = match (&text, text_of(neighbour.candidate.pick)?) {
+        let is_same = match (&text, text_of(neighbour.candidate.version_ref)?) {
             (Some(ours), Some(theirs)) => is_same_finding(ours, &theirs, neighbour.similarity),
             _ => neighbour.similarity.is_some_and(|cosine| cosine >= SAME_VECTOR),
         };

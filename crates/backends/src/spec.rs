@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use memoryd_store::{Backend, Bytes, Error, Result};
 
-use crate::address::Address;
 use crate::disk::KeyringFile;
+use crate::server_url::ServerUrl;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -36,12 +36,12 @@ const KINDS: [(Kind, &str, &[&str]); 9] = [
 
 /// A configured backend. It is displayed without its password.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Choice {
+pub struct BackendSpec {
     kind: Kind,
-    address: Option<Address>,
+    address: Option<ServerUrl>,
 }
 
-impl std::str::FromStr for Choice {
+impl std::str::FromStr for BackendSpec {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -56,7 +56,9 @@ impl std::str::FromStr for Choice {
             (Some((_, name, [])), _) => {
                 Err(format!("write {name} alone; it keeps its store in the data folder"))
             }
-            (Some(&(kind, ..)), Some(rest)) => Ok(Self { kind, address: Some(Address::parse(word, rest)?) }),
+            (Some(&(kind, ..)), Some(rest)) => {
+                Ok(Self { kind, address: Some(ServerUrl::parse(word, rest)?) })
+            }
             (Some(_), None) => Err(format!("{word} takes a URL, such as {word}://user@localhost")),
             (None, _) => Err(format!(
                 "there is no backend {word:?}; use sled, memory, file, sqlite, kuzu, \
@@ -66,7 +68,7 @@ impl std::str::FromStr for Choice {
     }
 }
 
-impl fmt::Display for Choice {
+impl fmt::Display for BackendSpec {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.address {
             Some(address) => address.fmt(formatter),
@@ -75,7 +77,7 @@ impl fmt::Display for Choice {
     }
 }
 
-impl Choice {
+impl BackendSpec {
     fn name(&self) -> &'static str {
         KINDS[self.kind as usize].1
     }

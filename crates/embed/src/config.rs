@@ -9,32 +9,32 @@ use crate::sentences::LocalEmbedder;
 use crate::source::Source;
 
 #[derive(Clone)]
-pub enum Runner {
+pub enum Provider {
     Local(Source),
     Endpoint(Endpoint),
     None,
 }
 
 #[derive(Clone)]
-pub struct Choice {
-    pub runner: Runner,
+pub struct EmbedderConfig {
+    pub provider: Provider,
     pub prefixes: Prefixes,
 }
 
-impl Choice {
+impl EmbedderConfig {
     /// Returns at once. Any download continues in the background.
     pub fn start(self) -> Result<Box<dyn Embedder>, Error> {
-        Ok(match self.runner {
-            Runner::Local(source) => Box::new(LocalEmbedder::start(source, self.prefixes)?),
-            Runner::Endpoint(endpoint) => Box::new(EndpointEmbedder::new(endpoint, self.prefixes)?),
-            Runner::None => Box::new(NoModel),
+        Ok(match self.provider {
+            Provider::Local(source) => Box::new(LocalEmbedder::start(source, self.prefixes)?),
+            Provider::Endpoint(endpoint) => Box::new(EndpointEmbedder::new(endpoint, self.prefixes)?),
+            Provider::None => Box::new(NoModel),
         })
     }
 
     /// Embeds a test text and returns the model's name, or `None` if the model would have to be downloaded
     /// first.
-    pub fn try_out(self) -> Result<Option<String>, Error> {
-        if let Runner::Local(Source::Hub(repository)) = &self.runner
+    pub fn self_test(self) -> Result<Option<String>, Error> {
+        if let Provider::Local(Source::Hub(repository)) = &self.provider
             && !crate::hub::is_offline()
             && !repository.cached().is_some_and(|folder| repository.is_intact(&folder))
         {

@@ -14,7 +14,7 @@ const SECRET_OPTIONS: [&str; 4] = ["pass", "secret", "token", "properties"];
 
 /// The parts of a URL. Each part stays percent-encoded.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Address {
+pub struct ServerUrl {
     pub scheme: String,
     pub user: String,
     pub password: String,
@@ -25,11 +25,11 @@ pub struct Address {
     pub store: String,
 }
 
-pub fn decoded(part: &str) -> String {
+pub fn percent_decode(part: &str) -> String {
     percent_decode_str(part).decode_utf8_lossy().into_owned()
 }
 
-pub fn encoded(text: &str) -> String {
+pub fn percent_encode(text: &str) -> String {
     utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
 }
 
@@ -37,7 +37,7 @@ fn split_at_first(text: &str, separator: char) -> (&str, &str) {
     text.split_once(separator).unwrap_or((text, ""))
 }
 
-impl Address {
+impl ServerUrl {
     /// `rest` is the text after `://`.
     pub fn parse(scheme: String, rest: &str) -> Result<Self, String> {
         let (authority, tail) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
@@ -72,7 +72,7 @@ impl Address {
         Ok(Self {
             scheme,
             user: user.into(),
-            password: encoded(&decoded(password)),
+            password: percent_encode(&percent_decode(password)),
             hosts: hosts.into(),
             path: path.trim_start_matches('/').into(),
             options,
@@ -95,7 +95,7 @@ impl Address {
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for ServerUrl {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut shown = Self { password: String::new(), ..self.clone() };
         shown.options.retain(|(name, _)| !SECRET_OPTIONS.iter().any(|it| name.to_lowercase().contains(it)));
