@@ -23,7 +23,7 @@ fn suggested_fix(home: &Home, check: &str, said: &str) -> String {
     let faults = findings(home, "fault");
     let [fault] = &faults[..] else { panic!("{faults:?}") };
     assert!(fault["check"] == check && fault["detail"].as_str().unwrap().contains(said), "{fault}");
-    fault["fix"].as_str().unwrap().into()
+    fault["mend"].as_str().unwrap().into()
 }
 
 fn with_a_store(home: Home) -> Home {

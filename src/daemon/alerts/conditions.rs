@@ -56,7 +56,7 @@ impl Monitor {
         let mut add = |kind, subject, message| conditions.push(Condition { kind, subject, message });
         if resident_mb > threshold_mb {
             let message =
-                format!("the daemon holds {resident_mb} MB of RAM, and cannot get below {threshold_mb} MB");
+                format!("the daemon holds {resident_mb} MB of RAM, and cannot get down to {threshold_mb} MB");
             add(AlertKind::RamPressure, None, message);
         }
         let free_mb = tokio::task::spawn_blocking(move || free_mb(&data)).await?;
