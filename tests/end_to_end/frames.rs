@@ -113,7 +113,7 @@ fn the_connection_past_the_limit_is_told_so() {
     });
     home.dial().refused("hello", json!({}), "unavailable", "1024 connections");
     seated.pop();
-    eventually("a seat is free", || home.dial().call("hello", json!({})).get("ok").is_some());
+    eventually("a connection is free", || home.dial().call("hello", json!({})).get("ok").is_some());
 }
 
 #[test]

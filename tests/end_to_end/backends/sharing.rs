@@ -142,13 +142,13 @@ fn background_work_is_done_once_and_outlives_its_daemon(server: Database) {
     let (homes, wires) = team(&server.url, &format!("[embedding]\nurl = '{url}'\nmodel = 'm'"));
     let mut alive: Vec<_> = homes.into_iter().zip(wires).collect();
     for round in 0..3 {
-        let does = |wire: &mut Wire, duty| {
-            task(wire, "sharing")["result"].as_str().is_some_and(|it| it.contains(duty))
+        let does = |wire: &mut Wire, task_name| {
+            task(wire, "sharing")["result"].as_str().is_some_and(|it| it.contains(task_name))
         };
         let mut doers = Vec::new();
-        eventually("one daemon has each duty", || {
-            let counts = ["upkeep", "embedding"].map(|duty| {
-                doers = (0..alive.len()).filter(|&at| does(&mut alive[at].1, duty)).collect();
+        eventually("one daemon has each task_name", || {
+            let counts = ["upkeep", "embedding"].map(|task_name| {
+                doers = (0..alive.len()).filter(|&at| does(&mut alive[at].1, task_name)).collect();
                 doers.len()
             });
             counts == [1, 1]
