@@ -146,7 +146,7 @@ fn background_work_is_done_once_and_outlives_its_daemon(server: Database) {
             task(wire, "sharing")["result"].as_str().is_some_and(|it| it.contains(task_name))
         };
         let mut doers = Vec::new();
-        eventually("one daemon has each task_name", || {
+        eventually("one daemon runs each task", || {
             let counts = ["upkeep", "embedding"].map(|task_name| {
                 doers = (0..alive.len()).filter(|&at| does(&mut alive[at].1, task_name)).collect();
                 doers.len()
