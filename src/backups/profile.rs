@@ -41,7 +41,7 @@ fn read_sections(override_variable: &str, name: &str) -> Result<HashMap<String, 
         parser.set_multiline(true);
         // A secret key or a command may have a # or a ; in it.
         parser.set_inline_comment_symbols(Some(&[]));
-        parser.read(text).map_err(|problem| anyhow!(problem))
+        parser.read(text.replace("\r\n", "\n").replace('\r', "\n")).map_err(|problem| anyhow!(problem))
     };
     let sections = read().with_context(|| path.display().to_string())?.into_iter();
     let lower_case =
@@ -49,6 +49,14 @@ fn read_sections(override_variable: &str, name: &str) -> Result<HashMap<String, 
     Ok(sections
         .map(|(name, it)| (name.split_whitespace().collect::<Vec<_>>().join(" "), lower_case(it)))
         .collect())
+}
+
+/// Removes the quotes around a value, and a comment after it.
+fn bare_word(value: &str) -> &str {
+    let value = value.trim();
+    let commented =
+        value.split_once(char::is_whitespace).filter(|(_, rest)| rest.trim_start().starts_with(['#', ';']));
+    commented.map_or(value, |(word, _)| word).trim_matches(['"', '\''])
 }
 
 fn run_credential_process(command: &str) -> Result<AwsCredential> {
@@ -86,8 +94,13 @@ impl Profile {
         Ok(Self { name, settings, services: services.unwrap_or_default() })
     }
 
-    pub fn get(&self, name: &str) -> Option<&str> {
+    fn line(&self, name: &str) -> Option<&str> {
         self.settings.get(name)?.as_deref().filter(|value| !value.is_empty())
+    }
+
+    /// Returns a setting that is one word.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.line(name).map(bare_word)
     }
 
     /// An endpoint for S3 alone is on an indented line under `s3 =`. It overrides the general endpoint.
@@ -95,7 +108,7 @@ impl Profile {
         let nested = [&self.services, &self.settings].into_iter().filter_map(|it| it.get("s3")?.as_deref());
         let mut settings = nested.flat_map(str::lines).filter_map(|line| line.split_once('='));
         let own = settings.find(|(name, _)| name.trim() == "endpoint_url");
-        own.map(|(_, url)| url.trim()).or_else(|| self.get("endpoint_url"))
+        own.map(|(_, url)| bare_word(url)).or_else(|| self.get("endpoint_url"))
     }
 
     /// Returns `None` if the profile has no keys.
@@ -113,7 +126,7 @@ impl Profile {
             let token = self.get("aws_session_token").map(Into::into);
             return Ok(Some(AwsCredential { key_id: key_id.into(), secret_key: secret_key.into(), token }));
         }
-        let printed = self.get("credential_process").map(run_credential_process).transpose();
+        let printed = self.line("credential_process").map(run_credential_process).transpose();
         printed.with_context(|| format!("the `credential_process` of the AWS profile {name}"))
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
@@ -39,12 +39,21 @@ pub struct Bucket {
     prefix: Path,
 }
 
+/// The library panics on a value that cannot be part of a header or a URL.
+fn check_word(name: &str, value: Option<&str>) -> Result<()> {
+    let is_word = value.is_none_or(|value| value.bytes().all(|byte| byte.is_ascii_graphic()));
+    ensure!(is_word, "the AWS {name} has a space or a character that is not ASCII; check AWS_* and ~/.aws");
+    Ok(())
+}
+
 fn configure() -> Result<AmazonS3Builder> {
     let (mut builder, profile) = (AmazonS3Builder::from_env(), Profile::read()?);
     if !CREDENTIAL_VARIABLES.into_iter().any(|name| variable(name).is_some()) {
         let credential = profile.credential()?.context(
             "S3 needs credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or put a profile in ~/.aws",
         )?;
+        check_word("access key id", Some(&credential.key_id))?;
+        check_word("session token", credential.token.as_deref())?;
         builder = builder.with_credentials(Arc::new(StaticCredentialProvider::new(credential)));
     }
     if let (None, Some(region)) =
@@ -54,6 +63,14 @@ fn configure() -> Result<AmazonS3Builder> {
     }
     if let (None, Some(url)) = (builder.get_config_value(&AmazonS3ConfigKey::Endpoint), profile.endpoint()) {
         builder = builder.with_endpoint(url);
+    }
+    for (name, key) in [
+        ("access key id", AmazonS3ConfigKey::AccessKeyId),
+        ("session token", AmazonS3ConfigKey::Token),
+        ("region", AmazonS3ConfigKey::Region),
+        ("endpoint", AmazonS3ConfigKey::Endpoint),
+    ] {
+        check_word(name, builder.get_config_value(&key).as_deref())?;
     }
     // Plain HTTP is used only if the endpoint's URL says so, and the backup's bytes are already encrypted.
     Ok(builder.with_allow_http(true))

@@ -137,7 +137,7 @@ fn a_slow_upload_is_given_time() {
 fn keys_region_and_endpoint_come_from_the_aws_profile_unless_variables_give_them() {
     let (url, signatures) = empty_bucket(Duration::ZERO);
     let config = format!(
-        "\u{feff}# mine\r\n[default]\r\nregion=eu-west-2\r\nendpoint_url = {url}\r\n\r\n\
+        "\u{feff}# mine\r\n[default]\r\nregion=\"eu-west-2\" # London\r\nendpoint_url = {url}\r\n\r\n\
          [profile  Work]\nRegion = us-west-1\nservices = local\n\
          credential_process = echo '{{\"AccessKeyId\": \"PRINTED\", \"SecretAccessKey\": \"a;#b\"}}'\n\
          [services local]\ns3 =\n  endpoint_url = {url}\n\
@@ -159,6 +159,8 @@ fn keys_region_and_endpoint_come_from_the_aws_profile_unless_variables_give_them
         let signature = signatures.lock().unwrap().pop().unwrap();
         assert!(signature.contains(&format!("={key}/")) && signature.contains(region), "{signature}");
     }
+    home.variables.insert("AWS_REGION", "ｅu-west-2".into());
+    assert!(home.fails(&backup).contains("region has a space or a character that is not ASCII"));
     for (profile, cause) in [("company", "`sso_session`"), ("absent", "not in ~/.aws")] {
         home.variables.insert("AWS_PROFILE", profile.into());
         assert!(home.fails(&backup).contains(cause));
