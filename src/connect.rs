@@ -130,8 +130,10 @@ async fn try_sockets(settings: &Settings, role: &Role) -> Result<Option<Client>>
 pub async fn to_running(settings: &Settings, role: Role) -> Result<Option<Client>> {
     let deadline = Instant::now() + REBIND_TIMEOUT;
     loop {
-        let client = try_sockets(settings, &role).await?;
-        let Some(daemon) = settings.running_daemon().filter(|_| client.is_none()) else { return Ok(client) };
+        if let Some(client) = try_sockets(settings, &role).await? {
+            return Ok(Some(client));
+        }
+        let Some(daemon) = settings.running_daemon() else { return Ok(None) };
         let socket = settings.sockets.chosen.display();
         if Instant::now() >= deadline {
             bail!(NoResponse(format!("{daemon} is running, and does not answer on {socket}")));
@@ -200,7 +202,7 @@ async fn check_backend(settings: &Settings, client: Client) -> Result<Client> {
 /// Starts the daemon, through the service manager if a service is installed. Between logins the manager may not
 /// be running, and the daemon is then started directly.
 fn start(settings: &Settings) -> Result<()> {
-    std::fs::remove_file(settings.sockets.start_error_file()).ok();
+    settings.sockets.clear_start_error();
     if let Some(manager) = Manager::for_store(settings).filter(|manager| manager.is_running()) {
         let advice =
             "memoryd is installed as a service, which did not start; `memoryd service uninstall` removes it";

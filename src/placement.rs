@@ -1,7 +1,7 @@
 //! Records which store holds each tier, so that a change of backend never hides memories.
 
 use std::collections::BTreeMap;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,7 +11,7 @@ use memoryd_protocol::Tier;
 use memoryd_seal::MasterKeys;
 use serde::{Deserialize, Serialize};
 
-use crate::files::create_parent;
+use crate::files::replace_file;
 use crate::settings::{Settings, parse_backend};
 
 const FORMAT: u32 = 1;
@@ -97,12 +97,7 @@ impl Placement {
     }
 
     fn save(&self) -> Result<()> {
-        let folder = create_parent(&self.path)?;
-        let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
-        temporary.write_all(&serde_json::to_vec_pretty(&self.saved)?)?;
-        temporary.as_file().sync_all()?;
-        temporary.persist(&self.path)?;
-        Ok(std::fs::File::open(folder)?.sync_all()?)
+        replace_file(&self.path, &serde_json::to_vec_pretty(&self.saved)?)
     }
 
     /// Returns the backend that held `tier` when a daemon last ran. It has its password only if the settings

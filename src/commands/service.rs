@@ -55,7 +55,7 @@ async fn switch_to_service(context: &Context, manager: Manager) -> Result<()> {
     stop_daemon(context).await?;
     let sockets = &context.settings.sockets;
     sockets.prepare_standard_folder()?;
-    std::fs::remove_file(sockets.start_error_file()).ok();
+    sockets.clear_start_error();
     manager.enable().map_err(|error| connect::start_error(&context.settings).unwrap_or(error))
 }
 

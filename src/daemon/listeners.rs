@@ -89,21 +89,17 @@ impl<'a> Listeners<'a> {
         if holds_store && sockets.chosen != sockets.standard {
             listeners.push(Listener::new(&sockets.standard));
         }
-        let this = Self { sockets, listeners, inherited, accepting_inherited: None };
-        this.claim_all().await
-    }
-
-    async fn claim_all(mut self) -> Result<Self> {
-        if self.serves_standard() {
-            self.sockets.prepare_standard_folder()?;
+        let mut this = Self { sockets, listeners, inherited, accepting_inherited: None };
+        if this.serves_standard() {
+            sockets.prepare_standard_folder()?;
         }
-        for listener in &mut self.listeners {
-            listener.claim(self.inherited.is_some()).await?;
+        for listener in &mut this.listeners {
+            listener.claim(this.inherited.is_some()).await?;
         }
-        if self.serves_standard() {
-            self.sockets.link_aliases();
+        if this.serves_standard() {
+            sockets.link_aliases();
         }
-        Ok(self)
+        Ok(this)
     }
 
     fn serves_standard(&self) -> bool {

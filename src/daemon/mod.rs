@@ -134,7 +134,7 @@ fn run(
         };
         let server = Server::new(engine.clone(), shutdown.clone(), max_connections);
         listeners.refresh(&server).await;
-        std::fs::remove_file(settings.sockets.start_error_file()).ok();
+        settings.sockets.clear_start_error();
         tokio::spawn(supervisor::feed_watchdog());
         tracing::info!(socket = %settings.sockets.chosen.display(), "listening");
         supervisor::notify(NotifyState::Ready);

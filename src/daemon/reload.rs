@@ -21,11 +21,11 @@ const DEBOUNCE: Duration = Duration::from_millis(200);
 /// Watches the settings file in each place where it can appear, and the link that moves its folder.
 pub fn watch_settings(requested: &Arc<Notify>) -> Option<RecommendedWatcher> {
     let watch = || {
-        let Folders { config, .. } = Folders::find()?;
-        let folders =
-            [config.folder_for(SETTINGS_FILE), config.default.clone()].into_iter().chain(config.moved());
-        let files = folders.map(|folder| folder.join(SETTINGS_FILE)).chain([config.link()]);
-        create_parent(&config.folder_for(SETTINGS_FILE).join(SETTINGS_FILE))?;
+        let folders = Folders::find()?;
+        let (current, config) = (folders.settings_file(), &folders.config);
+        create_parent(&current)?;
+        let others = [config.default.clone()].into_iter().chain(config.moved());
+        let files = others.map(|folder| folder.join(SETTINGS_FILE)).chain([current, config.link()]);
         watch_files(files, Arc::clone(requested))
     };
     watch()

@@ -1,6 +1,5 @@
 //! One interface to both service managers.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -9,7 +8,7 @@ use rustix::fs::Access;
 
 use super::spec::{Installed, ServiceSpec};
 use super::{launchd, systemd};
-use crate::files::create_parent;
+use crate::files::replace_file;
 use crate::settings::{Settings, second_store};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -94,13 +93,8 @@ impl Manager {
             Self::Launchd => vec![launchd::render(spec)?],
         };
         for (path, text) in paths.iter().zip(texts) {
-            let write = || {
-                let mut temporary = tempfile::NamedTempFile::new_in(create_parent(path)?)?;
-                temporary.write_all(text.as_bytes())?;
-                temporary.as_file().sync_all()?;
-                anyhow::Ok(temporary.persist(path)?)
-            };
-            write().with_context(|| format!("cannot write {}", path.display()))?;
+            replace_file(path, text.as_bytes())
+                .with_context(|| format!("cannot write {}", path.display()))?;
         }
         Ok(paths)
     }

@@ -100,9 +100,13 @@ impl Sockets {
         self.standard.with_added_extension("start")
     }
 
-    /// A daemon that a service manager runs writes here why it could not start.
+    /// The file in which the service's daemon records why it could not start.
     pub fn start_error_file(&self) -> PathBuf {
         self.standard.with_added_extension("error")
+    }
+
+    pub fn clear_start_error(&self) {
+        fs::remove_file(self.start_error_file()).ok();
     }
 
     /// Creates the standard socket's folder, and closes it to other OS users unless they share it.
