@@ -11,7 +11,7 @@ pub const SETTINGS_FILE: &str = "config.toml";
 pub const KEY_FILE: &str = "key";
 pub const STORE_FOLDER: &str = "data";
 pub const SOCKET_FILE: &str = "memoryd.sock";
-pub const MOVED_LINK: &str = "moved-to";
+const MOVED_LINK: &str = "moved-to";
 
 /// A folder that an XDG variable can move.
 #[derive(Clone, Debug)]
@@ -82,7 +82,7 @@ pub struct Folders {
     pub config: Folder,
     /// Holds the store and the log.
     pub state: Folder,
-    /// Whether `MEMORYD_HOME` has chosen an instance apart from the user's usual one.
+    /// Whether `MEMORYD_HOME` selects a separate instance, with its own store and daemon.
     pub is_separate: bool,
 }
 
@@ -119,7 +119,7 @@ impl Folders {
     /// store, which has its own daemon, and a home in which the default folder cannot be created.
     pub fn socket(&self) -> PathBuf {
         let state = &self.state;
-        let is_apart = state.conflicting_folder(STORE_FOLDER).is_some() || !state.default.is_dir();
-        state.named.as_ref().filter(|_| is_apart).unwrap_or(&state.default).join(SOCKET_FILE)
+        let uses_named_folder = state.conflicting_folder(STORE_FOLDER).is_some() || !state.default.is_dir();
+        state.named.as_ref().filter(|_| uses_named_folder).unwrap_or(&state.default).join(SOCKET_FILE)
     }
 }

@@ -15,9 +15,9 @@ mod row;
 mod slot;
 mod snapshot;
 mod table;
-mod tally;
 mod top_k;
 mod turns;
+mod value_counts;
 mod vectors;
 mod words;
 
@@ -30,6 +30,6 @@ pub use row::{DerivedFields, ExpiryCause, Row, Scope, VersionRef};
 pub use slot::Slot;
 pub use snapshot::SNAPSHOT_FORMAT;
 pub use table::{Table, TimePosition, Timeline};
-pub use tally::ValueCounts;
+pub use value_counts::ValueCounts;
 pub use vectors::{Codes, SpaceId, cosine, unit};
 pub use words::{Query, Terms};

@@ -96,7 +96,7 @@ fn request_id(message: &Value) -> Option<RequestId> {
 fn interpret(mut message: Value) -> Incoming {
     if let Some(batch) = message.as_array().filter(|batch| !batch.is_empty()) {
         let refuse = |id| {
-            error_reply(ErrorData::invalid_request("send one message a line, not a batch", None), Some(id))
+            error_reply(ErrorData::invalid_request("send one message per line, not a batch", None), Some(id))
         };
         let replies: Vec<_> = batch.iter().filter_map(request_id).map(refuse).collect();
         return if replies.is_empty() { Incoming::Ignored } else { Incoming::Refused(replies.into()) };

@@ -58,8 +58,8 @@ impl Server {
     }
 
     async fn serve(self: Arc<Self>, stream: Stream) {
-        let is_allowed = check_peer(&stream);
-        if is_allowed.is_ok()
+        let peer_check = check_peer(&stream);
+        if peer_check.is_ok()
             && let Ok(_slot) = self.slots.try_acquire()
         {
             let Ok(_thread) = self.threads.try_acquire() else {
@@ -69,11 +69,11 @@ impl Server {
                 tracing::warn!(%error, "cannot serve a connection");
             }
         } else if let Ok(_slot) = self.reserved_slots.try_acquire() {
-            if let Err(error) = is_allowed {
+            if let Err(error) = peer_check {
                 return refuse(&stream, &error).await;
             }
             let limit = self.max_connections;
-            let full = Error::unavailable(format!("the daemon has its limit of {limit} connections"));
+            let full = Error::unavailable(format!("the daemon has reached its limit of {limit} connections"));
             timeout(RESERVED_TIME, request_loop::run(&self.shared, &stream, Slot::Reserved(full))).await.ok();
         }
     }

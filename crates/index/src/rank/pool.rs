@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 use roaring::RoaringBitmap;
 
-use super::probe::SearchRequest;
 use super::relevance::Signals;
+use super::search_request::SearchRequest;
 use crate::top_k::TopK;
 use crate::vectors::{Bounds, VectorSearch};
 use crate::words::{Bm25Scores, IS_QUESTION, MENTIONS_TIME, PostingList, form_weights};
@@ -24,7 +24,7 @@ const BACKGROUND_SHARE: f32 = 0.5;
 
 pub struct CandidatePool<'a> {
     index: &'a Index,
-    probe: &'a SearchRequest,
+    search_request: &'a SearchRequest,
     within: &'a RoaringBitmap,
     matches: Bm25Scores<'a>,
     background: Option<Bm25Scores<'a>>,
@@ -64,7 +64,7 @@ fn literal_shares<'a>(
 impl<'a> CandidatePool<'a> {
     pub fn new(
         index: &'a Index,
-        probe: &'a SearchRequest,
+        search_request: &'a SearchRequest,
         query: &Query,
         search: Option<VectorSearch<'a>>,
         within: &'a RoaringBitmap,
@@ -74,9 +74,12 @@ impl<'a> CandidatePool<'a> {
         let names = query.names.iter().map(|(mark, term)| (words.posting_list(mark), term));
         Self {
             index,
-            probe,
+            search_request,
             within,
-            background: probe.background.as_ref().map(|background| Bm25Scores::new(words, background)),
+            background: search_request
+                .background
+                .as_ref()
+                .map(|background| Bm25Scores::new(words, background)),
             search,
             authors: names
                 .filter(|(own, _)| own.any())
@@ -95,13 +98,13 @@ impl<'a> CandidatePool<'a> {
 
     fn uses_only_keywords(&self) -> bool {
         let has_boosts =
-            self.probe.period.is_some() || self.time_mentions.is_some() || !self.authors.is_empty();
+            self.search_request.period.is_some() || self.time_mentions.is_some() || !self.authors.is_empty();
         self.search.is_none() && self.background.is_none() && self.index.turns.is_empty() && !has_boosts
     }
 
     /// Returns the candidates' slots in ascending order.
     fn candidates(&self, wanted: usize) -> Vec<Slot> {
-        if self.probe.exact {
+        if self.search_request.exact {
             return self.within.iter().collect();
         }
         let within = self.within;
@@ -114,7 +117,7 @@ impl<'a> CandidatePool<'a> {
         if let Some(search) = &self.search {
             slots.extend(TopK::of(search.nearest(wanted).iter().map(Bounds::scored), count).slots());
         }
-        if let Some(period) = &self.probe.period {
+        if let Some(period) = &self.search_request.period {
             let dated = period.0.iter().flat_map(|span| self.index.table.observed_in(span.clone()).rev());
             let dated = dated.take(MAX_DATED).filter(|&slot| within.contains(slot));
             let own = |slot| self.matches.evidence(slot) + self.cosine(slot).map_or(0.0, |it| it.high);
@@ -144,7 +147,11 @@ impl<'a> CandidatePool<'a> {
             words,
             words_around: words,
             by_named_author: self.authors.iter().any(is_by),
-            date: self.probe.period.as_ref().map_or(0.0, |period| period.nearness(row().observed_at)),
+            date: self
+                .search_request
+                .period
+                .as_ref()
+                .map_or(0.0, |period| period.nearness(row().observed_at)),
             mentions_time: self.time_mentions.is_some_and(|mentions| mentions.contains(slot)),
             exact: present.map(|(_, share)| share).sum::<f32>().clamp(0.0, 1.0),
             is_hybrid: self.search.is_some(),

@@ -4,8 +4,8 @@ use memoryd_protocol::{Explanation, Millis};
 use roaring::RoaringBitmap;
 
 use super::pool::CandidatePool;
-use super::probe::SearchRequest;
 use super::relevance::Signals;
+use super::search_request::SearchRequest;
 use crate::vectors::{Bounds, VectorSearch, top_candidates};
 use crate::words::Bm25Scores;
 use crate::{Index, Query, Slot, VersionRef};
@@ -14,7 +14,7 @@ use crate::{Index, Query, Slot, VersionRef};
 pub struct Candidate {
     pub version_ref: VersionRef,
     pub observed_at: Millis,
-    /// Whether the memory has vectors in the probe's space, which the caller must read and compare.
+    /// Whether the memory has vectors in the query's space, which the caller must read and compare.
     pub has_vectors: bool,
     /// This is `None` if only the cosine counts.
     signals: Option<Signals>,
@@ -33,12 +33,21 @@ impl Candidate {
 impl Index {
     /// Returns a list that includes the `wanted` most relevant memories of `within`, and as few others as
     /// possible.
-    pub fn shortlist(&self, probe: &SearchRequest, within: &RoaringBitmap, wanted: usize) -> Vec<Candidate> {
-        let search =
-            probe.vector.as_ref().and_then(|(space, vector)| self.spaces.search(space, vector, within));
-        match &probe.query {
-            Some(query) if !probe.is_semantic => self.by_all_signals(probe, query, search, within, wanted),
-            _ => self.by_meaning(probe, search, within, wanted),
+    pub fn shortlist(
+        &self,
+        search_request: &SearchRequest,
+        within: &RoaringBitmap,
+        wanted: usize,
+    ) -> Vec<Candidate> {
+        let search = search_request
+            .vector
+            .as_ref()
+            .and_then(|(space, vector)| self.spaces.search(space, vector, within));
+        match &search_request.query {
+            Some(query) if !search_request.is_semantic => {
+                self.by_all_signals(search_request, query, search, within, wanted)
+            }
+            _ => self.by_meaning(search_request, search, within, wanted),
         }
     }
 
@@ -49,13 +58,13 @@ impl Index {
 
     fn by_meaning(
         &self,
-        probe: &SearchRequest,
+        search_request: &SearchRequest,
         search: Option<VectorSearch<'_>>,
         within: &RoaringBitmap,
         wanted: usize,
     ) -> Vec<Candidate> {
         let nearest = search.map_or_else(Vec::new, |search| {
-            if probe.exact {
+            if search_request.exact {
                 search.members().iter().collect()
             } else {
                 top_candidates(&search.nearest(wanted), wanted)
@@ -64,7 +73,7 @@ impl Index {
         let mut candidates: Vec<_> =
             nearest.into_iter().map(|slot| self.candidate(slot, true, None)).collect();
         let unembedded = self.unembedded(within);
-        if let Some(query) = probe.query.as_ref().filter(|_| !unembedded.is_empty()) {
+        if let Some(query) = search_request.query.as_ref().filter(|_| !unembedded.is_empty()) {
             let matches = Bm25Scores::new(&self.words, query);
             candidates.extend(matches.best(&unembedded, wanted).into_iter().map(|slot| {
                 let words = matches.evidence(slot);
@@ -80,13 +89,13 @@ impl Index {
 
     fn by_all_signals(
         &self,
-        probe: &SearchRequest,
+        search_request: &SearchRequest,
         query: &Query,
         search: Option<VectorSearch<'_>>,
         within: &RoaringBitmap,
         wanted: usize,
     ) -> Vec<Candidate> {
-        let scored = CandidatePool::new(self, probe, query, search, within).score(wanted);
+        let scored = CandidatePool::new(self, search_request, query, search, within).score(wanted);
         let relevance = |(position, (_, signals, cosine)): (Slot, &(Slot, Signals, Option<Bounds>))| {
             let at = |cosine: Option<f32>| signals.explain(cosine.map(f64::from)).total() as f32;
             let low = at(cosine.map(|cosine| cosine.low));
@@ -95,7 +104,7 @@ impl Index {
         };
         let mut bounds: Vec<Bounds> = (0..).zip(&scored).map(relevance).collect();
         bounds.retain(|bounds| bounds.high > 0.0 || scored[bounds.slot as usize].2.is_some());
-        let chosen = if probe.exact {
+        let chosen = if search_request.exact {
             bounds.iter().map(|it| it.slot).collect()
         } else {
             top_candidates(&bounds, wanted)

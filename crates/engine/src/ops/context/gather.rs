@@ -140,7 +140,7 @@ impl<'a> Gatherer<'a> {
         for (section, refs) in own {
             gathered.add(reader, section, refs, ALWAYS)?;
         }
-        let probe = self.probe(&gathered);
+        let search_request = self.search_request(&gathered);
 
         let searches = [
             (Section::User, Tier::User, RELEVANT),
@@ -157,9 +157,9 @@ impl<'a> Gatherer<'a> {
             let due_and_pinned =
                 due_and_pinned(table, &slots, options.include_discoveries == Some(true), &mut chosen);
             slots -= chosen.ids.iter().filter_map(|&id| table.slot(id)).collect::<RoaringBitmap>();
-            let shortlists = searches.map(|(_, tier, wanted)| match (&probe, table.in_tier(tier)) {
-                (Some(probe), Some(in_tier)) if wanted > 0 => {
-                    index.shortlist(probe, &(in_tier & &slots), wanted)
+            let shortlists = searches.map(|(_, tier, wanted)| match (&search_request, table.in_tier(tier)) {
+                (Some(search_request), Some(in_tier)) if wanted > 0 => {
+                    index.shortlist(search_request, &(in_tier & &slots), wanted)
                 }
                 _ => Vec::new(),
             });
@@ -169,9 +169,9 @@ impl<'a> Gatherer<'a> {
             gathered.add(reader, Section::User, refs, ALWAYS)?;
         }
 
-        let Some(probe) = probe else { return Ok(gathered) };
+        let Some(search_request) = search_request else { return Ok(gathered) };
         for ((section, _, wanted), shortlist) in searches.into_iter().zip(shortlists) {
-            for hit in rescore(reader, &probe, shortlist, wanted)? {
+            for hit in rescore(reader, &search_request, shortlist, wanted)? {
                 if section == Section::LongTerm || hit.score() >= LEAST_RELEVANCE {
                     let index = reader.index();
                     let refs = index
@@ -212,9 +212,9 @@ impl<'a> Gatherer<'a> {
         sets.into_iter().map(|set| (Section::ShortTerm, set)).chain(working).collect()
     }
 
-    /// Builds the probe from the query, biased towards the session's subject. With no query, it uses that
+    /// Builds the search from the query, biased towards the session's subject. With no query, it uses that
     /// subject.
-    fn probe(&self, gathered: &Gathered) -> Option<SearchRequest> {
+    fn search_request(&self, gathered: &Gathered) -> Option<SearchRequest> {
         let latest = |section| {
             let units = gathered.units.iter().filter(move |unit| unit.section == section);
             units.flat_map(|unit| unit.memories.iter().rev()).take(BACKGROUND_ITEMS)

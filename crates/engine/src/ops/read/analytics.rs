@@ -178,7 +178,10 @@ fn analyse(reader: &Reader<'_>, request: &Analytics, mut count: IndexCounts<'_>)
         oldest_never_recalled,
         truncated: bytes > RANKED_BYTES
             || surplus_days > 0
-            || [count.agents, count.categories].iter().chain(&count.groups).any(|tally| tally.is_truncated),
+            || [count.agents, count.categories]
+                .iter()
+                .chain(&count.groups)
+                .any(|value_counts| value_counts.is_truncated),
     })
 }
 

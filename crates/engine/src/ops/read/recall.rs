@@ -70,7 +70,7 @@ pub async fn similar(db: &Db, models: &Arc<Models>, user: &UserId, similar: Simi
 
 struct Plan<'a> {
     recall: &'a Recall,
-    probe: SearchRequest,
+    search_request: SearchRequest,
     /// The memory that serves as the query, which must not be a hit.
     itself: Option<Id>,
     /// The reason why the search falls back to keywords.
@@ -105,13 +105,13 @@ impl<'a> Plan<'a> {
             .text()
             .filter(|_| uses_our_model || !is_semantic)
             .map(|text| probe_for(reader, time_zone, text));
-        let probe = SearchRequest {
+        let search_request = SearchRequest {
             vector: vector.ok().flatten(),
             is_semantic,
             exact: recall.exact == Some(true),
             ..by_words.unwrap_or_default()
         };
-        Self { recall, probe, itself: None, notice }
+        Self { recall, search_request, itself: None, notice }
     }
 
     fn for_memory(reader: &Reader<'_>, recall: &'a Recall, address: &Address) -> ReadResult<Self> {
@@ -125,7 +125,12 @@ impl<'a> Plan<'a> {
             vector.is_none().then(|| "answered by keyword only, because the memory has no vector".into());
         Ok(Self {
             recall,
-            probe: SearchRequest { query, is_semantic: vector.is_some(), vector, ..SearchRequest::default() },
+            search_request: SearchRequest {
+                query,
+                is_semantic: vector.is_some(),
+                vector,
+                ..SearchRequest::default()
+            },
             itself: Some(row.id),
             notice,
         })
@@ -146,10 +151,10 @@ impl<'a> Plan<'a> {
                 Some(slot) => drop(slots.remove(slot)),
                 None => self.check_spaces(index, &slots, reader.settings().model_name(), unembedded)?,
             }
-            Ok((index.shortlist(&self.probe, &slots, wanted), unembedded))
+            Ok((index.shortlist(&self.search_request, &slots, wanted), unembedded))
         })?;
 
-        let mut ranked = rescore(reader, &self.probe, shortlist, wanted)?;
+        let mut ranked = rescore(reader, &self.search_request, shortlist, wanted)?;
         let not_reranked =
             rerank_by.map(|query| rerank(reader, models, query, &mut ranked)).transpose()?.flatten();
         if let Some(weighting) = &recall.weighting {
@@ -192,7 +197,7 @@ impl<'a> Plan<'a> {
     fn matched_words(&self, reader: &Reader<'_>, version_ref: VersionRef) -> ReadResult<Vec<String>> {
         let policy = reader.policy();
         let terms = reader.fetch(version_ref, Parts::value_if(policy.indexes_values()))?.terms(&policy);
-        Ok(self.probe.query.as_ref().map(|query| query.found_in(&terms)).unwrap_or_default())
+        Ok(self.search_request.query.as_ref().map(|query| query.found_in(&terms)).unwrap_or_default())
     }
 
     /// Refuses a semantic search, or one by a caller's vector, if no selected vector is comparable with the
@@ -204,14 +209,14 @@ impl<'a> Plan<'a> {
         our_model: &str,
         unembedded: u64,
     ) -> Result<()> {
-        let by_callers_vector = self.recall.vector.is_some() && self.probe.vector.is_some();
-        if !by_callers_vector && !self.probe.is_semantic {
+        let by_callers_vector = self.recall.vector.is_some() && self.search_request.vector.is_some();
+        if !by_callers_vector && !self.search_request.is_semantic {
             return Ok(());
         }
         let model = self.recall.model.as_deref().unwrap_or(our_model);
         let held = index.spaces().filter(|(_, members)| !members.is_disjoint(slots)).map(|(space, _)| space);
         let (same, others): (Vec<_>, Vec<_>) = held.partition(|space| &*space.model == model);
-        match (same.first(), others.first(), &self.probe.vector) {
+        match (same.first(), others.first(), &self.search_request.vector) {
             (Some(held), _, Some((given, _))) if !same.contains(&given) => Err(Error::new(
                 Code::DimensionMismatch,
                 format!(

@@ -44,7 +44,7 @@ pub fn find_row<'a>(index: &'a Index, address: &Address, now: Millis) -> Option<
     row.filter(|row| row.is_visible(now))
 }
 
-/// Builds a probe from a query's text. The caller adds the vector.
+/// Builds a search from a query's text. The caller adds the vector.
 pub fn probe_for(reader: &Reader<'_>, time_zone: &TimeZone, text: &str) -> SearchRequest {
     let period = Period::named_in(text, reader.now(), time_zone);
     SearchRequest { query: Some(Query::new(text)), period, ..SearchRequest::default() }
@@ -92,16 +92,16 @@ pub fn vector_of(reader: &Reader<'_>, row: &Row) -> Result<Option<(SpaceId, Vec<
 /// Scores a shortlist by its full vectors, and returns the `wanted` most relevant.
 pub fn rescore(
     reader: &Reader<'_>,
-    probe: &SearchRequest,
+    search_request: &SearchRequest,
     shortlist: Vec<Candidate>,
     wanted: usize,
 ) -> ReadResult<Vec<Ranked>> {
     let mut ranked = Vec::with_capacity(shortlist.len());
     for candidates in shortlist.chunks(VECTORS_AT_ONCE) {
-        let compared = candidates.iter().filter(|it| it.has_vectors && probe.vector.is_some());
+        let compared = candidates.iter().filter(|it| it.has_vectors && search_request.vector.is_some());
         let mut records = reader.vectors_of_all(&compared.map(|it| it.version_ref).collect::<Vec<_>>())?;
         for &candidate in candidates {
-            let query = probe.vector.as_ref().filter(|_| candidate.has_vectors);
+            let query = search_request.vector.as_ref().filter(|_| candidate.has_vectors);
             let record = records.remove(&candidate.version_ref.id);
             let similarity = query.map(|(space, query)| similarity(record, space, query)).transpose()?;
             ranked.push(Ranked { candidate, similarity, parts: candidate.explain(similarity) });

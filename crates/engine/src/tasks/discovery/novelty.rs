@@ -71,7 +71,7 @@ fn judge(reader: &Reader<'_>, policy: &Policy, row: &Row, now: Millis) -> ReadRe
             .map(String::from))
     };
     let text = text_of(row.version_ref())?;
-    let probe = SearchRequest {
+    let search_request = SearchRequest {
         query: text.as_deref().map(Query::new),
         vector: vector_of(reader, row)?,
         ..SearchRequest::default()
@@ -87,10 +87,10 @@ fn judge(reader: &Reader<'_>, policy: &Policy, row: &Row, now: Millis) -> ReadRe
     let mut earlier =
         discoveries.iter().filter(is_earlier).collect::<RoaringBitmap>() | (reference - discoveries);
     earlier.remove(index.table().slot(row.id).unwrap_or(u32::MAX));
-    let shortlist = index.shortlist(&probe, &earlier, NEIGHBOURS);
+    let shortlist = index.shortlist(&search_request, &earlier, NEIGHBOURS);
     drop(index);
 
-    for neighbour in rescore(reader, &probe, shortlist, NEIGHBOURS)? {
+    for neighbour in rescore(reader, &search_request, shortlist, NEIGHBOURS)? {
         let is_same = match (&text, text_of(neighbour.candidate.version_ref)?) {
             (Some(ours), Some(theirs)) => is_same_finding(ours, &theirs, neighbour.similarity),
             _ => neighbour.similarity.is_some_and(|cosine| cosine >= SAME_VECTOR),
