@@ -7,7 +7,7 @@ use memoryd_protocol::{AlertKind, DaemonInfo, Info, ModelState, Recall, Stats};
 use super::advice::{FIX_KEY, FIX_SERVER, NO_MODEL, model_fix};
 use super::report::Report;
 use crate::daemon::key;
-use crate::settings::Settings;
+use crate::settings::{KeySource, Settings};
 
 pub async fn check(settings: &Settings, client: &Client, report: &mut Report) {
     check_alerts(client, report).await;
@@ -31,6 +31,11 @@ pub async fn check(settings: &Settings, client: &Client, report: &mut Report) {
         match key::read_and_verify(settings, &keyrings) {
             Ok(Some(_)) => report.ok("key", format!("{} opens the store", settings.key)),
             Ok(None) => report.ok("key", "nothing is stored persistently, so no key is needed"),
+            Err(error) if matches!(settings.key, KeySource::File(_)) => report.fault(
+                "key",
+                error,
+                "put your copy of the key back; or, before this daemon stops, run `memoryd key rotate` to save the key again",
+            ),
             Err(error) => report.fault(
                 "key",
                 error,
@@ -56,8 +61,8 @@ async fn check_alerts(client: &Client, report: &mut Report) {
     }
     for alert in alerts {
         let (check, fix) = match alert.kind {
-            // The disk has a check of its own.
-            AlertKind::LowDisk => continue,
+            // The disk and the key have checks of their own.
+            AlertKind::LowDisk | AlertKind::KeyMissing => continue,
             AlertKind::BackendUnreachable => ("backends", FIX_SERVER),
             AlertKind::RamPressure => {
                 ("alerts", "raise `memory_limit_mb` in config.toml, or archive old memories")

@@ -276,7 +276,14 @@ export interface Info {
 }
 
 export interface Alert {
-  kind: "ram_pressure" | "low_disk" | "backlog" | "task_failing" | "backup_failed" | "backend_unreachable";
+  kind:
+    | "ram_pressure"
+    | "low_disk"
+    | "backlog"
+    | "task_failing"
+    | "backup_failed"
+    | "key_missing"
+    | "backend_unreachable";
   subject: string | null;
   state: "raised" | "cleared";
   message: string;

@@ -1,8 +1,8 @@
 //! The contents of a chunk, before it is sealed.
 
 use memoryd_protocol::{
-    Decode, Digest, Error, Id, Incoming, Member, Memory, Millis, Name, Packed, Raw, Result, UserId, Vector,
-    arguments, reply,
+    Decode, Digest, Edge, Error, Id, Incoming, Member, Memory, Millis, Name, Packed, Raw, Result, UserId,
+    Vector, arguments, reply,
 };
 
 reply! {
@@ -61,6 +61,13 @@ arguments! {
 }
 
 arguments! {
+    pub struct SavedLink {
+        pub from: Id,
+        pub edge: Edge,
+    }
+}
+
+arguments! {
     /// The first chunk has only `origin`, and the last has only `end`. Each of the others is about one user.
     #[derive(Default)]
     pub struct Chunk {
@@ -73,6 +80,8 @@ arguments! {
         pub detected_up_to: Option<Id>,
         pub memories: Option<Vec<Saved>>,
         pub deleted: Option<Vec<Id>>,
+        /// In an archive, the links that lead to its memories. Deleting those memories cuts them.
+        pub links: Option<Vec<SavedLink>>,
         pub end: Option<bool>,
     }
 }

@@ -8,7 +8,7 @@ mod format;
 mod reader;
 mod writer;
 
-pub use chunk::{Chunk, Embedding, Origin, Saved, SavedMemory};
+pub use chunk::{Chunk, Embedding, Origin, Saved, SavedLink, SavedMemory};
 pub use format::{HEADER_BYTES, Kind};
 pub use reader::Reader;
 pub use writer::Writer;

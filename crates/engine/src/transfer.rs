@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use memoryd_db::blocking;
+use memoryd_db::{Db, blocking};
 use memoryd_protocol::{
     BackupBegun, BackupConfirmed, BackupPart, BackupWritten, BeginBackup, BeginRestore, Error, Millis,
     Result, WriteBackup,
 };
+use memoryd_seal::KeyId;
 use parking_lot::Mutex;
 
 use crate::engine::Engine;
@@ -16,14 +17,25 @@ use crate::ops::backup::archive::ReadBack;
 use crate::ops::backup::job::BackupJob;
 use crate::ops::backup::restore::Restore;
 
+/// The master key that a backup is under.
+struct BackupKey(Db, KeyId);
+
+impl BackupKey {
+    /// Fails if the key file has lost the key, because nothing could open the backup later.
+    async fn check(&self) -> Result<()> {
+        let key = self.1;
+        self.0.blocking(move |db| db.master_keys().check_on_file(key)).await
+    }
+}
+
 #[derive(Default)]
 enum Stage {
     #[default]
     Idle,
-    BackingUp(Arc<Mutex<BackupJob>>),
+    BackingUp(Arc<Mutex<BackupJob>>, BackupKey),
     /// A backup has been read to its end. The value is its start time, if it covers everything.
     Read(Option<Millis>),
-    ReadingBack(Box<ReadBack>),
+    ReadingBack(Box<ReadBack>, BackupKey),
     Restoring(Box<Restore>),
 }
 
@@ -40,10 +52,12 @@ impl Transfer {
         self.0 = Stage::Idle;
         engine.db().master_keys().check_persistent()?;
         let master = engine.db().master_keys().keys().current().clone();
-        let key = master.id().to_string();
+        let key = BackupKey(engine.db().clone(), master.id());
+        key.check().await?;
+        let begun = BackupBegun { key: master.id().to_string() };
         let job = engine.db().blocking(move |db| Ok(BackupJob::begin(db.clone(), &master, begin))).await?;
-        self.0 = Stage::BackingUp(Arc::new(Mutex::new(job)));
-        Ok(BackupBegun { key })
+        self.0 = Stage::BackingUp(Arc::new(Mutex::new(job)), key);
+        Ok(begun)
     }
 
     pub fn begin_restore(&mut self, engine: &Engine, begin: BeginRestore) -> Result<()> {
@@ -56,19 +70,20 @@ impl Transfer {
     }
 
     pub async fn read(&mut self) -> Result<BackupPart> {
-        let Stage::BackingUp(job) = std::mem::take(&mut self.0) else {
+        let Stage::BackingUp(job, key) = std::mem::take(&mut self.0) else {
             return Err(Error::invalid("no backup is being read on this connection; send `backup.begin`"));
         };
         let shared = Arc::clone(&job);
         let part = blocking(move || shared.lock().next_part()).await?;
         self.0 = match part.end {
             true => {
+                key.check().await?;
                 let mut finished = job.lock();
                 finished
                     .read_back()
-                    .map_or(Stage::Read(finished.whole_at), |it| Stage::ReadingBack(Box::new(it)))
+                    .map_or(Stage::Read(finished.whole_at), |it| Stage::ReadingBack(Box::new(it), key))
             }
-            false => Stage::BackingUp(job),
+            false => Stage::BackingUp(job, key),
         };
         Ok(part)
     }
@@ -93,7 +108,10 @@ impl Transfer {
         let is_end = write.end == Some(true);
         match &mut stage {
             Stage::Restoring(restore) => written.restore = restore.write(engine.db(), bytes, is_end).await?,
-            Stage::ReadingBack(archive) => {
+            Stage::ReadingBack(archive, key) => {
+                if is_end {
+                    key.check().await?;
+                }
                 written.deleted = archive.write(engine.db(), bytes, is_end).await?
             }
             _ => return Err(Error::invalid("no restore or archive awaits bytes on this connection")),

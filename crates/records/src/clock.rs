@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 pub const HOUR_MS: Millis = 60 * 60 * 1000;
 pub const DAY_MS: Millis = 24 * HOUR_MS;
 
-/// After the clock jumps this far in either direction, retention deletes nothing for `HOLD_MS`.
+/// After the clock jumps this far in either direction, retention deletes nothing for `HOLD_MS`. After
+/// a jump ahead, neither do TTLs.
 const JUMP_MS: Millis = 30 * DAY_MS;
 const HOLD_MS: Millis = 7 * DAY_MS;
 
@@ -39,6 +40,8 @@ reply! {
     pub struct ClockState {
         pub last_seen: Option<Millis>,
         pub retention_held_until: Millis,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub ttls_held_until: Option<Millis>,
     }
 }
 
@@ -56,15 +59,17 @@ impl GuardedClock {
         self.clock.now()
     }
 
-    /// Reads the clock, and suspends retention if it has jumped since the last call.
+    /// Reads the clock, and suspends the deletion of expired memories if it has jumped since the last call.
     pub fn observe(&self) -> ClockState {
         let mut state = self.state.lock();
         let now = self.now();
-        if state.last_seen.replace(now).is_some_and(|last| (now - last).abs() > JUMP_MS) {
+        if let Some(last) = state.last_seen.replace(now).filter(|last| (now - last).abs() > JUMP_MS) {
             tracing::warn!(
                 "the clock has jumped by more than 30 days, so retention deletes nothing for a week"
             );
             state.retention_held_until = now + HOLD_MS;
+            // A clock that moves back ends no TTL early.
+            state.ttls_held_until = (now > last).then_some(now + HOLD_MS);
         }
         *state
     }
@@ -72,6 +77,11 @@ impl GuardedClock {
     pub fn hold_retention(&self, for_ms: Millis) {
         let held_until = &mut self.state.lock().retention_held_until;
         *held_until = (self.now() + for_ms).max(*held_until);
+    }
+
+    pub fn are_ttls_held(&self) -> bool {
+        let state = self.observe();
+        state.last_seen < state.ttls_held_until
     }
 
     pub fn is_retention_held(&self) -> bool {

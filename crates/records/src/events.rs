@@ -50,7 +50,7 @@ impl UserEvents {
     /// Returns `None` if the entry's key has been destroyed.
     pub fn open(keyrings: [&Keyring; 2], entry: &[u8]) -> Result<Option<Self>> {
         let (prefix, sealed) = entry.split_first_chunk().ok_or_else(|| unreadable(()))?;
-        let plain = keyrings.iter().find_map(|keyring| keyring.user(prefix)?.open(CONTEXT, sealed).ok());
+        let plain = keyrings.iter().find_map(|keyring| keyring.user(prefix).open(CONTEXT, sealed).ok());
         plain.map(|plain| rmp_serde::from_slice(&plain).map_err(unreadable)).transpose()
     }
 }

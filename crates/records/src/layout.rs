@@ -1,8 +1,10 @@
 //! The backend key of every record. Changing any of these bytes changes the stored format.
 
-use memoryd_protocol::Id;
+use std::collections::BTreeSet;
+
+use memoryd_protocol::{Id, Result};
 use memoryd_seal::Prefix;
-use memoryd_store::Bytes;
+use memoryd_store::{Bytes, KEY_BYTES};
 
 /// No record has this key. A commit lists it to tell other daemons that the keyring has changed.
 pub const KEYRING_KEY: &[u8] = b"k";
@@ -71,4 +73,27 @@ pub(crate) fn name_in(key: &[u8]) -> Id {
 /// Returns the prefix of all of a user's keys, except the key of their pending work.
 pub(crate) fn user_key_prefix(user: &Prefix) -> Vec<u8> {
     [USER_DATA, user].concat()
+}
+
+/// Finds the prefix of every user who has a record, without opening any.
+///
+/// `next_key` returns the first key that starts with its first argument and is above its second.
+pub(crate) fn user_prefixes(
+    mut next_key: impl FnMut(&[u8], Option<&[u8]>) -> Result<Option<Bytes>>,
+) -> Result<BTreeSet<Prefix>> {
+    let mut users = BTreeSet::new();
+    for start in [PENDING_WORK_PREFIX, USER_DATA] {
+        let mut after: Option<Vec<u8>> = None;
+        while let Some(key) = next_key(start, after.as_deref())? {
+            let mut key = key.into_vec();
+            if let Some(&user) = key.get(start.len()..).and_then(<[u8]>::first_chunk) {
+                users.insert(user);
+                // No kind of record has this byte, so the search skips the rest of the user's records.
+                key.truncate(start.len() + size_of::<Prefix>());
+                key.resize(KEY_BYTES, u8::MAX);
+            }
+            after = Some(key);
+        }
+    }
+    Ok(users)
 }

@@ -9,6 +9,7 @@ mod clock;
 pub mod codec;
 mod config;
 mod contents;
+mod erasure_state;
 mod error;
 mod events;
 pub mod graph;
@@ -33,6 +34,7 @@ pub use backup::{Packer, Salvaged, salvage, store_identity};
 pub use clock::{Clock, ClockState, DAY_MS, GuardedClock, HOUR_MS};
 pub use config::{Config, LiveConfig, Retention};
 pub use contents::TierContents;
+pub use erasure_state::{ErasureState, Forgetting, KeyRenewal};
 pub use error::{corrupt, daemon_stopping, from_store, internal, recovering, too_busy, unreadable};
 pub use events::{LoggedEvent, UserEvents};
 pub use layout::{

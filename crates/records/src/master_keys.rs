@@ -1,9 +1,10 @@
 //! The daemon's master keys, which wrap each store's keyring, and the place where they are kept.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use memoryd_protocol::{Error, Result};
-use memoryd_seal::{Keyring, MasterKey, MasterKeys};
+use memoryd_seal::{KeyId, Keyring, MasterKey, MasterKeys};
 use parking_lot::RwLock;
 
 /// Where the master key is kept.
@@ -50,6 +51,23 @@ impl MasterKeyStore {
             )),
             _ => Ok(()),
         }
+    }
+
+    /// Fails unless the key file still has `key`, because nothing sealed under it could be opened after a
+    /// restart. It reads the file.
+    pub fn check_on_file(&self, key: KeyId) -> Result<()> {
+        let KeyHome::File(path) = &self.home else { return Ok(()) };
+        let problem = match MasterKeys::read(path) {
+            Ok(on_file) if on_file.contains(key) => return Ok(()),
+            Ok(_) => "has been replaced".into(),
+            Err(error) if error.kind() == ErrorKind::NotFound => "is missing".into(),
+            Err(error) => format!("cannot be read ({error})"),
+        };
+        Err(Error::unavailable(format!(
+            "key file {} {problem}, so key {key} would be lost when this daemon stops; \
+             put your copy back, or run `memoryd key rotate` now to save the key again",
+            path.display()
+        )))
     }
 
     /// Opens a keyring that another daemon wrote. If that daemon rotated the key, the key file has the new one.

@@ -6,6 +6,8 @@
 use memoryd_index::Timeline;
 use memoryd_protocol::{Digest, Id, Millis, Tier, UserId, reply};
 
+use crate::erasure_state::ErasureState;
+
 reply! {
     #[derive(Default)]
     pub struct PendingWork {
@@ -30,10 +32,18 @@ reply! {
         /// examined.
         pub last_turn: Option<Id>,
         pub detected_up_to: Option<Id>,
+        /// The highest id that the user has had, so that later ids sort after it.
+        pub last_id: Option<Id>,
+        /// This is `None` in records from memoryd 0.1.0, which did not note deletions.
+        pub erasure: Option<ErasureState>,
     }
 }
 
 impl PendingWork {
+    pub fn erasure(&self) -> ErasureState {
+        self.erasure.unwrap_or(ErasureState::UNKNOWN)
+    }
+
     /// Returns whether the user has work for the tasks that use the embedding model.
     pub fn needs_model(&self) -> bool {
         self.has_backlog || self.has_unjudged || self.last_turn > self.detected_up_to

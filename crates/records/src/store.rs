@@ -1,17 +1,18 @@
 //! A backend, with its keys and the tiers that it holds.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use memoryd_protocol::{Code, Error, Result, Tier, UserId};
-use memoryd_seal::{Compression, Keyring, MasterKeys};
+use memoryd_seal::{Compression, Keyring, Keys, MasterKeys, Prefix};
 use memoryd_store::{Backend, Batch, Bytes, Durability, Head, Outcome};
 use parking_lot::Mutex;
 
 use crate::codec;
 use crate::error::{corrupt, from_store};
-use crate::layout::{KEYRING_KEY, META_KEY, PENDING_WORK_PREFIX};
+use crate::layout::{KEYRING_KEY, META_KEY, PENDING_WORK_PREFIX, user_prefixes};
 use crate::lease::{SHORT_LEASE, wait_for_write_lease};
 use crate::meta::StoreMeta;
 use crate::pending_work::PendingWork;
@@ -110,20 +111,25 @@ impl Store {
         self.backend.leases().map_or(Ok(true), |leases| leases.lease(name, time)).map_err(from_store)
     }
 
-    /// Returns `None` until the user has written to this store.
+    /// Every name has keys, so this succeeds even for a user who has never written.
     pub fn user_records(&self, user: &UserId) -> Option<UserRecords<'_>> {
         self.user_records_under(&self.keys.keyring.read(), user)
     }
 
     pub fn user_records_under(&self, keyring: &Keyring, user: &UserId) -> Option<UserRecords<'_>> {
         let prefix = keyring.prefix(user.as_str());
-        let keys = Arc::clone(keyring.user(&prefix)?);
-        Some(UserRecords {
-            backend: &*self.backend,
-            store_keys: &self.keys,
-            prefix,
-            keys,
-            compression: *self.compression.lock(),
+        Some(self.user_records_with(prefix, keyring.user(&prefix)))
+    }
+
+    pub fn user_records_with(&self, prefix: Prefix, keys: Arc<Keys>) -> UserRecords<'_> {
+        let compression = *self.compression.lock();
+        UserRecords { backend: &*self.backend, store_keys: &self.keys, prefix, keys, compression }
+    }
+
+    /// Returns the prefix of every user who has a record, even a damaged one.
+    pub fn user_prefixes(&self) -> Result<BTreeSet<Prefix>> {
+        user_prefixes(|prefix, after| {
+            Ok(self.backend.scan(prefix, after, 1).map_err(from_store)?.pop().map(|(key, _)| key))
         })
     }
 
@@ -189,8 +195,8 @@ pub fn check_durability(backend: &dyn Backend, tiers: &[Tier]) -> Result<()> {
 
 type StoredState = (Keyring, StoreMeta, HashMap<UserId, PendingWork>);
 
-/// Returns `None` after trying to write a keyring, either the first one or one whose rotation was
-/// interrupted.
+/// Returns `None` after trying to write a keyring, which is the first one, one whose rotation was
+/// interrupted, or one that needs a seed.
 fn read_state(backend: &dyn Backend, head: Head, keys: &MasterKeys) -> Result<Option<StoredState>> {
     let wrap = |keyring: &Keyring| Some(Bytes::from(keyring.wrap(keys.current()).into_bytes()));
     let commit = |batch| backend.commit(head, &batch).map(|_: Outcome| None).map_err(from_store);
@@ -205,7 +211,7 @@ fn read_state(backend: &dyn Backend, head: Head, keys: &MasterKeys) -> Result<Op
     };
     let (keyring, used) =
         keys.unwrap(&wrapped).map_err(|error| corrupt(format_args!("its keyring does not open: {error}")))?;
-    if used.id() != keys.current().id() {
+    if used.id() != keys.current().id() || Keyring::lacks_seed(&wrapped) {
         return commit(Batch {
             id: rand::random(),
             records: vec![(Bytes::from(KEYRING_KEY), None)],
@@ -224,8 +230,8 @@ fn read_state(backend: &dyn Backend, head: Head, keys: &MasterKeys) -> Result<Op
 }
 
 pub fn open_pending_work(keyring: &Keyring, key: &[u8], sealed: &[u8]) -> Result<PendingWork> {
-    let keys = key.last_chunk().and_then(|prefix| keyring.user(prefix));
-    codec::open(keys.ok_or_else(|| corrupt("its keyring lacks a user's keys"))?, key, sealed)
+    let prefix = key.last_chunk().ok_or_else(|| corrupt("a record's key is cut short"))?;
+    codec::open(&keyring.user(prefix), key, sealed)
 }
 
 fn read_pending_work(backend: &dyn Backend, keyring: &Keyring) -> Result<HashMap<UserId, PendingWork>> {

@@ -78,7 +78,7 @@ impl UserRecords<'_> {
 
     pub fn unseal(&self, kind: RecordKind, name: Id, sealed: &[u8]) -> Result<Vec<u8>> {
         let key = self.key(kind, name);
-        let under = |keyring: Arc<Keyring>| codec::unseal(keyring.user(&self.prefix)?, &key, sealed).ok();
+        let under = |keyring: Arc<Keyring>| codec::unseal(&keyring.user(&self.prefix), &key, sealed).ok();
         // The user may have got a new key since `self` was made, from this daemon or from another.
         codec::unseal(&self.keys, &key, sealed).or_else(|error| {
             under(self.store_keys.keyring())

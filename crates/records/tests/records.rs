@@ -23,12 +23,8 @@ fn new_store(keys: &MasterKeys) -> Store {
     open(Box::new(MemoryBackend::default()), keys).unwrap()
 }
 
-/// Returns a store in which these users have keys.
 fn store_with<const N: usize>(names: [&str; N]) -> (Store, [UserId; N]) {
     let store = new_store(&MasterKey::generate().into());
-    let keyring = store.keyring();
-    let with_users = keyring.with_keys_for(&names.map(|name| keyring.prefix(name)), 0).unwrap();
-    store.keys.set_keyring(Arc::new(with_users));
     (store, names.map(|name| name.parse().unwrap()))
 }
 
@@ -137,6 +133,7 @@ fn events_cannot_be_opened_once_their_users_keys_are_destroyed() {
     let entry = UserEvents { user: "alice".into(), events }.seal(&records).unwrap();
     let with_keys = store.keyring();
     let mut erased = Keyring::clone(&with_keys);
+    erased.replace_seed([records.prefix], 1);
     erased.destroy_all_keys(&records.prefix);
 
     let opened = UserEvents::open([&erased, &with_keys], &entry).unwrap().unwrap();
@@ -202,4 +199,27 @@ fn a_clock_jump_suspends_retention_for_a_week() {
         std::fs::write(file.path(), (day * DAY_MS).to_string()).unwrap();
         assert_eq!(clock.is_retention_held(), is_held, "on day {day}");
     }
+}
+
+#[test]
+fn only_a_jump_ahead_suspends_ttls() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let clock = GuardedClock::new(Clock::File(file.path().into()), ClockState::default());
+    for (day, is_held) in
+        [(1, false), (30, false), (100, true), (106, true), (107, false), (400, true), (108, false)]
+    {
+        std::fs::write(file.path(), (day * DAY_MS).to_string()).unwrap();
+        assert_eq!(clock.are_ttls_held(), is_held, "on day {day}");
+    }
+}
+
+#[test]
+fn a_user_is_found_by_any_one_of_their_records() {
+    let (store, _) = store_with([]);
+    let users = [[0; 16], [7; 16], [255; 16]];
+    let mut keys = vec![pending_work_key(&users[1])];
+    keys.extend(RecordKind::ALL.map(|kind| kind.key(&users[0], numbered(1))));
+    keys.push(RecordKind::Vectors.key(&users[2], Id::from_bytes([255; 16])));
+    commit(&store, keys.into_iter().map(|key| (key, Some(Bytes::from("damaged")))).collect());
+    assert_eq!(Vec::from_iter(store.user_prefixes().unwrap()), users);
 }

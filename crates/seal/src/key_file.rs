@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 use zeroize::Zeroizing;
 
 use crate::secret::Secret;
-use crate::{Error, Keyring, MasterKey};
+use crate::{Error, KeyId, Keyring, MasterKey};
 
 const LINE_PREFIX: &str = "memoryd-key-1:";
 /// This is enough for a rotation each day for twenty years.
@@ -34,10 +34,14 @@ impl MasterKeys {
         &self.0[0]
     }
 
+    pub fn contains(&self, id: KeyId) -> bool {
+        self.0.iter().any(|key| key.id() == id)
+    }
+
     /// Appends the keys of `older` that are not in this list yet.
     pub fn before(mut self, older: &Self) -> Self {
         for key in &older.0 {
-            if !self.0.iter().any(|known| known.id() == key.id()) {
+            if !self.contains(key.id()) {
                 self.0.push(key.clone());
             }
         }

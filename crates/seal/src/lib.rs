@@ -7,11 +7,13 @@ mod cipher;
 mod error;
 mod key_file;
 mod keyring;
+mod keys;
 mod master;
 mod secret;
 
 pub use cipher::{Compression, Sealed};
 pub use error::Error;
 pub use key_file::MasterKeys;
-pub use keyring::{Keyring, Keys, Prefix, RECORD_OVERHEAD_BYTES};
+pub use keyring::{Keyring, Prefix};
+pub use keys::{Keys, RECORD_OVERHEAD_BYTES};
 pub use master::{KeyId, MasterKey};

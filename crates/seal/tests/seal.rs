@@ -2,16 +2,10 @@ use std::os::unix::fs::PermissionsExt;
 
 use memoryd_seal::{Compression, Error, Keyring, MasterKey, MasterKeys};
 
-fn keyring_of(users: &[&str]) -> Keyring {
-    let keyring = Keyring::generate();
-    let prefixes: Vec<_> = users.iter().map(|user| keyring.prefix(user)).collect();
-    keyring.with_keys_for(&prefixes, 0).unwrap()
-}
-
 #[test]
 fn a_record_opens_only_for_its_owner_under_its_own_key() {
-    let keyring = keyring_of(&["a", "b"]);
-    let [a, b] = ["a", "b"].map(|user| keyring.user(&keyring.prefix(user)).unwrap());
+    let keyring = Keyring::generate();
+    let [a, b] = ["a", "b"].map(|user| keyring.user(&keyring.prefix(user)));
     let sealed = a.seal(b"here", b"secret", Compression::default()).into_bytes();
     assert_eq!(a.open(b"here", &sealed).unwrap(), b"secret");
     assert!(a.open(b"there", &sealed).is_err());
@@ -45,21 +39,46 @@ fn compression_starts_at_one_kibibyte() {
 
 #[test]
 fn an_exhausted_key_is_rotated_and_still_opens_its_records() {
-    let old = keyring_of(&["a"]);
+    let old = Keyring::generate();
     let user = old.prefix("a");
     assert!(old.with_keys_for(&[user], (1 << 30) - 1).is_none());
     let new = old.with_keys_for(&[user], 1 << 30).unwrap();
-    let [old, new] = [&old, &new].map(|keyring| keyring.user(&user).unwrap());
+    let [old, new] = [&old, &new].map(|keyring| keyring.user(&user));
     assert!(new.open(b"key", &old.seal(b"key", b"early", Compression::default()).into_bytes()).is_ok());
     assert!(old.open(b"key", &new.seal(b"key", b"late", Compression::default()).into_bytes()).is_err());
     assert_eq!(old.hash(b"name"), new.hash(b"name"));
 }
 
 #[test]
+fn a_derived_key_is_destroyed_with_its_seed_and_other_users_keep_theirs() {
+    let mut keyring = Keyring::generate();
+    let users @ [erased, other] = ["erased", "other"].map(|user| keyring.prefix(user));
+    assert!(keyring.with_keys_for(&users, 0).is_none());
+    let sealed =
+        users.map(|user| keyring.user(&user).seal(b"key", b"text", Compression::default()).into_bytes());
+
+    keyring.add_data_key(&erased, 5);
+    assert!(keyring.is_derived(&erased));
+    keyring.replace_seed(users, 5);
+    assert!(!keyring.is_derived(&erased));
+    assert!(!keyring.destroy_keys_before(&erased, 6));
+    assert!(keyring.user(&erased).open(b"key", &sealed[0]).is_ok());
+    assert!(keyring.destroy_keys_before(&erased, 5));
+    assert!(keyring.user(&erased).open(b"key", &sealed[0]).is_err());
+    keyring.destroy_all_keys(&erased);
+    assert!(keyring.user(&erased).open(b"key", &sealed[0]).is_err());
+    assert_eq!(keyring.user(&other).open(b"key", &sealed[1]).unwrap(), b"text");
+}
+
+#[test]
 fn a_keyring_names_the_master_key_that_it_needs() {
-    let (master, keyring) = (MasterKey::generate(), keyring_of(&["a"]));
+    let (master, keyring) = (MasterKey::generate(), Keyring::generate());
     let wrapped = keyring.wrap(&master).into_bytes();
-    assert!(Keyring::unwrap(&wrapped, &master).unwrap().user(&keyring.prefix("a")).is_some());
+    let user = keyring.prefix("a");
+    assert_eq!(
+        Keyring::unwrap(&wrapped, &master).unwrap().user(&user).hash(b""),
+        keyring.user(&user).hash(b"")
+    );
     let wrong = Keyring::unwrap(&wrapped, &MasterKey::generate());
     assert!(matches!(wrong, Err(Error::WrongKey { needed }) if needed == master.id()));
 }

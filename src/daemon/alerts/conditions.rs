@@ -51,13 +51,17 @@ impl Monitor {
         alerting: &Alerting,
         now: Millis,
     ) -> Result<Vec<Condition>> {
-        let Health { resident_mb, threshold_mb, backlog, tasks, unreachable } = engine.health().await?;
+        let Health { resident_mb, threshold_mb, backlog, tasks, unreachable, key_problem } =
+            engine.health().await?;
         let (mut conditions, data) = (Vec::new(), self.data.clone());
         let mut add = |kind, subject, message| conditions.push(Condition { kind, subject, message });
         if resident_mb > threshold_mb {
             let message =
                 format!("the daemon holds {resident_mb} MB of RAM, and cannot get down to {threshold_mb} MB");
             add(AlertKind::RamPressure, None, message);
+        }
+        if let Some(message) = key_problem {
+            add(AlertKind::KeyMissing, None, message);
         }
         let free_mb = tokio::task::spawn_blocking(move || free_mb(&data)).await?;
         if let Some(free_mb) = free_mb.filter(|&free_mb| free_mb < alerting.min_free_mb) {

@@ -233,7 +233,13 @@ class Index(Reply):
 
 class Alert(Reply):
     kind: Literal[
-        "ram_pressure", "low_disk", "backlog", "task_failing", "backup_failed", "backend_unreachable"
+        "ram_pressure",
+        "low_disk",
+        "backlog",
+        "task_failing",
+        "backup_failed",
+        "key_missing",
+        "backend_unreachable",
     ]
     subject: str | None = None
     state: Literal["raised", "cleared"]

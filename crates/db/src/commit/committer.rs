@@ -138,6 +138,7 @@ impl<'a> Committer<'a> {
                 &changes,
                 &changes.user.index.read(),
                 self.next_revision(),
+                self.guard.db.clock.now(),
             );
             let is_new = self
                 .store()

@@ -278,7 +278,7 @@ impl<'a> Transaction<'a> {
             Some(receipt) if receipt.request != *request => {
                 Err(Error::new(Code::Conflict, "this `request_key` was used before, with other arguments"))
             }
-            receipt => Ok(receipt.map(|receipt| receipt.reply)),
+            receipt => receipt.map(Receipt::into_reply).transpose(),
         }
     }
 
@@ -297,7 +297,7 @@ impl<'a> Transaction<'a> {
         self.finish()?;
         self.changes
             .receipts
-            .insert(claim.0, Receipt { request: claim.1, reply: reply.clone(), at: self.now });
+            .insert(claim.0, Receipt { request: claim.1, reply: Some(reply.clone()), at: self.now });
         Ok(reply)
     }
 

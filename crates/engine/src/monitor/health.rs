@@ -18,6 +18,8 @@ pub struct Health {
     pub tasks: Vec<TaskInfo>,
     /// The URL of each unreachable server, without its password, and the error.
     pub unreachable: Vec<(String, String)>,
+    /// Why the key file would not open the store at the next start.
+    pub key_problem: Option<String>,
 }
 
 fn probe(store: &Store) -> Option<(String, String)> {
@@ -33,7 +35,9 @@ pub async fn check_health(db: &Db, monitor: Arc<Monitor>) -> Result<Health> {
             Some(index.backlog(false).len() + index.backlog(true).len())
         };
         let loaded = db.loaded_users();
+        let key = db.master_keys().keys().current().id();
         Ok(Health {
+            key_problem: db.master_keys().check_on_file(key).err().map(|error| error.message),
             tasks: monitor.tasks.describe(),
             unreachable: db.stores().iter().filter_map(probe).collect(),
             resident_mb: resident_mb(),

@@ -187,7 +187,7 @@ fn measure_user(db: &Db, user: &UserId, now: Millis) -> Result<SizeStats> {
 }
 
 fn measure_all(db: &Db, cache: &SizeStatsCache, users: &[UserId], with_disk: bool) -> Result<()> {
-    cache.cached.lock().retain(|user, _| db.stores().iter().any(|it| it.user_records(user).is_some()));
+    cache.cached.lock().retain(|user, _| db.stores().iter().any(|it| it.pending_work(user).is_some()));
     if with_disk {
         let total = db.stores().stored_bytes()?;
         *cache.disk_bytes.lock() = Some(total);

@@ -24,7 +24,7 @@ async fn for_user(db: &Db, store: usize, user: &UserId, run: Run, report: &mut M
     let wanted = Some(db.settings().config().compression_digest);
     let reason = ResealReason::Compression { is_dry: run == Run::Dry };
     let mut done = Resealed::default();
-    let resealed = reseal(db, store, &user, &RecordKind::OF_MEMORIES, reason, &mut done).await;
+    let resealed = reseal(db, store, user.id(), &RecordKind::OF_MEMORIES, reason, &mut done).await;
     report.recompressed += done.records;
     report.bytes_saved += done.bytes_saved;
     resealed?;

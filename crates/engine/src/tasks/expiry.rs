@@ -7,8 +7,8 @@ use std::time::Instant;
 use memoryd_db::{Db, Removal, Transaction};
 use memoryd_index::{ExpiryCause, Row, Timeline};
 use memoryd_protocol::{EventType, Going, Id, Maintained, Result, UserId, limits};
-use memoryd_records::PendingWork;
 use memoryd_records::lifetime::schedule;
+use memoryd_records::{GuardedClock, PendingWork};
 
 use super::leases::TaskLeases;
 use super::run::{Run, combine};
@@ -29,10 +29,15 @@ pub async fn apply_retention(
     run: Run,
     report: &mut Maintained,
 ) -> Result<bool> {
-    if db.clock().is_retention_held() {
-        Ok(false)
-    } else {
-        sweep(db, leases, Timeline::Retention, run, report).await
+    sweep(db, leases, Timeline::Retention, run, report).await
+}
+
+/// Returns whether the clock is in too much doubt to delete by this timeline.
+fn is_held(clock: &GuardedClock, timeline: Timeline) -> bool {
+    match timeline {
+        Timeline::Ttl => clock.are_ttls_held(),
+        Timeline::Retention => clock.is_retention_held(),
+        Timeline::Due | Timeline::DueEventPending => false,
     }
 }
 
@@ -43,6 +48,9 @@ async fn sweep(
     run: Run,
     report: &mut Maintained,
 ) -> Result<bool> {
+    if is_held(db.clock(), timeline) {
+        return Ok(false);
+    }
     let now = db.clock().now();
     let mut outcome = Ok(false);
     // After retention changes, the stored time of the next deadline is invalid. Any transaction refreshes it.
@@ -106,12 +114,13 @@ async fn for_user(
 }
 
 fn act_on(txn: &mut Transaction<'_>, timeline: Timeline, limit: usize) -> Result<Vec<Id>> {
-    // The clock may have jumped since the task looked at it.
-    if timeline == Timeline::Retention && txn.clock().is_retention_held() {
+    // The clock may have jumped since the task looked at it, or jumped back since the transaction began.
+    if is_held(txn.clock(), timeline) {
         return Ok(Vec::new());
     }
+    let now = txn.now().min(txn.clock().now());
     let due = schedule(txn.committed(), timeline, txn.policy())
-        .take_while(|(time, _)| *time <= txn.now())
+        .take_while(|(time, _)| *time <= now)
         .map(|(_, row)| row);
     // A memory that this commit has already changed may have a new deadline.
     let due = due.filter(|row| txn.is_here(row) && !txn.is_changed(row.id));

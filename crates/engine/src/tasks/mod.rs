@@ -3,6 +3,7 @@
 pub mod compression;
 pub mod discovery;
 pub mod embedding;
+pub mod erasure;
 pub mod expiry;
 pub mod follow;
 pub mod indexes;

@@ -11,6 +11,7 @@ pub enum Task {
     Retention,
     Compression,
     Indexes,
+    Erasure,
     Embedding,
     /// Long texts have a task of their own, so that one of them does not hold up every short one.
     LongEmbedding,
@@ -18,11 +19,12 @@ pub enum Task {
     Ram,
 }
 
-pub const TASKS: [(Task, &str); 8] = [
+pub const TASKS: [(Task, &str); 9] = [
     (Task::Expiry, "expiry"),
     (Task::Retention, "retention"),
     (Task::Compression, "compression"),
     (Task::Indexes, "index_maintenance"),
+    (Task::Erasure, "erasure"),
     (Task::Embedding, "embedding"),
     (Task::LongEmbedding, "long_embedding"),
     (Task::Discovery, "discovery"),

@@ -9,6 +9,7 @@ use memoryd_records::internal;
 use tokio_util::task::TaskTracker;
 
 use super::discovery::detect::DetectorCache;
+use super::erasure::Eraser;
 use super::follow::follow_store;
 use super::indexes::save_loaded_users;
 use super::leases::{TaskLeases, keep_leases};
@@ -30,6 +31,7 @@ pub struct Tasks {
     leases: Arc<TaskLeases>,
     status: Arc<TaskStatus>,
     detectors: DetectorCache,
+    eraser: Eraser,
     /// One for each task, so that `maintain` and the task itself never run at once.
     run_locks: [tokio::sync::Mutex<()>; TASKS.len()],
     running: TaskTracker,
@@ -49,6 +51,7 @@ impl Tasks {
             leases,
             status,
             detectors: DetectorCache::default(),
+            eraser: Eraser::default(),
             run_locks: Default::default(),
             running,
         });
@@ -135,6 +138,7 @@ impl Tasks {
             Task::Retention => expiry::apply_retention(db, leases, run, report).await,
             Task::Compression => compression::recompress(db, leases, run, report).await,
             Task::Indexes => indexes::maintain_indexes(db, leases, run, report).await,
+            Task::Erasure => self.eraser.run(db, leases).await,
             Task::Embedding => embedding::embed_backlog(db, models, leases, false).await,
             Task::LongEmbedding => embedding::embed_backlog(db, models, leases, true).await,
             Task::Discovery => discovery::process_discoveries(db, models, leases, detectors).await,

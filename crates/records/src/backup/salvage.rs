@@ -10,7 +10,7 @@ use memoryd_store::SalvageSource;
 use super::packer::{Packer, store_identity};
 use crate::codec;
 use crate::error::{corrupt, from_store};
-use crate::layout::{RecordKind, numbered, parse_key, pending_work_key};
+use crate::layout::{RecordKind, numbered, parse_key, pending_work_key, user_prefixes};
 use crate::pending_work::PendingWork;
 use crate::record::{Record, VectorRecord};
 
@@ -68,8 +68,8 @@ pub fn salvage(
         written.map_err(|error| Error::unavailable(format!("the backup cannot be written: {error}")))
     };
     let mut salvaged = Salvaged { losses: source.losses(), ..Salvaged::default() };
-    for (number, (prefix, keys)) in (1..).zip(keyring.users()) {
-        let damaged = DamagedRecords { source, prefix, keys };
+    for (number, prefix) in (1..).zip(&user_prefixes(|start, after| Ok(source.next_key(start, after)))?) {
+        let damaged = DamagedRecords { source, prefix, keys: &keyring.user(prefix) };
         let (user, detected_up_to): (UserId, _) = match damaged.open(&pending_work_key(prefix)) {
             Some(PendingWork { user, detected_up_to, .. }) => (user, detected_up_to),
             None => {

@@ -102,8 +102,12 @@ impl TierCopy<'_> {
         let Some(source) = self.source else { return Ok(()) };
         let mut keyring = Keyring::clone(&self.target.keyring());
         let seals = self.target_meta.lock().seals;
-        for (user, user_records) in users.iter().filter_map(|user| Some((user, source.user_records(user)?))) {
-            keyring.add_user_with_hashing_key(&keyring.prefix(user.as_str()), &user_records.keys, seals);
+        for user in users.iter().filter(|user| self.target.pending_work(user).is_none()) {
+            if let Some((from, to)) = source.user_records(user).zip(self.target.user_records(user))
+                && to.is_empty()?
+            {
+                keyring.add_user_with_hashing_key(&to.prefix, &from.keys, seals);
+            }
         }
         keyring.inherit_forgotten(&source.keyring());
 
@@ -142,7 +146,17 @@ impl TierCopy<'_> {
             return Ok(());
         }
         let theirs = self.source.and_then(|source| source.pending_work(user)).unwrap_or_default();
-        let own = self.target.pending_work(user).unwrap_or_default();
+        let own = self.target.pending_work(user);
+        let mut erasure = own.as_ref().map(PendingWork::erasure).unwrap_or_default();
+        let own = own.unwrap_or_default();
+        let keys: Vec<_> = batch.records.iter().map(|(key, _)| key.clone()).collect();
+        // What this batch deletes or replaces is erased when a daemon next opens the store.
+        if self.target.backend.get_many(&keys).map_err(from_store)?.iter().any(Option::is_some) {
+            erasure.deleted_at = Some(0);
+        }
+        if self.has_user_tier() {
+            erasure.forgetting = theirs.erasure().forgetting;
+        }
         let is_held = |tier: &Tier| {
             own.tiers.contains(tier) || (self.tiers.contains(tier) && theirs.tiers.contains(tier))
         };
@@ -158,6 +172,8 @@ impl TierCopy<'_> {
             oldest_receipt: own.oldest_receipt.into_iter().chain(theirs.oldest_receipt).min(),
             last_turn: own.last_turn.max(theirs.last_turn),
             detected_up_to: own.detected_up_to.max(theirs.detected_up_to),
+            last_id: own.last_id.max(theirs.last_id),
+            erasure: Some(erasure),
             next_past_retention: None,
             retention: None,
             compression: None,
@@ -169,7 +185,8 @@ impl TierCopy<'_> {
     }
 
     fn copy_user(&mut self, user: &UserId) -> Result<()> {
-        let from = self.source.and_then(|source| source.user_records(user));
+        let source = self.source.filter(|source| source.pending_work(user).is_some());
+        let from = source.and_then(|source| source.user_records(user));
         let from = from.as_ref();
         let to = &self.target.user_records(user).ok_or_else(internal)?;
         if let Some(from) = from {

@@ -136,7 +136,8 @@ fn claim_room(txn: &Transaction<'_>, row: &Row, replaced: [&Option<Row>; 2], siz
 /// Adds the links that start in this store and whose targets exist.
 pub fn restore_links(txn: &mut Transaction<'_>, links: Vec<(Id, Edge)>) -> Result<()> {
     for (from, edge) in links {
-        if txn.by_id(from).is_some_and(|row| txn.is_here(&row)) && txn.by_id(edge.to).is_some() {
+        let lacks_link = txn.by_id(from).is_some_and(|row| txn.is_here(&row) && !row.links().contains(&edge));
+        if lacks_link && txn.by_id(edge.to).is_some() {
             // A memory that has reached the limit on links keeps the ones that it has.
             txn.touch(from, None, |record| drop(add_edge(&mut record.memory, edge)))?;
         }

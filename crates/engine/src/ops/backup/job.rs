@@ -18,7 +18,7 @@ use memoryd_records::{
 use memoryd_seal::{MasterKey, Prefix};
 
 use super::archive;
-use super::archive::{BackedUp, ReadBack};
+use super::archive::{BackedUp, ReadBack, SeenLinks};
 
 const PART_BYTES: usize = 4 << 20;
 /// Commits are paused once at most this many changes are left, and for at most `LAST_BYTES` of them.
@@ -37,6 +37,7 @@ pub struct BackupJob {
     pub whole_at: Option<Millis>,
     /// An archive takes only memories that are older than this.
     before: Option<Millis>,
+    seen_links: SeenLinks,
     /// The selected users, each with the memories taken so far. The other fields refer to users by position.
     users: Vec<(UserId, HashMap<Id, BackedUp>)>,
     positions: HashMap<UserId, usize>,
@@ -65,6 +66,7 @@ impl BackupJob {
             whole_at: (extent == Extent::default()).then_some(now),
             extent,
             before: older_than_ms.map(|ms| now.saturating_sub_unsigned(ms)),
+            seen_links: SeenLinks::default(),
             users: Vec::new(),
             positions: HashMap::default(),
             by_prefix: HashMap::default(),
@@ -151,6 +153,9 @@ impl BackupJob {
         policy: &Policy,
     ) -> Result<()> {
         let now = self.db.clock().now();
+        if self.before.is_some() {
+            self.seen_links.note(user, id, found.as_ref().map(|(_, small)| &small.memory));
+        }
         let (user, taken) = &mut self.users[user];
         let is_wanted = |Record { memory, written_at, .. }: &Record| {
             self.extent.has_tier(memory.tier)
@@ -265,6 +270,7 @@ impl BackupJob {
         self.follow_logs()?;
         self.take_changes(LAST_BYTES)?;
         if self.changed.is_empty() && !pause.has_moved()? {
+            self.seen_links.pack(&self.users, &mut self.packer);
             self.packer.end();
             self.holds.clear();
             self.has_ended = true;

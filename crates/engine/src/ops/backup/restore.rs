@@ -14,6 +14,7 @@ use memoryd_seal::MasterKeys;
 use super::admit::{Admitted, RestoreRules, admit_saved, restore_links};
 use super::chunk_reader::ChunkReader;
 use crate::ops::write::configure::edit_preferences;
+use crate::ops::write::forget::{finish_forgetting, unfinished_forgetting};
 
 const STEP_LINKS: usize = 1000;
 
@@ -102,6 +103,10 @@ impl Restore {
     }
 
     async fn apply(&mut self, db: &Db, id: UserId, chunk: Chunk) -> Result<()> {
+        // An unfinished `forget` would delete what is restored now.
+        if unfinished_forgetting(db, &id).is_some() {
+            finish_forgetting(db, &id).await?;
+        }
         if self.is_forgotten(db, &id)? {
             let forgotten = &mut self.report.forgotten_users;
             let is_unlisted = forgotten.len() < limits::REPORT_ITEMS && !forgotten.contains(&id);
@@ -113,6 +118,9 @@ impl Restore {
             is_dry: self.options.dry_run == Some(true),
             restarts_retention: self.chunks.identity()?.0 == Kind::Archive,
         };
+        if let Some(links) = chunk.links.filter(|_| !rules.is_dry) {
+            self.links.entry(id.clone()).or_default().extend(links.into_iter().map(|it| (it.from, it.edge)));
+        }
         let is_latest =
             |of| self.latest_chunks.get(&(id.clone(), of)).is_none_or(|&last| last == self.number);
         let mut memories = chunk.memories.unwrap_or_default();

@@ -7,16 +7,21 @@ use memoryd_records::{Parts, Record, content_digest, lifetime};
 
 use super::common::{check_version, store_memory};
 use super::links::{add_edge, require_memory, set_superseded};
+use super::sessions::keep_turn_order;
 
 pub fn put(txn: &mut Transaction<'_>, put: Put, agent: &Option<Name>) -> Result<Stored> {
     txn.policy().rules.check(put.fields.place.tier(), &put.fields.content)?;
     let old = holder_of_key(txn, &put.fields);
     check_version(put.if_version, old.as_ref())?;
     let duplicate = duplicate_of(txn, &put.fields);
+    let is_dated_now = old.is_none() && duplicate.is_none() && put.fields.observed_at.is_none();
     let mut memory = match &duplicate {
         Some(duplicate) => renewed(txn, duplicate, &put.fields)?,
         None => build_memory(txn, old.as_ref(), put.fields, agent.clone()),
     };
+    if is_dated_now {
+        keep_turn_order(txn, &mut memory)?;
+    }
     for id in put.supersedes.iter().flatten() {
         let outdated = require_memory(txn, "supersedes", id)?;
         if outdated.id != memory.id {
