@@ -34,7 +34,8 @@ pub async fn check(settings: &Settings, client: &Client, report: &mut Report) {
             Err(error) if matches!(settings.key, KeySource::File(_)) => report.fault(
                 "key",
                 error,
-                "put your copy of the key back; or, before this daemon stops, run `memoryd key rotate` to save the key again",
+                "before this daemon stops, put your copy of the key back, or run `memoryd key rotate` to save \
+                 the key again; if neither works, run `memoryd export`",
             ),
             Err(error) => report.fault(
                 "key",

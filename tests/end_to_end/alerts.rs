@@ -120,6 +120,13 @@ fn a_failed_backup() {
 }
 
 #[test]
+fn a_lost_key_file() {
+    let rig = Rig::start(Home::offline(), "");
+    fs::remove_file(rig.home.path("key")).unwrap();
+    rig.fires_and_clears("key_missing", "is missing", |rig| drop(rig.home.run(&["key", "rotate"])));
+}
+
+#[test]
 #[ignore = "needs Redis"]
 fn an_unreachable_backend_with_redis() {
     let mut server = Database::started("redis", &[]);

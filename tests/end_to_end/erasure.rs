@@ -1,72 +1,14 @@
 //! `forget --all` and `compact`, against someone who has the master key and every byte of the data folder.
 
-use std::collections::BTreeSet;
+pub mod forensics;
+
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use aes_gcm::aead::{Aead, KeyInit};
-use aes_gcm::{Aes256Gcm, Nonce};
-
+use self::forensics::recoverable;
 use crate::support::*;
 
-/// GCM is a stream cipher, so this needs neither a record's key nor its length, and opens fragments too.
-fn decrypt(key: &[u8], nonce_and_rest: &[u8]) -> Vec<u8> {
-    let Some((nonce, rest)) = nonce_and_rest.split_first_chunk::<12>() else { return Vec::new() };
-    let mut plain = Aes256Gcm::new_from_slice(key).unwrap().encrypt(&Nonce::from(*nonce), rest).unwrap();
-    if plain.remove(0) == 1 {
-        let (compressed, mut decoded) = (std::mem::take(&mut plain), Vec::new());
-        std::io::copy(&mut zstd::Decoder::new(&compressed[..]).unwrap().single_frame(), &mut decoded).ok();
-        return decoded;
-    }
-    plain
-}
-
-/// Returns the bytes after each match of `header`, up to the largest size of a record.
-fn after_each<'a>(
-    files: &'a [Vec<u8>],
-    length: usize,
-    header: impl Fn(&[u8]) -> bool + Copy,
-) -> Vec<&'a [u8]> {
-    let in_file = |file: &'a Vec<u8>| {
-        let starts = file.windows(length).enumerate().filter(move |(_, window)| header(window));
-        starts.map(move |(at, _)| {
-            &file[at + length..file.len().min(at + if at < 20 { usize::MAX / 2 } else { 9000 })]
-        })
-    };
-    files.iter().flat_map(in_file).collect()
-}
-
-fn secrets_in(value: &Pack) -> Vec<Vec<u8>> {
-    match value {
-        Pack::Map(entries) => entries.iter().flat_map(|(_, inner)| secrets_in(inner)).collect(),
-        Pack::Binary(bytes) if bytes.len() == 32 => vec![bytes.clone()],
-        _ => Vec::new(),
-    }
-}
-
-/// Returns the `words` that can be decrypted with any key of any keyring in the folder.
-fn recoverable<'a>(home: &Home, words: &[&'a str]) -> Vec<&'a str> {
-    let files: Vec<_> = home.data().into_values().collect();
-    let key_file = std::fs::read_to_string(home.path("key")).unwrap();
-    let (id, master) =
-        (&key_file["# memoryd key ".len()..][..16], key_file.rsplit(':').next().unwrap().trim());
-    let (header, master) = (hex::decode(format!("01{id}")).unwrap(), hex::decode(master).unwrap());
-    let keyrings = after_each(&files, header.len(), |window| window == header).into_iter();
-    let keyrings =
-        keyrings.map(|wrapped| rmpv::decode::read_value(&mut &decrypt(&master, wrapped)[..]).unwrap());
-    let keys: BTreeSet<_> = keyrings.flat_map(|keyring| secrets_in(&keyring)).collect();
-
-    let records = after_each(&files, 5, |window| matches!(window, [1, 0, 0, 0, 1..20]));
-    let opened = keys.iter().flat_map(|key| records.iter().map(move |record| decrypt(key, record)));
-    let mut found = BTreeSet::<&str>::new();
-    for plain in opened.chain(files.iter().cloned()) {
-        let plain = String::from_utf8_lossy(&plain);
-        found.extend(words.iter().filter(|word| plain.contains(**word)));
-    }
-    words.iter().copied().filter(|word| found.contains(word)).collect()
-}
-
 /// Puts `word` in a text, a large value, an index snapshot and the change log.
-fn spread(wire: &mut Wire, word: &str) {
+pub fn spread(wire: &mut Wire, word: &str) {
     wire.put_all((0..1000).map(|n| json!({"collection": "filler", "value": n})));
     wire.put(
         json!({"key": word, "session": word, "collection": "secret", "text": format!("{word} is here")}),
@@ -189,9 +131,9 @@ fn after_forgetting_a_user_no_retry_undoes_or_repeats_it() {
 fn compaction_runs_on_its_schedule_across_restarts() {
     let (mut home, mut wire) = start_with_config("[compact]\nevery = '7d'");
     eventually("the first has run", || task(&mut wire, "compact")["last_run"] == START);
+    home.set_clock(START + 7 * DAY - 1);
     wire.put(json!({"key": "k", "text": "zqdeletedzq"}));
     wire.ok("delete", json!({"key": "k"}));
-    home.set_clock(START + 7 * DAY - 1);
     let mut wire = home.crash_and_restart();
     assert_eq!(recoverable(&home, &["zqdeletedzq"]).len(), 1);
     home.set_clock(START + 7 * DAY);

@@ -90,3 +90,51 @@ fn a_daemon_with_no_persistent_key_makes_no_backup_that_nothing_could_open() {
     assert!(home.fails(&["backup", &home.place("b")]).contains("no lasting key"));
     assert!(!home.path("b").exists());
 }
+
+#[test]
+fn no_backup_succeeds_under_a_lost_key_and_a_rotation_saves_the_key_again() {
+    let foreign = format!("memoryd-key-1:{}", "ab".repeat(32));
+    for (replacement, problem) in
+        [(None, "is missing"), (Some(foreign.as_str()), "has been replaced"), (Some("notes"), "cannot be read")]
+    {
+        let (mut home, mut wire) = start_with_clock();
+        wire.put(json!({"text": "kept"}));
+        home.set_clock(START + 2 * DAY);
+        let (before, during) = (home.place("before.backup"), home.place("during.backup"));
+        home.run(&["backup", &before]);
+        let (mut reading, mut archiving) = (home.connect("default"), home.connect("default"));
+        reading.ok("backup.begin", json!({}));
+        archiving.ok("backup.begin", json!({"older_than_ms": DAY}));
+        let archive = archiving.read_backup();
+
+        match replacement {
+            Some(text) => drop(home.write("key", text)),
+            None => fs::remove_file(home.path("key")).unwrap(),
+        }
+        reading.refused("backup.read", json!({}), "unavailable", problem);
+        archiving.refused("backup.write", whole(&archive), "unavailable", problem);
+        for command in [&["backup", &during][..], &["archive", "--older-than", "1d", &during]] {
+            assert!(home.fails(command).contains(problem) && !home.path("during.backup").exists());
+        }
+        let doctor = home.command(&["doctor"]).output().unwrap();
+        assert!(String::from_utf8_lossy(&doctor.stdout).contains("memoryd key rotate"));
+
+        home.run(&["key", "rotate"]);
+        home.run(&["backup", &during]);
+        assert_eq!(home.crash_and_restart().listed(json!({}), "text"), ["kept"]);
+        for backup in [before, during] {
+            assert_eq!(home.json(&["restore", &backup])["unchanged"], 1);
+        }
+    }
+}
+
+#[test]
+fn a_scheduled_backup_fails_under_a_lost_key_and_keeps_the_earlier_ones() {
+    let (home, mut wire) = start_with_config("[backup]\nto = 'shelf'\nkeep = 1");
+    eventually("the first is taken", || task(&mut wire, "backup")["last_run"] == START);
+    let earlier = files_under(&home.path("shelf"));
+    fs::remove_file(home.path("key")).unwrap();
+    home.set_clock(START + DAY);
+    eventually("the second has failed", || task(&mut wire, "backup")["failing"] == true);
+    assert!(earlier.len() == 1 && files_under(&home.path("shelf")) == earlier);
+}

@@ -7,6 +7,7 @@ reply! {
         /// The digest of the operation and its arguments.
         pub request: Digest,
         /// This is `None` once an erasure has dropped it.
+        #[serde(skip_serializing_if = "Option::is_none")]
         pub reply: Option<Packed>,
         pub at: Millis,
     }
