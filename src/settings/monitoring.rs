@@ -32,6 +32,11 @@ pub fn alerting(resolver: &mut Resolver, embedding: &EmbedderConfig) -> Result<A
     })
 }
 
+/// Returns whether other OS users may read the metrics.
+pub fn shares_metrics(resolver: &mut Resolver) -> Result<bool> {
+    resolver.boolean("metrics.allow_other_users", false)
+}
+
 pub fn metrics_address(resolver: &mut Resolver) -> Result<Option<SocketAddr>> {
     resolver.get("metrics.listen", "", |text| {
         (!text.trim().is_empty()).then(|| loopback_address(text)).transpose()

@@ -18,6 +18,7 @@ mod server;
 mod shared;
 mod socket;
 mod transfer;
+mod visibility;
 
 pub use crate::refusal::refuse_waiting;
 pub use crate::server::Server;

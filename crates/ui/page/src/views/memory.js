@@ -127,7 +127,8 @@ export function memory(id, signal) {
     const [keep, confirm] = [h("button", {}, "Keep it"), h("button", "danger", "Forget it")];
     const question = [
       h("h2", {}, "Forget this memory?"),
-      h("p", {}, "No agent will recall it again. This cannot be undone."),
+      h("p", {}, "No agent will recall it again, and it is erased from the store within 24 hours."),
+      h("p", {}, "Backups, exports and the files it was imported from still have it."),
     ];
     const dialog = h("dialog", "card stack", ...question, h("div", "line", keep, confirm));
     dialog.onclose = () => dialog.remove();

@@ -37,7 +37,7 @@ function tiles(own, { ram, cache, agents, last_backup }) {
   return [
     tile("Memories", number(own.memories), `${number(own.unembedded)} to embed`),
     tile("Stored", own.measuring ? "…" : megabytes(own.stored_bytes), `${megabytes(own.saved_bytes)} saved`),
-    tile("RAM", `${ram.resident_mb} MB`, `of ${ram.limit_mb} MB`),
+    tile("RAM", ram.resident_mb ? `${ram.resident_mb} MB` : "–", `of ${ram.limit_mb} MB`),
     tile(
       "Cache hits",
       cache.hit_rate === null ? "–" : `${Math.round(cache.hit_rate * 100)}%`,
