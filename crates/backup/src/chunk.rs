@@ -2,7 +2,7 @@
 
 use memoryd_protocol::{
     Decode, Digest, Error, Id, Incoming, Member, Memory, Millis, Name, Packed, Raw, Result, UserId, Vector,
-    arguments, reply,
+    arguments, limits, reply,
 };
 
 reply! {
@@ -23,7 +23,8 @@ pub struct SavedMemory(pub Memory);
 
 impl Decode for SavedMemory {
     fn decode(raw: Raw<'_>) -> Result<Self> {
-        Incoming::decode(raw).and_then(|_| Memory::decode(raw)).map(Self)
+        let memory = Incoming::decode(raw).and_then(|_| Memory::decode(raw))?;
+        Ok(Self(Memory { version: memory.version.min(limits::IMPORTED_VERSION), ..memory }))
     }
 }
 

@@ -19,15 +19,17 @@ use crate::commit::lock::CommitGuard;
 use crate::commit::pause::{CommitPause, FollowPause, catch_up_all, catch_up_store};
 use crate::commit::remote;
 use crate::eviction::Evictor;
-use crate::ids::IdGenerator;
 use crate::metrics::LatencyMetrics;
+use crate::pool::Pool;
 use crate::read_activity::ReadActivity;
 use crate::reader::{Reader, spawn_read};
-use crate::runtime::{blocking, in_place};
+use crate::reindex::refresh_if_outdated;
+use crate::runtime::{blocking, in_place, is_own_thread};
 use crate::save::{save_snapshot, save_usage};
 use crate::settings::Settings;
 use crate::state::{DbState, Signals, StoreLocks};
 use crate::transaction::txn::Transaction;
+use crate::trim::trim_log;
 use crate::users::load::load_user;
 use crate::users::registry::UserRegistry;
 use crate::users::user::{SnapshotLock, User};
@@ -35,7 +37,7 @@ use crate::write_lock::WriteLock;
 use crate::writer::Dispatch;
 use crate::writers::Writers;
 
-/// The most reads that run on their caller's thread at once.
+/// The most requests that block one of the shared runtime's workers at once.
 ///
 /// Each may take one of the runtime's blocking threads, so the runtime must have more than this.
 pub const READS_IN_PLACE: usize = 16;
@@ -84,49 +86,64 @@ struct Inner {
     writers: Writers,
     users: Arc<UserRegistry>,
     evictor: Evictor,
-    reads_in_place: Semaphore,
     stopping: CancellationToken,
 }
 
 impl Db {
-    /// Opens the stores and starts their writers. It blocks while it reads the stores.
+    /// Opens the stores. It blocks while it reads the stores.
     pub fn open(setup: DbSetup) -> Result<Self> {
         let DbSetup { stores, master_keys, model_name, clock, config, release_memory } = setup;
         let (stores, metas) = Stores::open(stores, &master_keys.keys(), &config)?;
         let access = stores.first().map(AccessTable::read).transpose()?.unwrap_or_default();
         let config = LiveConfig::from(config);
-        let state = Arc::new(DbState {
+        let pool = Pool::new()?;
+        let state = Arc::new_cyclic(|this| DbState {
             stores,
             master_keys,
             clock: resume_clock(clock, &metas, &config),
-            ids: IdGenerator::new(metas.iter().map(|meta| meta.last_id).max().unwrap_or_default()),
             locks: metas.into_iter().map(StoreLocks::new).collect(),
-            cache: Cache::new(&config.values),
+            cache: Arc::new(Cache::new(&config.values)),
             settings: Settings::new(config, access, model_name),
             signals: Signals::default(),
             metrics: LatencyMetrics::default(),
             read_activity: ReadActivity::default(),
+            pool,
+            threads_in_place: Semaphore::new(READS_IN_PLACE),
+            trimming: Default::default(),
+            this: this.clone(),
         });
         let users = Arc::new(UserRegistry::default());
         Ok(Self(Arc::new(Inner {
-            writers: Writers::start(&state),
+            writers: Writers::new(&state),
             state,
             evictor: Evictor::new(Arc::clone(&users), release_memory),
             users,
-            reads_in_place: Semaphore::new(READS_IN_PLACE),
             stopping: CancellationToken::new(),
         })))
     }
 
     /// Commits the queued writes and stops the writers. Later writes fail.
     pub async fn close(&self) {
-        self.0.writers.stop().await;
+        self.0.state.pool.close().await;
+        let stop = self.blocking(|db| {
+            db.0.state.locks.iter().for_each(|locks| locks.commit_lock.lock().is_stopped = true);
+            Ok(())
+        });
+        drop(stop.await);
     }
 
     // Reading and writing
 
     /// Returns the user, and loads their index if it is not in RAM.
     pub async fn user(&self, id: &UserId) -> Result<Arc<User>> {
+        let user = self.load(id).await?;
+        if user.outdated.is_set() {
+            self.read(&user, |reader| refresh_if_outdated(reader.db, reader.user)).await?;
+        }
+        Ok(user)
+    }
+
+    async fn load(&self, id: &UserId) -> Result<Arc<User>> {
         let slot = self.0.users.slot(id);
         if let Some(user) = slot.user.get() {
             return Ok(Arc::clone(user));
@@ -147,29 +164,52 @@ impl Db {
         .await
     }
 
-    /// Runs `read` on a blocking thread.
+    /// Runs `read` on a blocking thread. On the shared runtime, a user's reads wait for that user's permits.
     pub async fn read<T: Send + 'static>(
         &self,
         user: &Arc<User>,
         read: impl FnOnce(&Reader<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        spawn_read(&self.0.state, user, read).await
+        let permit = if is_own_thread() { None } else { Arc::clone(&user.reads).acquire_owned().await.ok() };
+        spawn_read(&self.0.state, user, move |reader| {
+            let _permit = permit;
+            read(reader)
+        })
+        .await
     }
 
-    /// Runs `read` on the caller's thread, which saves two thread switches. Use it for reads that must be quick.
+    /// Like [`Self::read`], but on the caller's thread, which saves two thread switches.
     pub async fn read_in_place<T>(
         &self,
         user: &User,
         read: impl FnOnce(&Reader<'_>) -> Result<T>,
     ) -> Result<T> {
-        let _permit = self.0.reads_in_place.acquire().await;
+        self.in_place_with(&user.reads, user, read).await
+    }
+
+    /// Like [`Self::read_in_place`], for a read of one memory. It does not wait for the user's other reads.
+    pub async fn look_up<T>(&self, user: &User, read: impl FnOnce(&Reader<'_>) -> Result<T>) -> Result<T> {
+        self.in_place_with(&user.lookups, user, read).await
+    }
+
+    async fn in_place_with<T>(
+        &self,
+        permits: &Semaphore,
+        user: &User,
+        read: impl FnOnce(&Reader<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let _permits = match is_own_thread() {
+            true => None,
+            false => Some((permits.acquire().await, self.0.state.threads_in_place.acquire().await)),
+        };
         let read = AssertUnwindSafe(|| read(&Reader { db: &self.0.state, user }));
         in_place(|| catch_unwind(read)).map_err(|_| internal())?
     }
 
-    /// Runs `work` on a store's writer, and waits until it is durable and indexed.
+    /// Runs `work` after the user's earlier writes to the store, and waits until it is durable and indexed.
     ///
-    /// If `work` fails, its changes are undone. On a shared store it runs again after each conflict.
+    /// If `work` fails, its changes are undone. It runs again if the user's memories or keys are changed from
+    /// elsewhere before its commit. Other users do not wait for it.
     pub async fn write<T: Send + 'static>(
         &self,
         store: usize,
@@ -208,7 +248,12 @@ impl Db {
         store: usize,
         work: impl FnOnce(&mut Committer<'_>) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
-        self.0.writers.of(store).exclusive(work).await
+        self.blocking(move |db| Committer::exclusive(&db.0.state, store, |committer| work.clone()(committer))).await
+    }
+
+    /// Blocks while it trims a store's change log up to `revision`. Every snapshot stays usable.
+    pub fn trim_log(&self, store: usize, revision: u64) -> Result<()> {
+        trim_log(&self.0.state, store, revision)
     }
 
     /// Waits for the user's running writes, and blocks new ones.
@@ -359,6 +404,11 @@ fn resume_clock(clock: Clock, metas: &[StoreMeta], config: &LiveConfig) -> Guard
 fn load_and_follow(db: &DbState, id: UserId) -> Result<Arc<User>> {
     let heads: Vec<_> = db.stores.iter().map(Store::head).collect();
     let user = Arc::new(load_user(&db.stores, &db.settings, id)?);
+    for pending_work in db.stores.iter().filter_map(|store| store.pending_work(&user.id)) {
+        // The memories that had these ids may have been deleted.
+        user.ids.resume_after(pending_work.last_id.unwrap_or_default());
+        user.ids.advance_to(pending_work.last_turn.max(pending_work.detected_up_to).unwrap_or_default());
+    }
     for (position, since) in heads.into_iter().enumerate() {
         if db.stores[position].is_shared() {
             remote::follow(&mut CommitGuard::lock(db, position), &user, since)?;

@@ -1,8 +1,8 @@
 //! Concurrency over the stored records: loaded users, transactions, the writer, and following other daemons.
 //!
 //! The crate depends on records and on the crates below it. It knows no operation and no embedding model.
-//! Start at [`Db`]. A write goes through `writers`, `writer`, `transaction` and `commit`. A read goes through
-//! `reader`. Other daemons' commits arrive in `commit::remote`.
+//! Start at [`Db`]. A write goes through `writer`, `write_group`, `transaction` and `commit`. A read goes
+//! through `reader`. Other daemons' commits arrive in `commit::remote`.
 
 mod cache;
 mod commit;
@@ -10,16 +10,21 @@ mod db;
 mod eviction;
 mod ids;
 mod metrics;
+mod pool;
 mod read_activity;
 mod read_error;
 mod reader;
+mod reindex;
 mod runtime;
 mod save;
 mod settings;
 mod state;
 mod transaction;
+mod trim;
 mod users;
+mod write_group;
 mod write_lock;
+mod write_queue;
 mod writer;
 mod writers;
 

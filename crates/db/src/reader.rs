@@ -1,7 +1,7 @@
 //! A read's access to one user's memories.
 //!
 //! A read chooses memories in the index, releases the index, and then opens their records, so it waits for
-//! no disk sync. If a record has changed in between, the read runs again while commits are paused.
+//! no disk sync. If a record has changed in between, the read runs again while that user's commits are paused.
 
 use std::sync::Arc;
 
@@ -14,8 +14,9 @@ use memoryd_records::{
 };
 use parking_lot::RwLockReadGuard;
 
-use crate::commit::pause::{CommitPause, catch_up_all};
+use crate::commit::pause::{FollowPause, WriteLeases, catch_up_all};
 use crate::read_error::{ReadError, ReadResult};
+use crate::reindex::refresh_if_outdated;
 use crate::runtime::blocking;
 use crate::settings::Settings;
 use crate::state::DbState;
@@ -24,8 +25,8 @@ use crate::users::user::User;
 /// The most records that one call prefetches.
 pub const PREFETCH_RECORDS: usize = 32;
 
-/// The most attempts under a pause. Another daemon's commit may be under way as the lease is taken.
-const PAUSED_TRIES: usize = 5;
+/// The most attempts under a pause. Another daemon may still commit, even as the write lease is taken.
+const PAUSED_TRIES: usize = 8;
 
 /// Selects the large fields of a memory that a reply includes.
 #[derive(Clone, Copy)]
@@ -97,28 +98,35 @@ impl<'a> Reader<'a> {
         &self.db.settings
     }
 
-    /// Runs `attempt`. If a write makes it stale, runs it again while commits are paused.
+    /// Runs `attempt`. If a write makes it stale, runs it again while this user's commits are paused.
     pub fn consistently<T>(&self, mut attempt: impl FnMut() -> ReadResult<T>) -> Result<T> {
-        let mut outcome = attempt();
-        if matches!(outcome, Err(ReadError::Stale)) && self.db.stores.any_is_shared() {
-            catch_up_all(self.db)?;
-            outcome = attempt();
+        let Self { db, user } = self;
+        let mut settled = || match attempt() {
+            Ok(answer) => Some(Ok(answer)),
+            Err(ReadError::Failed(error)) => Some(Err(error)),
+            Err(ReadError::Stale) => None,
+        };
+        if let Some(outcome) = settled() {
+            return outcome;
         }
-        for _ in 0..PAUSED_TRIES {
-            match outcome {
-                Ok(answer) => return Ok(answer),
-                Err(ReadError::Failed(error)) => return Err(error),
-                Err(ReadError::Stale) => {}
+        for tries in 0..PAUSED_TRIES {
+            catch_up_all(db)?;
+            refresh_if_outdated(db, user)?;
+            let _pause = user.pause_commits();
+            let _leases = (tries > 0).then(|| WriteLeases::take(db, SHORT_LEASE)).transpose()?;
+            let foreign_commits = user.foreign_commits();
+            if let Some(outcome) = settled() {
+                return outcome;
             }
-            let pause = CommitPause::begin(self.db, SHORT_LEASE)?;
-            outcome = match attempt() {
-                Err(ReadError::Stale) if !pause.is_consistent() => return Err(recovering()),
-                Err(ReadError::Stale) if !pause.has_moved()? => {
-                    return Err(corrupt("a record is missing or out of date"));
-                }
-                Ok(answer) => return Ok(answer),
-                other => other,
-            };
+            if !db.locks.iter().all(|locks| *locks.is_consistent.read()) {
+                return Err(recovering());
+            }
+            catch_up_all(db)?;
+            // Another thread may be about to count the commit that made the attempt stale.
+            drop(FollowPause::begin(db));
+            if user.foreign_commits() == foreign_commits && !user.outdated.is_set() {
+                return Err(corrupt("a record is missing or out of date"));
+            }
         }
         Err(too_busy())
     }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use memoryd_protocol::{Result, frame};
-use memoryd_records::{RecordKind, UserRecords, codec, numbered};
+use memoryd_records::{RecordKind, Store, UserRecords, codec, numbered};
 
 use crate::commit::pause::catch_up_all;
 use crate::reader::{Reader, spawn_read};
+use crate::reindex::refresh_if_outdated;
 use crate::state::DbState;
 use crate::transaction::txn::Transaction;
 use crate::users::snapshot::{Manifest, PIECE_BYTES, snapshot_digest};
@@ -18,6 +19,7 @@ pub(crate) async fn save_usage(db: &Arc<DbState>, writers: &Writers, user: &Arc<
     if !user.usage.take_unsaved() {
         return Ok(());
     }
+    let mut saving = Saving { user, is_saved: false };
     let encode = spawn_read(db, user, |reader| {
         let has_memories = reader.index().table().stored() > 0;
         Ok(reader.user.usage.encode(has_memories, reader.now()))
@@ -27,7 +29,23 @@ pub(crate) async fn save_usage(db: &Arc<DbState>, writers: &Writers, user: &Arc<
         txn.set_record(RecordKind::Usage, numbered(0), encoded);
         Ok(())
     });
-    save.await
+    save.await?;
+    saving.is_saved = true;
+    Ok(())
+}
+
+/// Marks the use counts as unsaved again, unless their save succeeds.
+struct Saving<'a> {
+    user: &'a User,
+    is_saved: bool,
+}
+
+impl Drop for Saving<'_> {
+    fn drop(&mut self) {
+        if !self.is_saved {
+            self.user.usage.mark_unsaved();
+        }
+    }
 }
 
 struct TakenSnapshot {
@@ -50,6 +68,7 @@ fn take_snapshot(reader: &Reader<'_>) -> Result<TakenSnapshot> {
     catch_up_all(db)?;
     // The revisions are read first, so the index reflects at least these. Replaying a commit does no harm.
     let revisions = db.stores.revisions();
+    refresh_if_outdated(db, user)?;
     let index = user.index();
     let policy = user.policy();
     let changes = user.unsaved.load(Ordering::Relaxed);
@@ -67,6 +86,8 @@ fn take_snapshot(reader: &Reader<'_>) -> Result<TakenSnapshot> {
 
 /// The caller must hold the user's snapshot lock. Returns whether a snapshot was saved.
 pub(crate) async fn save_snapshot(db: &Arc<DbState>, writers: &Writers, user: &Arc<User>) -> Result<bool> {
+    // Until its manifest is saved, nothing else keeps the commits that follow the snapshot.
+    let _holds: Vec<_> = db.stores.iter().map(Store::hold_log).collect();
     let TakenSnapshot { manifest, bytes, changes, key_generation: generation } =
         spawn_read(db, user, take_snapshot).await?;
     let home = db.stores.home_position();

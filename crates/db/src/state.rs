@@ -1,6 +1,6 @@
 //! The state that the commit path and the readers share. It is private to this crate.
 
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use foldhash::HashMap;
@@ -8,12 +8,14 @@ use memoryd_protocol::{Result, UserId};
 use memoryd_records::{GuardedClock, MasterKeyStore, Policy, StoreMeta, Stores};
 use memoryd_seal::Prefix;
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use crate::cache::Cache;
+use crate::commit::queue::CommitQueue;
 use crate::commit::sealed::SealedCommit;
-use crate::ids::IdGenerator;
+use crate::commit::staged::{StagedChanges, Verdict};
 use crate::metrics::LatencyMetrics;
+use crate::pool::Pool;
 use crate::read_activity::ReadActivity;
 use crate::settings::Settings;
 use crate::users::user::User;
@@ -23,8 +25,6 @@ pub(crate) struct CommitState {
     pub meta: StoreMeta,
     /// A commit that may or may not have been stored. No other commit is made until that is known.
     pub in_doubt: Option<SealedCommit>,
-    /// The revision up to which the change log is to be trimmed after the writes are answered.
-    pub trim_due: Option<u64>,
     pub is_stopped: bool,
     /// The users whose indexes receive other daemons' commits.
     ///
@@ -36,8 +36,11 @@ pub(crate) struct CommitState {
 pub(crate) struct StoreLocks {
     /// Held to commit, or to apply other daemons' commits. Take several in the order of the stores.
     pub commit_lock: Mutex<CommitState>,
-    /// The writer holds this from before a commit until the indexes reflect it, so a reader that holds it
-    /// sees records and indexes that agree. The value is false while a commit's result is unknown.
+    pub commit_queue: CommitQueue<StagedChanges, Verdict>,
+    /// The revision up to which the change log is to be trimmed.
+    pub trim_due: Mutex<Option<u64>>,
+    /// A committer holds this from before a commit until the head has moved, so a reader that holds it sees
+    /// records and indexes that agree. The value is false while a commit's result is unknown.
     pub is_consistent: RwLock<bool>,
     /// On a shared store, this daemon has applied every commit that was acknowledged before this time.
     pub caught_up_at: Mutex<Option<Instant>>,
@@ -48,12 +51,13 @@ impl StoreLocks {
         let state = CommitState {
             meta,
             in_doubt: None,
-            trim_due: None,
             is_stopped: false,
             followed: HashMap::default(),
         };
         Self {
             commit_lock: Mutex::new(state),
+            commit_queue: CommitQueue::default(),
+            trim_due: Mutex::default(),
             is_consistent: RwLock::new(true),
             caught_up_at: Mutex::default(),
         }
@@ -74,14 +78,26 @@ pub(crate) struct DbState {
     pub master_keys: MasterKeyStore,
     pub settings: Settings,
     pub clock: GuardedClock,
-    pub ids: IdGenerator,
-    pub cache: Cache,
+    pub cache: Arc<Cache>,
     pub signals: Signals,
     pub metrics: LatencyMetrics,
     pub read_activity: ReadActivity,
+    pub pool: Pool,
+    /// Limits the blocking work that takes over one of the shared runtime's workers.
+    pub threads_in_place: Semaphore,
+    /// Lets one store's log be trimmed at a time, because a snapshot's change list covers all stores.
+    pub trimming: Mutex<()>,
+    pub this: Weak<Self>,
 }
 
 impl DbState {
+    /// Runs `work` on one of the pool's threads.
+    pub fn spawn(&self, work: impl FnOnce(&Self) + Send + 'static) {
+        if let Some(db) = self.this.upgrade() {
+            self.pool.spawn(move || work(&db));
+        }
+    }
+
     pub fn read_policy(&self, user: &UserId) -> Result<Policy> {
         self.stores.read_policy(user, self.settings.config().values.retention)
     }

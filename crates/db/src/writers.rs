@@ -12,8 +12,8 @@ use crate::writer::{Dispatch, Writer};
 pub(crate) struct Writers(Vec<Writer>);
 
 impl Writers {
-    pub fn start(db: &Arc<DbState>) -> Self {
-        Self((0..db.stores.len()).map(|store| Writer::start(Arc::clone(db), store)).collect())
+    pub fn new(db: &Arc<DbState>) -> Self {
+        Self((0..db.stores.len()).map(|store| Writer::new(Arc::clone(db), store)).collect())
     }
 
     pub fn of(&self, store: usize) -> &Writer {
@@ -65,12 +65,6 @@ impl Writers {
                     tracing::warn!(%error, "links to deleted memories remain; `memoryd verify --repair` removes them");
                 }
             }
-        }
-    }
-
-    pub async fn stop(&self) {
-        for writer in &self.0 {
-            writer.stop().await;
         }
     }
 }

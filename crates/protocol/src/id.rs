@@ -13,7 +13,7 @@ impl Id {
     /// Returns an id above `self`, even if the clock has gone back.
     pub fn next(self, now: Millis, random: u128) -> Self {
         let by_clock = Ulid::from_parts(now.max(0) as u64, random).0;
-        // The step is random, so that the gap between two ids does not count other users' writes.
+        // The step is random, so that copies of a store that continue from the same id make different ids.
         let by_step = u128::from_be_bytes(self.0) + 1 + u128::from(random as u32);
         Self(by_clock.max(by_step).to_be_bytes())
     }
@@ -26,9 +26,14 @@ impl Id {
         self.0
     }
 
-    /// Returns whether the id's time is early enough to leave room for later ids.
+    /// Returns whether the ids that follow this one are plausible. One millisecond has room for 2⁴⁸ of them.
+    pub fn has_room_after(self) -> bool {
+        Ulid::from_bytes(self.0).timestamp_ms() <= LATEST_TIME as u64 + 1
+    }
+
+    /// Returns whether memoryd could have generated the id.
     pub(crate) fn is_plausible(self) -> bool {
-        Ulid::from_bytes(self.0).timestamp_ms() <= LATEST_TIME as u64
+        Ulid::from_bytes(self.0).timestamp_ms() <= LATEST_TIME as u64 + 2
     }
 }
 

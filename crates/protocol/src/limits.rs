@@ -23,6 +23,9 @@ pub const CONNECTIONS: usize = 1024;
 pub const CONTEXT_TOKENS: usize = 200_000;
 /// The number of memories that one section of a context can choose from.
 pub const CONTEXT_SECTION: usize = 1000;
+/// An import or a restore lowers a higher `version` to this. The 2⁵² updates that would take it beyond what an
+/// import accepts can never happen.
+pub const IMPORTED_VERSION: u64 = 3 << 52;
 /// The number of links that start from one memory.
 pub const LINKS: usize = 1000;
 /// The number of indexes for each user.

@@ -1,23 +1,25 @@
-//! Seals a group of writes, commits it to the backend, and applies it to the indexes.
+//! Commits sealed changes to the backend, and queues them for the indexes.
+//!
+//! Every user waits for this work, so it must never lock an index or process a memory's content.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use memoryd_protocol::{Error, Result, UserId};
 use memoryd_records::{
-    AccessTable, LEASE_TIMEOUT, LONG_LEASE, SHORT_LEASE, Store, StoreMeta, from_store, internal, too_busy,
+    AccessTable, LEASE_TIMEOUT, LONG_LEASE, SHORT_LEASE, Store, StoreMeta, daemon_stopping, from_store, too_busy,
 };
 use memoryd_seal::{Keyring, MasterKey};
 use memoryd_store::{Batch, Bytes, Head, Outcome};
 
 use super::lock::CommitGuard;
-use super::pending_work::pending_work_after;
 use super::remote;
-use super::sealed::{SealedChanges, SealedCommit};
+use super::sealed::SealedCommit;
+use super::staged::{StagedChanges, Verdict};
+use crate::runtime::or_abort;
 use crate::settings::Settings;
-use crate::transaction::changes::PendingChanges;
-use crate::transaction::txn::Transaction;
-use crate::users::user::User;
+use crate::state::DbState;
+use crate::users::outdated::Refresh;
 
 /// The most times that a commit with an unknown result is sent, while another daemon's lease blocks it.
 const RESENDS: usize = 10;
@@ -41,6 +43,8 @@ enum Sent {
     Nothing,
     /// Another daemon committed first, so nothing was stored.
     Conflict,
+    /// The backend refused a batch that does more than delete.
+    Refused,
     /// The commit is stored, refused or in doubt. It must not be repeated.
     Final,
 }
@@ -77,13 +81,21 @@ impl<'a> Committer<'a> {
         self.guard.state.meta.seals
     }
 
-    pub(crate) fn begin<'t>(&'t self, user: &'t User, changes: &'t mut PendingChanges) -> Transaction<'t> {
-        let db = self.guard.db;
-        Transaction::begin(&db.stores, self.store(), &db.settings, &db.clock, &db.ids, user, changes)
+    /// Runs `work` between two commits, with no commit in doubt. `work` may make one commit.
+    pub(crate) fn exclusive<T>(
+        db: &'a DbState,
+        store: usize,
+        work: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let mut committer = Self::new(CommitGuard::lock(db, store));
+        if committer.guard.state.is_stopped {
+            return Err(daemon_stopping());
+        }
+        or_abort(|| committer.resolve_doubt().and_then(|()| committer.retry_on_conflict(work)))
     }
 
     /// Repeats `attempt` until one run completes without another daemon committing during it.
-    pub(crate) fn retry_on_conflict<T>(
+    fn retry_on_conflict<T>(
         &mut self,
         mut attempt: impl FnMut(&mut Self) -> Result<T>,
     ) -> Result<T> {
@@ -95,7 +107,7 @@ impl<'a> Committer<'a> {
             let outcome = attempt(self);
             let is_final = match self.sent {
                 _ if !store.is_shared() => true,
-                Sent::Final => true,
+                Sent::Final | Sent::Refused => true,
                 Sent::Conflict => false,
                 // A refused write, or one that changes nothing, must not be based on stale data either.
                 Sent::Nothing => store.backend.head().map_err(from_store)? == store.head(),
@@ -111,8 +123,31 @@ impl<'a> Committer<'a> {
         }
     }
 
-    pub(crate) fn commit(&mut self, group: Vec<PendingChanges>) -> Result<()> {
-        self.seal(group)?.map_or(Ok(()), |commit| self.send(commit))
+    /// Makes one commit of all the changes whose premises still hold, and returns a verdict for each.
+    pub(crate) fn commit_staged(mut self, mut group: Vec<StagedChanges>) -> Vec<Verdict> {
+        let store = self.store();
+        let mut are_current = vec![true; group.len()];
+        let attempt = |committer: &mut Self| {
+            let mut current = Vec::new();
+            for (staged, is_current) in group.iter_mut().zip(&mut are_current) {
+                *is_current &= staged.is_current(store);
+                if *is_current && !staged.is_empty() {
+                    current.push(staged);
+                }
+            }
+            if current.is_empty() {
+                return Ok(());
+            }
+            let commit = committer.merge(current)?;
+            committer.send(commit)
+        };
+        let verdict = match or_abort(|| self.resolve_doubt().and_then(|()| self.retry_on_conflict(attempt))) {
+            Ok(()) => Verdict::Committed,
+            Err(error) if matches!(self.sent, Sent::Refused) => Verdict::Refused(error),
+            Err(error) => Verdict::Failed(error),
+        };
+        let verdict_if = |is_current| if is_current { verdict.clone() } else { Verdict::Outdated };
+        are_current.into_iter().map(verdict_if).collect()
     }
 
     pub fn commit_edit(&mut self, edit: StoreEdit) -> Result<()> {
@@ -129,48 +164,20 @@ impl<'a> Committer<'a> {
         self.send(SealedCommit { master, access, removed_user, ..self.with_meta(batch, keyring) })
     }
 
-    /// Returns `None` if the group changes nothing.
-    fn seal(&self, group: Vec<PendingChanges>) -> Result<Option<SealedCommit>> {
-        let with_pending_work = |changes: PendingChanges| {
-            let pending_work = pending_work_after(
-                self.settings(),
-                self.store(),
-                &changes,
-                &changes.user.index.read(),
-                self.next_revision(),
-            );
-            let is_new = self
-                .store()
-                .pending_work(&pending_work.user)
-                .map_or(!changes.pending_work_edits.is_empty(), |old| old != pending_work);
-            (changes.has_records() || is_new).then_some((changes, pending_work))
-        };
-        let group: Vec<_> = group.into_iter().filter_map(with_pending_work).collect();
-        if group.is_empty() {
-            return Ok(None);
-        }
-        let current = self.store().keyring();
-        let users: Vec<_> =
-            group.iter().map(|(changes, _)| current.prefix(changes.user.id.as_str())).collect();
+    fn merge(&self, group: Vec<&mut StagedChanges>) -> Result<SealedCommit> {
+        let store = self.store();
+        let current = store.keyring();
+        let users: Vec<_> = group.iter().map(|staged| current.prefix(staged.user.id.as_str())).collect();
         let renewed = current.with_keys_for(&users, self.seals());
-        let mut batch = Batch {
-            keyring: renewed.as_ref().map(|keyring| self.store().keys.wrap(keyring)),
-            only_deletes: group.iter().all(|(changes, _)| changes.only_deletes()),
-            ..Batch::default()
-        };
-        let keyring = renewed.map_or(current, Arc::new);
-        let sealed = group.into_iter().map(|(changes, pending_work)| {
-            let user_records =
-                self.store().user_records_under(&keyring, &pending_work.user).ok_or_else(internal)?;
-            SealedChanges::seal(self.store(), &user_records, changes, pending_work, &mut batch)
-        });
-        let sealed = sealed.collect::<Result<_>>()?;
-        Ok(Some(SealedCommit { users: sealed, ..self.with_meta(batch, keyring) }))
+        let wrapped = renewed.as_ref().map(|keyring| store.keys.wrap(keyring));
+        let mut batch = Batch { keyring: wrapped, only_deletes: true, ..Batch::default() };
+        let sealed = group.into_iter().map(|staged| staged.add_to(store, &mut batch, self.next_revision()));
+        let users = sealed.collect::<Result<_>>()?;
+        Ok(SealedCommit { users, ..self.with_meta(batch, renewed.map_or(current, Arc::new)) })
     }
 
     fn with_meta(&self, mut batch: Batch, keyring: Arc<Keyring>) -> SealedCommit {
         let meta = StoreMeta {
-            last_id: self.guard.db.ids.last(),
             clock: self.guard.db.clock.observe(),
             retention: Some(self.settings().config().retention_digest),
             ..self.guard.state.meta
@@ -190,8 +197,9 @@ impl<'a> Committer<'a> {
     fn send(&mut self, commit: SealedCommit) -> Result<()> {
         let store = self.store();
         let mut is_consistent = self.guard.lock_consistency();
-        self.sent = Sent::Final;
-        let is_stored = match store.backend.commit(self.head(), &commit.batch).map_err(from_store)? {
+        let outcome = store.backend.commit(self.head(), &commit.batch);
+        self.sent = if outcome.is_err() && !commit.batch.only_deletes { Sent::Refused } else { Sent::Final };
+        let is_stored = match outcome.map_err(from_store)? {
             Outcome::Committed => Ok(true),
             Outcome::Conflict => Ok(false),
             Outcome::Unknown => self.commit_after_head(&commit.batch).map(|id| id == commit.batch.id),
@@ -222,7 +230,7 @@ impl<'a> Committer<'a> {
     }
 
     /// Finds out whether the commit in doubt was stored, by racing an empty commit at the same head.
-    pub(crate) fn resolve_doubt(&mut self) -> Result<()> {
+    fn resolve_doubt(&mut self) -> Result<()> {
         let Some(id) = self.guard.state.in_doubt.as_ref().map(|commit| commit.batch.id) else {
             return Ok(());
         };
@@ -233,7 +241,7 @@ impl<'a> Committer<'a> {
             return Err(foreign_commit());
         }
         match self.guard.state.in_doubt.take() {
-            Some(commit) if next == id => self.apply(commit),
+            Some(commit) if next == id => self.apply_late(commit),
             _ => self.guard.advance(self.head().after(&fence)),
         }
         *is_consistent = true;
@@ -260,18 +268,31 @@ impl<'a> Committer<'a> {
         Err(Error::unavailable("the backend cannot finish a commit"))
     }
 
+    /// Applies a commit whose writers have given up on it, and may have run later writes without it.
+    fn apply_late(&mut self, commit: SealedCommit) {
+        let users: Vec<_> = commit.users.iter().map(|it| (Arc::clone(&it.user), it.has_preferences)).collect();
+        self.apply(commit);
+        for (user, has_preferences) in users {
+            if has_preferences {
+                user.outdated.set(Refresh::Policy);
+            }
+            user.count_foreign_commit();
+            self.guard.db.spawn(move |_| user.apply_updates());
+        }
+    }
+
     /// Applies a durable commit of this daemon's to everything in RAM.
     fn apply(&mut self, commit: SealedCommit) {
         let db = self.guard.db;
         let store = self.store();
         let state = &mut self.guard.state;
         if commit.meta.trim_mark != state.meta.trim_mark {
-            state.trim_due = Some(state.meta.trim_mark);
+            *db.locks[self.guard.position].trim_due.lock() = Some(state.meta.trim_mark);
         }
         state.meta = commit.meta;
         store.keys.set_keyring(commit.keyring);
         for user in commit.users {
-            user.apply(&db.cache, |pending_work| self.guard.publish_pending_work(pending_work));
+            user.queue_edits(&db.cache, |pending_work| self.guard.publish_pending_work(pending_work));
         }
         if let Some(master) = commit.master {
             store.keys.set_master(master);
@@ -283,14 +304,6 @@ impl<'a> Committer<'a> {
             store.remove_users(|user| *user == removed);
         }
         self.guard.advance(self.head().after(&commit.batch));
-    }
-
-    pub(crate) fn trim_log(&mut self) {
-        if let Some(Err(error)) =
-            self.guard.state.trim_due.take().map(|revision| self.store().trim_log(revision))
-        {
-            tracing::warn!(%error, "the change log could not be trimmed");
-        }
     }
 }
 

@@ -50,7 +50,7 @@ impl<'a> CommitGuard<'a> {
         }
     }
 
-    /// Moves the store's head, once the indexes reflect that commit.
+    /// Moves the store's head, once that commit is queued for the indexes.
     pub fn advance(&self, head: Head) {
         self.store().set_head(head);
         self.db.signals.committed.send_replace(());

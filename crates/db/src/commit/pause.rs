@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use memoryd_protocol::Result;
-use memoryd_records::from_store;
+use memoryd_records::{from_store, wait_for_write_lease};
+use memoryd_store::WRITE_LEASE;
 use parking_lot::{MutexGuard, RwLockReadGuard};
 
 use super::lock::CommitGuard;
@@ -39,6 +40,26 @@ impl<'a> FollowPause<'a> {
     pub(crate) fn begin(db: &'a DbState) -> Self {
         let locks = db.locks.iter().filter(|_| db.stores.any_is_shared());
         Self { _commit_locks: locks.map(|locks| locks.commit_lock.lock()).collect() }
+    }
+}
+
+/// Makes other daemons' commits wait, but not this daemon's, whose next commit ends the lease early.
+pub(crate) struct WriteLeases<'a>(&'a DbState);
+
+impl<'a> WriteLeases<'a> {
+    /// Also applies what other daemons have committed so far.
+    pub fn take(db: &'a DbState, time: Duration) -> Result<Self> {
+        let leases = Self(db);
+        db.stores.iter().try_for_each(|store| wait_for_write_lease(&*store.backend, time))?;
+        catch_up_all(db).map(|()| leases)
+    }
+}
+
+impl Drop for WriteLeases<'_> {
+    fn drop(&mut self) {
+        for store in self.0.stores.iter() {
+            store.lease(WRITE_LEASE, Duration::ZERO).ok();
+        }
     }
 }
 

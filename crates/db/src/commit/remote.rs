@@ -1,29 +1,27 @@
 //! Applies other daemons' commits.
 //!
 //! The change log lists only keys, and the records that are then read may be newer than the log entry. So the
-//! log and the records are read in rounds until the log has nothing new, and only then are the indexes
-//! changed. No reader sees half a batch.
+//! log and the records are read in rounds until the log has nothing new, and only then are the changes
+//! queued for the indexes. No reader sees half a batch.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::sync::atomic::Ordering;
 
 use foldhash::HashMap;
-use memoryd_index::{Index, Vectors};
-use memoryd_protocol::{Code, Error, Id, Result};
+use memoryd_protocol::{Code, Error, Id, Result, Tier};
 use memoryd_records::{
-    ACCESS_TABLE_KEY, AccessTable, KEYRING_KEY, META_KEY, PENDING_WORK_PREFIX, Parts, PendingWork, Policy,
+    ACCESS_TABLE_KEY, AccessTable, KEYRING_KEY, META_KEY, PENDING_WORK_PREFIX, Parts, PendingWork,
     Record, RecordKind, SHORT_LEASE, StoreMeta, codec, corrupt, from_store, numbered, open_pending_work,
     parse_key, pending_work_key, too_busy,
 };
 use memoryd_seal::Prefix;
 use memoryd_store::{Bytes, Change, Head};
-use parking_lot::MutexGuard;
 
 use super::lock::CommitGuard;
-use crate::state::CommitState;
-use crate::users::edits::{IndexEdit, apply_edits};
-use crate::users::rebuild::{build_index, codes_for};
+use crate::users::edits::IndexEdit;
+use crate::users::outdated::Refresh;
+use crate::users::updates::Update;
 use crate::users::user::User;
 
 const COMMITS_AT_ONCE: usize = 64;
@@ -35,23 +33,20 @@ const MAX_ROUNDS: usize = 20;
 #[derive(Default)]
 struct Touched {
     memories: BTreeSet<Id>,
-    preferences: bool,
     usage: bool,
 }
 
 struct RemoteUserChanges {
     user: Arc<User>,
     touched: Touched,
-    policy: Option<Arc<Policy>>,
-    /// A rebuilt index, if the new policy indexes differently.
-    index: Option<Index>,
+    refresh: Refresh,
     edits: BTreeMap<Id, IndexEdit>,
     usage: Option<Vec<u8>>,
     has_snapshot: bool,
 }
 
 #[derive(Default)]
-struct RemoteChanges<'a> {
+struct RemoteChanges {
     head: Head,
     /// The keys of the store's own records and of pending work that must be read again.
     touched: BTreeSet<Bytes>,
@@ -61,8 +56,6 @@ struct RemoteChanges<'a> {
     users: HashMap<Prefix, RemoteUserChanges>,
     /// The log could not be followed. The server may have lost commits and reused their revisions.
     is_full_reload: bool,
-    /// An index spans all stores, so the other stores' commits wait while one is rebuilt.
-    other_commit_locks: Vec<MutexGuard<'a, CommitState>>,
 }
 
 /// Applies every commit that other daemons have made to the store.
@@ -79,7 +72,7 @@ pub(crate) fn follow(guard: &mut CommitGuard<'_>, user: &Arc<User>, since: Head)
     apply_remote(guard, RemoteChanges { head: since, ..RemoteChanges::default() })
 }
 
-fn apply_remote<'a>(guard: &mut CommitGuard<'a>, mut remote: RemoteChanges<'a>) -> Result<()> {
+fn apply_remote(guard: &mut CommitGuard<'_>, mut remote: RemoteChanges) -> Result<()> {
     let mut failure = None;
     for round in 0..MAX_ROUNDS {
         if round == ROUNDS_BEFORE_LEASE && !guard.has_write_lease {
@@ -88,7 +81,7 @@ fn apply_remote<'a>(guard: &mut CommitGuard<'a>, mut remote: RemoteChanges<'a>) 
         let before = remote.head;
         read_log(guard, &mut remote, round == 0)?;
         if remote.head == before && (round > 0 || !remote.is_full_reload) {
-            return failure.map_or(Ok(()), Err).map(|()| apply_to_indexes(guard, remote));
+            return failure.map_or(Ok(()), Err).map(|()| apply_changes(guard, remote));
         }
         failure = match read_records(guard, &mut remote) {
             // A record may be sealed under a key that was added after the keyring was read.
@@ -101,7 +94,7 @@ fn apply_remote<'a>(guard: &mut CommitGuard<'a>, mut remote: RemoteChanges<'a>) 
 
 /// Collects the keys that later commits touch. With `must_check`, it first checks that the server still has
 /// the last known commit.
-fn read_log<'a>(guard: &CommitGuard<'a>, remote: &mut RemoteChanges<'a>, mut must_check: bool) -> Result<()> {
+fn read_log(guard: &CommitGuard<'_>, remote: &mut RemoteChanges, mut must_check: bool) -> Result<()> {
     let backend = &guard.store().backend;
     loop {
         let known = remote.head;
@@ -124,24 +117,23 @@ fn read_log<'a>(guard: &CommitGuard<'a>, remote: &mut RemoteChanges<'a>, mut mus
     }
 }
 
-fn changes_of<'a, 'n>(
-    guard: &CommitGuard<'a>,
+fn changes_of<'n>(
+    guard: &CommitGuard<'_>,
     prefix: &Prefix,
-    remote: &'n mut RemoteChanges<'a>,
+    remote: &'n mut RemoteChanges,
 ) -> Option<&'n mut RemoteUserChanges> {
     let user = guard.state.followed.get(prefix)?.upgrade()?;
     Some(remote.users.entry(*prefix).or_insert_with(|| RemoteUserChanges {
         user,
         touched: Touched::default(),
-        policy: None,
-        index: None,
+        refresh: Refresh::Nothing,
         edits: BTreeMap::new(),
         usage: None,
         has_snapshot: false,
     }))
 }
 
-fn collect_keys<'a>(guard: &CommitGuard<'a>, commits: &mut [Change], remote: &mut RemoteChanges<'a>) {
+fn collect_keys(guard: &CommitGuard<'_>, commits: &mut [Change], remote: &mut RemoteChanges) {
     remote.head = commits.last().map_or(remote.head, |last| last.head);
     for key in commits.iter_mut().flat_map(|commit| commit.keys.drain(..)) {
         let Some((prefix, kind, name)) = parse_key(&key) else {
@@ -153,7 +145,7 @@ fn collect_keys<'a>(guard: &CommitGuard<'a>, commits: &mut [Change], remote: &mu
             RecordKind::Fields | RecordKind::LargeValue | RecordKind::Vectors => {
                 _ = user.touched.memories.insert(name)
             }
-            RecordKind::Preferences => user.touched.preferences = true,
+            RecordKind::Preferences => user.refresh = user.refresh.max(Refresh::Policy),
             RecordKind::Usage => user.touched.usage = true,
             RecordKind::Snapshot => user.has_snapshot |= name == numbered(0),
             RecordKind::Receipts => {}
@@ -161,8 +153,8 @@ fn collect_keys<'a>(guard: &CommitGuard<'a>, commits: &mut [Change], remote: &mu
     }
 }
 
-/// Marks every record to be read again, because the log no longer shows what has changed.
-fn collect_all_keys<'a>(guard: &CommitGuard<'a>, remote: &mut RemoteChanges<'a>) -> Result<()> {
+/// Marks every record and index to be read again, because the log no longer shows what has changed.
+fn collect_all_keys(guard: &CommitGuard<'_>, remote: &mut RemoteChanges) -> Result<()> {
     let store = guard.store();
     let keyring = store.keyring();
     remote.head = store.backend.head().map_err(from_store)?;
@@ -181,18 +173,9 @@ fn collect_all_keys<'a>(guard: &CommitGuard<'a>, remote: &mut RemoteChanges<'a>)
         Ok(())
     })?;
     for prefix in guard.state.followed.keys() {
-        let Some(RemoteUserChanges { user, touched, edits, .. }) = changes_of(guard, prefix, remote) else {
-            continue;
-        };
-        touched.preferences = guard.position == guard.db.stores.home_position();
-        let index = user.index.read();
-        let here = index.table().all().filter(|row| store.holds(row.tier));
-        touched.memories.extend(here.map(|row| row.id).chain(edits.keys().copied()));
-        drop(index);
-        codec::scan(&*store.backend, &RecordKind::Fields.key_prefix(prefix), |key, _| {
-            touched.memories.extend(parse_key(key).map(|(.., id)| id));
-            Ok(())
-        })?;
+        if let Some(user) = changes_of(guard, prefix, remote) {
+            user.refresh = Refresh::PolicyAndIndex;
+        }
     }
     Ok(())
 }
@@ -211,7 +194,7 @@ fn read_keyring(guard: &CommitGuard<'_>) -> Result<()> {
 }
 
 /// Reads the records that are marked as touched. A record that fails to be read stays marked.
-fn read_records<'a>(guard: &CommitGuard<'a>, remote: &mut RemoteChanges<'a>) -> Result<()> {
+fn read_records(guard: &CommitGuard<'_>, remote: &mut RemoteChanges) -> Result<()> {
     if remote.touched.remove(&Bytes::from(KEYRING_KEY)) {
         read_keyring(guard)?;
     }
@@ -235,40 +218,14 @@ fn read_records<'a>(guard: &CommitGuard<'a>, remote: &mut RemoteChanges<'a>) -> 
         }
     }
     remote.touched.clear();
-    for user in remote.users.values_mut() {
-        if user.touched.preferences {
-            read_preferences(guard, user, &mut remote.other_commit_locks)?;
-        }
-        read_memories(guard, user)?;
-    }
-    Ok(())
-}
-
-fn read_preferences<'a>(
-    guard: &CommitGuard<'a>,
-    remote: &mut RemoteUserChanges,
-    other_commit_locks: &mut Vec<MutexGuard<'a, CommitState>>,
-) -> Result<()> {
-    let policy = Arc::new(guard.db.read_policy(&remote.user.id)?);
-    if policy.index_digest != remote.policy.clone().unwrap_or_else(|| remote.user.policy()).index_digest {
-        if other_commit_locks.is_empty() {
-            other_commit_locks
-                .extend(guard.db.locks[guard.position + 1..].iter().map(|locks| locks.commit_lock.lock()));
-        }
-        remote.index =
-            Some(build_index(&guard.db.stores, guard.db.settings.model_name(), &remote.user.id, &policy)?);
-        remote.edits.clear();
-        remote.touched.memories.clear();
-    }
-    remote.policy = Some(policy);
-    remote.touched.preferences = false;
-    Ok(())
+    remote.users.values_mut().try_for_each(|user| read_memories(guard, user))
 }
 
 fn read_memories(guard: &CommitGuard<'_>, remote: &mut RemoteUserChanges) -> Result<()> {
-    let policy = remote.policy.clone().unwrap_or_else(|| remote.user.policy());
+    let parts = Parts::value_if(remote.user.indexes_values.load(Ordering::Relaxed));
+    let tiers: Arc<[Tier]> = guard.store().tiers.as_slice().into();
     let ids = Vec::from_iter(remote.touched.memories.iter().copied());
-    remote.edits.extend(ids.iter().map(|&id| (id, IndexEdit::Remove(id, false))));
+    remote.edits.extend(ids.iter().map(|&id| (id, IndexEdit::RemoteRemove(id, Arc::clone(&tiers)))));
     if let Some(user_records) = guard.store().user_records(&remote.user.id) {
         for ids in ids.chunks(codec::SCAN_PAGE) {
             for (&id, [fields, vectors]) in
@@ -276,16 +233,14 @@ fn read_memories(guard: &CommitGuard<'_>, remote: &mut RemoteUserChanges) -> Res
             {
                 let Some(fields) = fields else { continue };
                 let small: Record = user_records.open(RecordKind::Fields, id, &fields)?;
-                let Some(record) = user_records.complete(small, Parts::value_if(policy.indexes_values()))?
-                else {
-                    continue;
+                let Some(record) = user_records.complete(small, parts)? else { continue };
+                let vectors = vectors.map(|sealed| user_records.open_vectors(id, &sealed)).transpose();
+                let vectors = match vectors {
+                    own if record.dimensions > 0 => own?,
+                    // If the daemon's vectors are damaged or from another model, the text is embedded again.
+                    made => made.ok().flatten().filter(|it| it.model == guard.db.settings.model_name()),
                 };
-                let mut entry = record.entry(&policy);
-                let codes = vectors.map(|it| {
-                    codes_for(guard.db.settings.model_name(), &entry.row, user_records.open_vectors(id, &it))
-                });
-                entry.vectors = codes.transpose()?.flatten().map_or(Vectors::None, Vectors::New);
-                remote.edits.insert(id, IndexEdit::Put(entry.into()));
+                remote.edits.insert(id, IndexEdit::Remote(Box::new((record, vectors))));
             }
         }
         if remote.touched.usage {
@@ -296,33 +251,31 @@ fn read_memories(guard: &CommitGuard<'_>, remote: &mut RemoteUserChanges) -> Res
     Ok(())
 }
 
-fn apply_to_indexes<'a>(guard: &mut CommitGuard<'a>, remote: RemoteChanges<'a>) {
+/// Queues the changes for the user's index, and returns the user.
+fn queue_updates(guard: &CommitGuard<'_>, remote: RemoteUserChanges) -> Arc<User> {
+    let RemoteUserChanges { user, refresh, edits, usage, has_snapshot, .. } = remote;
+    if refresh != Refresh::Nothing {
+        user.outdated.set(refresh);
+    }
+    if let Some(written) = &mut *user.written_remotely.lock() {
+        written.extend(edits.keys().map(|&id| (guard.position, id)));
+    }
+    let edits = Update::Edits(edits.into_values().collect(), Arc::clone(&guard.db.cache));
+    let updates = [Some(edits), usage.map(Update::Usage), has_snapshot.then_some(Update::Snapshot)];
+    user.updates.push(updates.into_iter().flatten(), || ());
+    user
+}
+
+fn apply_changes(guard: &mut CommitGuard<'_>, remote: RemoteChanges) {
     let db = guard.db;
     let store = guard.store();
     let _consistency = guard.lock_consistency();
     if remote.is_full_reload {
         db.cache.clear();
     }
-    for RemoteUserChanges { user, policy, index, mut edits, usage, has_snapshot, .. } in
-        remote.users.into_values()
-    {
-        let mut locked = user.index.write();
-        if let Some(policy) = policy {
-            *user.policy.write() = policy;
-        }
-        if let Some(index) = index {
-            *locked = index;
-        }
-        // A memory that a migration has moved to another store must stay in the index.
-        let is_here = |id: &Id| locked.table().by_id(*id).is_some_and(|row| store.holds(row.tier));
-        edits.retain(|id, edit| matches!(edit, IndexEdit::Put(_)) || is_here(id));
-        apply_edits(&db.cache, &user, locked, edits.into_values().collect(), || ());
-        if let Some(saved) = usage {
-            user.usage.merge(&saved, user.index().table());
-        }
-        if has_snapshot {
-            user.unsaved.store(0, Ordering::Relaxed);
-        }
+    let mut users: Vec<_> = remote.users.into_values().map(|user| queue_updates(guard, user)).collect();
+    for user in users.iter().cloned() {
+        db.spawn(move |_| user.apply_updates());
     }
     let keyring = store.keyring();
     for (prefix, pending_work) in remote.pending_by_user {
@@ -333,14 +286,17 @@ fn apply_to_indexes<'a>(guard: &mut CommitGuard<'a>, remote: RemoteChanges<'a>) 
     }
     if let Some(access) = remote.access.filter(|_| guard.position == db.stores.home_position()) {
         db.settings.set_access(access);
+        // Any user's quota may have changed.
+        users.extend(guard.state.followed.values().filter_map(Weak::upgrade));
     }
     if let Some(meta) = remote.meta {
-        db.ids.advance_to(meta.last_id);
         guard.state.meta = meta;
     }
     if remote.head != store.head() || remote.is_full_reload {
         guard.advance(remote.head);
     }
+    // This comes last, so that a write which sees the new count also sees all of the above.
+    users.iter().for_each(|user| user.count_foreign_commit());
 }
 
 fn store_gone() -> Error {

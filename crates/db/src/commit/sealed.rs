@@ -13,12 +13,18 @@ use memoryd_records::{
 };
 use memoryd_seal::{Keyring, MasterKey};
 use memoryd_store::{Batch, Bytes, GraphEdits};
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::cache::Cache;
 use crate::transaction::changes::{MemoryChange, PendingChanges, Removal};
-use crate::users::edits::{IndexEdit, apply_edits};
+use crate::users::edits::IndexEdit;
+use crate::users::updates::Update;
 use crate::users::user::User;
+
+/// A group's words are found before its commit, so that its user's reads wait less afterwards. Words take many
+/// times the RAM of their text, so beyond this many bytes they are found one memory at a time.
+const STEMMED_EARLY_BYTES: u64 = 4 << 20;
 
 /// A sealed batch, and everything that changes in RAM once the batch is durable.
 pub(crate) struct SealedCommit {
@@ -32,31 +38,38 @@ pub(crate) struct SealedCommit {
 }
 
 /// One user's part of a commit, in the form that their index needs.
+#[derive(Clone)]
 pub(crate) struct SealedChanges {
-    user: Arc<User>,
-    edits: Vec<IndexEdit>,
-    pending_work: PendingWork,
+    pub user: Arc<User>,
+    /// Every attempt at the commit shares these, and the one that succeeds takes them.
+    pub edits: Arc<Mutex<Vec<IndexEdit>>>,
+    pub pending_work: PendingWork,
+    pub has_preferences: bool,
 }
 
 impl SealedChanges {
-    /// Adds the user's records and events to `batch`.
-    pub fn seal(
-        store: &Store,
-        user_records: &UserRecords<'_>,
-        changes: PendingChanges,
-        pending_work: PendingWork,
-        batch: &mut Batch,
-    ) -> Result<Self> {
+    /// `publish` receives the user's pending work, at the same moment as the index receives the edits.
+    pub fn queue_edits(self, cache: &Arc<Cache>, publish: impl FnOnce(PendingWork)) {
+        let edits = Update::Edits(std::mem::take(&mut self.edits.lock()), Arc::clone(cache));
+        self.user.updates.push([edits], || publish(self.pending_work));
+    }
+}
+
+/// Adds the user's records and events to an empty `batch`, and returns the edits for their index.
+pub(crate) fn seal_changes(
+    store: &Store,
+    user_records: &UserRecords<'_>,
+    changes: PendingChanges,
+    batch: &mut Batch,
+) -> Result<Vec<IndexEdit>> {
         let user = Arc::clone(&changes.user);
         let index = user.index();
         let policy = user.policy();
         batch.events.extend(events_of(&changes).seal(user_records));
-        batch.records.push(user_records.seal_pending_work(&pending_work));
         if store.backend.graph().is_some() {
             add_graph_edits(store, user_records, &changes, index.table(), &mut batch.graph);
         }
-        let first_record = batch.records.len();
-        let mut sealer = Sealer { user_records, batch, edits: Vec::new() };
+        let mut sealer = Sealer { user_records, batch, edits: Vec::new(), bytes: 0 };
 
         // If this commit rewrites a memory, anything that was prepared from its old version is dropped.
         let is_rewritten = |kind, id| {
@@ -97,25 +110,20 @@ impl SealedChanges {
         if !changes.resealed.is_empty() {
             let records = &mut sealer.batch.records;
             let written: HashSet<Bytes> =
-                records[first_record..].iter().map(|(key, _)| key.clone()).collect();
+                records.iter().map(|(key, _)| key.clone()).collect();
             let resealed =
                 changes.resealed.into_iter().map(|((kind, id), it)| (user_records.key(kind, id), Some(it)));
             records.extend(resealed.filter(|(key, _)| !written.contains(key)));
         }
-        Ok(Self { user, edits: sealer.edits, pending_work })
-    }
-
-    /// Updates the index. `publish` receives the user's pending work while the index is still locked.
-    pub fn apply(self, cache: &Cache, publish: impl FnOnce(PendingWork)) {
-        let Self { user, edits, pending_work } = self;
-        apply_edits(cache, &user, user.index.write(), edits, || publish(pending_work));
-    }
+Ok(sealer.edits)
 }
 
 struct Sealer<'a> {
     user_records: &'a UserRecords<'a>,
     batch: &'a mut Batch,
     edits: Vec<IndexEdit>,
+    /// The size of the memories so far.
+    bytes: u64,
 }
 
 impl Sealer<'_> {
@@ -130,10 +138,10 @@ impl Sealer<'_> {
 
     fn memory(&mut self, mut record: Record, row: Row, old: Option<&Row>, policy: &Policy) -> Result<()> {
         let id = row.id;
-        let terms = record.terms(policy);
         let content = &mut record.memory.content;
-        match content.value.take_if(|_| record.has_large_value) {
-            Some(value) => self.put(RecordKind::LargeValue, id, &value),
+        let large_value = content.value.take_if(|_| record.has_large_value);
+        match &large_value {
+            Some(value) => self.put(RecordKind::LargeValue, id, value),
             None if old.is_some() => self.delete(RecordKind::LargeValue, id),
             None => {}
         }
@@ -153,7 +161,16 @@ impl Sealer<'_> {
             (None, None) => Vectors::None,
         };
         self.put(RecordKind::Fields, id, &record);
-        self.edits.push(IndexEdit::Put(Box::new(Entry { row, terms, vectors })));
+        if large_value.is_some() {
+            record.memory.content.value = large_value;
+        }
+        let is_early = self.bytes < STEMMED_EARLY_BYTES;
+        self.bytes += record.bytes;
+        self.edits.push(if is_early {
+            IndexEdit::Put(Box::new(Entry { row, terms: record.terms(policy), vectors }))
+        } else {
+            IndexEdit::Unstemmed(Box::new((record, vectors)))
+        });
         Ok(())
     }
 

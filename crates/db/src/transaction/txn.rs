@@ -41,13 +41,12 @@ pub struct Transaction<'a> {
 }
 
 impl<'a> Transaction<'a> {
-    /// The caller must hold the store's commit lock.
+    /// No other write of this user's to the store may be under way.
     pub(crate) fn begin(
         stores: &'a Stores,
         store: &'a Store,
         settings: &'a Settings,
         clock: &'a GuardedClock,
-        ids: &'a IdGenerator,
         user: &'a User,
         changes: &'a mut PendingChanges,
     ) -> Self {
@@ -56,7 +55,7 @@ impl<'a> Transaction<'a> {
             store,
             settings,
             clock,
-            ids,
+            ids: &user.ids,
             index: user.index(),
             policy: user.policy(),
             finished: changes.memories.len(),
@@ -73,7 +72,8 @@ impl<'a> Transaction<'a> {
         self.now
     }
 
-    /// Returns the revision that the commit will have.
+    /// Returns a number for the versions that this write makes. It is above that of the user's earlier commits,
+    /// and at most the revision that the commit will have.
     #[inline]
     pub fn revision(&self) -> u64 {
         self.revision
@@ -90,10 +90,6 @@ impl<'a> Transaction<'a> {
 
     pub fn clock(&self) -> &GuardedClock {
         self.clock
-    }
-
-    pub(crate) fn is_on_shared_store(&self) -> bool {
-        self.store.is_shared()
     }
 
     /// Returns the user's committed records in this store, or `None` if they have none.

@@ -1,58 +1,67 @@
-//! Applies a commit's changes to a user's index, whichever daemon made the commit.
+//! The changes that a commit makes to a user's index, whichever daemon made the commit.
 
-use std::sync::atomic::Ordering;
+use std::sync::Arc;
 
-use memoryd_index::{Codes, Entry, Index, Row};
-use memoryd_protocol::Id;
-use parking_lot::RwLockWriteGuard;
-
-use super::user::User;
-use crate::cache::Cache;
+use memoryd_index::{Codes, Entry, Index, Row, Vectors, VersionRef};
+use memoryd_protocol::{Id, Tier};
+use memoryd_records::{Policy, Record, VectorRecord};
 
 pub(crate) enum IndexEdit {
     Put(Box<Entry>),
+    /// A memory whose words are still to be found. The words of a large batch would not fit in RAM at once.
+    Unstemmed(Box<(Record, Vectors)>),
+    /// A memory that another daemon wrote, with its vectors if they are the caller's or from this daemon's model.
+    Remote(Box<(Record, Option<VectorRecord>)>),
     /// The flag tells whether the memory was deleted on purpose.
     Remove(Id, bool),
+    /// Another daemon removed the memory from a store that holds these tiers. It may have moved to another store.
+    RemoteRemove(Id, Arc<[Tier]>),
     Embedded(Id, Codes),
 }
 
-/// Readers see either all of `edits` and of the effects of `meanwhile`, or none of them.
-pub(crate) fn apply_edits(
-    cache: &Cache,
-    user: &User,
-    mut index: RwLockWriteGuard<'_, Index>,
-    edits: Vec<IndexEdit>,
-    meanwhile: impl FnOnce(),
-) {
-    let mut written = Vec::new();
-    let mut removed = Vec::new();
-    let mut outdated = Vec::new();
-    user.unsaved.fetch_add(edits.len() as u64, Ordering::Relaxed);
-    for edit in edits {
+/// What some edits did to an index.
+#[derive(Default)]
+pub(crate) struct Applied {
+    pub written: Vec<Id>,
+    /// Each removed memory, and whether it was deleted on purpose.
+    pub removed: Vec<(Id, bool)>,
+    pub outdated: Vec<VersionRef>,
+}
+
+impl Applied {
+    pub fn apply(&mut self, index: &mut Index, policy: &Policy, edit: IndexEdit) {
         match edit {
-            IndexEdit::Put(entry) => {
-                written.push(entry.row.id);
-                outdated.extend(index.table().by_id(entry.row.id).map(Row::version_ref));
-                index.put(*entry);
+            IndexEdit::Put(entry) => self.put(index, *entry),
+            IndexEdit::Unstemmed(memory) => {
+                let (record, vectors) = *memory;
+                self.put(index, Entry { vectors, ..record.entry(policy) });
             }
-            IndexEdit::Remove(id, on_purpose) => {
-                removed.push((id, on_purpose));
-                outdated.extend(index.table().by_id(id).map(Row::version_ref));
-                index.remove(id);
+            IndexEdit::Remote(memory) => {
+                let (record, vectors) = *memory;
+                let entry = record.entry(policy);
+                let vectors = vectors.filter(|vectors| vectors.is_valid_for(&entry.row, &vectors.model));
+                let codes = vectors.and_then(|vectors| vectors.codes().ok());
+                self.put(index, Entry { vectors: codes.map_or(Vectors::None, Vectors::New), ..entry });
+            }
+            IndexEdit::Remove(id, on_purpose) => self.remove(index, id, on_purpose),
+            IndexEdit::RemoteRemove(id, tiers) => {
+                if index.table().by_id(id).is_some_and(|row| tiers.contains(&row.tier)) {
+                    self.remove(index, id, false);
+                }
             }
             IndexEdit::Embedded(id, codes) => index.set_vectors(id, codes),
         }
     }
-    for (id, _) in &removed {
-        user.usage.forget(*id, index.table());
-    }
-    removed.retain(|(id, _)| index.table().linking_to(*id).next().is_some());
-    user.dangling_targets.lock().extend(removed);
 
-    meanwhile();
-    user.awaited.update(&index, &written);
-    drop(index);
-    for version_ref in outdated {
-        cache.remove(&user.id, version_ref);
+    fn put(&mut self, index: &mut Index, entry: Entry) {
+        self.written.push(entry.row.id);
+        self.outdated.extend(index.table().by_id(entry.row.id).map(Row::version_ref));
+        index.put(entry);
+    }
+
+    fn remove(&mut self, index: &mut Index, id: Id, on_purpose: bool) {
+        self.removed.push((id, on_purpose));
+        self.outdated.extend(index.table().by_id(id).map(Row::version_ref));
+        index.remove(id);
     }
 }

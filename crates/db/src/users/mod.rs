@@ -3,8 +3,10 @@
 pub(crate) mod awaited;
 pub(crate) mod edits;
 pub(crate) mod load;
+pub(crate) mod outdated;
 pub(crate) mod rebuild;
 pub(crate) mod registry;
 pub(crate) mod snapshot;
+pub(crate) mod updates;
 pub(crate) mod usage;
 pub(crate) mod user;

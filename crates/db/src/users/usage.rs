@@ -114,6 +114,10 @@ impl Usage {
         std::mem::take(&mut self.0.lock().is_unsaved)
     }
 
+    pub(crate) fn mark_unsaved(&self) {
+        self.0.lock().is_unsaved = true;
+    }
+
     /// Returns the record to store, or `None` if there is nothing to keep.
     pub(crate) fn encode(&self, has_memories: bool, now: Millis) -> Option<Vec<u8>> {
         let mut counts = self.0.lock();

@@ -1,16 +1,30 @@
 //! One loaded user: their index, their policy, and the locks that order changes to them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use memoryd_index::Index;
-use memoryd_protocol::{Digest, Id, UserId};
+use memoryd_protocol::{Digest, Id, Tier, UserId};
 use memoryd_records::Policy;
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use tokio::sync::Semaphore;
 
 use super::awaited::AwaitedWork;
+use super::edits::{Applied, IndexEdit};
+use super::outdated::Outdated;
+use super::updates::{Update, Updates};
 use super::usage::Usage;
+use crate::cache::Cache;
+use crate::ids::IdGenerator;
 use crate::metrics::LatencyMetrics;
+use crate::runtime::or_abort;
+
+/// Each store holds at least one tier.
+const MAX_STORES: usize = Tier::ALL.len();
+/// One user may take this many of the shared runtime's threads for reads, and this many more for lookups.
+const READS_AT_ONCE: usize = 8;
+const LOOKUPS_AT_ONCE: usize = 4;
 
 /// An index with fewer memories gets no snapshot, because building it from the records is about as fast.
 pub(crate) const MIN_SNAPSHOT_MEMORIES: usize = 1000;
@@ -20,7 +34,22 @@ const STALE_SHARE: u64 = 20;
 /// A user stays loaded for as long as anything holds this.
 pub struct User {
     pub(crate) id: UserId,
-    pub(crate) index: RwLock<Index>,
+    index: RwLock<Index>,
+    pub(crate) updates: Updates,
+    pub(crate) outdated: Outdated,
+    pub(crate) ids: IdGenerator,
+    /// For each store, held for writing from when a group of writes begins to run until it is committed.
+    committing: [RwLock<()>; MAX_STORES],
+    /// Counts the commits that changed this user, and that no running write of this daemon's made.
+    foreign_commits: AtomicU64,
+    /// Held while the policy or the index is being replaced.
+    pub(crate) reindexing: Mutex<()>,
+    /// During a rebuild, the store and id of each memory that another daemon has changed.
+    pub(crate) written_remotely: Mutex<Option<BTreeSet<(usize, Id)>>>,
+    /// Whether the newest policy indexes values, even if that policy is still among the updates.
+    pub(crate) indexes_values: AtomicBool,
+    pub(crate) reads: Arc<Semaphore>,
+    pub(crate) lookups: Semaphore,
     /// Changes only together with the index, while the user's writes are blocked.
     pub(crate) policy: RwLock<Arc<Policy>>,
     /// Each write holds the read lock until it is answered. Take the write lock to block this user's writes.
@@ -45,8 +74,20 @@ impl User {
     pub(crate) fn new(id: UserId, index: Index, policy: Policy, usage: Usage, unsaved: u64) -> Self {
         let awaited = AwaitedWork::default();
         awaited.update(&index, &[]);
+        let ids = IdGenerator::default();
+        ids.advance_to(index.table().all().map(|row| row.id).filter(|id| id.has_room_after()).max().unwrap_or_default());
         Self {
             id,
+            updates: Updates::default(),
+            outdated: Outdated::default(),
+            ids,
+            committing: Default::default(),
+            foreign_commits: AtomicU64::default(),
+            reindexing: Mutex::default(),
+            written_remotely: Mutex::default(),
+            indexes_values: policy.indexes_values().into(),
+            reads: Arc::new(Semaphore::new(READS_AT_ONCE)),
+            lookups: Semaphore::new(LOOKUPS_AT_ONCE),
             index: RwLock::new(index),
             policy: RwLock::new(Arc::new(policy)),
             writing: Arc::default(),
@@ -64,10 +105,68 @@ impl User {
         &self.id
     }
 
-    /// Locks the index for reading. The store's writer waits for this guard, so hold it briefly.
+    /// Locks the index for reading, once it reflects every commit so far.
+    ///
+    /// This user's writes wait for the guard. A thread must not hold two guards at once.
     #[inline]
     pub fn index(&self) -> RwLockReadGuard<'_, Index> {
-        self.index.read()
+        if self.updates.is_waiting() { RwLockWriteGuard::downgrade(self.index_mut()) } else { self.index.read() }
+    }
+
+    pub(crate) fn apply_updates(&self) {
+        if self.updates.is_waiting() {
+            drop(self.index_mut());
+        }
+    }
+
+    fn index_mut(&self) -> RwLockWriteGuard<'_, Index> {
+        let mut index = self.index.write();
+        for update in self.updates.take() {
+            match update {
+                Update::Edits(edits, cache) => or_abort(|| self.apply_edits(&mut index, edits, &cache)),
+                Update::Replacement(fresh, policy) => self.replace_index(&mut index, *fresh, policy),
+                Update::Usage(saved) => self.usage.merge(&saved, index.table()),
+                Update::Snapshot => self.unsaved.store(0, Ordering::Relaxed),
+            }
+        }
+        index
+    }
+
+    fn apply_edits(&self, index: &mut Index, edits: Vec<IndexEdit>, cache: &Cache) {
+        self.unsaved.fetch_add(edits.len() as u64, Ordering::Relaxed);
+        let policy = self.policy();
+        let mut applied = Applied::default();
+        for edit in edits {
+            applied.apply(index, &policy, edit);
+        }
+        let Applied { written, mut removed, outdated } = applied;
+        written.iter().for_each(|&id| self.ids.advance_to(id));
+        for (id, _) in &removed {
+            self.usage.forget(*id, index.table());
+        }
+        removed.retain(|(id, _)| index.table().linking_to(*id).next().is_some());
+        self.dangling_targets.lock().extend(removed);
+        self.awaited.update(index, &written);
+        for version_ref in outdated {
+            cache.remove(&self.id, version_ref);
+        }
+    }
+
+    pub(crate) fn committing(&self, store: usize) -> &RwLock<()> {
+        &self.committing[store]
+    }
+
+    /// Waits for this daemon's running commits for the user, and holds later ones back.
+    pub(crate) fn pause_commits(&self) -> [RwLockReadGuard<'_, ()>; MAX_STORES] {
+        self.committing.each_ref().map(RwLock::read)
+    }
+
+    pub(crate) fn foreign_commits(&self) -> u64 {
+        self.foreign_commits.load(Ordering::SeqCst)
+    }
+
+    pub(crate) fn count_foreign_commit(&self) {
+        self.foreign_commits.fetch_add(1, Ordering::SeqCst);
     }
 
     #[inline]
@@ -90,12 +189,12 @@ impl User {
 
     /// Closes the gaps that removed memories have left in the index. The user's reads wait meanwhile.
     pub fn compact_index(&self) {
-        self.index.write().compact();
+        self.index_mut().compact();
     }
 
     /// Takes a text that the model refuses off the backlog.
     pub fn skip_embedding(&self, id: Id, text: Digest) {
-        let mut index = self.index.write();
+        let mut index = self.index_mut();
         index.skip_embedding(id, text);
         self.awaited.update(&index, &[]);
     }
@@ -106,22 +205,25 @@ impl User {
 
     /// Returns whether a snapshot is worth saving. With `is_forced`, any unsaved change is enough.
     pub fn wants_snapshot(&self, is_forced: bool) -> bool {
-        let index = self.index.read();
+        let index = self.index();
         let unsaved = self.unsaved.load(Ordering::Relaxed);
         let is_embedding = index.backlog(false).len() as usize >= MIN_SNAPSHOT_MEMORIES;
         unsaved > 0
             && (is_forced || (unsaved * STALE_SHARE >= index.table().stored() as u64 && !is_embedding))
     }
 
-    /// Replaces the index and the policy in one step. The caller must have blocked the user's writes.
-    pub(crate) fn replace_index(&self, fresh: Index, policy: Arc<Policy>) {
-        let mut index = self.index.write();
-        let old = std::mem::replace(&mut *index, fresh);
+    /// Has the index and the policy replaced in one step. No commit for this user may be under way.
+    pub(crate) fn queue_replacement(&self, fresh: Index, policy: Arc<Policy>) {
+        self.indexes_values.store(policy.indexes_values(), Ordering::Relaxed);
+        self.updates.push([Update::Replacement(Box::new(fresh), policy)], || ());
+    }
+
+    fn replace_index(&self, index: &mut Index, fresh: Index, policy: Arc<Policy>) {
+        let old = std::mem::replace(index, fresh);
         *self.policy.write() = policy;
         self.unsaved.store(index.table().stored() as u64 + 1, Ordering::Relaxed);
-        self.awaited.update(&index, &[]);
-        // Freeing the old index is slow, so readers must not wait for it.
-        drop(index);
-        drop(old);
+        self.awaited.update(index, &[]);
+        // Freeing an index is slow, so readers must not wait for it. If no thread starts, it is freed here.
+        drop(std::thread::Builder::new().spawn(move || drop(old)));
     }
 }

@@ -1,6 +1,6 @@
 //! Index maintenance: drops dead entries and old receipts, and saves snapshots and use counts.
 //!
-//! The writer trims the change log instead, because the log's bound must also hold between runs of this task.
+//! Commits have the change log trimmed instead, because the log's bound must also hold between runs of this task.
 
 use std::sync::Arc;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use memoryd_db::{Removal, Transaction};
 use memoryd_index::{Row, Table};
-use memoryd_protocol::{Digest, Id, Import, Imported, Incoming, Memory, Name, Result, Tier};
+use memoryd_protocol::{Digest, Id, Import, Imported, Incoming, Memory, Name, Result, Tier, limits};
 use memoryd_records::Record;
 
 use super::common::store_memory;
@@ -73,7 +73,7 @@ fn import_one(txn: &mut Transaction<'_>, incoming: Incoming, agent: &Option<Name
     let memory = Memory {
         id: incoming.id.unwrap_or(memory.id),
         // A memory's version must never decrease, or a stale `if_version` could pass.
-        version: incoming.version.unwrap_or(1).max(memory.version),
+        version: incoming.version.unwrap_or(1).min(limits::IMPORTED_VERSION).max(memory.version),
         created_at,
         updated_at: incoming.updated_at.unwrap_or(memory.updated_at),
         observed_at: observed_at.unwrap_or(created_at),
