@@ -61,8 +61,7 @@ pub async fn recall(context: &Context, recall: cli::Recall) -> Result<()> {
 }
 
 pub async fn similar(context: &Context, id: String, limit: Option<u64>, selection: Selection) -> Result<()> {
-    let similar =
-        Similar { consistent: None, id: id.into(), limit, min_score: None, fields: None, selection };
+    let similar = Similar { limit, selection, ..Similar::to(id) };
     context.show(&context.client().await?.similar(&similar).await?, describe_hits)
 }
 

@@ -90,6 +90,7 @@ arguments! {
         pub id: Name,
         pub limit: Option<u64>,
         pub min_score: Option<f64>,
+        pub peek: Option<bool>,
         pub fields: Option<Vec<Name>>,
         pub consistent: Option<bool>,
         ..selection: Selection,
@@ -97,6 +98,11 @@ arguments! {
 }
 
 impl Similar {
+    pub fn to(id: impl Into<Name>) -> Self {
+        let (id, selection) = (id.into(), Selection::default());
+        Self { id, limit: None, min_score: None, peek: None, fields: None, consistent: None, selection }
+    }
+
     fn check(&self) -> Result<()> {
         check_fields(&self.fields)?;
         check_count("limit", self.limit, limits::PAGE_MEMORIES)

@@ -272,6 +272,12 @@ reply! {
     }
 }
 
+impl Stored {
+    pub fn new(id: Id, version: u64, duplicate: bool) -> Self {
+        Self { id, version, duplicate }
+    }
+}
+
 reply! {
     pub struct Updated {
         pub id: Id,
