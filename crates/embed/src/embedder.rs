@@ -31,6 +31,12 @@ pub trait Embedder: Send + Sync {
         0
     }
 
+    /// Whether the model is known to read only English. To such a model, all texts in another language look
+    /// alike.
+    fn is_english_only(&self) -> bool {
+        false
+    }
+
     /// Loads the model early. Any failure is reported at its first use.
     fn warm_up(&self) {}
 

@@ -67,6 +67,12 @@ impl LocalModel {
         if self.loaded.get().is_some() { 0 } else { size().map_or(0, |mb| 2 * mb + 16) }
     }
 
+    /// A model other than the default one is judged by its vocabulary, once it is loaded.
+    pub fn is_english_only(&self) -> bool {
+        matches!(&self.source, Source::Hub(repository) if repository.is_default())
+            || self.loaded.get().is_some_and(Transformer::has_english_vocabulary)
+    }
+
     pub fn get(&self) -> Result<&Transformer, Error> {
         let _loading = self.loading.lock();
         if let Some(model) = self.loaded.get() {

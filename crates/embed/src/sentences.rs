@@ -54,6 +54,10 @@ impl Embedder for LocalEmbedder {
         self.model.mb_to_load()
     }
 
+    fn is_english_only(&self) -> bool {
+        self.model.is_english_only()
+    }
+
     fn warm_up(&self) {
         self.model.get().ok();
     }

@@ -89,6 +89,11 @@ impl Index {
         self.words.has_length_of(slot, terms)
     }
 
+    /// Whether more than half of the memories that have text are clearly not English. It takes constant time.
+    pub fn is_mostly_not_english(&self) -> bool {
+        self.words.is_mostly_not_english()
+    }
+
     /// Sets a memory's vectors, replacing any that it has.
     pub fn set_vectors(&mut self, id: Id, codes: Codes) {
         let Some(slot) = self.table.slot(id) else { return };

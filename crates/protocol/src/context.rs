@@ -1,7 +1,7 @@
 //! `context`: the text for an agent's next prompt.
 
 use crate::checks::check_count;
-use crate::{Id, Member, Memory, Name, Packed, Result, arguments, limits, reply, text_enum};
+use crate::{Id, Member, Memory, Millis, Name, Packed, Result, arguments, limits, reply, text_enum};
 
 text_enum! {
     /// Decides which memories are kept when not all of them fit.
@@ -75,6 +75,8 @@ arguments! {
         pub collections: Option<Vec<Name>>,
         /// Filters the searched memories. It does not apply to the session's working memory and last turns.
         pub r#where: Option<Packed>,
+        /// Uses the memories that were observed by this time, less those superseded by one of them.
+        pub as_of: Option<Millis>,
         /// Also returns the text as chat messages.
         pub messages: Option<bool>,
         pub peek: Option<bool>,

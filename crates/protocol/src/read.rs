@@ -3,8 +3,8 @@
 use crate::checks::{check_count, check_fields};
 use crate::memory::check_vector_has_model;
 use crate::{
-    Address, Error, Explanation, Member, Memory, Name, Result, Selection, Vector, arguments, limits, reply,
-    text_enum,
+    Address, Error, Explanation, Id, Member, Memory, Millis, Name, Result, Selection, Vector, arguments,
+    limits, reply, text_enum,
 };
 
 arguments! {
@@ -116,6 +116,10 @@ arguments! {
         pub mode: Option<Mode>,
         pub weighting: Option<Weighting>,
         pub min_score: Option<f64>,
+        /// Returns only the hits that are relevant to the query, as `context` judges it. There may be none.
+        pub only_relevant: Option<bool>,
+        /// Searches the memories that were observed by this time, less those superseded by one of them.
+        pub as_of: Option<Millis>,
         pub overfetch: Option<u64>,
         /// Compares the query with every full vector, instead of with the quantised codes.
         pub exact: Option<bool>,
@@ -215,6 +219,12 @@ reply! {
         pub score: f64,
         /// The exact cosine, if vectors were compared.
         pub similarity: Option<f64>,
+        /// Another hit of the reply, of which this memory is a later close neighbour. It may outdate that hit.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub later_than: Option<Id>,
+        /// The passages of a long text that match the query. ` […] ` stands for each part that is left out.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub excerpt: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub explanation: Option<Explanation>,
         /// The query's words that the memory contains. This is set only with `explain`.

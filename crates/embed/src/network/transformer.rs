@@ -97,6 +97,11 @@ impl Transformer {
         })
     }
 
+    /// Whether the vocabulary is that of the English BERT, which most small English models share.
+    pub fn has_english_vocabulary(&self) -> bool {
+        self.tokenizer.token_to_id("the") == Some(1996)
+    }
+
     pub fn tokens(&self, mut text: &str) -> Result<Vec<u32>, Error> {
         let mut tokens = Vec::new();
         while !text.is_empty() {

@@ -1,5 +1,6 @@
 //! Scores passages against a query's words with BM25.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use roaring::RoaringBitmap;
@@ -19,7 +20,7 @@ const STEEPNESS: f32 = 1.6;
 pub struct Bm25Scores<'a> {
     words: &'a KeywordIndex,
     /// The posting list and the IDF of each query word.
-    terms: Vec<(PostingList<'a>, f32)>,
+    terms: Vec<(Cow<'a, [Posting]>, f32)>,
     /// The sum of the IDFs. It includes words that no memory has, so a query about something else scores low.
     total_idf: f32,
     per_length: f32,
@@ -33,8 +34,13 @@ fn saturated(frequency: f32) -> f32 {
 
 impl<'a> Bm25Scores<'a> {
     pub fn new(words: &'a KeywordIndex, query: &Query) -> Self {
-        let lists = query.words.iter().map(|word| words.posting_list(&word.term));
-        let terms: Vec<_> = lists.map(|list| (list, list.idf())).collect();
+        let languages = words.languages();
+        let with_idf = |postings: Cow<'a, [Posting]>| {
+            let idf = PostingList { words, postings: &postings }.idf();
+            (postings, idf)
+        };
+        let terms: Vec<_> =
+            query.words.iter().map(|word| with_idf(words.postings_of(word, &languages))).collect();
         let mut matches = Self {
             words,
             total_idf: terms.iter().map(|(_, idf)| idf).sum(),
@@ -43,9 +49,9 @@ impl<'a> Bm25Scores<'a> {
             terms: Vec::new(),
         };
         let mut by_size: Vec<_> = terms.iter().collect();
-        by_size.sort_by_key(|(list, _)| list.postings.len());
+        by_size.sort_by_key(|(list, _)| list.len());
         for (list, idf) in by_size {
-            matches.scores = matches.merged_with(list.postings, *idf);
+            matches.scores = matches.merged_with(list, *idf);
         }
         Self { terms, ..matches }
     }
@@ -132,7 +138,8 @@ impl<'a> Bm25Scores<'a> {
     pub fn joint_evidence(&self, shares: impl Iterator<Item = (Slot, f32)>) -> f32 {
         let passages: Vec<_> =
             shares.filter_map(|(slot, share)| Some((self.best_passage(slot)?.0 as usize, share))).collect();
-        let score = |&(list, idf): &(PostingList<'_>, f32)| {
+        let score = |(postings, idf): &(Cow<'_, [Posting]>, f32)| {
+            let list = PostingList { words: self.words, postings };
             let frequency = |&(passage, share): &(usize, f32)| {
                 list.first_in(passage..passage + 1).map_or(0.0, |posting| share * self.frequency(posting))
             };

@@ -1,4 +1,4 @@
-//! English stemming, stop words and time words. Other languages are matched by their words as written.
+//! English stemming, stop words and time words.
 
 use std::cell::RefCell;
 

@@ -5,11 +5,14 @@ use std::ops::Range;
 
 use compact_str::CompactString;
 use foldhash::HashMap;
+use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 use smallvec::SmallVec;
 
-use super::terms::{self, Terms};
+use super::language::Language;
+use super::query::Word;
+use super::terms::{self, NOT_ENGLISH, Terms};
 use super::{english, literals, script};
 use crate::slot::{DEAD, Slot};
 
@@ -33,6 +36,9 @@ pub struct KeywordIndex {
     pub(super) live_passages: usize,
     pub(super) live_length: usize,
     dead_length: usize,
+    /// The number of live memories that have text, and those of them that are not English.
+    texts: u64,
+    not_english: RoaringBitmap,
 }
 
 impl Default for KeywordIndex {
@@ -73,11 +79,43 @@ impl KeywordIndex {
             live_passages: 0,
             live_length: 0,
             dead_length: 0,
+            texts: 0,
+            not_english: RoaringBitmap::new(),
         };
         for of_memory in lengths.split_inclusive(|&length| length == 0) {
             words.push_lengths(of_memory.iter().copied().filter(|&length| length > 0));
         }
+        words.not_english = words.posting_list(NOT_ENGLISH).live().map(|it| words.owners[it]).collect();
         words
+    }
+
+    pub fn not_english(&self) -> &RoaringBitmap {
+        &self.not_english
+    }
+
+    pub fn is_mostly_not_english(&self) -> bool {
+        2 * self.not_english.len() > self.texts
+    }
+
+    /// Returns the languages, other than English, whose stems are in the index.
+    pub(super) fn languages(&self) -> Vec<Language> {
+        Language::all().filter(|language| self.postings.contains_key(&language.marker())).collect()
+    }
+
+    /// Returns the postings of a word's stems in English and in `languages`, as one list.
+    pub(super) fn postings_of(&self, word: &Word, languages: &[Language]) -> Cow<'_, [Posting]> {
+        let mut lists: Vec<_> =
+            word.terms(languages.iter().copied()).map(|term| self.postings(&term)).collect();
+        lists.retain(|list| !list.is_empty());
+        lists.dedup_by_key(|list| list.as_ptr());
+        if lists.len() < 2 {
+            return Cow::Borrowed(lists.pop().unwrap_or_default());
+        }
+        let mut merged = lists.concat();
+        // Within a passage, the posting with the highest count sorts first and is kept.
+        merged.sort_by_key(|&posting| posting ^ MAX_COUNT);
+        merged.dedup_by_key(|posting| passage_of(*posting));
+        Cow::Owned(merged)
     }
 
     pub(super) fn passages(&self, slot: Slot) -> Range<usize> {
@@ -93,7 +131,11 @@ impl KeywordIndex {
     }
 
     /// Indexes the terms of the next slot.
-    pub fn push(&mut self, Terms(passages): Terms) {
+    pub fn push(&mut self, terms: Terms) {
+        if terms.contains(NOT_ENGLISH) {
+            self.not_english.insert(self.starts.len() as Slot - 1);
+        }
+        let Terms(passages) = terms;
         let first = self.lengths.len() as u32;
         self.push_lengths(passages.iter().map(|passage| passage.length));
         for (number, passage) in (first..).zip(passages) {
@@ -113,10 +155,14 @@ impl KeywordIndex {
             self.live_passages += 1;
             self.live_length += usize::from(length);
         }
-        self.starts.push(self.lengths.len() as u32);
+        let end = self.lengths.len() as u32;
+        self.texts += u64::from(self.starts.last() != Some(&end));
+        self.starts.push(end);
     }
 
     pub fn remove(&mut self, slot: Slot) {
+        self.texts -= u64::from(!self.passages(slot).is_empty());
+        self.not_english.remove(slot);
         for passage in self.passages(slot) {
             let length = usize::from(std::mem::take(&mut self.lengths[passage]));
             self.live_passages -= 1;
@@ -156,7 +202,7 @@ impl KeywordIndex {
 /// The passages that contain one term.
 #[derive(Clone, Copy)]
 pub struct PostingList<'a> {
-    words: &'a KeywordIndex,
+    pub(super) words: &'a KeywordIndex,
     pub(super) postings: &'a [Posting],
 }
 

@@ -3,6 +3,7 @@
 mod bm25;
 mod english;
 mod keyword_index;
+mod language;
 mod literals;
 mod query;
 mod script;

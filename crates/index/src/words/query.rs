@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 
 use compact_str::CompactString;
 
-use super::english::{asks_when, is_stop_word, stem};
+use super::english::{asks_when, is_stop_word};
+use super::language::{Language, detect, stem};
 use super::literals;
-use super::script::{fold, is_han, ngrams, runs, truncated};
+use super::script::{camel_case_words, fold, is_han, lower_case, ngrams, runs, truncated};
 use super::terms::{Terms, author_term, passages};
 
 /// Only a query's first `MAX_WORDS` distinct words count, and only its first `MAX_TOKENS` tokens can be
@@ -19,6 +20,15 @@ pub struct Word {
     pub term: CompactString,
     /// The word as the query spells it, after folding.
     pub spelling: CompactString,
+    /// The word in lower case, with its accents.
+    accented: CompactString,
+}
+
+impl Word {
+    /// Returns the terms that find the word in English and in each of `languages`.
+    pub fn terms(&self, languages: impl Iterator<Item = Language>) -> impl Iterator<Item = CompactString> {
+        [self.term.clone()].into_iter().chain(languages.map(|language| language.stem_term(&self.accented)))
+    }
 }
 
 /// A token that matches as it is written.
@@ -40,21 +50,36 @@ pub struct Query {
     /// Each token that could name an author has an entry: the author's term and the token's first term.
     pub(crate) names: Vec<(CompactString, CompactString)>,
     pub(crate) asks_when: bool,
+    is_not_english: bool,
 }
 
 /// Stop words count only in a text that has no other words.
-fn words_of(folded: &str) -> Vec<Word> {
+fn words_of(text: &str, language: Option<Language>) -> Vec<Word> {
     let (mut content_words, mut stop_words) = (Vec::new(), Vec::new());
-    let gram = |term: CompactString| Word { spelling: term.clone(), term };
-    for (run, is_unspaced) in runs(folded) {
-        let word = || Word { term: stem(truncated(run)), spelling: truncated(run).into() };
-        match (is_unspaced, run.chars().count()) {
-            (true, 1 | 2) => content_words.push(gram(run.into())),
-            // In a phrase, a Chinese character may be a word by itself.
-            (true, _) => content_words
-                .extend(ngrams(run, 2).chain(ngrams(run, 1).filter(|one| one.starts_with(is_han))).map(gram)),
-            (false, _) if is_stop_word(run) => stop_words.push(word()),
-            (false, _) => content_words.push(word()),
+    let gram = |term: CompactString| Word { spelling: term.clone(), accented: term.clone(), term };
+    // A name such as `JavaScript` is one word, but `getUserProfile` also stands for its parts.
+    let identifiers = runs(text).filter(|(run, _)| run.starts_with(char::is_lowercase));
+    let inner_words = identifiers.flat_map(|(run, _)| camel_case_words(truncated(run)));
+    let lower_case = lower_case(&[text].into_iter().chain(inner_words).collect::<Vec<_>>().join(" "));
+    for (accented, _) in runs(&lower_case) {
+        for (run, is_unspaced) in runs(&fold(accented)) {
+            let spelling = truncated(run);
+            let word = || Word {
+                term: stem(spelling),
+                spelling: spelling.into(),
+                accented: truncated(accented).into(),
+            };
+            match (is_unspaced, run.chars().count()) {
+                (true, 1 | 2) => content_words.push(gram(run.into())),
+                // In a phrase, a Chinese character may be a word by itself.
+                (true, _) => content_words.extend(
+                    ngrams(run, 2).chain(ngrams(run, 1).filter(|one| one.starts_with(is_han))).map(gram),
+                ),
+                (false, _) if language.map_or(is_stop_word(run), |it| it.is_stop_word(run)) => {
+                    stop_words.push(word())
+                }
+                (false, _) => content_words.push(word()),
+            }
         }
     }
     let mut words = if content_words.is_empty() { stop_words } else { content_words };
@@ -67,8 +92,10 @@ impl Query {
     pub fn new(text: &str) -> Self {
         let folded = fold(text);
         let opening: Vec<&str> = runs(&folded).map(|(run, _)| run).take(3).collect();
+        let detected = detect(text);
         let mut query = Self {
-            words: words_of(&folded),
+            words: words_of(text, detected.language.filter(|_| detected.is_not_english)),
+            is_not_english: detected.is_not_english,
             literals: Vec::new(),
             names: Vec::new(),
             asks_when: asks_when(&opening),
@@ -106,11 +133,17 @@ impl Query {
         query
     }
 
+    /// Whether the query is clearly in another language than English.
+    pub fn is_not_english(&self) -> bool {
+        self.is_not_english
+    }
+
     /// Returns the query's words that occur in `terms`, as the query spells them.
     pub fn found_in(&self, terms: &Terms) -> Vec<String> {
+        let languages: Vec<_> = Language::all().filter(|it| terms.contains(&it.marker())).collect();
         self.words
             .iter()
-            .filter(|word| terms.contains(&word.term))
+            .filter(|word| word.terms(languages.iter().copied()).any(|term| terms.contains(&term)))
             .map(|word| word.spelling.to_string())
             .collect()
     }

@@ -2,9 +2,10 @@
 
 use compact_str::{CompactString, format_compact};
 
-use super::english::{is_stop_word, mentions_time, stem};
+use super::english::{is_stop_word, mentions_time};
+use super::language::{Detected, detect, stem};
 use super::literals;
-use super::script::{fold, ngrams, runs, truncated};
+use super::script::{camel_case_words, fold, lower_case, ngrams, runs, truncated};
 
 /// A longer text is indexed in passages, and scores by its best one.
 const PASSAGE_BYTES: usize = 1536;
@@ -13,6 +14,8 @@ const PASSAGE_BYTES: usize = 1536;
 /// marks a short text that ends in a question.
 pub const MENTIONS_TIME: &str = "#time";
 pub const IS_QUESTION: &str = "#asks";
+/// This term marks the first passage of a memory that is mostly not English.
+pub const NOT_ENGLISH: &str = "#foreign";
 
 /// Returns the term that marks the memories of an author whom a query can name with `word`.
 pub fn author_term(word: &str) -> CompactString {
@@ -33,7 +36,12 @@ pub(super) struct Passage {
 impl Terms {
     pub fn of_memory(author: Option<&str>, text: &str) -> Self {
         let is_question = text.len() <= PASSAGE_BYTES && text.trim_end().ends_with(['?', '？', '؟']);
-        Self(passages(text).map(|passage| Passage::new(author, passage, is_question)).collect())
+        let passages: Vec<_> = passages(text).map(|passage| (passage, detect(passage))).collect();
+        let not_english = passages.iter().filter(|(_, detected)| detected.is_not_english).count();
+        let mut marks = Vec::from_iter(is_question.then_some(IS_QUESTION));
+        marks.extend((2 * not_english > passages.len()).then_some(NOT_ENGLISH));
+        let index = |(passage, detected)| Passage::new(author, passage, detected, std::mem::take(&mut marks));
+        Self(passages.into_iter().map(index).collect())
     }
 
     pub(super) fn contains(&self, term: &str) -> bool {
@@ -71,7 +79,7 @@ fn author_terms(author: &str) -> Vec<CompactString> {
 
 impl Passage {
     /// Stop words are indexed too, so that a name that consists only of them can be found.
-    fn new(author: Option<&str>, text: &str, is_question: bool) -> Self {
+    fn new(author: Option<&str>, text: &str, detected: Detected, marks: Vec<&str>) -> Self {
         let mut terms = author.map(author_terms).unwrap_or_default();
         let mut length = 0u16;
         for part in author.into_iter().chain([text]) {
@@ -85,8 +93,18 @@ impl Passage {
                 }
             }
         }
+        let inner_words = runs(text).flat_map(|(run, _)| camel_case_words(truncated(run)));
+        terms.extend(inner_words.map(|word| stem(&fold(word))));
+        // These stems are additional, so a wrong guess of the language loses no match.
+        if let Some(language) = detected.language {
+            let lower_case = lower_case(text);
+            let words = runs(&lower_case).filter(|(_, is_unspaced)| !is_unspaced);
+            terms.extend(
+                words.map(|(word, _)| language.stem_term(truncated(word))).chain([language.marker()]),
+            );
+        }
         terms.extend(
-            literals::tokens(text).flat_map(literals::forms).chain(is_question.then(|| IS_QUESTION.into())),
+            literals::tokens(text).flat_map(literals::forms).chain(marks.into_iter().map(Into::into)),
         );
         terms.sort_unstable();
         let counts = terms.chunk_by(|a, b| a == b).map(|same| (same[0].clone(), same.len()));

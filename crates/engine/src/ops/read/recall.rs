@@ -181,7 +181,15 @@ impl<'a> Plan<'a> {
             let explanation = (recall.explain == Some(true)).then_some(parts);
             let matched =
                 explanation.map(|_| self.matched_words(reader, candidate.version_ref)).transpose()?;
-            hits.push(Hit { memory, score: parts.total(), similarity, explanation, matched });
+            hits.push(Hit {
+                memory,
+                score: parts.total(),
+                similarity,
+                later_than: None,
+                excerpt: None,
+                explanation,
+                matched,
+            });
         }
         reader.note_use(hits.iter().map(|hit| hit.memory.id).filter(|_| recall.peek != Some(true)), now);
         let mode = if self.notice.is_some() { Mode::Keyword } else { recall.mode() };
