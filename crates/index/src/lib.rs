@@ -32,4 +32,4 @@ pub use snapshot::SNAPSHOT_FORMAT;
 pub use table::{Table, TimePosition, Timeline};
 pub use value_counts::ValueCounts;
 pub use vectors::{Codes, SpaceId, cosine, unit};
-pub use words::{Query, Terms};
+pub use words::{Query, Terms, is_not_english};

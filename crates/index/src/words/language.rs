@@ -101,6 +101,11 @@ pub struct Detected {
     pub is_not_english: bool,
 }
 
+/// Whether a text is clearly in another language than English. A few words may be too little to tell.
+pub fn is_not_english(text: &str) -> bool {
+    detect(text).is_not_english
+}
+
 pub fn detect(text: &str) -> Detected {
     let (mut words, mut accented, mut english) = (0, 0, 0);
     let (mut latin_letters, mut other_letters) = (0, 0);

@@ -11,6 +11,7 @@ mod terms;
 
 pub use self::bm25::Bm25Scores;
 pub use self::keyword_index::{KeywordIndex, PostingList, SavedKeywords};
+pub use self::language::is_not_english;
 pub use self::literals::form_weights;
 pub use self::query::Query;
 pub use self::terms::{IS_QUESTION, MENTIONS_TIME, Terms};

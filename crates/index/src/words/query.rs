@@ -50,7 +50,6 @@ pub struct Query {
     /// Each token that could name an author has an entry: the author's term and the token's first term.
     pub(crate) names: Vec<(CompactString, CompactString)>,
     pub(crate) asks_when: bool,
-    is_not_english: bool,
 }
 
 /// Stop words count only in a text that has no other words.
@@ -95,7 +94,6 @@ impl Query {
         let detected = detect(text);
         let mut query = Self {
             words: words_of(text, detected.language.filter(|_| detected.is_not_english)),
-            is_not_english: detected.is_not_english,
             literals: Vec::new(),
             names: Vec::new(),
             asks_when: asks_when(&opening),
@@ -131,11 +129,6 @@ impl Query {
             }
         }
         query
-    }
-
-    /// Whether the query is clearly in another language than English.
-    pub fn is_not_english(&self) -> bool {
-        self.is_not_english
     }
 
     /// Returns the query's words that occur in `terms`, as the query spells them.
