@@ -164,7 +164,10 @@ async fn start_metrics(
 ) -> Result<Option<AbortOnDropHandle<Infallible>>> {
     let Some(address) = settings.metrics_address else { return Ok(None) };
     let engine = engine.clone();
-    let listener = Listener::bind(address).await.with_context(|| format!("`metrics.listen`: {address}"))?;
+    let mut listener = Listener::bind(address).await.with_context(|| format!("`metrics.listen`: {address}"))?;
+    if settings.shares_metrics {
+        listener.admit_other_users();
+    }
     tracing::info!("serving http://{}/metrics", listener.address);
     let serving = listener.serve(move |request| metrics::answer(engine.clone(), request));
     Ok(Some(AbortOnDropHandle::new(tokio::spawn(serving))))

@@ -1,6 +1,9 @@
-//! The HTTP server for the viewer and the metrics. It listens only on loopback, with bounded resources.
+//! The HTTP server for the viewer and the metrics. It listens only on loopback, with bounded resources, and
+//! by default answers only the OS user who runs it.
 //!
 //! This crate depends on no other memoryd crate. Start at [`Listener`].
+
+mod peer;
 
 use std::convert::Infallible;
 use std::io;
@@ -17,7 +20,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 pub use hyper::{Method, StatusCode, header};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
 /// Further connections wait to be accepted.
@@ -54,8 +57,11 @@ fn has_loopback_host(request: &Request) -> Option<bool> {
     Some(host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().ok()?.is_loopback())
 }
 
+const OTHER_USER: &str = "Only the OS user who runs memoryd may connect here.";
+
 pub struct Listener {
     listener: TcpListener,
+    admits_other_users: bool,
     pub address: SocketAddr,
 }
 
@@ -65,7 +71,12 @@ impl Listener {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a loopback address"));
         }
         let listener = TcpListener::bind(address).await?;
-        Ok(Self { address: listener.local_addr()?, listener })
+        Ok(Self { address: listener.local_addr()?, listener, admits_other_users: false })
+    }
+
+    /// Without this, other OS users' requests are refused.
+    pub fn admit_other_users(&mut self) {
+        self.admits_other_users = true;
     }
 
     /// Serves requests until the future is dropped.
@@ -77,23 +88,39 @@ impl Listener {
         loop {
             let permit = Arc::clone(&permits).acquire_owned().await;
             let handler = handler.clone();
-            let Ok((stream, _)) = self.listener.accept().await else {
+            let Ok((stream, peer)) = self.listener.accept().await else {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let service = service_fn(move |request| {
-                let response = (has_loopback_host(&request) == Some(true)).then(|| handler(request));
-                async {
-                    Ok::<_, Infallible>(match response {
-                        Some(response) => response.await,
-                        None => refuse(StatusCode::FORBIDDEN, "Host must be localhost or a loopback address"),
-                    })
-                }
+            let Self { address, admits_other_users, .. } = self;
+            tokio::spawn(async move {
+                let is_own = || tokio::task::spawn_blocking(move || peer::is_own(peer, address));
+                let is_admitted = admits_other_users || is_own().await.unwrap_or(false);
+                serve_connection(stream, is_admitted, handler).await;
+                drop(permit);
             });
-            let mut server = http1::Builder::new();
-            server.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
-            let connection = server.serve_connection(TokioIo::new(stream), service);
-            tokio::spawn(async move { drop((connection.await, permit)) });
         }
     }
+}
+
+async fn serve_connection<F>(stream: TcpStream, is_admitted: bool, handler: impl Fn(Request) -> F)
+where
+    F: Future<Output = Response>,
+{
+    let service = service_fn(move |request| {
+        let response = match (is_admitted, has_loopback_host(&request)) {
+            (false, _) => Err(OTHER_USER),
+            (true, Some(true)) => Ok(handler(request)),
+            (true, _) => Err("Host must be localhost or a loopback address"),
+        };
+        async {
+            Ok::<_, Infallible>(match response {
+                Ok(response) => response.await,
+                Err(reason) => refuse(StatusCode::FORBIDDEN, reason),
+            })
+        }
+    });
+    let mut server = http1::Builder::new();
+    server.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
+    drop(server.keep_alive(is_admitted).serve_connection(TokioIo::new(stream), service).await);
 }

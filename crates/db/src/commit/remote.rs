@@ -262,7 +262,10 @@ fn queue_updates(guard: &CommitGuard<'_>, remote: RemoteUserChanges) -> Arc<User
     }
     let edits = Update::Edits(edits.into_values().collect(), Arc::clone(&guard.db.cache));
     let updates = [Some(edits), usage.map(Update::Usage), has_snapshot.then_some(Update::Snapshot)];
-    user.updates.push(updates.into_iter().flatten(), || ());
+    if user.updates.push(updates.into_iter().flatten(), || ()) {
+        let user = Arc::clone(&user);
+        guard.db.spawn(move |_| user.apply_updates());
+    }
     user
 }
 
@@ -274,9 +277,6 @@ fn apply_changes(guard: &mut CommitGuard<'_>, remote: RemoteChanges) {
         db.cache.clear();
     }
     let mut users: Vec<_> = remote.users.into_values().map(|user| queue_updates(guard, user)).collect();
-    for user in users.iter().cloned() {
-        db.spawn(move |_| user.apply_updates());
-    }
     let keyring = store.keyring();
     for (prefix, pending_work) in remote.pending_by_user {
         match pending_work {

@@ -32,11 +32,14 @@ pub(crate) struct Updates {
 
 impl Updates {
     /// Whoever sees the effects of `meanwhile` also sees the updates, and the reverse.
-    pub fn push(&self, updates: impl IntoIterator<Item = Update>, meanwhile: impl FnOnce()) {
+    ///
+    /// Returns false if earlier updates were still waiting, so that whoever applies those applies these too.
+    pub fn push(&self, updates: impl IntoIterator<Item = Update>, meanwhile: impl FnOnce()) -> bool {
         let mut queue = self.queue.lock();
         queue.extend(updates);
-        self.is_waiting.store(true, Ordering::SeqCst);
+        let is_first = !self.is_waiting.swap(true, Ordering::SeqCst);
         meanwhile();
+        is_first
     }
 
     #[inline]

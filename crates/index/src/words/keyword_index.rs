@@ -3,31 +3,21 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use compact_str::CompactString;
-use foldhash::HashMap;
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
-use smallvec::SmallVec;
 
+use super::dictionary::{COUNT_BITS, Dictionary};
+pub use super::dictionary::{MAX_COUNT, Posting, passage_of};
 use super::language::Language;
 use super::query::Word;
 use super::terms::{self, NOT_ENGLISH, Terms};
 use super::{english, literals, script};
 use crate::slot::{DEAD, Slot};
 
-/// A passage's number, followed by four bits for the term's frequency in it. Higher counts would add little.
-pub type Posting = u32;
-const COUNT_BITS: u32 = 4;
-pub const MAX_COUNT: u32 = (1 << COUNT_BITS) - 1;
-
-pub fn passage_of(posting: Posting) -> usize {
-    (posting >> COUNT_BITS) as usize
-}
-
 pub struct KeywordIndex {
     /// Each list is sorted by passage. The postings of dead passages stay until the index is compacted.
-    postings: HashMap<CompactString, SmallVec<[Posting; 4]>>,
+    postings: Dictionary,
     /// Each passage's length in words, which is 0 once the passage is dead. `owners` has each passage's slot.
     pub(super) lengths: Vec<u16>,
     pub(super) owners: Vec<Slot>,
@@ -43,36 +33,38 @@ pub struct KeywordIndex {
 
 impl Default for KeywordIndex {
     fn default() -> Self {
-        Self::restore(SavedKeywords(Vec::new(), Vec::new()))
+        Self::from_parts(&[], Dictionary::default())
     }
 }
 
-/// The first list has the lengths of each memory's passages, with a 0 after each memory. The second has each
-/// term with its postings in little-endian bytes.
+/// The first list has the lengths of each memory's passages, with a 0 after each memory. The second is the
+/// dictionary.
 #[derive(Serialize, Deserialize)]
-pub struct SavedKeywords<'a>(Vec<u16>, #[serde(borrow)] Vec<(&'a str, Cow<'a, Bytes>)>);
+pub struct SavedKeywords<'a>(Vec<u16>, #[serde(borrow)] Cow<'a, Bytes>);
 
 impl KeywordIndex {
-    pub fn save(&self, new_slots: &[Slot]) -> SavedKeywords<'_> {
+    /// Returns each passage's number once the dead ones are gone.
+    fn new_numbers(&self) -> Vec<u32> {
         let mut next = 0..;
-        let renumber = |&length: &u16| if length == 0 { DEAD } else { next.next().unwrap_or(DEAD) };
-        let numbers: Vec<u32> = self.lengths.iter().map(renumber).collect();
-        let terms = self.postings.iter().filter_map(|(term, postings)| {
-            let live = postings.iter().filter(|&&posting| numbers[passage_of(posting)] != DEAD);
-            let moved = live.map(|&posting| numbers[passage_of(posting)] << COUNT_BITS | posting & MAX_COUNT);
-            let bytes: Vec<u8> = moved.flat_map(u32::to_le_bytes).collect();
-            (!bytes.is_empty()).then(|| (term.as_str(), Cow::Owned(bytes.into())))
-        });
+        self.lengths.iter().map(|&length| if length == 0 { DEAD } else { next.next().unwrap_or(DEAD) }).collect()
+    }
+
+    fn live_lengths(&self, new_slots: &[Slot]) -> Vec<u16> {
         let live = (0..).zip(new_slots).filter(|(_, to)| **to != DEAD);
-        let lengths = live.flat_map(|(slot, _)| self.lengths[self.passages(slot)].iter().copied().chain([0]));
-        SavedKeywords(lengths.collect(), terms.collect())
+        live.flat_map(|(slot, _)| self.lengths[self.passages(slot)].iter().copied().chain([0])).collect()
+    }
+
+    pub fn save(&self, new_slots: &[Slot]) -> SavedKeywords<'_> {
+        SavedKeywords(self.live_lengths(new_slots), Cow::Owned(self.postings.save(&self.new_numbers()).into()))
     }
 
     pub fn restore(SavedKeywords(lengths, terms): SavedKeywords<'_>) -> Self {
-        let postings =
-            |bytes: &[u8]| bytes.as_chunks().0.iter().map(|four| u32::from_le_bytes(*four)).collect();
+        Self::from_parts(&lengths, Dictionary::restore(&terms))
+    }
+
+    fn from_parts(lengths: &[u16], postings: Dictionary) -> Self {
         let mut words = Self {
-            postings: terms.iter().map(|(term, bytes)| ((*term).into(), postings(bytes))).collect(),
+            postings,
             lengths: Vec::new(),
             owners: Vec::new(),
             starts: vec![0],
@@ -99,7 +91,7 @@ impl KeywordIndex {
 
     /// Returns the languages, other than English, whose stems are in the index.
     pub(super) fn languages(&self) -> Vec<Language> {
-        Language::all().filter(|language| self.postings.contains_key(&language.marker())).collect()
+        Language::all().filter(|language| !self.postings(&language.marker()).is_empty()).collect()
     }
 
     /// Returns the postings of a word's stems in English and in `languages`, as one list.
@@ -123,7 +115,7 @@ impl KeywordIndex {
     }
 
     fn postings(&self, term: &str) -> &[Posting] {
-        self.postings.get(term).map_or(&[], SmallVec::as_slice)
+        self.postings.get(term)
     }
 
     pub fn has_length_of(&self, slot: Slot, terms: &Terms) -> bool {
@@ -140,10 +132,7 @@ impl KeywordIndex {
         self.push_lengths(passages.iter().map(|passage| passage.length));
         for (number, passage) in (first..).zip(passages) {
             for (term, count) in passage.counts {
-                self.postings
-                    .entry(term)
-                    .or_default()
-                    .push(number << COUNT_BITS | MAX_COUNT.min(count as u32));
+                self.postings.push(&term, number << COUNT_BITS | MAX_COUNT.min(count as u32));
             }
         }
     }
@@ -176,7 +165,9 @@ impl KeywordIndex {
     }
 
     pub fn compact(&mut self, new_slots: &[Slot]) {
-        *self = Self::restore(self.save(new_slots));
+        let mut postings = std::mem::take(&mut self.postings);
+        postings.renumber(&self.new_numbers());
+        *self = Self::from_parts(&self.live_lengths(new_slots), postings);
     }
 
     pub fn posting_list(&self, term: &str) -> PostingList<'_> {

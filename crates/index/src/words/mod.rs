@@ -1,6 +1,7 @@
 //! Keyword search: texts are split into terms, indexed by passage, and scored by BM25.
 
 mod bm25;
+mod dictionary;
 mod english;
 mod keyword_index;
 mod language;

@@ -8,7 +8,7 @@ use super::select::Selector;
 
 pub async fn get(db: &Db, user: &UserId, get: Get) -> Result<Found> {
     let projection = Projection::new(&None, get.with_vector);
-    db.read_in_place(&*db.user(user).await?, move |reader| {
+    db.look_up(&*db.user(user).await?, move |reader| {
         let now = reader.now();
         let find = || find_row(&reader.index(), &get.address, now).map(|row| row.version_ref());
         let memory = reader

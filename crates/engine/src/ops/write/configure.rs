@@ -9,7 +9,7 @@ use memoryd_protocol::{
     ContextOptions, CreateIndex, DEFAULT_COLLECTION, DiscoveryRules, DropIndex, Error, IndexInfo, IndexType,
     Indexes, Packed, Result, Tier, UserId, frame, limits,
 };
-use memoryd_records::{Claim, Policy, Preferences, RecordKind, claim, default_settings, numbered};
+use memoryd_records::{Claim, Policy, Preferences, RecordKind, Rules, claim, default_settings, numbered};
 
 /// Returns the given bound, or else the old one. A bound of 0 removes it.
 fn bound(given: Option<u64>, old: Option<u64>) -> Option<u64> {
@@ -89,6 +89,7 @@ pub async fn configure_discovery(db: &Db, user: &UserId, configure: ConfigureDis
         } else {
             preferences.discovery.clone()
         };
+        let has_new_schemas = configure.schemas.is_some();
         preferences.discovery = DiscoveryRules {
             min_confidence: configure.min_confidence.unwrap_or(old.min_confidence),
             categories: configure.categories.unwrap_or(old.categories),
@@ -96,6 +97,9 @@ pub async fn configure_discovery(db: &Db, user: &UserId, configure: ConfigureDis
             reference_collection: configure.reference_collection.or(old.reference_collection),
             detect: configure.detect.unwrap_or(old.detect),
         };
+        if has_new_schemas {
+            Rules::new(&preferences.discovery)?.check_schemas()?;
+        }
         Packed::new(&preferences.discovery)
     })
     .await

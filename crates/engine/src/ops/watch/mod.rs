@@ -3,57 +3,25 @@
 //! Each watcher reads the log at its own pace, so a slow one needs no queue and delays no writer. A watcher
 //! that reconnects resumes in the same way.
 
+mod position;
+
 use std::sync::Arc;
 
 use foldhash::HashSet;
 use memoryd_db::{Db, Topic, blocking};
 use memoryd_index::Criteria;
 use memoryd_protocol::{Alert, Error, Event, EventType, Id, Memory, Millis, Name, Result, UserId, Watch};
-use memoryd_records::{LoggedEvent, Parts, Store, Stores, UserEvents, from_store, lifetime};
+use memoryd_records::{LoggedEvent, Parts, Store, UserEvents, from_store, lifetime};
 use memoryd_seal::Keyring;
 use tokio::sync::watch::Receiver;
 
+use self::position::{Cursor, read_position, write_position};
 use super::read::select::Selector;
 
 /// One step reads this many commits, or stops at this many events or bytes.
 const STEP_COMMITS: usize = 16;
 const STEP_EVENTS: usize = 1024;
 const STEP_BYTES: usize = 4 << 20;
-
-/// The next event to read in one store: a commit, a user's entry in it, and an event in that.
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-struct Cursor {
-    revision: u64,
-    entry: usize,
-    event: usize,
-}
-
-impl Cursor {
-    fn after(revision: u64) -> Self {
-        Self { revision: revision + 1, ..Self::default() }
-    }
-}
-
-/// Returns `None` if the position belongs to other stores.
-fn read_position(stores: &Stores, position: &str) -> Result<Option<Vec<Cursor>>> {
-    let read = |part: &str| match part
-        .split('.')
-        .map(|number| number.parse().ok())
-        .collect::<Option<Vec<u64>>>()?[..]
-    {
-        [store, revision @ (1..), entry, event] => {
-            Some((store, Cursor { revision, entry: entry as usize, event: event as usize }))
-        }
-        _ => None,
-    };
-    let parts: Option<Vec<_>> = position.split('_').map(read).collect();
-    let parts = parts.ok_or_else(|| Error::invalid("`position` is not one that `watch` gave"))?;
-    let is_ours = |((id, cursor), store): (&(u64, Cursor), &Store)| {
-        *id == u64::from(store.id) && cursor.revision <= store.head().revision + 1
-    };
-    let are_ours = parts.len() == stores.len() && parts.iter().zip(stores.iter()).all(is_ours);
-    Ok(are_ours.then(|| parts.into_iter().map(|(_, cursor)| cursor).collect()))
-}
 
 struct LogReader {
     db: Db,
@@ -73,10 +41,7 @@ struct LogReader {
 
 impl LogReader {
     fn position(&self) -> Name {
-        let part = |(store, at): (&Store, &Cursor)| {
-            format!("{}.{}.{}.{}", store.id, at.revision, at.entry, at.event)
-        };
-        self.db.stores().iter().zip(&self.cursors).map(part).collect::<Vec<_>>().join("_").into()
+        write_position(self.db.stores(), &self.cursors)
     }
 
     fn is_behind(&self) -> bool {
