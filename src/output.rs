@@ -7,13 +7,14 @@ use anyhow::Result;
 use comfy_table::{ContentArrangement, Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use memoryd_formats::jsonl;
-use memoryd_protocol::{DEFAULT_COLLECTION, Memory, Tier};
+use memoryd_protocol::{DEFAULT_COLLECTION, Hit, Memory, Tier};
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::time;
 
 const SUMMARY_CHARACTERS: usize = 400;
+const WHOLE_HIT_BYTES: usize = 600;
 
 /// Whether `c` is a control character, or one that reorders or breaks the text around it.
 fn needs_escape(c: char) -> bool {
@@ -91,25 +92,48 @@ pub fn fields(of: &impl Serialize) -> Result<String> {
     ))
 }
 
-/// Formats a memory's author and text as one escaped line.
-pub fn one_line(memory: &Memory) -> Result<String> {
+/// Formats a memory's author and text as one escaped line. An excerpt takes the place of the text.
+fn content_line(memory: &Memory, excerpt: Option<&str>) -> Result<String> {
     let content = &memory.content;
-    let mut said = match (content.searchable_text(), &content.value) {
-        (Some(text), _) => text.split_whitespace().take(SUMMARY_CHARACTERS).collect::<Vec<_>>().join(" "),
+    let words = |text: &str| text.split_whitespace().take(SUMMARY_CHARACTERS).collect::<Vec<_>>().join(" ");
+    let mut said = match (excerpt.or(content.searchable_text()), &content.value) {
+        (Some(text), _) => words(text),
         (None, Some(value)) => serde_json::to_string(value)?,
         (None, None) => "(no text)".into(),
     };
-    if let Some((end, _)) = said.char_indices().nth(SUMMARY_CHARACTERS) {
+    if let Some((end, _)) = said.char_indices().nth(SUMMARY_CHARACTERS).filter(|_| excerpt.is_none()) {
         said.replace_range(end.., "…");
+    }
+    if memory.tier == Tier::Discovery && content.searchable_text().is_some() {
+        said.extend(Some(content.short_fields()).filter(|it| !it.is_empty()).map(|it| format!(" ({it})")));
     }
     let author = content.author.as_ref().map(|author| format!("{author}: ")).unwrap_or_default();
     Ok(escape_controls(&(author + &said)))
 }
 
+pub fn one_line(memory: &Memory) -> Result<String> {
+    content_line(memory, None)
+}
+
 /// Formats a memory as two lines: `lead` and the text, and then its time, place and id.
 pub fn summary(lead: &str, memory: &Memory) -> Result<String> {
+    Ok(two_lines(lead, &one_line(memory)?, memory))
+}
+
+/// Formats a hit like a summary, with its score and the passages that matched.
+pub fn hit(hit: &Hit) -> Result<String> {
+    let Hit { memory, score, excerpt, later_than, .. } = hit;
+    // A text that is too short to have an excerpt may have matched anywhere, so it is shown whole.
+    let whole = memory.content.searchable_text().filter(|text| text.len() <= WHOLE_HIT_BYTES);
+    let said = content_line(memory, excerpt.as_deref().or(whole))?;
+    let later = later_than.map(|other| format!(" · later than {other}")).unwrap_or_default();
+    Ok(two_lines(&format!("{score:.2}  "), &said, memory) + &later)
+}
+
+fn two_lines(lead: &str, said: &str, memory: &Memory) -> String {
     let place = [
-        Some(time::local(memory.observed_at, "%Y-%m-%d %H:%M")),
+        Some(time::local(memory.stated_at(), "%Y-%m-%d %H:%M")),
+        memory.edited_at.map(|_| "edited".into()),
         Some(
             memory
                 .session
@@ -125,13 +149,7 @@ pub fn summary(lead: &str, memory: &Memory) -> Result<String> {
         Some(memory.id.to_string()),
     ];
     let place = place.into_iter().flatten().collect::<Vec<_>>().join(" · ");
-    Ok(format!(
-        "{lead}{}\n{:indent$}{}",
-        one_line(memory)?,
-        "",
-        escape_controls(&place),
-        indent = lead.len().max(2)
-    ))
+    format!("{lead}{said}\n{:indent$}{}", "", escape_controls(&place), indent = lead.len().max(2))
 }
 
 /// Quotes a path for a command that the reader may paste.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use memoryd_protocol::{Direction, EventType, Evict, Prioritise, Tier, Tokenizer};
+use memoryd_protocol::{Direction, EventType, Evict, Millis, Prioritise, Tier, Tokenizer};
 use serde_json::Value;
 
 use super::flags::{AddressFlags, SelectionFlags, one_of, parse_json};
@@ -22,13 +22,16 @@ pub struct Context {
     /// Search only among the memories that pass this filter
     #[arg(long = "where", value_name = "JSON", value_parser = parse_json)]
     pub filter: Option<Value>,
+    /// Use only what was known at this time, such as 2024-05-08; a date alone includes that day
+    #[arg(long, value_name = "TIME", value_parser = memoryd_formats::parse_as_of)]
+    pub as_of: Option<Millis>,
     /// The maximum number of tokens [default: 4000]
     #[arg(long, value_name = "N")]
     pub max_tokens: Option<u64>,
     /// How many recent sets of turns to include [default: 10]
     #[arg(long, value_name = "N")]
     pub short_term: Option<u64>,
-    /// How many relevant older turns to include [default: 10]
+    /// How many relevant older turns to include [default: as many as fit]
     #[arg(long, value_name = "N")]
     pub long_term: Option<u64>,
     /// What to keep when not everything fits [default: relevance]
@@ -41,7 +44,7 @@ pub struct Context {
     #[arg(long, value_parser = one_of::<Tokenizer>(Tokenizer::WORDS), ignore_case = true)]
     pub tokenizer: Option<Tokenizer>,
     /// Save the given options as this user's defaults, and show all the defaults
-    #[arg(long, conflicts_with_all = ["query", "session", "collection", "filter"])]
+    #[arg(long, conflicts_with_all = ["query", "session", "collection", "filter", "as_of"])]
     pub save: bool,
 }
 

@@ -10,7 +10,7 @@ mod manage;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use memoryd_protocol::{Mode, Unset};
+use memoryd_protocol::{Millis, Mode, Unset};
 
 pub use self::admin::*;
 pub use self::analytics::*;
@@ -66,7 +66,7 @@ pub enum ClientCommand {
     Update(Update),
     /// List memories in time order
     List(List),
-    /// Delete one memory, or many
+    /// Delete one memory, or many. Backups, exports and source files keep their copies
     Forget(Forget),
     /// Find the memories nearest to a stored one
     Similar {
@@ -77,6 +77,8 @@ pub enum ClientCommand {
         #[command(flatten)]
         selection: SelectionFlags,
     },
+    /// Show what a memory has superseded and what has superseded it, oldest first
+    History(AddressFlags),
     /// Link one memory to another, as in `link CHILD child_of PARENT`
     Link { from: String, r#type: String, to: String },
     /// Remove the links from one memory to another
@@ -136,7 +138,7 @@ pub enum ClientCommand {
     Migrate(Migrate),
     /// Recover the readable memories of a damaged data folder into a backup
     Salvage(Salvage),
-    /// Make all earlier deletions final, and free their disk space
+    /// Erase from the store now what was deleted or edited away, and free its disk space
     Compact,
     /// Rotate the master key
     #[command(subcommand)]
@@ -154,6 +156,11 @@ pub enum ClientCommand {
     Service(Service),
     /// Print a template for config.toml, and the current settings
     Config,
+    /// Show the embedding model, or switch to another and restart the daemon
+    Model {
+        /// `english`, `multilingual`, `none`, a model's name on Hugging Face, or a folder
+        name: Option<String>,
+    },
     /// Start the daemon, unless it is running
     Start,
     /// Show the daemon's statistics and alerts; with --user, that user's statistics
@@ -177,6 +184,9 @@ pub struct Remember {
     /// The id of a memory that this one makes outdated; may be repeated
     #[arg(long, value_name = "ID")]
     pub supersedes: Vec<String>,
+    /// Also show this many of the nearest earlier memories, which it may make outdated
+    #[arg(long, value_name = "N")]
+    pub similar: Option<u64>,
     /// Store only if the memory with this key has this version; 0 means that none may exist
     #[arg(long, value_name = "N")]
     pub if_version: Option<u64>,
@@ -196,6 +206,12 @@ pub struct Recall {
     /// Leave out hits that score lower
     #[arg(long, value_name = "SCORE", allow_negative_numbers = true)]
     pub min_score: Option<f64>,
+    /// Leave out hits that are not relevant, as `context` does
+    #[arg(long)]
+    pub only_relevant: bool,
+    /// Use only what was known at this time, such as 2024-05-08; a date alone includes that day
+    #[arg(long, value_name = "TIME", value_parser = memoryd_formats::parse_as_of)]
+    pub as_of: Option<Millis>,
     /// The weight of recency, where relevance has a weight of 1 [default: 0]
     #[arg(long, value_name = "WEIGHT")]
     pub recency: Option<f64>,

@@ -1,7 +1,7 @@
-//! `link`, `unlink`, `related` and `watch`.
+//! `link`, `unlink`, `related`, `history` and `watch`.
 
 use anyhow::{Context as _, Result, ensure};
-use memoryd_protocol::{Direction, Event, Link, Related, Relative, Unlink, Watch};
+use memoryd_protocol::{Direction, Event, History, Link, Related, Relative, Unlink, Watch};
 
 use super::context::Context;
 use crate::{cli, output};
@@ -69,6 +69,17 @@ pub async fn related(
             )
         };
         Ok(found.related.iter().map(show).collect::<Result<Vec<_>>>()?.join("\n"))
+    })
+}
+
+pub async fn history(context: &Context, address: &cli::AddressFlags) -> Result<()> {
+    let history = History { address: address.address(), ..History::default() };
+    context.show(&context.client().await?.history(&history).await?, |chain| {
+        if chain.truncated {
+            output::note("the history is too long to show whole");
+        }
+        let summaries = chain.memories.iter().map(|memory| output::summary("", memory));
+        Ok(summaries.collect::<Result<Vec<_>>>()?.join("\n"))
     })
 }
 

@@ -14,6 +14,7 @@ mod maintenance;
 mod manage;
 pub mod mcp;
 mod migrate;
+mod model;
 mod read;
 mod service;
 mod status;
@@ -49,6 +50,7 @@ pub async fn run(context: &Context, command: Box<ClientCommand>) -> Result<()> {
         ClientCommand::Similar { id, limit, selection } => {
             read::similar(context, id, limit, selection.selection()?).await
         }
+        ClientCommand::History(address) => links::history(context, &address).await,
         ClientCommand::Link { from, r#type, to } => links::link(context, from, r#type, to).await,
         ClientCommand::Unlink { from, to, r#type } => links::unlink(context, from, to, r#type).await,
         ClientCommand::Related(related) => links::related(context, related).await,
@@ -74,6 +76,7 @@ pub async fn run(context: &Context, command: Box<ClientCommand>) -> Result<()> {
         ClientCommand::Quota(quota) => access::quota(context, quota).await,
         ClientCommand::Service(command) => service::run(context, command).await,
         ClientCommand::Config => maintenance::config(context),
+        ClientCommand::Model { name } => model::run(context, name).await,
         ClientCommand::Start => control::start(context).await,
         ClientCommand::Status => status::run(context).await,
         ClientCommand::Analytics(analytics) => analytics::run(context, analytics).await,

@@ -11,7 +11,7 @@ use super::context::Context;
 use crate::{cli, output};
 
 fn describe_hit(hit: &Hit) -> Result<String> {
-    let mut lines = output::summary(&format!("{:.2}  ", hit.score), &hit.memory)?;
+    let mut lines = output::hit(hit)?;
     if let Some(explanation) = &hit.explanation {
         let parts = explanation.parts().filter(|(_, part)| part.abs() >= 0.005);
         let parts: Vec<_> = parts.map(|(name, part)| format!("{name} {part:.2}")).collect();
@@ -44,6 +44,8 @@ pub async fn recall(context: &Context, recall: cli::Recall) -> Result<()> {
         limit: recall.limit,
         mode: recall.mode,
         min_score: recall.min_score,
+        only_relevant: recall.only_relevant.then_some(true),
+        as_of: recall.as_of,
         weighting: recall.recency.map(|recency| Weighting {
             relevance: None,
             recency: Some(recency),
@@ -80,6 +82,7 @@ pub async fn build_context(context: &Context, flags: cli::Context) -> Result<()>
         query: Some(flags.query.join(" ")),
         session: flags.session.map(Into::into),
         collections: cli::names(&flags.collection),
+        as_of: flags.as_of,
         messages: None,
         peek: None,
         r#where: flags.filter.map(|filter| jsonl::decode_field("--where", &filter)).transpose()?,

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::context::Context;
 use crate::connect::{self, Role};
+use crate::doctor::{FIX_LANGUAGE, NOT_ENGLISH};
 use crate::{output, time};
 
 const MINUTE: &str = "%Y-%m-%d %H:%M";
@@ -51,7 +52,10 @@ fn describe_daemon(info: &DaemonInfo) -> Rows {
             ),
         ),
     ];
-    rows.into_iter().chain(info.notices.iter().map(|notice| ("settings", notice.clone()))).collect()
+    let language = (info.needs_multilingual_model == Some(true))
+        .then(|| ("language", format!("{NOT_ENGLISH}\nTo fix: {FIX_LANGUAGE}")));
+    let notices = info.notices.iter().map(|notice| ("settings", notice.clone()));
+    rows.into_iter().chain(language).chain(notices).collect()
 }
 
 fn counts<T: std::fmt::Display>(counts: &[(T, u64)]) -> String {

@@ -9,7 +9,7 @@ use memoryd_protocol::{Address, Count, Delete, Fields, Forget, Place, Put, Selec
 use super::context::Context;
 use crate::{cli, output};
 
-const UNTIL_COMPACTED: &str = "`memoryd compact` makes this final";
+const UNTIL_ERASED: &str = "it is erased from the store within 24 hours, or now with `memoryd compact`";
 
 fn read_standard_input() -> Result<String> {
     if io::stdin().is_terminal() {
@@ -37,14 +37,27 @@ pub async fn remember(context: &Context, remember: cli::Remember) -> Result<()> 
             fields,
             if_version: remember.if_version,
             supersedes: cli::names(&remember.supersedes),
+            similar: remember.similar,
             request_key: None,
         })
         .await?;
     context.show(&stored, |stored| {
-        Ok(match (stored.duplicate, stored.version) {
+        let outcome = match (stored.duplicate, stored.version) {
             (true, _) => format!("Already remembered as {}", stored.id),
             (false, 1) => format!("Remembered as {}", stored.id),
             (false, version) => format!("Replaced {}, now at version {version}", stored.id),
+        };
+        if let Some(notice) = &stored.notice {
+            output::note(notice);
+        }
+        let similar = stored.similar.iter().flatten().map(output::hit).collect::<Result<Vec<_>>>()?;
+        Ok(match &similar[..] {
+            [] => outcome,
+            _ => format!(
+                "{outcome}\nSimilar memories; to retire one, run `memoryd link {} supersedes ID`:\n{}",
+                stored.id,
+                similar.join("\n")
+            ),
         })
     })
 }
@@ -78,7 +91,7 @@ pub async fn forget(context: &Context, forget: cli::Forget) -> Result<()> {
         ensure!(deleted.deleted > 0, "there is no such memory");
         Ok("Forgot 1 memory".into())
     })?;
-    note_remaining_copies(context, deleted.deleted > 0, UNTIL_COMPACTED);
+    note_remaining_copies(context, deleted.deleted > 0, UNTIL_ERASED);
     Ok(())
 }
 
@@ -95,14 +108,14 @@ async fn forget_many(context: &Context, forget: cli::Forget) -> Result<()> {
     note_remaining_copies(
         context,
         deleted.deleted > 0,
-        if forget.all { "the user's key is destroyed" } else { UNTIL_COMPACTED },
+        if forget.all { "the user's key is destroyed" } else { UNTIL_ERASED },
     );
     Ok(())
 }
 
 fn note_remaining_copies(context: &Context, has_deleted: bool, in_the_store: &str) {
     if has_deleted && !context.json {
-        output::note(&format!("{in_the_store}; older backups still hold what was forgotten"));
+        output::note(&format!("{in_the_store}; older backups still hold what was forgotten, and so do exports and source files"));
     }
 }
 

@@ -5,6 +5,8 @@ use memoryd_embed::{Provider, Source};
 use crate::settings::Settings;
 
 pub const NO_MODEL: &str = "it is turned off, so recall is by keyword only";
+pub const NOT_ENGLISH: &str = "this user's memories are mostly not English, and the model reads only English";
+pub const FIX_LANGUAGE: &str = "run `memoryd model multilingual`, which downloads 470 MB";
 pub const FIX_KEY: &str = "restore your copy of the key; without it, you can only start a new store";
 pub const FIX_SERVER: &str =
     "check that the server runs, and that its URL and password in config.toml are right";

@@ -11,6 +11,7 @@ mod stopped;
 
 use anyhow::{Result, ensure};
 
+pub use self::advice::{FIX_LANGUAGE, NOT_ENGLISH};
 use self::report::{Report, Verdict};
 use crate::global_flags::GlobalFlags;
 use crate::output;

@@ -4,7 +4,7 @@ use memoryd_client::Client;
 use memoryd_embed::Provider;
 use memoryd_protocol::{AlertKind, DaemonInfo, Info, ModelState, Recall, Stats};
 
-use super::advice::{FIX_KEY, FIX_SERVER, NO_MODEL, model_fix};
+use super::advice::{FIX_KEY, FIX_LANGUAGE, FIX_SERVER, NO_MODEL, NOT_ENGLISH, model_fix};
 use super::report::Report;
 use crate::daemon::key;
 use crate::settings::Settings;
@@ -21,6 +21,9 @@ pub async fn check(settings: &Settings, client: &Client, report: &mut Report) {
             }
             check_backends(&info, report);
             check_model(settings, client, &info, report).await;
+            if info.needs_multilingual_model == Some(true) {
+                report.warn("model", NOT_ENGLISH, FIX_LANGUAGE);
+            }
         }
         Err(error) => {
             report.fault("backends", error, "check that the backend runs; `memoryd verify` finds damage")

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{ErrorKind, Read};
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -10,20 +11,29 @@ use toml::de::{DeTable, DeValue};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-/// Each setting's value as text, with its line, under its dotted name in lower case.
+/// Each setting's value as text, with its line and its bytes in the file, under its dotted name in lower case.
 #[derive(Default)]
-pub struct File(BTreeMap<String, (String, usize)>);
+pub struct File(BTreeMap<String, (String, usize, Range<usize>)>);
+
+/// A missing file counts as empty.
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    match fs::File::open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(text),
+        file => memoryd_formats::decoded(file?).take(MAX_FILE_BYTES + 1).read_to_string(&mut text)?,
+    };
+    ensure!(text.len() as u64 <= MAX_FILE_BYTES, "it is larger than the limit of {MAX_FILE_BYTES} bytes");
+    Ok(text)
+}
 
 impl File {
     pub fn read(path: &Path) -> Result<Self> {
-        let mut text = String::new();
-        match fs::File::open(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
-            file => memoryd_formats::decoded(file?).take(MAX_FILE_BYTES + 1).read_to_string(&mut text)?,
-        };
-        ensure!(text.len() as u64 <= MAX_FILE_BYTES, "it is larger than the limit of {MAX_FILE_BYTES} bytes");
+        Self::parse(&read_text(path)?)
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
         let line_at = |offset: usize| text.get(..offset).unwrap_or_default().matches('\n').count() + 1;
-        let table = DeTable::parse(&text).map_err(|error| {
+        let table = DeTable::parse(text).map_err(|error| {
             anyhow!("line {}: {}", line_at(error.span().map_or(0, |span| span.start)), error.message())
         })?;
 
@@ -32,6 +42,7 @@ impl File {
             for (key, value) in table {
                 let (name, line) =
                     (prefix.clone() + &key.get_ref().to_lowercase(), line_at(key.span().start));
+                let span = value.span();
                 let value = match value.get_ref() {
                     DeValue::Table(inner) => {
                         open.push((name + ".", inner));
@@ -41,7 +52,7 @@ impl File {
                     _ => text[value.span()].replace('_', ""),
                 };
                 ensure!(
-                    file.0.insert(name.clone(), (value, line)).is_none(),
+                    file.0.insert(name.clone(), (value, line, span)).is_none(),
                     "line {line}: `{name}` is set twice"
                 );
             }
@@ -54,11 +65,15 @@ impl File {
     }
 
     pub fn take(&mut self, name: &str) -> Option<(String, usize)> {
-        self.0.remove(name)
+        self.0.remove(name).map(|(value, line, _)| (value, line))
+    }
+
+    pub fn span_of(&self, name: &str) -> Option<Range<usize>> {
+        self.0.get(name).map(|(.., span)| span.clone())
     }
 
     pub fn refuse_unknown<'a>(&self, known: impl Iterator<Item = &'a str>) -> Result<()> {
-        let Some((name, (_, line))) = self.0.iter().next() else { return Ok(()) };
+        let Some((name, (_, line, _))) = self.0.iter().next() else { return Ok(()) };
         // A top-level setting that is added at the end of the file ends up in the last table.
         let similarity = |known: &str| match name.split_once('.') {
             Some((_, inner)) if inner == known => 1.0,

@@ -1,5 +1,6 @@
 //! The settings and the paths in use. A flag overrides a variable, which overrides the file.
 
+mod edit;
 mod engine;
 mod file;
 mod folders;
@@ -21,6 +22,7 @@ use memoryd_client::folders::{Folders, KEY_FILE, SETTINGS_FILE, STORE_FOLDER};
 use memoryd_engine::Config;
 use memoryd_protocol::{Tier, UserId};
 
+pub use self::edit::Draft;
 pub use self::engine::parse_backend;
 use self::file::File;
 use self::folders::publish_moves;
@@ -60,6 +62,14 @@ pub struct Settings {
     pub resolved: Vec<ResolvedSetting>,
 }
 
+/// Resolves a path that is written in the settings file, which is in `folder`.
+fn path_from(folder: &Path, text: &str) -> PathBuf {
+    match (text.strip_prefix("~/"), env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => folder.join(text),
+    }
+}
+
 impl Settings {
     /// Reads the settings, after recording the folders that this process's variables name.
     pub fn load(flags: &GlobalFlags) -> Result<Self> {
@@ -79,10 +89,7 @@ impl Settings {
             path: path.clone(),
             resolved: Vec::new(),
         };
-        let from_file_folder = |text: &str| match (text.strip_prefix("~/"), env::home_dir()) {
-            (Some(rest), Some(home)) => home.join(rest),
-            _ => config.join(text),
-        };
+        let from_file_folder = |text: &str| path_from(&config, text);
 
         let user = resolver.with_flag("user", &flags.user.first().cloned(), "default", |name| {
             name.parse::<UserId>().map_err(|error| anyhow!("it {}", error.message))

@@ -8,11 +8,11 @@ use jiff::tz::TimeZone;
 use memoryd_db::{Db, DbSetup, Dispatch, Distribution, Freshness};
 use memoryd_embed::{Embedder, Reranker};
 use memoryd_protocol::{
-    Alert, Analysis, Analytics, Compacted, ConfigureCollection, ConfigureContext, ConfigureDiscovery,
+    Alert, Analysis, Analytics, Chain, Compacted, ConfigureCollection, ConfigureContext, ConfigureDiscovery,
     ConfigureQuota, Context, Count, Counted, CreateIndex, CreateToken, CreatedToken, Cypher, DaemonInfo,
-    DescribeSession, DropIndex, Error, Figures, Forget, Found, Get, Id, Indexes, List, ListSessions,
-    ListUsers, Maintain, Maintained, Millis, Name, Packed, Page, Prompt, QuotaUse, Recall, Recalled, Related,
-    Relatives, Result, RotateKey, Rotated, Rows, SessionInfo, Sessions, Settle, Settled, Similar, Stats,
+    DescribeSession, DropIndex, Error, Figures, Forget, Found, Get, History, Id, Indexes, List, ListSessions,
+    ListUsers, Maintain, Maintained, Millis, Name, Packed, Page, Prompt, Put, QuotaUse, Recall, Recalled, Related,
+    Relatives, Result, RotateKey, Rotated, Rows, SessionInfo, Sessions, Settle, Settled, Similar, Stats, Stored,
     TokenInfo, Tokens, UserId, Users, Verified, Verify, Watch,
 };
 use memoryd_records::{Clock, Config, KeyHome, MasterKeyStore, StoreSetup};
@@ -26,12 +26,12 @@ use crate::monitor::stopwatch::Stopwatch;
 use crate::monitor::{info, stats};
 use crate::ops::admin::access::{Credential, Grant};
 use crate::ops::admin::{access, erasure, quota, reconfigure, rotation, verify};
-use crate::ops::read::{analytics, cypher, get, list, recall, related, sessions};
+use crate::ops::read::{analytics, cypher, get, history, list, recall, related, sessions};
 use crate::ops::watch::Watcher;
 use crate::ops::write::request::{Caller, Write};
 use crate::ops::write::submit::Prepared;
 use crate::ops::write::{configure, forget, submit};
-use crate::ops::{context, watch};
+use crate::ops::{context, put_similar, watch};
 use crate::tasks::leases;
 use crate::tasks::status::TaskStatus;
 use crate::tasks::supervisor::Tasks;
@@ -121,6 +121,10 @@ impl Engine {
         submit::submit(&self.db, &self.models, prepared, dispatch).await
     }
 
+    pub async fn put_similar(&self, caller: Caller, args: Put) -> Result<Stored> {
+        put_similar::put_similar(&self.db, &self.models, caller, args).await
+    }
+
     pub async fn forget(&self, user: &UserId, args: Forget) -> Result<Packed> {
         forget::forget(&self.db, user, args).await
     }
@@ -173,6 +177,10 @@ impl Engine {
 
     pub async fn related(&self, user: &UserId, args: Related) -> Result<Relatives> {
         related::related(&self.db, user, args).await
+    }
+
+    pub async fn history(&self, user: &UserId, args: History) -> Result<Chain> {
+        history::history(&self.db, user, args).await
     }
 
     pub async fn describe_session(&self, user: &UserId, args: DescribeSession) -> Result<SessionInfo> {

@@ -26,6 +26,19 @@ pub fn parse_exact(text: &str) -> Result<Millis> {
     Ok(time.as_millisecond())
 }
 
+/// Parses the time that a read looks back to. A date alone includes the whole of that day, in local time.
+pub fn parse_as_of(text: &str) -> Result<Millis> {
+    let text = text.trim();
+    let time = from_text(text, None).ok().context("write it like 2024-05-08 or 2024-05-08T13:56:00Z")?;
+    match civil(text, None) {
+        Ok(day) if day.time() == Time::midnight() && !text.contains([':', 'T']) => {
+            let next_day = day.date().tomorrow()?.to_datetime(Time::midnight());
+            Ok(next_day.to_zoned_datetime(TimeZone::system())?.timestamp().as_millisecond() - 1)
+        }
+        _ => Ok(time),
+    }
+}
+
 /// A two-digit year is refused, because it could also be a day.
 fn parse_with_formats(text: &str, dates: &[&str]) -> Option<DateTime> {
     let formats = dates.iter().flat_map(|date| TIMES.map(|time| format!("{date}{time}")));

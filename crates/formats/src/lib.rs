@@ -24,7 +24,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use memoryd_protocol::{Incoming, UserId, text_enum};
 
-pub use crate::dates::parse_exact;
+pub use crate::dates::{parse_as_of, parse_exact};
 pub use crate::json::parse_json;
 pub use crate::options::{DateOrder, Options};
 use crate::parsed::{Parsed, ParsedRecords};

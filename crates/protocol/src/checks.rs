@@ -13,8 +13,8 @@ pub(crate) fn check_count(name: &str, count: Option<u64>, limit: usize) -> Resul
 }
 
 pub(crate) fn check_fields(fields: &Option<Vec<Name>>) -> Result<()> {
-    const READ_ONLY: [&str; 8] =
-        ["id", "tier", "agent", "created_at", "updated_at", "version", "novelty", "links"];
+    const READ_ONLY: [&str; 9] =
+        ["id", "tier", "agent", "created_at", "updated_at", "edited_at", "version", "novelty", "links"];
     let is_known = |name: &str| Unset::WORDS.contains(&name) || READ_ONLY.contains(&name);
     match fields.iter().flatten().find(|name| !is_known(name)) {
         Some(name) => Err(Error::invalid(format!(

@@ -11,8 +11,12 @@ pub struct Digest(pub(crate) [u8; 16]);
 
 impl Digest {
     pub fn of<T: Serialize + ?Sized>(value: &T) -> Self {
+        Self::of_raw(Raw(&to_bytes(value)))
+    }
+
+    pub fn of_raw(raw: Raw<'_>) -> Self {
         let mut hasher = blake3::Hasher::new();
-        hash_value(&mut hasher, &mut to_bytes(value).as_slice());
+        hash_value(&mut hasher, &mut raw.bytes());
         Self::finish(&hasher)
     }
 

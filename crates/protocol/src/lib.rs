@@ -30,6 +30,7 @@ mod raw;
 mod read;
 mod selection;
 mod session;
+mod short_fields;
 mod stats;
 mod time;
 mod vector;

@@ -7,6 +7,10 @@ use crate::{Address, Id, Member, Memory, Name, Result, Selection, arguments, lim
 pub const SUPERSEDES: &str = "supersedes";
 /// The type of link from a detected finding to the turn that it was found in.
 pub const DETECTED_IN: &str = "detected_in";
+/// The type of link from a known discovery to the memory that it repeats.
+pub const REPEATS: &str = "repeats";
+/// The type of link from a novel discovery to the nearest earlier one.
+pub const NEAREST_TO: &str = "nearest_to";
 
 arguments! {
     pub struct Link {
@@ -81,6 +85,31 @@ reply! {
         /// The related memories, with the nearest first.
         pub related: Vec<Relative>,
         /// Whether `limit` or the frame's size limit left out some memories.
+        pub truncated: bool,
+    }
+}
+
+arguments! {
+    #[derive(Default)]
+    pub struct History checked by History::check {
+        pub fields: Option<Vec<Name>>,
+        pub consistent: Option<bool>,
+        ..address: Address,
+    }
+}
+
+impl History {
+    fn check(&self) -> Result<()> {
+        self.address.check()?;
+        check_fields(&self.fields)
+    }
+}
+
+reply! {
+    pub struct Chain {
+        /// Each memory comes after those that it supersedes.
+        pub memories: Vec<Memory>,
+        /// Whether a limit left out some memories.
         pub truncated: bool,
     }
 }

@@ -231,6 +231,9 @@ reply! {
         pub observed_at: Millis,
         pub created_at: Millis,
         pub updated_at: Millis,
+        /// When the text or value was last rewritten, unless that write gave `observed_at`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub edited_at: Option<Millis>,
         pub version: u64,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub novelty: Option<Novelty>,
@@ -244,6 +247,11 @@ reply! {
 }
 
 impl Memory {
+    /// Returns the date of what the memory now says.
+    pub fn stated_at(&self) -> Millis {
+        self.edited_at.unwrap_or(self.observed_at)
+    }
+
     /// Returns an upper bound on the memory's size in a reply.
     pub fn wire_size(&self) -> usize {
         let content = &self.content;

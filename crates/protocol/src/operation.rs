@@ -59,6 +59,8 @@ macro_rules! for_each_operation {
             "unlink" unlink(Unlink) -> Deleted;
             /// Follows links from a memory.
             "related" related(Related) -> Relatives;
+            /// Lists what a memory has superseded and what has superseded it, oldest first.
+            "history" history(History) -> Chain;
             /// Finds the memories nearest to a stored one.
             "similar" similar(Similar) -> Recalled;
             /// Runs a read-only query on a graph backend.
@@ -77,7 +79,7 @@ macro_rules! for_each_operation {
             "maintain" maintain(Maintain) -> Maintained;
             /// Decrypts every record, and checks the indexes and links against the records.
             "verify" verify(Verify) -> Verified;
-            /// Makes all earlier deletions final, and frees their disk space.
+            /// Erases from the store, now, what was deleted or edited away, and frees its disk space.
             "compact" compact(Compact) -> Compacted;
             /// Replaces the master key.
             "key.rotate" key_rotate(RotateKey) -> Rotated;

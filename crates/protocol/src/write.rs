@@ -2,11 +2,15 @@
 
 use serde::Serialize;
 
+use crate::checks::check_count;
 use crate::encoding::to_bytes;
 use crate::{
-    Address, Content, Decode, Edge, Entries, Error, Id, Kind, Member, Millis, Name, Novelty, Place, Raw,
+    Address, Content, Decode, Edge, Entries, Error, Hit, Id, Kind, Member, Millis, Name, Novelty, Place, Raw,
     Result, Selection, Token, arguments, limits, reply, text_enum,
 };
+
+/// The most memories that the reply to a `put` lists.
+const MAX_SIMILAR: usize = 100;
 
 arguments! {
     /// The fields of a memory that a caller may set.
@@ -43,6 +47,8 @@ arguments! {
         pub if_version: Option<u64>,
         /// The ids of memories that this one makes outdated.
         pub supersedes: Option<Vec<Name>>,
+        /// How many of the nearest earlier memories of its tier and collection the reply lists.
+        pub similar: Option<u64>,
         pub request_key: Option<Name>,
         ..fields: Fields,
     }
@@ -55,10 +61,15 @@ impl Put {
         Self { fields: Fields { content, ..Fields::default() }, ..Self::default() }
     }
 
+    pub fn wants_similar(&self) -> bool {
+        self.similar.is_some_and(|count| count > 0)
+    }
+
     fn check(&self) -> Result<()> {
         if self.if_version.is_some_and(|version| version > 0) && self.fields.place.key.is_none() {
             return Err(Error::invalid("`if_version` needs a `key`, to say which memory has that version"));
         }
+        check_count("similar", self.similar.filter(|&count| count > 0), MAX_SIMILAR)?;
         self.fields.check_whole()
     }
 }
@@ -186,6 +197,9 @@ impl Decode for Step {
         if step.request_key().is_some() {
             return Err(Error::invalid("`args.request_key` belongs on the batch, which applies as a whole"));
         }
+        if matches!(&step, Self::Put(put) if put.wants_similar()) {
+            return Err(Error::invalid("`args.similar` does not work in a batch; send that `put` by itself"));
+        }
         Ok(step)
     }
 }
@@ -227,6 +241,7 @@ arguments! {
         pub agent: Option<Name>,
         pub created_at: Option<Millis>,
         pub updated_at: Option<Millis>,
+        pub edited_at: Option<Millis>,
         pub version: Option<u64>,
         pub novelty: Option<Novelty>,
         pub superseded: Option<bool>,
@@ -242,8 +257,8 @@ impl Incoming {
         if self.id.is_some_and(|id| !id.is_plausible()) {
             return Err(Error::invalid("`id` is not an id that memoryd generated"));
         }
-        if self.version.is_some_and(|version| !(1..1 << 53).contains(&version)) {
-            return Err(Error::invalid("`version` must be 1 or more, and below 2^53"));
+        if self.version.is_some_and(|version| !(1..1 << 54).contains(&version)) {
+            return Err(Error::invalid("`version` must be 1 or more, and below 2^54"));
         }
         if self.links.as_ref().is_some_and(|links| links.len() > limits::LINKS) {
             return Err(Error::too_large(format!("`links` exceeds the limit of {}", limits::LINKS)));
@@ -269,12 +284,18 @@ reply! {
         pub id: Id,
         pub version: u64,
         pub duplicate: bool,
+        /// The nearest earlier memories, nearest first, if the `put` asked for them.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub similar: Option<Vec<Hit>>,
+        /// The reason why `similar` was found by keyword only, or not at all.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub notice: Option<String>,
     }
 }
 
 impl Stored {
     pub fn new(id: Id, version: u64, duplicate: bool) -> Self {
-        Self { id, version, duplicate }
+        Self { id, version, duplicate, similar: None, notice: None }
     }
 }
 

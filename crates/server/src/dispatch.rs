@@ -1,7 +1,7 @@
 //! Maps each operation to its call in the engine, and decides how it is ordered with other requests.
 
 use memoryd_engine::{Caller, Write};
-use memoryd_protocol::{Analysis, Error, Memory, Recalled, Request, Sections, Step, Stopping};
+use memoryd_protocol::{Analysis, Error, Memory, Recalled, Request, Sections, Step, Stopping, Stored};
 
 use crate::connection::{Connection, RequestGuard};
 use crate::rights::Permission;
@@ -15,6 +15,10 @@ fn none<T>(_: &mut T) -> Vec<&mut Memory> {
 
 fn hits(recalled: &mut Recalled) -> Vec<&mut Memory> {
     recalled.hits.iter_mut().map(|hit| &mut hit.memory).collect()
+}
+
+fn similar(stored: &mut Stored) -> Vec<&mut Memory> {
+    stored.similar.iter_mut().flatten().map(|hit| &mut hit.memory).collect()
 }
 
 fn sections(
@@ -39,6 +43,9 @@ pub async fn dispatch(
     let engine = &connection.server.engine;
     let user = &caller.user;
     let write = match request {
+        Request::Put(put) if put.wants_similar() => {
+            return connection.run_in_order(id, engine.put_similar(caller.clone(), put), similar).await;
+        }
         Request::Put(put) => Write::One(Step::Put(put).into()),
         Request::Update(update) => Write::One(Step::Update(update).into()),
         Request::Delete(delete) => Write::One(Step::Delete(delete).into()),
@@ -70,6 +77,11 @@ pub async fn dispatch(
             let related = engine.related(user, args);
             return connection
                 .run_in_order(id, related, |it| it.related.iter_mut().map(|it| &mut it.memory).collect())
+                .await;
+        }
+        Request::History(args) => {
+            return connection
+                .run_in_order(id, engine.history(user, args), |it| it.memories.iter_mut().collect())
                 .await;
         }
         Request::Count(args) => return connection.run_in_order(id, engine.count(user, args), none).await,

@@ -28,6 +28,7 @@ pub fn of(request: &Request) -> Freshness {
         | Request::Recall(Recall { consistent, .. })
         | Request::Similar(Similar { consistent, .. })
         | Request::Related(Related { consistent, .. })
+        | Request::History(History { consistent, .. })
         | Request::Context(Context { consistent, .. })
         | Request::ListSessions(ListSessions { consistent, .. })
         | Request::DescribeSession(DescribeSession { consistent, .. })

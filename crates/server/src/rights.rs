@@ -25,6 +25,7 @@ impl Permission {
             | Request::Recall(_)
             | Request::Similar(_)
             | Request::Related(_)
+            | Request::History(_)
             | Request::Context(_)
             | Request::Settle(_)
             | Request::Watch(_)

@@ -49,6 +49,7 @@ fn a_reply_keeps_every_field_of_a_memory() {
         observed_at: 1,
         created_at: 2,
         updated_at: 3,
+        edited_at: Some(3),
         version: 4,
         novelty: None,
         superseded: Some(true),
@@ -66,7 +67,7 @@ fn the_results_of_a_batch_keep_their_kinds() {
     let id = ID.parse().unwrap();
     let results = BatchResults {
         results: vec![
-            StepResult::Stored(Stored { id, version: 1, duplicate: false }),
+            StepResult::Stored(Stored::new(id, 1, false)),
             StepResult::Updated(Updated { id, version: 2 }),
             StepResult::Deleted(Deleted { deleted: 1 }),
         ],

@@ -3,6 +3,7 @@
 pub mod analytics;
 pub mod cypher;
 pub mod get;
+pub mod history;
 pub mod list;
 pub mod recall;
 pub mod related;

@@ -12,19 +12,31 @@ pub fn put(txn: &mut Transaction<'_>, put: Put, agent: &Option<Name>) -> Result<
     txn.policy().rules.check(put.fields.place.tier(), &put.fields.content)?;
     let old = holder_of_key(txn, &put.fields);
     check_version(put.if_version, old.as_ref())?;
-    let duplicate = duplicate_of(txn, &put.fields);
+    let named = put.supersedes.iter().flatten().map(|id| require_memory(txn, "supersedes", id));
+    let mut outdated = named.collect::<Result<Vec<Row>>>()?;
+    let mut duplicate = duplicate_of(txn, &put.fields);
+    // A fact that has become true again is a new step in its history, and supersedes its earlier copy too.
+    let observed_at = put.fields.observed_at.unwrap_or(txn.now());
+    let earlier_copy = duplicate.take_if(|copy| {
+        outdated.iter().any(|row| copy.observed_at < row.observed_at && row.observed_at <= observed_at)
+    });
+    let stays_pinned = earlier_copy.as_ref().is_some_and(Row::is_pinned);
+    outdated.extend(earlier_copy);
+
     let mut memory = match &duplicate {
         Some(duplicate) => renewed(txn, duplicate, &put.fields)?,
         None => build_memory(txn, old.as_ref(), put.fields, agent.clone()),
     };
-    for id in put.supersedes.iter().flatten() {
-        let outdated = require_memory(txn, "supersedes", id)?;
-        if outdated.id != memory.id {
-            set_superseded(txn, &outdated, true)?;
-            add_edge(&mut memory, Edge { r#type: SUPERSEDES.into(), to: outdated.id })?;
+    if stays_pinned {
+        memory.content.pinned = Some(true);
+    }
+    for row in &outdated {
+        if row.id != memory.id {
+            set_superseded(txn, row, true)?;
+            add_edge(&mut memory, Edge { r#type: SUPERSEDES.into(), to: row.id })?;
         }
     }
-    let stored = Stored { id: memory.id, version: memory.version, duplicate: duplicate.is_some() };
+    let stored = Stored::new(memory.id, memory.version, duplicate.is_some());
     let record = Record::new(memory, txn.revision(), txn.now(), duplicate.or(old).as_ref());
     store_memory(txn, record)?;
     Ok(stored)
@@ -73,6 +85,7 @@ pub fn build_memory(txn: &Transaction<'_>, old: Option<&Row>, fields: Fields, ag
         observed_at: fields.observed_at.unwrap_or(created_at),
         created_at,
         updated_at: txn.now(),
+        edited_at: (old.is_some() && fields.observed_at.is_none()).then(|| txn.now()),
         version,
         novelty: None,
         superseded: None,

@@ -15,10 +15,18 @@ pub fn update(txn: &mut Transaction<'_>, update: Update) -> Result<Updated> {
 
     let mut memory = txn.read(row.id, Parts::ALL)?.memory;
     let before = checked_fields(&memory);
+    let said = (memory.content.text.clone(), memory.content.value.clone());
     for field in update.unset.into_iter().flatten() {
         unset(&mut memory, field);
     }
-    let memory = set(memory, update.set.unwrap_or_default().0, txn.now());
+    let fields = update.set.unwrap_or_default().0;
+    let is_dated = fields.observed_at.is_some();
+    let mut memory = set(memory, fields, txn.now());
+    if is_dated {
+        memory.edited_at = None;
+    } else if (&memory.content.text, &memory.content.value) != (&said.0, &said.1) {
+        memory.edited_at = Some(txn.now());
+    }
     Place { tier: Some(memory.tier), session: memory.session.clone(), ..Place::default() }.check()?;
     memory.content.check()?;
     // Rules that were tightened since the memory was stored must not block an unrelated edit, such as a pin.

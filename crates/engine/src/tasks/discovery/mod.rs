@@ -1,10 +1,14 @@
 //! The discovery task: it judges whether discoveries are new, and detects findings in turns.
 
+mod claim;
 mod cues;
 pub mod detect;
 mod detector;
 mod novelty;
 mod sameness;
+mod statement;
+mod vocabulary;
+mod words;
 
 use std::sync::Arc;
 

@@ -1,39 +1,65 @@
-//! Marks each discovery as novel or known, once it and the earlier ones are embedded.
+//! Marks each discovery as novel or known, and links it to the one that it repeats or is nearest to.
+//!
+//! A discovery is judged once it and the earlier ones are embedded.
 
 use std::sync::Arc;
 
-use memoryd_db::{Db, ReadResult, Reader};
+use memoryd_db::{Db, ReadResult, Reader, Transaction};
 use memoryd_index::{Criteria, Index, Query, Row, SearchRequest, VersionRef};
-use memoryd_protocol::{EventType, Millis, Novelty, Result, Tier, UserId};
+use memoryd_protocol::{
+    Edge, EventType, Id, Millis, NEAREST_TO, Novelty, REPEATS, Result, Tier, UserId,
+};
 use memoryd_records::{Parts, Policy};
 use roaring::RoaringBitmap;
 
-use super::sameness::is_same_finding;
+use super::claim::Claim;
 use crate::models::Models;
 use crate::ops::read::search::{rescore, vector_of};
+use crate::ops::write::links::add_edge;
 
 const STEP_DISCOVERIES: usize = 32;
 /// Findings that differ only in an identifier crowd together, so many of the nearest are compared.
 const NEIGHBOURS: usize = 16;
-/// Two discoveries are the same above this cosine, if either has no text to compare.
-const SAME_VECTOR: f64 = 0.98;
+
+#[derive(Clone, Copy)]
+enum Verdict {
+    Repeats(Id),
+    /// The discovery is new. It has no nearest memory if nothing earlier can be compared with it.
+    Novel { nearest: Option<Id> },
+}
 
 pub async fn step(db: &Db, models: &Arc<Models>, user: &UserId) -> Result<bool> {
     let user = db.user(user).await?;
     let models = Arc::clone(models);
     let verdicts = db.read(&user, move |reader| judge_some(reader, &models)).await?;
     let mark = db.write(db.stores().position_of(Tier::Discovery), &user, move |txn| {
-        for &(version_ref, novelty) in &verdicts {
-            if txn.by_id(version_ref.id).is_some_and(|row| row.version_ref() == version_ref) {
-                txn.touch(version_ref.id, Some(EventType::Discovery), |record| {
-                    record.memory.novelty = Some(novelty);
-                    record.unjudged = None;
-                })?;
-            }
+        for &(version_ref, verdict) in &verdicts {
+            store_verdict(txn, version_ref, verdict)?;
         }
         Ok(!verdicts.is_empty())
     });
     mark.await
+}
+
+fn store_verdict(txn: &mut Transaction<'_>, version_ref: VersionRef, verdict: Verdict) -> Result<()> {
+    let (novelty, link_type, other) = match verdict {
+        Verdict::Repeats(earlier) => (Novelty::Known, REPEATS, Some(earlier)),
+        Verdict::Novel { nearest } => (Novelty::Novel, NEAREST_TO, nearest),
+    };
+    // If the discovery has changed or the other memory has gone, the next step judges it again.
+    let is_current = txn.by_id(version_ref.id).is_some_and(|row| row.version_ref() == version_ref);
+    if !is_current || other.is_some_and(|id| txn.by_id(id).is_none()) {
+        return Ok(());
+    }
+    txn.touch(version_ref.id, Some(EventType::Discovery), |record| {
+        record.unjudged = None;
+        record.memory.novelty = Some(novelty);
+        record.memory.retain_edges(|edge| ![REPEATS, NEAREST_TO].contains(&&*edge.r#type));
+        if let Some(to) = other {
+            // A discovery that has its limit of links is still judged.
+            add_edge(&mut record.memory, Edge { r#type: link_type.into(), to }).ok();
+        }
+    })
 }
 
 /// Returns the searchable discoveries, and the searchable memories of the reference collection.
@@ -45,7 +71,7 @@ fn comparable_slots(index: &Index, policy: &Policy, now: Millis) -> [RoaringBitm
         .map(|criteria| index.table().select(&criteria, now).matches - index.table().unsearchable())
 }
 
-fn judge_some(reader: &Reader<'_>, models: &Models) -> Result<Vec<(VersionRef, Novelty)>> {
+fn judge_some(reader: &Reader<'_>, models: &Models) -> Result<Vec<(VersionRef, Verdict)>> {
     let index = reader.index();
     let policy = reader.policy();
     let now = reader.now();
@@ -63,16 +89,13 @@ fn judge_some(reader: &Reader<'_>, models: &Models) -> Result<Vec<(VersionRef, N
     ids.into_iter().filter_map(|id| reader.consistently(|| verdict(id)).transpose()).collect()
 }
 
-fn judge(reader: &Reader<'_>, policy: &Policy, row: &Row, now: Millis) -> ReadResult<Novelty> {
-    let text_of = |version_ref| -> ReadResult<Option<String>> {
-        Ok(reader
-            .fetch(version_ref, Parts::value_if(policy.indexes_values()))?
-            .searched_text(policy)
-            .map(String::from))
+fn judge(reader: &Reader<'_>, policy: &Policy, row: &Row, now: Millis) -> ReadResult<Verdict> {
+    let claim_of = |version_ref| -> ReadResult<Claim> {
+        Ok(Claim::of(&reader.fetch(version_ref, Parts::value_if(true))?, policy))
     };
-    let text = text_of(row.version_ref())?;
+    let claim = claim_of(row.version_ref())?;
     let search_request = SearchRequest {
-        query: text.as_deref().map(Query::new),
+        query: claim.text.as_deref().map(Query::new),
         vector: vector_of(reader, row)?,
         ..SearchRequest::default()
     };
@@ -90,14 +113,12 @@ fn judge(reader: &Reader<'_>, policy: &Policy, row: &Row, now: Millis) -> ReadRe
     let shortlist = index.shortlist(&search_request, &earlier, NEIGHBOURS);
     drop(index);
 
-    for neighbour in rescore(reader, &search_request, shortlist, NEIGHBOURS)? {
-        let is_same = match (&text, text_of(neighbour.candidate.version_ref)?) {
-            (Some(ours), Some(theirs)) => is_same_finding(ours, &theirs, neighbour.similarity),
-            _ => neighbour.similarity.is_some_and(|cosine| cosine >= SAME_VECTOR),
-        };
-        if is_same {
-            return Ok(Novelty::Known);
+    let neighbours = rescore(reader, &search_request, shortlist, NEIGHBOURS)?;
+    for neighbour in &neighbours {
+        let version_ref = neighbour.candidate.version_ref;
+        if claim.repeats(&claim_of(version_ref)?, neighbour.similarity) {
+            return Ok(Verdict::Repeats(version_ref.id));
         }
     }
-    Ok(Novelty::Novel)
+    Ok(Verdict::Novel { nearest: neighbours.first().map(|nearest| nearest.candidate.version_ref.id) })
 }

@@ -1,148 +1,156 @@
 //! Decides whether two texts state the same finding.
 //!
-//! A model rates "CaTiO3 is stable" very close to "BaTiO3 is stable" and to "CaTiO3 is not stable". So
-//! similar meaning is not enough, and the details must agree as well.
+//! A model rates a sentence as close to its opposite as to its paraphrase, and no list could hold every word
+//! that makes a difference. So the burden of proof is reversed: the texts must have the same terms in the same
+//! order, apart from a few rewordings that are known to keep the meaning.
 
-use std::collections::BTreeSet;
+use super::statement::{Joiner, Statement, Term};
 
-use memoryd_index::Query;
-use unicode_normalization::UnicodeNormalization;
+/// A longer text repeats only an identical one.
+const COMPARED_BYTES: usize = 8192;
+/// A phrase with more terms than this must stay in its place.
+const PHRASE_TERMS: usize = 12;
 
-/// Paraphrases reach this cosine. Texts that share an identifier, and so a subject, need less.
-const LEAST_COSINE: f64 = 0.8;
-const LEAST_COSINE_WITH_IDENTIFIERS: f64 = 0.75;
-/// If there are no vectors to compare, the texts must share this fraction of their words.
-const LEAST_OVERLAP: f64 = 0.7;
-
-const NEGATIONS: [&str; 13] = [
-    "not", "no", "never", "none", "neither", "nor", "cannot", "without", "non", "fails", "failed", "lacks",
-    "unable",
-];
-const NEGATING_PREFIXES: [&str; 6] = ["un", "in", "im", "ir", "non", "dis"];
-const NUMBERS: [&str; 11] =
-    ["two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"];
-
-/// Pairs of opposite directions. Each direction lists the prefixes of the words that express it.
-const OPPOSITES: [[&[&str]; 2]; 4] = [
-    [
-        &[
-            "increas", "rais", "rise", "rising", "rose", "higher", "more", "improv", "boost", "enhanc",
-            "grow", "faster", "speed", "better",
-        ],
-        &[
-            "decreas", "reduc", "lower", "less", "fewer", "worse", "drop", "fall", "fell", "shrink", "slow",
-            "cut", "degrad",
-        ],
-    ],
-    [&["above", "over", "exceed"], &["below", "under"]],
-    [&["before", "earlier"], &["after", "later"]],
-    [&["high", "positive", "enabl"], &["low", "negative", "disabl"]],
-];
-
-struct Particulars {
-    /// All the words, in lower case.
-    words: Vec<String>,
-    /// Formulas, codes and paths as they are written, and numbers in a normal form.
-    identifiers: BTreeSet<String>,
-    /// The words that are capitalised in the middle of a sentence, in lower case.
-    names: BTreeSet<String>,
-}
-
-/// Splits a word such as "3.50eV" into the number 3.5 and the rest.
-fn leading_number(word: &str) -> Option<(f64, &str)> {
-    let end = word.find(|c: char| !c.is_ascii_digit() && !"-.,".contains(c)).unwrap_or(word.len());
-    Some((word[..end].replace(',', "").parse().ok()?, &word[end..]))
-}
-
-impl Particulars {
-    fn of(text: &str) -> Self {
-        let text = text.nfkc().collect::<String>().replace('−', "-").replace('’', "'").replace("n't", " not");
-        let mut found = Self { words: Vec::new(), identifiers: BTreeSet::new(), names: BTreeSet::new() };
-        let mut starts_sentence = true;
-        for written in text.split_whitespace() {
-            let word = written.trim_end_matches(|c: char| !c.is_alphanumeric()).trim_end_matches("'s");
-            let word = word.trim_start_matches(|c: char| !c.is_alphanumeric() && c != '-');
-            match leading_number(word) {
-                Some((number, unit)) => {
-                    found.identifiers.insert(number.to_string());
-                    found.identifiers.extend(
-                        Some(unit.to_owned()).filter(|unit| unit.contains(|c: char| c.is_ascii_digit())),
-                    );
-                }
-                None => word.split('-').for_each(|part| found.add_word(part, starts_sentence)),
-            }
-            starts_sentence = written.ends_with(['.', '!', '?', ':']);
-        }
-        found
-    }
-
-    fn add_word(&mut self, word: &str, starts_sentence: bool) {
-        let lower = word.to_lowercase();
-        let has_inner_capital = word.chars().skip(1).any(char::is_uppercase);
-        if let Some(position) = NUMBERS.iter().position(|number| *number == lower) {
-            self.identifiers.insert((position + 2).to_string());
-        } else if word.contains(|c: char| c.is_ascii_digit() || "_/.".contains(c)) || has_inner_capital {
-            self.identifiers.insert(word.to_owned());
-        } else if word.starts_with(char::is_uppercase) && !starts_sentence && word.len() > 1 {
-            self.names.insert(lower.clone());
-        }
-        self.words.push(lower);
-    }
-
-    fn has(&self, word: &str) -> bool {
-        self.words.iter().any(|ours| ours == word)
-    }
-
-    /// Counts "unstable" as a negation where the other text says "stable".
-    fn is_negated_beside(&self, other: &Self) -> bool {
-        let negates_theirs = |word: &str| {
-            let mut stems = NEGATING_PREFIXES.iter().filter_map(|prefix| word.strip_prefix(prefix));
-            !other.has(word) && stems.any(|stem| stem.len() > 3 && other.has(stem))
+/// Joins "band gap" into one term if the other sentence has "bandgap".
+fn join_compounds(terms: &[Term], other: &[Term]) -> Vec<Term> {
+    let is_plain = |term: &Term| term.word.len() > 2 && term.word.bytes().all(|byte| byte.is_ascii_lowercase());
+    let mut joined: Vec<Term> = Vec::with_capacity(terms.len());
+    for term in terms {
+        let is_compound = |first: &Term| {
+            let is_whole = |whole: &Term| whole.word.strip_prefix(&*first.word) == Some(&*term.word);
+            term.joiner == Joiner::Nothing && is_plain(first) && is_plain(term) && other.iter().any(is_whole)
         };
-        self.words.iter().filter(|word| NEGATIONS.contains(&word.as_str()) || negates_theirs(word)).count()
-            % 2
-            == 1
+        match joined.last_mut() {
+            Some(first) if is_compound(first) => first.word.push_str(&term.word),
+            _ => joined.push(term.clone()),
+        }
+    }
+    joined
+}
+
+/// "A of B" is neither "A's B" nor "A has B", and "A is B" is not "A has B".
+fn joiners_agree(ours: Joiner, theirs: Joiner) -> bool {
+    !matches!(
+        (ours.min(theirs), ours.max(theirs)),
+        (Joiner::Of, Joiner::Possessive | Joiner::Have) | (Joiner::Have, Joiner::Be)
+    )
+}
+
+fn is_same_phrase(ours: &[Term], theirs: &[Term]) -> bool {
+    ours.iter().zip(theirs).all(|(a, b)| a.word == b.word)
+        && ours.iter().zip(theirs).skip(1).all(|(a, b)| joiners_agree(a.joiner, b.joiner))
+}
+
+/// Two adjacent phrases of a sentence: one from `start` to `middle`, and the other from there to `end`.
+#[derive(Clone, Copy)]
+struct PhrasePair<'a> {
+    terms: &'a [Term],
+    start: usize,
+    middle: usize,
+    end: usize,
+}
+
+impl<'a> PhrasePair<'a> {
+    fn phrases(self) -> [&'a [Term]; 2] {
+        [&self.terms[self.start..self.middle], &self.terms[self.middle..self.end]]
     }
 
-    fn opposes(&self, other: &Self) -> bool {
-        let sides = |text: &Self, pair: &[&[&str]; 2]| {
-            pair.map(|starts| {
-                text.words.iter().any(|word| {
-                    starts.iter().any(|start| word.starts_with(start) && word.len() <= start.len() + 4)
-                })
-            })
+    /// Whether this is "the latency of the service" where `other` is "the service's latency", "the service
+    /// latency" or "the service has a latency".
+    fn is_genitive_of(self, other: Self) -> bool {
+        let [property, owner] = self.phrases();
+        let is_noun_phrase = |phrase: &[Term]| {
+            phrase.iter().all(|term| !term.is_preposition() && !term.is_connective())
+                && phrase[1..].iter().all(|term| term.joiner == Joiner::Nothing)
         };
-        OPPOSITES.iter().any(|pair| {
-            matches!(
-                (sides(self, pair), sides(other, pair)),
-                ([true, false], [false, true]) | ([false, true], [true, false])
-            )
-        })
+        // Without an article, the first of several words may be a verb.
+        let is_whole = property.len() == 1 || property[0].joiner != Joiner::Nothing;
+        owner[0].joiner == Joiner::Of
+            && matches!(other.terms[other.middle].joiner, Joiner::Possessive | Joiner::Have | Joiner::Nothing)
+            && is_whole
+            && is_noun_phrase(property)
+            && is_noun_phrase(owner)
     }
 
-    /// Returns whether only the first word differs. It may be a name, though its capital does not show that.
-    fn has_other_subject(&self, other: &Self) -> bool {
-        matches!((&self.words[..], &other.words[..]), ([ours, rest @ ..], [theirs, same @ ..]) if ours != theirs && rest == same)
+    /// Whether one is a phrase such as "in air", which applies to the same thing on either side of the other.
+    fn can_change_places(self) -> bool {
+        let is_boundary = |at: usize| {
+            let Some(term) = self.terms.get(at) else { return true };
+            let is_bound = self.terms[..at].last().is_some_and(|it| it.is_preposition() || it.is_connective());
+            let is_start = term.is_preposition()
+                || matches!(term.joiner, Joiner::Article | Joiner::Pause | Joiner::Have | Joiner::Be);
+            is_start && !is_bound
+        };
+        self.phrases().iter().any(|phrase| phrase[0].is_preposition())
+            && !self.terms[self.start..self.end].iter().any(Term::is_connective)
+            && [self.start, self.middle, self.end].into_iter().all(is_boundary)
     }
 }
 
-/// Only the start of a long text is compared word by word.
-const COMPARED_BYTES: usize = 4096;
+/// If two phrases at `start` have changed places without changing the meaning, returns where they end.
+fn end_of_exchange(ours: &[Term], theirs: &[Term], start: usize) -> Option<usize> {
+    let mut lengths = (1..=PHRASE_TERMS).flat_map(|first| (1..=PHRASE_TERMS).map(move |second| (first, second)));
+    lengths.find_map(|(first, second)| {
+        let end = Some(start + first + second).filter(|&end| end <= ours.len())?;
+        let a = PhrasePair { terms: ours, start, middle: start + first, end };
+        let b = PhrasePair { terms: theirs, start, middle: start + second, end };
+        let ([a_first, a_second], [b_first, b_second]) = (a.phrases(), b.phrases());
+        let is_exchange = is_same_phrase(a_first, b_second)
+            && is_same_phrase(a_second, b_first)
+            && (a.is_genitive_of(b) || b.is_genitive_of(a) || (a.can_change_places() && b.can_change_places()));
+        is_exchange.then_some(end)
+    })
+}
 
-pub fn is_same_finding(first: &str, second: &str, cosine: Option<f64>) -> bool {
-    let [a, b] =
-        [first, second].map(|text| Particulars::of(&text[..text.floor_char_boundary(COMPARED_BYTES)]));
-    let is_near = match cosine {
-        Some(cosine) => {
-            cosine >= if a.identifiers.is_empty() { LEAST_COSINE } else { LEAST_COSINE_WITH_IDENTIFIERS }
+fn is_same_sentence(ours: &[Term], theirs: &[Term]) -> bool {
+    let (ours, theirs) = (join_compounds(ours, theirs), join_compounds(theirs, ours));
+    if ours.len() != theirs.len() {
+        return false;
+    }
+    let mut at = 0;
+    while at < ours.len() {
+        if ours[at].word == theirs[at].word && joiners_agree(ours[at].joiner, theirs[at].joiner) {
+            at += 1;
+        } else if let Some(end) = end_of_exchange(&ours, &theirs, at) {
+            at = end;
+        } else {
+            return false;
         }
-        None => Query::new(first).overlap(&Query::new(second)) >= LEAST_OVERLAP,
+    }
+    true
+}
+
+pub fn is_same_finding(first: &str, second: &str) -> bool {
+    if first.trim() == second.trim() {
+        return true;
+    }
+    if first.len().max(second.len()) > COMPARED_BYTES {
+        return false;
+    }
+    let [ours, theirs] = [first, second].map(Statement::each_of);
+    let agree = |(Statement(ours), Statement(theirs)): (&Statement, &Statement)| {
+        ours.iter().any(|ours| !ours.is_empty() && theirs.iter().any(|theirs| is_same_sentence(ours, theirs)))
     };
-    is_near
-        && a.identifiers == b.identifiers
-        && a.names.iter().all(|name| b.has(name))
-        && b.names.iter().all(|name| a.has(name))
-        && a.is_negated_beside(&b) == b.is_negated_beside(&a)
-        && !a.opposes(&b)
-        && !a.has_other_subject(&b)
+    !ours.is_empty() && ours.len() == theirs.len() && ours.iter().zip(&theirs).all(agree)
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::seq::IndexedRandom;
+    use rand::{SeedableRng, rngs::StdRng};
+
+    use super::is_same_finding;
+
+    #[test]
+    fn any_text_repeats_itself_and_never_a_text_with_one_more_word() {
+        let pieces: Vec<_> =
+            "GaN|is|by|of|the|in|than|not|,|-|-5|1,0|3.50|'s|'|²|µm|é|。|. |that|we|un|缓存|(|\u{301}| | | ".split('|').collect();
+        let mut random = StdRng::seed_from_u64(1);
+        for length in (0..4000).map(|round| round % 16) {
+            let text = Vec::from_iter((0..length).map(|_| *pieces.choose(&mut random).unwrap())).concat();
+            let text = format!("Iron {text} rusts");
+            assert!(is_same_finding(&text, &format!("{text} .")) || text.contains(['。', '.']), "{text}");
+            assert!(!is_same_finding(&text, &format!("{text} slowly")), "{text}");
+        }
+    }
 }
