@@ -16,7 +16,7 @@ import psutil
 from encoder import Vectors
 
 TARGET = Path(__file__).parents[2] / "target"
-BINARY = TARGET / "release/memoryd"
+BINARY = Path(os.environ.get("MEMORYD_BINARY", TARGET / "release/memoryd"))
 # The cache is beside the build, since the temporary folder may be in RAM, where a sync is free.
 CACHE = TARGET / "bench"
 

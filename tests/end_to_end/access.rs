@@ -21,7 +21,7 @@ fn connect(home: &Home, token: &Value, user: &str) -> Wire {
 fn requirements(op: &str, ids: &[Value]) -> (usize, bool, Value) {
     let (read, write, admin) = (0, 1, 2);
     let (rights, arguments) = match op {
-        "get" | "related" => (read, json!({"key": "k"})),
+        "get" | "related" | "history" => (read, json!({"key": "k"})),
         "similar" => (read, json!({"id": ids[0]})),
         "recall" | "context" => (read, json!({"query": "words"})),
         "list" | "count" | "settle" | "watch" | "session.list" | "session.info" | "index.list" | "info" => {

@@ -10,7 +10,7 @@ use memoryd_store::{Backend, Batch, Bytes, Change, Error, Head, Info, Leases, Ou
 use parking_lot::Mutex;
 
 /// Only a failing test waits this long.
-const TIMEOUT: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Call {
@@ -53,6 +53,7 @@ struct Script {
     gate: Option<ArmedGate>,
     faults: VecDeque<Fault>,
     calls: Vec<Call>,
+    is_disk_full: bool,
 }
 
 #[derive(Clone, Default)]
@@ -86,6 +87,11 @@ impl TestBackend {
         self.script.lock().faults.extend(faults);
     }
 
+    /// From now on, accepts only batches that add nothing.
+    pub fn fill_disk(&self) {
+        self.script.lock().is_disk_full = true;
+    }
+
     pub fn count(&self, call: Call) -> usize {
         self.script.lock().calls.iter().filter(|&&made| made == call).count()
     }
@@ -107,7 +113,8 @@ impl TestBackend {
 
 impl Backend for TestBackend {
     fn commit(&self, expected: Head, batch: &Batch) -> Result<Outcome> {
-        let fault = self.script.lock().faults.pop_front();
+        let lacks_space = self.script.lock().is_disk_full && !batch.only_deletes;
+        let fault = self.script.lock().faults.pop_front().or(lacks_space.then_some(Fault::Refused));
         self.enter(Call::Commit);
         match fault {
             Some(Fault::Refused) => Err(Error::Unavailable("the disk is full".into())),

@@ -2,7 +2,9 @@
 
 mod backend;
 mod cache;
+mod isolation;
 mod loading;
 mod reads;
+mod saving;
 mod support;
 mod writes;

@@ -1,13 +1,56 @@
 //! Opens a `Db`, and makes the smallest possible reads and writes.
 
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
 
 use memoryd_db::{Db, DbSetup, Projection, Reader, Transaction, User};
 use memoryd_protocol::{Content, DEFAULT_COLLECTION, EventType, Id, Memory, Result, Tier, UserId};
 use memoryd_records::{Clock, Config, KeyHome, MasterKeyStore, Record, StoreSetup};
 use memoryd_seal::MasterKey;
+use parking_lot::Mutex;
 
-use crate::backend::TestBackend;
+use crate::backend::{TIMEOUT, TestBackend};
+
+/// Holds every call to its [`Waiter`] until it is dropped.
+pub struct Hold {
+    reached: Receiver<()>,
+    _closed: Sender<()>,
+}
+
+#[derive(Clone)]
+pub struct Waiter {
+    reached: Sender<()>,
+    closed: Arc<Mutex<Receiver<()>>>,
+}
+
+impl Hold {
+    pub fn new() -> (Self, Waiter) {
+        let (reached_sender, reached) = channel();
+        let (closed_sender, closed) = channel();
+        let waiter = Waiter { reached: reached_sender, closed: Arc::new(Mutex::new(closed)) };
+        (Self { reached, _closed: closed_sender }, waiter)
+    }
+
+    pub fn wait_until_reached(&self) {
+        self.reached.recv_timeout(TIMEOUT).expect("nothing reached the hold");
+    }
+
+    pub fn is_reached_again(&self) -> bool {
+        self.reached.try_recv().is_ok()
+    }
+}
+
+impl Waiter {
+    pub fn wait(&self) {
+        self.reached.send(()).ok();
+        self.closed.lock().recv().ok();
+    }
+}
+
+/// Fails a test whose `work` would otherwise wait for ever.
+pub async fn in_time<T>(work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(TIMEOUT, work).await.expect("the work is held up")
+}
 
 pub fn open_with(backend: &TestBackend, master: &MasterKey, config: Config) -> Db {
     Db::open(DbSetup {
