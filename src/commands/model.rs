@@ -93,7 +93,8 @@ pub async fn run(context: &Context, name: Option<String>) -> Result<()> {
     if restarted {
         context.client().await?;
     }
-    let reply = json!({"model": model, "memory_limit_mb": raised_mb.unwrap_or(limit_mb), "restarted": restarted});
+    let reply =
+        json!({"model": model, "memory_limit_mb": raised_mb.unwrap_or(limit_mb), "restarted": restarted});
     context.show(&reply, |_| {
         let lines = [
             Some(format!("The model is now {}", output::escape_controls(&model))),

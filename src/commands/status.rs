@@ -114,7 +114,10 @@ fn describe_stats(stats: &Figures) -> Rows {
         ("tasks", tasks),
         ("last backup", or_none(stats.last_backup.map(|at| time::local(at, MINUTE)).unwrap_or_default())),
     ];
-    rows.into_iter().chain(alerts.map(|alerts| ("alerts", or_none(alerts)))).collect()
+    // These rows describe the whole daemon, which only an admin of all users may see.
+    let is_shown =
+        |(name, _): &(&str, String)| !stats.tasks.is_empty() || !["RAM", "cache", "tasks"].contains(name);
+    rows.into_iter().filter(is_shown).chain(alerts.map(|alerts| ("alerts", or_none(alerts)))).collect()
 }
 
 pub async fn run(context: &Context) -> Result<()> {

@@ -115,7 +115,9 @@ async fn forget_many(context: &Context, forget: cli::Forget) -> Result<()> {
 
 fn note_remaining_copies(context: &Context, has_deleted: bool, in_the_store: &str) {
     if has_deleted && !context.json {
-        output::note(&format!("{in_the_store}; older backups still hold what was forgotten, and so do exports and source files"));
+        output::note(&format!(
+            "{in_the_store}; older backups still hold what was forgotten, and so do exports and source files"
+        ));
     }
 }
 

@@ -29,7 +29,8 @@ impl Draft {
         let Some((table, key)) = name.split_once('.') else { return vec![at_top] };
         let header = format!("[{table}]");
         let mut lines: Vec<&str> = text.split_inclusive('\n').collect();
-        let Some(at) = lines.iter().position(|line| line.trim_start().to_lowercase().starts_with(&header)) else {
+        let Some(at) = lines.iter().position(|line| line.trim_start().to_lowercase().starts_with(&header))
+        else {
             let gap = if text.is_empty() { "" } else { "\n" };
             return vec![format!("{text}{gap}{header}\n{key} = {value}\n"), at_top];
         };
@@ -46,14 +47,16 @@ impl Draft {
             None => self.additions(name, &value),
         };
         let edited = candidates.into_iter().find(|text| File::parse(text).is_ok_and(|file| file.has(name)));
-        let advice = || format!("cannot edit {}; set `{name}` to {value} there yourself", self.path.display());
+        let advice =
+            || format!("cannot edit {}; set `{name}` to {value} there yourself", self.path.display());
         self.text = edited.with_context(advice)?;
         Ok(())
     }
 
     /// Returns the embedding model that a daemon would use with this text.
     pub fn embedding(&self) -> Result<EmbedderConfig> {
-        let mut resolver = Resolver { file: File::parse(&self.text)?, path: self.path.clone(), resolved: Vec::new() };
+        let mut resolver =
+            Resolver { file: File::parse(&self.text)?, path: self.path.clone(), resolved: Vec::new() };
         let folder = self.path.parent().unwrap_or(&self.path);
         models::embedding(&mut resolver, &|text: &str| path_from(folder, text))
     }
@@ -61,6 +64,7 @@ impl Draft {
     pub fn save(&self) -> Result<()> {
         // If the file is a symbolic link, its target is replaced and the link stays.
         let target = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
-        replace_file(&target, self.text.as_bytes()).with_context(|| format!("cannot write {}", target.display()))
+        replace_file(&target, self.text.as_bytes())
+            .with_context(|| format!("cannot write {}", target.display()))
     }
 }

@@ -102,6 +102,54 @@ fn a_paraphrase_is_known_and_another_identifier_number_or_negation_is_novel() {
     assert_eq!(wire.count(json!({"where": {"novelty": "known", "version": 1}})), 5);
 }
 
+/// `cargo test --test end_to_end no_different_finding -- --nocapture` prints the results.
+#[test]
+fn no_different_finding_is_known_and_most_rewordings_are() {
+    let (home, _) = start_with_model(Home::online());
+    let pairs =
+        include_str!("../data/findings.jsonl").lines().map(|line| serde_json::from_str(line).unwrap());
+    let pairs: Vec<Value> = pairs.collect();
+    let (mut repeats, mut missed) = (0, 0);
+    for (number, pair) in pairs.iter().enumerate() {
+        let mut wire = home.connect(&number.to_string());
+        wire.put_all(["first", "second"].map(|which| discovery(pair[which].as_str().unwrap())));
+        wire.settle();
+        let is_known = wire.listed(json!({}), "novelty")[1] == "known";
+        assert!(pair["same"] == true || !is_known, "{pair}");
+        repeats += usize::from(pair["same"] == true);
+        if pair["same"] == true && !is_known {
+            missed += 1;
+            println!("called novel: {pair}");
+        }
+    }
+    println!(
+        "{} different findings, all novel; {repeats} repeats, {missed} called novel",
+        pairs.len() - repeats
+    );
+    assert!(3 * missed <= repeats);
+}
+
+#[test]
+fn another_value_is_another_finding_and_each_is_linked_to_its_nearest() {
+    let (_home, mut wire) = start();
+    let finding = |text: &str, formula: &str, confidence: f64| {
+        let value = json!({"description": text, "formula": formula, "confidence": confidence});
+        with(&discovery(text), json!({"value": value, "confidence": confidence}))
+    };
+    let first = wire.put(finding("A stable perovskite", "CaTiO3", 0.8));
+    let second = wire.put(finding("A stable perovskite", "BaTiO3", 0.8));
+    let third = wire.put(finding("The stable perovskite.", "CaTiO3", 0.9));
+    let link = |r#type: &str, to: &Value| json!([{"type": r#type, "to": to}]);
+    assert_eq!(wire.listed(json!({}), "novelty"), ["novel", "novel", "known"]);
+    assert_eq!(
+        wire.listed(json!({}), "links"),
+        [Value::Null, link("nearest_to", &first), link("repeats", &first)]
+    );
+
+    wire.ok("update", json!({"id": third, "set": finding("The stable perovskite.", "BaTiO3", 0.9)}));
+    assert_eq!(wire.get(json!({"id": third}))["links"], link("repeats", &second));
+}
+
 #[test]
 fn without_a_model_novelty_goes_by_words() {
     let (_home, mut wire) = start();

@@ -98,7 +98,7 @@ export class Operations {
     return this.field("count", "count", args, options);
   }
 
-  /** Deletes a selection, or with `all: true` erases the user. */
+  /** Deletes a selection, or with `all: true` erases the user. Backups keep their copies. */
   forget(args: t.Selection & t.Keyed & { all?: boolean }, options?: t.CallOptions): Promise<number> {
     return this.field("deleted", "forget", args, options);
   }
@@ -112,7 +112,7 @@ export class Operations {
   }
 
   similar(
-    args: t.Selection & t.Reading & { id: string; min_score?: number },
+    args: t.Selection & t.Reading & t.Peeking & { id: string; min_score?: number },
     options?: t.CallOptions,
   ): Promise<t.Recalled> {
     return this.call("similar", args, options);
@@ -133,7 +133,7 @@ export class Operations {
     return this.call("context", args, options);
   }
 
-  contextConfigure(args: t.Configure<t.Budget> = {}, options?: t.CallOptions): Promise<Required<t.Budget>> {
+  contextConfigure(args: t.Configure<t.Budget> = {}, options?: t.CallOptions): Promise<t.ContextDefaults> {
     return this.call("context.configure", args, options);
   }
 
@@ -192,6 +192,11 @@ export class Operations {
 
   related(id: string | t.Related, options?: t.CallOptions): Promise<t.Relatives> {
     return this.call("related", address(id), options);
+  }
+
+  /** Lists what a memory has superseded and what has superseded it, oldest first. */
+  history(id: string | t.History, options?: t.CallOptions): Promise<t.Chain> {
+    return this.call("history", address(id), options);
   }
 
   indexCreate(

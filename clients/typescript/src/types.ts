@@ -66,6 +66,7 @@ export interface Memory extends Place, Content {
   observed_at: Date;
   created_at: Date;
   updated_at: Date;
+  edited_at?: Date;
   version: number;
 }
 
@@ -75,6 +76,8 @@ export interface Changes extends Place, Content {
 
 export interface Put extends Changes, Versioned {
   supersedes?: readonly string[];
+  /** How many of the nearest earlier memories the reply lists. */
+  similar?: number;
 }
 
 /** The fields of a `put` through a view, which supplies the tier and the session itself. */
@@ -89,6 +92,8 @@ export interface Stored {
   id: string;
   version: number;
   duplicate?: boolean;
+  similar?: Hit[];
+  notice?: string;
 }
 
 export interface Imported {
@@ -135,6 +140,8 @@ export interface Search extends Narrowing, Reading, Peeking {
   weighting?: { relevance?: number; recency?: number; half_life_ms?: number };
   overfetch?: number;
   min_score?: number;
+  only_relevant?: boolean;
+  as_of?: Date;
   explain?: boolean;
   rerank?: boolean;
   exact?: boolean;
@@ -145,6 +152,10 @@ export interface Hit {
   memory: Memory;
   score: number;
   similarity: number | null;
+  /** The id of another hit, of which this one is a later close neighbour. */
+  later_than?: string;
+  /** The passages of a long text that match the query. */
+  excerpt?: string;
   explanation?: Record<string, number>;
   matched?: string[];
 }
@@ -164,6 +175,13 @@ export interface Relatives {
   truncated: boolean;
 }
 
+export type History = Address & Omit<Reading, "limit">;
+
+export interface Chain {
+  memories: Memory[];
+  truncated: boolean;
+}
+
 export interface Budget {
   max_tokens?: number;
   short_term?: number;
@@ -173,9 +191,12 @@ export interface Budget {
   tokenizer?: "o200k_base" | "cl100k_base";
 }
 
+export type ContextDefaults = Required<Omit<Budget, "long_term">> & { long_term?: number | null };
+
 export interface Context extends Budget, Narrowing, Consistent, Peeking {
   query?: string;
   session?: string;
+  as_of?: Date;
   messages?: boolean;
 }
 
@@ -259,6 +280,7 @@ export interface Info {
   memories: number;
   unembedded: number;
   expired: number;
+  needs_multilingual_model: boolean;
   model: { name: string; state: "downloading" | "ready" | "unavailable"; detail?: string };
   tiers: {
     tier: Tier;

@@ -8,7 +8,7 @@ export type Fields = Record<string, unknown>;
 
 const FRAME_BYTES = 64 << 20;
 const TIMES = new Set([
-  ...["observed_at", "created_at", "updated_at", "expires_at", "due_at"],
+  ...["observed_at", "created_at", "updated_at", "edited_at", "expires_at", "due_at"],
   ...["first_activity", "last_activity", "last_run", "taken_at", "since", "last_backup", "last_recalled_at"],
 ]);
 /** These fields hold the caller's own data, so nothing inside them is converted to a date or a vector. */

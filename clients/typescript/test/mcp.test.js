@@ -18,7 +18,7 @@ test("the manual's configurations start a server", async () => {
   const hosts = await Promise.all(servers.map(({ command, args }) => host(args, { command })));
   assert.deepEqual(
     hosts.map(({ tools }) => tools.length),
-    [5, 9],
+    [6, 9],
   );
   const hints = hosts[0].tools.map(
     ({ name, annotations: it }) => `${name} ${it.readOnlyHint} ${it.destructiveHint}`,
@@ -26,6 +26,7 @@ test("the manual's configurations start a server", async () => {
   assert.deepEqual(hints.sort(), [
     "context true false",
     "forget false true",
+    "history true false",
     "recall true false",
     "remember false false",
     "update false true",

@@ -11,9 +11,9 @@ use memoryd_protocol::{
     Alert, Analysis, Analytics, Chain, Compacted, ConfigureCollection, ConfigureContext, ConfigureDiscovery,
     ConfigureQuota, Context, Count, Counted, CreateIndex, CreateToken, CreatedToken, Cypher, DaemonInfo,
     DescribeSession, DropIndex, Error, Figures, Forget, Found, Get, History, Id, Indexes, List, ListSessions,
-    ListUsers, Maintain, Maintained, Millis, Name, Packed, Page, Prompt, Put, QuotaUse, Recall, Recalled, Related,
-    Relatives, Result, RotateKey, Rotated, Rows, SessionInfo, Sessions, Settle, Settled, Similar, Stats, Stored,
-    TokenInfo, Tokens, UserId, Users, Verified, Verify, Watch,
+    ListUsers, Maintain, Maintained, Millis, Name, Packed, Page, Prompt, Put, QuotaUse, Recall, Recalled,
+    Related, Relatives, Result, RotateKey, Rotated, Rows, SessionInfo, Sessions, Settle, Settled, Similar,
+    Stats, Stored, TokenInfo, Tokens, UserId, Users, Verified, Verify, Watch,
 };
 use memoryd_records::{Clock, Config, KeyHome, MasterKeyStore, StoreSetup};
 use memoryd_seal::MasterKeys;

@@ -14,7 +14,8 @@ use crate::parsed::Parsed;
 use crate::position::Position;
 use crate::{dates, text};
 
-pub const TIME_FIELDS: [&str; 6] = ["observed_at", "created_at", "updated_at", "edited_at", "expires_at", "due_at"];
+pub const TIME_FIELDS: [&str; 6] =
+    ["observed_at", "created_at", "updated_at", "edited_at", "expires_at", "due_at"];
 const WORD_FIELDS: [&str; 4] = ["tier", "kind", "origin", "novelty"];
 
 /// A smaller number would be a time within three years of 1970, so it is far more likely to be in seconds.

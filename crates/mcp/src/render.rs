@@ -48,7 +48,8 @@ impl<'a> From<&'a Hit> for Entry<'a> {
 impl Entry<'_> {
     fn body(&self) -> String {
         let content = &self.memory.content;
-        let details = Some(self.memory).filter(|it| it.tier == Tier::Discovery).map(|_| content.short_fields());
+        let details =
+            Some(self.memory).filter(|it| it.tier == Tier::Discovery).map(|_| content.short_fields());
         let body = match (self.excerpt.or(content.searchable_text()), details) {
             (Some(text), Some(details)) if !details.is_empty() => format!("{} ({details})", text.trim()),
             (Some(text), _) => text.trim().into(),
@@ -60,8 +61,10 @@ impl Entry<'_> {
     fn notes(&self) -> String {
         let memory = self.memory;
         let content = &memory.content;
-        let author =
-            content.author.as_deref().map(|it| it[..it.floor_char_boundary(NAME_BYTES)].replace(breaks_line, " "));
+        let author = content
+            .author
+            .as_deref()
+            .map(|it| it[..it.floor_char_boundary(NAME_BYTES)].replace(breaks_line, " "));
         let notes = [
             Some(date(memory.stated_at())),
             Some(scope(memory).into()),

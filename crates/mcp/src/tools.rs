@@ -2,7 +2,8 @@
 
 use anyhow::{Context as _, Result};
 use memoryd_client::protocol::{
-    self, Address, Content, DEFAULT_COLLECTION, Delete, Fields, Get, Memory, Millis, Name, Place, Put, Selection, Set, Similar, Stored, Tier,
+    self, Address, Content, DEFAULT_COLLECTION, Delete, Fields, Get, Memory, Millis, Name, Place, Put,
+    Selection, Set, Similar, Stored, Tier,
 };
 use rmcp::handler::server::tool::ToolRouter;
 use rmcp::handler::server::wrapper::Parameters;
@@ -117,7 +118,8 @@ impl Server {
         anyhow::ensure!(ids.len() <= MAX_REPLACED, "`replaces` takes at most {MAX_REPLACED} ids");
         let mut replaced = Vec::new();
         for id in ids.iter().filter(|id| !id.trim().is_empty()) {
-            let which = || format!("nothing was saved, because of {:?} in `replaces`", protocol::Error::excerpt(id));
+            let which =
+                || format!("nothing was saved, because of {:?} in `replaces`", protocol::Error::excerpt(id));
             replaced.push(self.find(id).await.with_context(which)?);
         }
         Ok(replaced)
@@ -202,7 +204,9 @@ impl Server {
             let what = if stored.duplicate { "Already remembered" } else { "Remembered" };
             let mut lines = vec![format!("{what} as [{}] ({scope})", stored.id)];
             let retired = replaced.iter().filter(|memory| memory.id != stored.id);
-            lines.extend(retired.map(|memory| format!("It replaces [{}] ({})", memory.id, render::scope(memory))));
+            lines.extend(
+                retired.map(|memory| format!("It replaces [{}] ({})", memory.id, render::scope(memory))),
+            );
             lines.extend(self.describe_similar(&stored).await);
             Ok(lines.join("\n"))
         })
@@ -224,8 +228,10 @@ impl Server {
             };
             let protocol::Recalled { hits, notice, .. } = self.daemon.call(&recall).await?;
             let lines = render::lines(&hits).into_iter();
-            let remarks =
-                [hits.is_empty().then(|| "Nothing matches: no memory is relevant to this.".into()), notice.map(|it| format!("Note: {it}"))];
+            let remarks = [
+                hits.is_empty().then(|| "Nothing matches: no memory is relevant to this.".into()),
+                notice.map(|it| format!("Note: {it}")),
+            ];
             Ok(lines.chain(remarks.into_iter().flatten()).collect::<Vec<_>>().join("\n"))
         })
         .await

@@ -51,7 +51,6 @@ reply! {
         /// The user's expired memories that are hidden and not yet freed.
         pub expired: u64,
         /// Whether most of the user's memories are not English, while the model reads only English.
-        #[serde(skip_serializing_if = "Option::is_none")]
         pub needs_multilingual_model: Option<bool>,
         pub model: ModelInfo,
         pub tiers: Vec<TierInfo>,

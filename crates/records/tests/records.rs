@@ -50,6 +50,7 @@ fn memory(content: Content) -> Memory {
         observed_at: 0,
         created_at: 0,
         updated_at: 0,
+        edited_at: None,
         version: 1,
         novelty: None,
         superseded: None,

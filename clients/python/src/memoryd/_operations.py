@@ -65,7 +65,10 @@ class Operations(Scoped[M]):
 
     @method
     async def put(self, text: str | None = None, **fields: Unpack[takes.Put]) -> replies.Stored:
-        """Stores a memory, or replaces the one with its key."""
+        """Stores a memory, or replaces the one with its key.
+
+        With `similar=N`, the reply lists the nearest earlier memories, which it may make outdated.
+        """
         return replies.Stored.of(await self._call("put", fields, text=text))
 
     @method
@@ -117,7 +120,7 @@ class Operations(Scoped[M]):
 
     @method
     async def forget(self, **selection: Unpack[takes.Forget]) -> int:
-        """Deletes a selection, or with `all=True` erases the user."""
+        """Deletes a selection, or with `all=True` erases the user. Backups keep their copies."""
         return int((await self._call("forget", selection))["deleted"])
 
     @method
@@ -203,6 +206,11 @@ class Operations(Scoped[M]):
     @method
     async def related(self, id: str | None = None, **options: Unpack[takes.Related]) -> replies.Relatives:
         return replies.Relatives.of(await self._call("related", options, id=id))
+
+    @method
+    async def history(self, id: str | None = None, **address: Unpack[takes.History]) -> replies.Chain:
+        """Lists what a memory has superseded and what has superseded it, oldest first."""
+        return replies.Chain.of(await self._call("history", address, id=id))
 
     async def _indexes(self, op: str, given: Mapping[str, Any], **more: Any) -> builtins.list[replies.Index]:
         return [replies.Index.of(index) for index in (await self._call(op, given, **more))["indexes"]]

@@ -79,7 +79,7 @@ def arguments(given: Any) -> Any:
 
 
 _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys((*_TIMES, "since", "until"), _times),
+    **dict.fromkeys((*_TIMES, "edited_at", "as_of", "since", "until"), _times),
     **dict.fromkeys(("set", "weighting"), arguments),
     "vector": _vector,
     "where": lambda where: map_filter(where, lambda name, it: (name, _times(it) if name in _TIMES else it)),

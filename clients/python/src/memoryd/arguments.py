@@ -72,10 +72,12 @@ class Versioned(Keyed, total=False):
 class Store(Details, Versioned, total=False):
     collection: str | None
     supersedes: Sequence[str] | None
+    similar: int | None
 
 
 class Put(Place, Content, Versioned, total=False):
     supersedes: Sequence[str] | None
+    similar: int | None
 
 
 class Consistent(TypedDict, total=False):
@@ -145,6 +147,8 @@ class Search(Narrowing, Reading, Peeking, total=False):
     weighting: Weighting
     overfetch: int
     min_score: float | None
+    only_relevant: bool
+    as_of: datetime | None
     explain: bool
     rerank: bool
     exact: bool
@@ -155,8 +159,12 @@ class Recall(Search, Selection, total=False):
     pass
 
 
-class Similar(Selection, Reading, total=False):
+class Similar(Selection, Reading, Peeking, total=False):
     min_score: float | None
+
+
+class History(Place, Consistent, total=False):
+    fields: Sequence[str]
 
 
 class Related(Place, Reading, total=False):
@@ -175,7 +183,7 @@ class Budget(TypedDict, total=False):
 
 
 class ContextOptions(Budget, Narrowing, Consistent, Peeking, total=False):
-    pass
+    as_of: datetime | None
 
 
 class Analytics(Selection, Consistent, total=False):

@@ -96,15 +96,10 @@ class Memory(Reply):
     observed_at: datetime = _time()
     created_at: datetime = _time()
     updated_at: datetime = _time()
+    edited_at: datetime | None = _time()
     expires_at: datetime | None = _time()
     due_at: datetime | None = _time()
     version: int
-
-
-class Stored(Reply):
-    id: str
-    version: int
-    duplicate: bool = False
 
 
 class Deleted(Reply):
@@ -121,8 +116,21 @@ class Hit(Reply):
     memory: Memory = _read(Memory.of)
     score: float
     similarity: float | None = None
+    #: The id of another hit, of which this one is a later close neighbour.
+    later_than: str | None = None
+    #: The passages of a long text that match the query.
+    excerpt: str | None = None
     explanation: dict[str, float] | None = None
     matched: list[str] | None = None
+
+
+class Stored(Reply):
+    id: str
+    version: int
+    duplicate: bool = False
+    #: The nearest earlier memories, if the `put` asked for them.
+    similar: list[Hit] = _each(Hit)
+    notice: str | None = None
 
 
 class Recalled(Reply, Sequence[Hit]):
@@ -160,6 +168,11 @@ class Relatives(Reply):
     truncated: bool
 
 
+class Chain(Reply):
+    memories: list[Memory] = _each(Memory)
+    truncated: bool
+
+
 class Message(TypedDict):
     role: Literal["system", "user", "assistant"]
     content: str
@@ -193,7 +206,7 @@ class Prompt(Reply):
 class ContextDefaults(Reply):
     max_tokens: int
     short_term: int
-    long_term: int
+    long_term: int | None = None
     prioritise: Prioritise
     include_discoveries: bool
     tokenizer: Tokenizer
@@ -380,6 +393,7 @@ class Info(Reply):
     memories: int
     unembedded: int
     expired: int
+    needs_multilingual_model: bool = False
     model: ModelInfo = _read(ModelInfo.of)
     tiers: list[TierInfo] = _each(TierInfo)
     tasks: list[TaskInfo] = _each(TaskInfo)

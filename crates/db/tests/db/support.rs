@@ -51,6 +51,7 @@ pub fn store(txn: &mut Transaction<'_>, id: Option<Id>, content: Content) -> Id 
         observed_at: txn.now(),
         created_at: txn.now(),
         updated_at: txn.now(),
+        edited_at: None,
         version: 1,
         novelty: None,
         superseded: None,

@@ -64,6 +64,7 @@ fn describe(db: &Db, models: &Models, monitor: &Monitor, user: &User) -> Result<
         memories: visible.len(),
         unembedded: index.unembedded(&visible).len(),
         expired: index.table().stored() as u64 - visible.len(),
+        needs_multilingual_model: Some(index.is_mostly_not_english() && models.embedder.is_english_only()),
         model: model_info(&*models.embedder),
         tiers: Tier::ALL.iter().map(tier_info).collect(),
         tasks: monitor.tasks.describe(),

@@ -18,7 +18,8 @@ fn collect<'a>(table: &'a Table, start: &'a Row, now: Millis) -> (HashMap<Id, &'
     let later = |row: &Row| -> Vec<&'a Row> {
         table.linking_to(row.id).filter(|other| predecessors(other).any(|id| id == row.id)).collect()
     };
-    let earlier = |row: &Row| -> Vec<&'a Row> { predecessors(row).filter_map(|id| table.by_id(id)).collect() };
+    let earlier =
+        |row: &Row| -> Vec<&'a Row> { predecessors(row).filter_map(|id| table.by_id(id)).collect() };
     let mut found = HashMap::from_iter([(start.id, start)]);
     for neighbours in [&later as &dyn Fn(&Row) -> Vec<&'a Row>, &earlier] {
         let mut pending = vec![start];

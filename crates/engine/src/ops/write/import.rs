@@ -76,6 +76,7 @@ fn import_one(txn: &mut Transaction<'_>, incoming: Incoming, agent: &Option<Name
         version: incoming.version.unwrap_or(1).max(memory.version),
         created_at,
         updated_at: incoming.updated_at.unwrap_or(memory.updated_at),
+        edited_at: incoming.edited_at.or(memory.edited_at),
         observed_at: observed_at.unwrap_or(created_at),
         superseded: incoming.superseded.filter(|&is_superseded| is_superseded),
         links: incoming.links.filter(|links| !links.is_empty()).or(memory.links),

@@ -32,7 +32,8 @@ fn value_digests(content: &Content) -> Vec<Digest> {
         return vec![Digest::of(value)];
     }
     let entries = value.raw().entries().filter(|&(name, value)| !is_copy_of_field(content, name, value));
-    let mut digests: Vec<_> = entries.map(|(name, value)| Digest::of(&[name, value].map(Digest::of_raw))).collect();
+    let mut digests: Vec<_> =
+        entries.map(|(name, value)| Digest::of(&[name, value].map(Digest::of_raw))).collect();
     digests.sort_unstable_by_key(|digest| digest.bits());
     digests
 }

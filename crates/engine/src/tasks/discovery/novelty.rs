@@ -6,9 +6,7 @@ use std::sync::Arc;
 
 use memoryd_db::{Db, ReadResult, Reader, Transaction};
 use memoryd_index::{Criteria, Index, Query, Row, SearchRequest, VersionRef};
-use memoryd_protocol::{
-    Edge, EventType, Id, Millis, NEAREST_TO, Novelty, REPEATS, Result, Tier, UserId,
-};
+use memoryd_protocol::{Edge, EventType, Id, Millis, NEAREST_TO, Novelty, REPEATS, Result, Tier, UserId};
 use memoryd_records::{Parts, Policy};
 use roaring::RoaringBitmap;
 
@@ -25,7 +23,9 @@ const NEIGHBOURS: usize = 16;
 enum Verdict {
     Repeats(Id),
     /// The discovery is new. It has no nearest memory if nothing earlier can be compared with it.
-    Novel { nearest: Option<Id> },
+    Novel {
+        nearest: Option<Id>,
+    },
 }
 
 pub async fn step(db: &Db, models: &Arc<Models>, user: &UserId) -> Result<bool> {

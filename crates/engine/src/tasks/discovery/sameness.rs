@@ -13,7 +13,8 @@ const PHRASE_TERMS: usize = 12;
 
 /// Joins "band gap" into one term if the other sentence has "bandgap".
 fn join_compounds(terms: &[Term], other: &[Term]) -> Vec<Term> {
-    let is_plain = |term: &Term| term.word.len() > 2 && term.word.bytes().all(|byte| byte.is_ascii_lowercase());
+    let is_plain =
+        |term: &Term| term.word.len() > 2 && term.word.bytes().all(|byte| byte.is_ascii_lowercase());
     let mut joined: Vec<Term> = Vec::with_capacity(terms.len());
     for term in terms {
         let is_compound = |first: &Term| {
@@ -76,7 +77,8 @@ impl<'a> PhrasePair<'a> {
     fn can_change_places(self) -> bool {
         let is_boundary = |at: usize| {
             let Some(term) = self.terms.get(at) else { return true };
-            let is_bound = self.terms[..at].last().is_some_and(|it| it.is_preposition() || it.is_connective());
+            let is_bound =
+                self.terms[..at].last().is_some_and(|it| it.is_preposition() || it.is_connective());
             let is_start = term.is_preposition()
                 || matches!(term.joiner, Joiner::Article | Joiner::Pause | Joiner::Have | Joiner::Be);
             is_start && !is_bound
@@ -89,7 +91,8 @@ impl<'a> PhrasePair<'a> {
 
 /// If two phrases at `start` have changed places without changing the meaning, returns where they end.
 fn end_of_exchange(ours: &[Term], theirs: &[Term], start: usize) -> Option<usize> {
-    let mut lengths = (1..=PHRASE_TERMS).flat_map(|first| (1..=PHRASE_TERMS).map(move |second| (first, second)));
+    let mut lengths =
+        (1..=PHRASE_TERMS).flat_map(|first| (1..=PHRASE_TERMS).map(move |second| (first, second)));
     lengths.find_map(|(first, second)| {
         let end = Some(start + first + second).filter(|&end| end <= ours.len())?;
         let a = PhrasePair { terms: ours, start, middle: start + first, end };
@@ -97,7 +100,9 @@ fn end_of_exchange(ours: &[Term], theirs: &[Term], start: usize) -> Option<usize
         let ([a_first, a_second], [b_first, b_second]) = (a.phrases(), b.phrases());
         let is_exchange = is_same_phrase(a_first, b_second)
             && is_same_phrase(a_second, b_first)
-            && (a.is_genitive_of(b) || b.is_genitive_of(a) || (a.can_change_places() && b.can_change_places()));
+            && (a.is_genitive_of(b)
+                || b.is_genitive_of(a)
+                || (a.can_change_places() && b.can_change_places()));
         is_exchange.then_some(end)
     })
 }
@@ -144,7 +149,9 @@ mod tests {
     #[test]
     fn any_text_repeats_itself_and_never_a_text_with_one_more_word() {
         let pieces: Vec<_> =
-            "GaN|is|by|of|the|in|than|not|,|-|-5|1,0|3.50|'s|'|²|µm|é|。|. |that|we|un|缓存|(|\u{301}| | | ".split('|').collect();
+            "GaN|is|by|of|the|in|than|not|,|-|-5|1,0|3.50|'s|'|²|µm|é|。|. |that|we|un|缓存|(|\u{301}| | | "
+                .split('|')
+                .collect();
         let mut random = StdRng::seed_from_u64(1);
         for length in (0..4000).map(|round| round % 16) {
             let text = Vec::from_iter((0..length).map(|_| *pieces.choose(&mut random).unwrap())).concat();

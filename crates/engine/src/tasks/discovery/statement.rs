@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use super::vocabulary::{
-    APPROXIMATIONS, ARTICLES, CONNECTIVES, FORMS_OF_BE, FORMS_OF_DO, FORMS_OF_HAVE, GENERIC_NOUNS, PREPOSITIONS,
-    REPORTING, SUBORDINATORS, SYNONYMS,
+    APPROXIMATIONS, ARTICLES, CONNECTIVES, FORMS_OF_BE, FORMS_OF_DO, FORMS_OF_HAVE, GENERIC_NOUNS,
+    PREPOSITIONS, REPORTING, SUBORDINATORS, SYNONYMS,
 };
 use super::words::{PAUSE, POSSESSIVE, is_number, sentences};
 
@@ -110,8 +110,10 @@ fn terms_of(words: &[String]) -> Vec<Term> {
         let joiner = std::mem::replace(&mut joiner, Joiner::Nothing);
         // "is unstable" means "is not stable", but "unlocks" does not mean "does not lock".
         match word.strip_prefix("un").or_else(|| word.strip_prefix("non")) {
-            Some(rest) if joiner == Joiner::Be && rest.len() > 3 => terms
-                .extend([Term { word: "not".into(), joiner }, Term { word: rest.into(), joiner: Joiner::Nothing }]),
+            Some(rest) if joiner == Joiner::Be && rest.len() > 3 => terms.extend([
+                Term { word: "not".into(), joiner },
+                Term { word: rest.into(), joiner: Joiner::Nothing },
+            ]),
             _ => terms.push(Term { word: word.into(), joiner }),
         }
     }
@@ -126,7 +128,8 @@ fn terms_of(words: &[String]) -> Vec<Term> {
 
 /// Turns "In air, X is stable" into "X is stable in air".
 fn move_opening_to_end(terms: &mut [Term]) {
-    let has_opening = terms.first().is_some_and(|it| it.is_preposition() || SUBORDINATORS.contains(&&*it.word));
+    let has_opening =
+        terms.first().is_some_and(|it| it.is_preposition() || SUBORDINATORS.contains(&&*it.word));
     if let Some(end) = (1..terms.len()).find(|&at| has_opening && terms[at].joiner == Joiner::Pause) {
         terms.rotate_left(end);
     }
@@ -137,11 +140,17 @@ fn active_forms(terms: &[Term]) -> Option<[Vec<Term>; 2]> {
     let next_preposition = |from: usize| (from..terms.len()).find(|&at| terms[at].is_preposition());
     let verb = (1..terms.len()).find(|&at| terms[at].joiner == Joiner::Be)?;
     let after_verb = next_preposition(verb).filter(|end| (1..=VERB_TERMS).contains(&(end - verb)))?;
-    let agent = (after_verb + 1..terms.len()).find(|&at| terms[at - 1].word == "by" && !is_number(&terms[at].word))?;
+    let agent = (after_verb + 1..terms.len())
+        .find(|&at| terms[at - 1].word == "by" && !is_number(&terms[at].word))?;
     Some([next_preposition(agent + 1).unwrap_or(terms.len()), terms.len()].map(|end| {
-        let mut active =
-            [&terms[agent..end], &terms[verb..after_verb], &terms[..verb], &terms[after_verb..agent - 1], &terms[end..]]
-                .concat();
+        let mut active = [
+            &terms[agent..end],
+            &terms[verb..after_verb],
+            &terms[..verb],
+            &terms[after_verb..agent - 1],
+            &terms[end..],
+        ]
+        .concat();
         active[0].joiner = Joiner::Pause;
         active[end - agent].joiner = Joiner::Nothing;
         active[end - agent + after_verb - verb].joiner = Joiner::Article;

@@ -6,8 +6,8 @@
 /// Words that start a phrase which can move within its sentence.
 pub const PREPOSITIONS: &[&str] = &[
     "above", "across", "after", "against", "among", "as", "at", "before", "below", "between", "by", "during",
-    "for", "from", "in", "inside", "into", "near", "on", "onto", "outside", "over", "per", "since", "through",
-    "to", "under", "until", "with", "within", "without",
+    "for", "from", "in", "inside", "into", "near", "on", "onto", "outside", "over", "per", "since",
+    "through", "to", "under", "until", "with", "within", "without",
 ];
 
 /// Words that start a clause which can stand before or after the main one.

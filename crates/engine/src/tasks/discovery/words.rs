@@ -82,7 +82,8 @@ fn tokenise(text: &str) -> Vec<Vec<&str>> {
 
 /// Removes the endings of English plurals and verb forms.
 fn stem(word: &str) -> String {
-    let strip = |word: &str, suffix: &str| word.strip_suffix(suffix).filter(|it| it.len() >= 3).map(String::from);
+    let strip =
+        |word: &str, suffix: &str| word.strip_suffix(suffix).filter(|it| it.len() >= 3).map(String::from);
     if !word.bytes().all(|byte| byte.is_ascii_lowercase()) {
         return word.into();
     }
@@ -113,7 +114,8 @@ fn normal_word(sentence: &[&str], at: usize) -> String {
     let (word, previous, next) = (sentence[at], sentence[..at].last(), sentence.get(at + 1));
     let is_short = |word: &str, most: usize| word.chars().count() <= most;
     if is_number(word) {
-        let has_unit = next.is_some_and(|next| is_short(next, 3) && *next != PAUSE && !is_function_word(next));
+        let has_unit =
+            next.is_some_and(|next| is_short(next, 3) && *next != PAUSE && !is_function_word(next));
         return normal_number(word, has_unit && previous.is_none_or(|previous| is_function_word(previous)));
     }
     let lower = word.to_lowercase();
