@@ -216,7 +216,7 @@ fn stage(
             jobs.extend(more());
         }
     }
-    StagedChanges::seal(&db.settings, &db.stores[store], changes, premises)
+    StagedChanges::seal(&db.settings, &db.stores[store], changes, premises, db.clock.now())
 }
 
 /// Turns a panic into an error. Nothing has been committed yet, so the daemon can go on.

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use memoryd_protocol::{Error, Result, UserId};
+use memoryd_protocol::{Error, Result};
 use memoryd_records::{
     AccessTable, LEASE_TIMEOUT, LONG_LEASE, SHORT_LEASE, Store, StoreMeta, daemon_stopping, from_store, too_busy,
 };
@@ -33,8 +33,6 @@ pub struct StoreEdit {
     pub access: Option<AccessTable>,
     /// Backend keys with their sealed records. `None` deletes.
     pub records: Vec<(Bytes, Option<Bytes>)>,
-    /// A user whose last record this edit deletes.
-    pub removed_user: Option<UserId>,
 }
 
 /// What the current attempt has sent to the backend.
@@ -151,7 +149,7 @@ impl<'a> Committer<'a> {
     }
 
     pub fn commit_edit(&mut self, edit: StoreEdit) -> Result<()> {
-        let StoreEdit { keyring, master, access, mut records, removed_user } = edit;
+        let StoreEdit { keyring, master, access, mut records } = edit;
         let must_wrap = keyring.is_some() || master.is_some();
         let keyring = keyring.map_or_else(|| self.store().keyring(), Arc::new);
         records.extend(access.as_ref().map(|access| access.seal(&keyring)));
@@ -161,7 +159,7 @@ impl<'a> Committer<'a> {
         };
         // A full disk must not prevent revoking a token or destroying a key.
         let batch = Batch { records, keyring: must_wrap.then(wrap), only_deletes: true, ..Batch::default() };
-        self.send(SealedCommit { master, access, removed_user, ..self.with_meta(batch, keyring) })
+        self.send(SealedCommit { master, access, ..self.with_meta(batch, keyring) })
     }
 
     fn merge(&self, group: Vec<&mut StagedChanges>) -> Result<SealedCommit> {
@@ -190,7 +188,6 @@ impl<'a> Committer<'a> {
             meta,
             master: None,
             access: None,
-            removed_user: None,
         }
     }
 
@@ -299,9 +296,6 @@ impl<'a> Committer<'a> {
         }
         if let Some(access) = commit.access {
             db.settings.set_access(access);
-        }
-        if let Some(removed) = commit.removed_user {
-            store.remove_users(|user| *user == removed);
         }
         self.guard.advance(self.head().after(&commit.batch));
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use memoryd_index::{Entry, Row, Table, Vectors};
-use memoryd_protocol::{EventType, Id, Result, UserId, frame};
+use memoryd_protocol::{EventType, Id, Result, frame};
 use memoryd_records::graph::Outline;
 use memoryd_records::{
     AccessTable, LoggedEvent, PendingWork, Policy, Record, RecordKind, Store, StoreMeta, UserEvents,
@@ -34,7 +34,6 @@ pub(crate) struct SealedCommit {
     pub meta: StoreMeta,
     pub master: Option<MasterKey>,
     pub access: Option<AccessTable>,
-    pub removed_user: Option<UserId>,
 }
 
 /// One user's part of a commit, in the form that their index needs.

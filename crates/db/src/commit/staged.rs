@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use memoryd_protocol::{Error, Result, UserId};
+use memoryd_protocol::{Error, Millis, Result, UserId};
 use memoryd_records::{PendingWork, RecordKind, Store, internal, numbered};
 use memoryd_store::Batch;
 use parking_lot::Mutex;
@@ -57,11 +57,11 @@ pub(crate) struct StagedChanges {
 }
 
 impl StagedChanges {
-    pub fn seal(settings: &Settings, store: &Store, changes: PendingChanges, premises: Premises) -> Result<Self> {
+    pub fn seal(settings: &Settings, store: &Store, changes: PendingChanges, premises: Premises, now: Millis) -> Result<Self> {
         let user = Arc::clone(&changes.user);
         // The commit's revision is not known yet, but it is at least this.
         let revision = store.head().revision + 1;
-        let mut pending_work = pending_work_after(settings, store, &changes, &user.index(), revision);
+        let mut pending_work = pending_work_after(settings, store, &changes, &user.index(), revision, now);
         if !changes.memories.is_empty() {
             pending_work.last_id = Some(user.ids.last());
         }

@@ -7,6 +7,7 @@ use memoryd_records::{Parts, Record, content_digest, lifetime};
 
 use super::common::{check_version, store_memory};
 use super::links::{add_edge, require_memory, set_superseded};
+use super::sessions::keep_turn_order;
 
 pub fn put(txn: &mut Transaction<'_>, put: Put, agent: &Option<Name>) -> Result<Stored> {
     txn.policy().rules.check(put.fields.place.tier(), &put.fields.content)?;
@@ -22,11 +23,15 @@ pub fn put(txn: &mut Transaction<'_>, put: Put, agent: &Option<Name>) -> Result<
     });
     let stays_pinned = earlier_copy.as_ref().is_some_and(Row::is_pinned);
     outdated.extend(earlier_copy);
+    let is_dated_now = old.is_none() && duplicate.is_none() && put.fields.observed_at.is_none();
 
     let mut memory = match &duplicate {
         Some(duplicate) => renewed(txn, duplicate, &put.fields)?,
         None => build_memory(txn, old.as_ref(), put.fields, agent.clone()),
     };
+    if is_dated_now {
+        keep_turn_order(txn, &mut memory)?;
+    }
     if stays_pinned {
         memory.content.pinned = Some(true);
     }
