@@ -164,7 +164,8 @@ async fn start_metrics(
 ) -> Result<Option<AbortOnDropHandle<Infallible>>> {
     let Some(address) = settings.metrics_address else { return Ok(None) };
     let engine = engine.clone();
-    let mut listener = Listener::bind(address).await.with_context(|| format!("`metrics.listen`: {address}"))?;
+    let mut listener =
+        Listener::bind(address).await.with_context(|| format!("`metrics.listen`: {address}"))?;
     if settings.shares_metrics {
         listener.admit_other_users();
     }

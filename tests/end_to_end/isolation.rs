@@ -101,7 +101,8 @@ fn discovery(category: &str, value: Value) -> Value {
 /// Returns a schema whose definitions each apply the next one through `step`.
 fn chain(length: usize, step: impl Fn(Value) -> Value) -> Value {
     let to = |n: usize| json!({"$ref": format!("#/$defs/d{n}")});
-    let definitions = (0..=length).map(|n| (format!("d{n}"), if n < length { step(to(n + 1)) } else { json!(false) }));
+    let definitions =
+        (0..=length).map(|n| (format!("d{n}"), if n < length { step(to(n + 1)) } else { json!(false) }));
     with(&to(0), json!({"$defs": Value::Object(definitions.collect())}))
 }
 
@@ -112,7 +113,12 @@ fn a_schema_that_is_too_costly_to_check_is_refused() {
     let unevaluated = |next: Value| json!({"allOf": [next], "unevaluatedProperties": false});
     let with_id = with(&chain(40, twice), json!({"$id": "https://example.com/a/b.json"}));
     for schema in [chain(40, twice), with_id, chain(40, unevaluated), chain(10_000, |next| next)] {
-        wire.refused("discovery.configure", json!({"schemas": {"c": schema}}), "invalid_request", "too costly");
+        wire.refused(
+            "discovery.configure",
+            json!({"schemas": {"c": schema}}),
+            "invalid_request",
+            "too costly",
+        );
     }
     wire.put(discovery("c", json!(1)));
 }
@@ -146,7 +152,8 @@ fn a_batch_of_30_texts_of_1_mib_stays_within_the_ram_limit() {
     let last = wire.ok("batch", json!({"ops": puts}))["results"][29]["id"].clone();
 
     let status = fs::read_to_string(format!("/proc/{}/status", home.pid().as_raw_nonzero())).unwrap();
-    let peak_kb: u64 = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap();
+    let peak_kb: u64 =
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap();
     assert!(peak_kb < 512 << 10, "{peak_kb} KB");
     let query = &texts[29][texts[29].len() - 30..];
     assert_eq!(wire.recalled(json!({"query": query, "mode": "keyword", "limit": 1}), "id"), [last]);
@@ -223,7 +230,8 @@ mod as_root {
         let mut viewer = home.command(&["ui", "--no-open"]).spawn().unwrap();
         let link = BufReader::new(viewer.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let (address, token) = (address_in(&link), link.split_once("token=").unwrap().1);
-        let open = format!("POST /api/open HTTP/1.1\r\nOrigin: http://{address}\r\nAuthorization: Bearer {token}");
+        let open =
+            format!("POST /api/open HTTP/1.1\r\nOrigin: http://{address}\r\nAuthorization: Bearer {token}");
         let statuses = [NOBODY, 0].map(|uid| status_for(uid, address, &open));
         viewer.kill().and_then(|()| viewer.wait()).unwrap();
         assert_eq!(statuses, ["403", "200"]);

@@ -1,8 +1,8 @@
 //! The contents of a chunk, before it is sealed.
 
 use memoryd_protocol::{
-    Decode, Digest, Edge, Error, Id, Incoming, Member, Memory, Millis, Name, Packed, Raw, Result, UserId, Vector,
-    arguments, limits, reply,
+    Decode, Digest, Edge, Error, Id, Incoming, Member, Memory, Millis, Name, Packed, Raw, Result, UserId,
+    Vector, arguments, limits, reply,
 };
 
 reply! {

@@ -248,7 +248,8 @@ impl Db {
         store: usize,
         work: impl FnOnce(&mut Committer<'_>) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
-        self.blocking(move |db| Committer::exclusive(&db.0.state, store, |committer| work.clone()(committer))).await
+        self.blocking(move |db| Committer::exclusive(&db.0.state, store, |committer| work.clone()(committer)))
+            .await
     }
 
     /// Blocks while it trims a store's change log up to `revision`. Every snapshot stays usable.

@@ -17,7 +17,8 @@ pub(crate) struct Pool {
 impl Pool {
     pub fn new() -> Result<Self> {
         let runtime = Builder::new_current_thread().max_blocking_threads(MAX_THREADS).build();
-        let runtime = runtime.map_err(|error| Error::unavailable(format!("cannot start threads: {error}")))?;
+        let runtime =
+            runtime.map_err(|error| Error::unavailable(format!("cannot start threads: {error}")))?;
         Ok(Self { runtime: Some(runtime), tasks: TaskTracker::new() })
     }
 

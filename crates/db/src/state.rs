@@ -48,12 +48,7 @@ pub(crate) struct StoreLocks {
 
 impl StoreLocks {
     pub fn new(meta: StoreMeta) -> Self {
-        let state = CommitState {
-            meta,
-            in_doubt: None,
-            is_stopped: false,
-            followed: HashMap::default(),
-        };
+        let state = CommitState { meta, in_doubt: None, is_stopped: false, followed: HashMap::default() };
         Self {
             commit_lock: Mutex::new(state),
             commit_queue: CommitQueue::default(),

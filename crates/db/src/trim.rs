@@ -74,9 +74,14 @@ fn find_behind(db: &DbState, position: usize, revision: u64) -> Result<Vec<Behin
     let read = |(user, sealed_manifest): (&UserId, Option<Bytes>)| {
         let sealed_manifest = sealed_manifest?;
         let user_records = home.user_records(user)?;
-        let manifest: Manifest = user_records.open(RecordKind::Snapshot, numbered(0), &sealed_manifest).ok()?;
+        let manifest: Manifest =
+            user_records.open(RecordKind::Snapshot, numbered(0), &sealed_manifest).ok()?;
         let list = ChangeList::read(&user_records, &manifest).ok()?;
-        (*list.revisions.get(position)? < revision).then(|| Behind { user: user.clone(), sealed_manifest, list })
+        (*list.revisions.get(position)? < revision).then(|| Behind {
+            user: user.clone(),
+            sealed_manifest,
+            list,
+        })
     };
     let mut behind = Vec::new();
     for users in home.users_with(|_| true).chunks(codec::SCAN_PAGE) {
@@ -117,7 +122,8 @@ fn list_changes(
 
 fn save_lists(db: &DbState, page: &[Behind]) -> Result<()> {
     let home = db.stores.home();
-    let seal = |behind: &Behind| home.user_records(&behind.user).map(|user_records| behind.list.seal(&user_records));
+    let seal =
+        |behind: &Behind| home.user_records(&behind.user).map(|user_records| behind.list.seal(&user_records));
     let sealed: Vec<_> = page.iter().map(seal).collect();
     Committer::exclusive(db, db.stores.home_position(), |committer| {
         let manifests = sealed_manifests(home, page.iter().map(|behind| &behind.user))?;

@@ -83,7 +83,12 @@ impl Job {
 }
 
 /// Commits `first` with as many of `more` as fit, answers each, and returns their number.
-pub(crate) fn commit_group(db: &DbState, store: usize, first: Job, more: impl FnMut() -> Option<Job>) -> usize {
+pub(crate) fn commit_group(
+    db: &DbState,
+    store: usize,
+    first: Job,
+    more: impl FnMut() -> Option<Job>,
+) -> usize {
     let user = Arc::clone(&first.user);
     let mut jobs = vec![first];
     let results = match commit(db, store, &user, &mut jobs, more, 0) {
@@ -206,7 +211,14 @@ fn stage(
     while let Some(job) = jobs.get_mut(done) {
         let before = changes.memories.len();
         let stores = &db.stores;
-        job.work.run(&mut Transaction::begin(stores, &stores[store], &db.settings, &db.clock, user, &mut changes));
+        job.work.run(&mut Transaction::begin(
+            stores,
+            &stores[store],
+            &db.settings,
+            &db.clock,
+            user,
+            &mut changes,
+        ));
         let added = &changes.memories[before..];
         job.has_put = added.iter().any(|change| change.event == Some(EventType::Put));
         bytes += added.iter().map(|change| change.size()).sum::<usize>();

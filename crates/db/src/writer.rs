@@ -27,12 +27,13 @@ pub enum Dispatch {
 }
 
 type Queue = WriteQueue<Job>;
+type OwnedQueue = (Weak<User>, Arc<Queue>);
 
 pub(crate) struct Writer {
     db: Arc<DbState>,
     store: usize,
     /// The queue of each loaded user who has written.
-    queues: Mutex<HashMap<UserId, (Weak<User>, Arc<Queue>)>>,
+    queues: Mutex<HashMap<UserId, OwnedQueue>>,
 }
 
 impl Writer {

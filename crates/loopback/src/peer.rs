@@ -28,7 +28,8 @@ mod system {
     fn owner_in(line: &str, peer: SocketAddr, local: SocketAddr) -> Option<u32> {
         let fields: Vec<_> = line.split_whitespace().collect();
         let [_, from, to, _, _, _, _, uid, _, inode, ..] = fields[..] else { return None };
-        let is = |text, wanted: SocketAddr| address(text) == Some((wanted.ip().to_canonical(), wanted.port()));
+        let is =
+            |text, wanted: SocketAddr| address(text) == Some((wanted.ip().to_canonical(), wanted.port()));
         // A socket that its owner has closed has no inode, and is listed as root's.
         (is(from, peer) && is(to, local) && inode != "0").then(|| uid.parse().ok())?
     }

@@ -35,7 +35,9 @@ fn collect(map: Raw<'_>, path: &str, depth: usize, visits_left: &mut usize, fiel
         let Some(name) = short_text(name, MAX_DEPTH) else { continue };
         match short_text(raw, 0) {
             Some(text) => fields.push(format!("{path}{name}: {text}")),
-            None if depth < MAX_DEPTH => collect(raw, &format!("{path}{name}."), depth + 1, visits_left, fields),
+            None if depth < MAX_DEPTH => {
+                collect(raw, &format!("{path}{name}."), depth + 1, visits_left, fields)
+            }
             None => {}
         }
     }

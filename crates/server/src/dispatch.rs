@@ -109,7 +109,9 @@ pub async fn dispatch(
         }
         Request::ListIndexes(_) => return connection.run_in_order(id, engine.list_indexes(user), none).await,
         Request::Info(_) => {
-            return connection.run_in_order(id, visibility::info(engine, connection.credential, user), none).await;
+            return connection
+                .run_in_order(id, visibility::info(engine, connection.credential, user), none)
+                .await;
         }
         Request::Stats(args) => {
             let stats = visibility::stats(engine, connection.credential, user, args);

@@ -6,7 +6,8 @@ use memoryd_engine::{Credential, Engine};
 use memoryd_protocol::{DaemonInfo, Figures, RamInfo, Result, Rights, Stats, UserId};
 
 fn sees_whole_daemon(engine: &Engine, credential: Credential) -> bool {
-    let check = engine.with_grant(credential, |grant| Ok(grant.rights == Rights::Admin && grant.users.is_none()));
+    let check =
+        engine.with_grant(credential, |grant| Ok(grant.rights == Rights::Admin && grant.users.is_none()));
     check.unwrap_or(false)
 }
 

@@ -7,7 +7,8 @@ use std::time::Instant;
 
 use memoryd_protocol::{Error, Result};
 use memoryd_records::{
-    AccessTable, LEASE_TIMEOUT, LONG_LEASE, SHORT_LEASE, Store, StoreMeta, daemon_stopping, from_store, too_busy,
+    AccessTable, LEASE_TIMEOUT, LONG_LEASE, SHORT_LEASE, Store, StoreMeta, daemon_stopping, from_store,
+    too_busy,
 };
 use memoryd_seal::{Keyring, MasterKey};
 use memoryd_store::{Batch, Bytes, Head, Outcome};
@@ -93,10 +94,7 @@ impl<'a> Committer<'a> {
     }
 
     /// Repeats `attempt` until one run completes without another daemon committing during it.
-    fn retry_on_conflict<T>(
-        &mut self,
-        mut attempt: impl FnMut(&mut Self) -> Result<T>,
-    ) -> Result<T> {
+    fn retry_on_conflict<T>(&mut self, mut attempt: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
         let store = self.store();
         let mut first_conflict_at = None;
         loop {
@@ -181,14 +179,7 @@ impl<'a> Committer<'a> {
             ..self.guard.state.meta
         };
         let meta = meta.add_to(&mut batch, &keyring, self.head().revision);
-        SealedCommit {
-            batch,
-            users: Vec::new(),
-            keyring,
-            meta,
-            master: None,
-            access: None,
-        }
+        SealedCommit { batch, users: Vec::new(), keyring, meta, master: None, access: None }
     }
 
     fn send(&mut self, commit: SealedCommit) -> Result<()> {
@@ -267,7 +258,8 @@ impl<'a> Committer<'a> {
 
     /// Applies a commit whose writers have given up on it, and may have run later writes without it.
     fn apply_late(&mut self, commit: SealedCommit) {
-        let users: Vec<_> = commit.users.iter().map(|it| (Arc::clone(&it.user), it.has_preferences)).collect();
+        let users: Vec<_> =
+            commit.users.iter().map(|it| (Arc::clone(&it.user), it.has_preferences)).collect();
         self.apply(commit);
         for (user, has_preferences) in users {
             if has_preferences {

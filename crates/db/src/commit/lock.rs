@@ -22,10 +22,6 @@ impl<'a> CommitGuard<'a> {
         Self { db, position, state: db.locks[position].commit_lock.lock(), has_write_lease: false }
     }
 
-    pub fn try_lock(db: &'a DbState, position: usize) -> Option<Self> {
-        Some(Self { db, position, state: db.locks[position].commit_lock.try_lock()?, has_write_lease: false })
-    }
-
     pub fn store(&self) -> &'a Store {
         &self.db.stores[self.position]
     }

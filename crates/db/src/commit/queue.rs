@@ -29,8 +29,12 @@ pub(crate) struct CommitQueue<T, V> {
 
 impl<T, V> Default for CommitQueue<T, V> {
     fn default() -> Self {
-        let state =
-            State { waiting: VecDeque::new(), verdicts: HashMap::default(), last_ticket: 0, is_committing: false };
+        let state = State {
+            waiting: VecDeque::new(),
+            verdicts: HashMap::default(),
+            last_ticket: 0,
+            is_committing: false,
+        };
         Self { state: Mutex::new(state), commit_ended: Condvar::new() }
     }
 }

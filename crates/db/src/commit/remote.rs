@@ -5,15 +5,15 @@
 //! queued for the indexes. No reader sees half a batch.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Weak};
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
 use memoryd_protocol::{Code, Error, Id, Result, Tier};
 use memoryd_records::{
-    ACCESS_TABLE_KEY, AccessTable, KEYRING_KEY, META_KEY, PENDING_WORK_PREFIX, Parts, PendingWork,
-    Record, RecordKind, SHORT_LEASE, StoreMeta, codec, corrupt, from_store, numbered, open_pending_work,
-    parse_key, pending_work_key, too_busy,
+    ACCESS_TABLE_KEY, AccessTable, KEYRING_KEY, META_KEY, PENDING_WORK_PREFIX, Parts, PendingWork, Record,
+    RecordKind, SHORT_LEASE, StoreMeta, codec, corrupt, from_store, numbered, open_pending_work, parse_key,
+    pending_work_key, too_busy,
 };
 use memoryd_seal::Prefix;
 use memoryd_store::{Bytes, Change, Head};

@@ -61,60 +61,58 @@ pub(crate) fn seal_changes(
     changes: PendingChanges,
     batch: &mut Batch,
 ) -> Result<Vec<IndexEdit>> {
-        let user = Arc::clone(&changes.user);
-        let index = user.index();
-        let policy = user.policy();
-        batch.events.extend(events_of(&changes).seal(user_records));
-        if store.backend.graph().is_some() {
-            add_graph_edits(store, user_records, &changes, index.table(), &mut batch.graph);
-        }
-        let mut sealer = Sealer { user_records, batch, edits: Vec::new(), bytes: 0 };
+    let user = Arc::clone(&changes.user);
+    let index = user.index();
+    let policy = user.policy();
+    batch.events.extend(events_of(&changes).seal(user_records));
+    if store.backend.graph().is_some() {
+        add_graph_edits(store, user_records, &changes, index.table(), &mut batch.graph);
+    }
+    let mut sealer = Sealer { user_records, batch, edits: Vec::new(), bytes: 0 };
 
-        // If this commit rewrites a memory, anything that was prepared from its old version is dropped.
-        let is_rewritten = |kind, id| {
-            RecordKind::OF_MEMORIES.contains(&kind)
-                && (changes.latest.contains_key(&id)
-                    || changes.embedded.iter().any(|embedded| embedded.id == id))
-        };
-        for ((kind, name), plain) in
-            changes.records.into_iter().filter(|((kind, id), _)| !is_rewritten(*kind, *id))
+    // If this commit rewrites a memory, anything that was prepared from its old version is dropped.
+    let is_rewritten = |kind, id| {
+        RecordKind::OF_MEMORIES.contains(&kind)
+            && (changes.latest.contains_key(&id) || changes.embedded.iter().any(|embedded| embedded.id == id))
+    };
+    for ((kind, name), plain) in
+        changes.records.into_iter().filter(|((kind, id), _)| !is_rewritten(*kind, *id))
+    {
+        sealer
+            .batch
+            .records
+            .push((user_records.key(kind, name), plain.map(|plain| user_records.seal(kind, name, &plain))));
+    }
+    for (request_key, receipt) in &changes.receipts {
+        sealer.put(RecordKind::Receipts, user_records.receipt_name(request_key), receipt);
+    }
+    for (position, MemoryChange { row, outcome, .. }) in changes.memories.into_iter().enumerate() {
+        let old = index.table().by_id(row.id);
+        match outcome {
+            _ if changes.latest[&row.id] != position => {}
+            Ok(record) => sealer.memory(record, row, old, &policy)?,
+            Err(removal) => sealer.removal(row.id, removal),
+        }
+    }
+    for embedded in changes.embedded {
+        // Vectors are dropped if their memory was changed or deleted while the model worked.
+        let is_unchanged = !changes.latest.contains_key(&embedded.id);
+        if embedded.is_valid_for(index.table().by_id(embedded.id))
+            && (is_unchanged || embedded.is_valid_for(changes.rows.by_id(embedded.id)))
         {
-            sealer.batch.records.push((
-                user_records.key(kind, name),
-                plain.map(|plain| user_records.seal(kind, name, &plain)),
-            ));
+            sealer.put(RecordKind::Vectors, embedded.id, &embedded.vectors);
+            sealer.edits.push(IndexEdit::Embedded(embedded.id, embedded.vectors.codes()?));
         }
-        for (request_key, receipt) in &changes.receipts {
-            sealer.put(RecordKind::Receipts, user_records.receipt_name(request_key), receipt);
-        }
-        for (position, MemoryChange { row, outcome, .. }) in changes.memories.into_iter().enumerate() {
-            let old = index.table().by_id(row.id);
-            match outcome {
-                _ if changes.latest[&row.id] != position => {}
-                Ok(record) => sealer.memory(record, row, old, &policy)?,
-                Err(removal) => sealer.removal(row.id, removal),
-            }
-        }
-        for embedded in changes.embedded {
-            // Vectors are dropped if their memory was changed or deleted while the model worked.
-            let is_unchanged = !changes.latest.contains_key(&embedded.id);
-            if embedded.is_valid_for(index.table().by_id(embedded.id))
-                && (is_unchanged || embedded.is_valid_for(changes.rows.by_id(embedded.id)))
-            {
-                sealer.put(RecordKind::Vectors, embedded.id, &embedded.vectors);
-                sealer.edits.push(IndexEdit::Embedded(embedded.id, embedded.vectors.codes()?));
-            }
-        }
-        drop(index);
-        if !changes.resealed.is_empty() {
-            let records = &mut sealer.batch.records;
-            let written: HashSet<Bytes> =
-                records.iter().map(|(key, _)| key.clone()).collect();
-            let resealed =
-                changes.resealed.into_iter().map(|((kind, id), it)| (user_records.key(kind, id), Some(it)));
-            records.extend(resealed.filter(|(key, _)| !written.contains(key)));
-        }
-Ok(sealer.edits)
+    }
+    drop(index);
+    if !changes.resealed.is_empty() {
+        let records = &mut sealer.batch.records;
+        let written: HashSet<Bytes> = records.iter().map(|(key, _)| key.clone()).collect();
+        let resealed =
+            changes.resealed.into_iter().map(|((kind, id), it)| (user_records.key(kind, id), Some(it)));
+        records.extend(resealed.filter(|(key, _)| !written.contains(key)));
+    }
+    Ok(sealer.edits)
 }
 
 struct Sealer<'a> {

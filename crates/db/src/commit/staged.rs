@@ -57,7 +57,13 @@ pub(crate) struct StagedChanges {
 }
 
 impl StagedChanges {
-    pub fn seal(settings: &Settings, store: &Store, changes: PendingChanges, premises: Premises, now: Millis) -> Result<Self> {
+    pub fn seal(
+        settings: &Settings,
+        store: &Store,
+        changes: PendingChanges,
+        premises: Premises,
+        now: Millis,
+    ) -> Result<Self> {
         let user = Arc::clone(&changes.user);
         // The commit's revision is not known yet, but it is at least this.
         let revision = store.head().revision + 1;
@@ -78,7 +84,13 @@ impl StagedChanges {
         let mut batch = Batch { only_deletes: changes.only_deletes(), ..Batch::default() };
         let edits = Arc::new(Mutex::new(seal_changes(store, &user_records, changes, &mut batch)?));
         let sealed = SealedChanges { user: Arc::clone(&user), edits, pending_work, has_preferences };
-        Ok(Self { user, premises, changes_memories, bytes: batch.value_bytes(), sealed: Some((batch, sealed)) })
+        Ok(Self {
+            user,
+            premises,
+            changes_memories,
+            bytes: batch.value_bytes(),
+            sealed: Some((batch, sealed)),
+        })
     }
 
     /// Returns whether the writes would do the same if they ran now. The caller must hold the commit lock.

@@ -44,9 +44,11 @@ impl ChangeList {
     /// Returns an empty list if none has been saved for this snapshot.
     pub fn read(home: &UserRecords<'_>, manifest: &Manifest) -> Result<Self> {
         let saved = home.plain(RecordKind::Snapshot, numbered(CHANGE_LIST))?;
-        let saved: Option<Self> = saved.map(|plain| rmp_serde::from_slice(&plain)).transpose().map_err(unreadable)?;
+        let saved: Option<Self> =
+            saved.map(|plain| rmp_serde::from_slice(&plain)).transpose().map_err(unreadable)?;
         let Manifest { generation, revisions, .. } = manifest;
-        let empty = || Self { generation: *generation, revisions: revisions.clone(), memories: BTreeSet::new() };
+        let empty =
+            || Self { generation: *generation, revisions: revisions.clone(), memories: BTreeSet::new() };
         Ok(saved.filter(|list| list.generation == *generation).unwrap_or_else(empty))
     }
 

@@ -75,7 +75,9 @@ impl User {
         let awaited = AwaitedWork::default();
         awaited.update(&index, &[]);
         let ids = IdGenerator::default();
-        ids.advance_to(index.table().all().map(|row| row.id).filter(|id| id.has_room_after()).max().unwrap_or_default());
+        ids.advance_to(
+            index.table().all().map(|row| row.id).filter(|id| id.has_room_after()).max().unwrap_or_default(),
+        );
         Self {
             id,
             updates: Updates::default(),
@@ -110,7 +112,11 @@ impl User {
     /// This user's writes wait for the guard. A thread must not hold two guards at once.
     #[inline]
     pub fn index(&self) -> RwLockReadGuard<'_, Index> {
-        if self.updates.is_waiting() { RwLockWriteGuard::downgrade(self.index_mut()) } else { self.index.read() }
+        if self.updates.is_waiting() {
+            RwLockWriteGuard::downgrade(self.index_mut())
+        } else {
+            self.index.read()
+        }
     }
 
     pub(crate) fn apply_updates(&self) {

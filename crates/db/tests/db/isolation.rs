@@ -44,7 +44,9 @@ async fn a_slow_write_and_a_full_queue_behind_it_delay_no_other_user() {
     hold.wait_until_reached();
     let mut queued = Vec::new();
     for _ in 0..1024 {
-        queued.push(db.submit(0, alice.clone(), Dispatch::Queued, |txn| Ok(store_text(txn, None, "next"))).await);
+        queued.push(
+            db.submit(0, alice.clone(), Dispatch::Queued, |txn| Ok(store_text(txn, None, "next"))).await,
+        );
     }
 
     bob_writes_and_reads(&db).await;

@@ -36,7 +36,7 @@ fn list_in(value: u32) -> Option<usize> {
 /// Returns `None` if the posting's passage is dead.
 fn renumbered(posting: Posting, numbers: &[u32]) -> Option<Posting> {
     let number = numbers[passage_of(posting)];
-    (number != DEAD).then(|| number << COUNT_BITS | posting & MAX_COUNT)
+    (number != DEAD).then_some(number << COUNT_BITS | posting & MAX_COUNT)
 }
 
 #[derive(Default)]

@@ -46,7 +46,10 @@ impl KeywordIndex {
     /// Returns each passage's number once the dead ones are gone.
     fn new_numbers(&self) -> Vec<u32> {
         let mut next = 0..;
-        self.lengths.iter().map(|&length| if length == 0 { DEAD } else { next.next().unwrap_or(DEAD) }).collect()
+        self.lengths
+            .iter()
+            .map(|&length| if length == 0 { DEAD } else { next.next().unwrap_or(DEAD) })
+            .collect()
     }
 
     fn live_lengths(&self, new_slots: &[Slot]) -> Vec<u16> {
@@ -55,7 +58,10 @@ impl KeywordIndex {
     }
 
     pub fn save(&self, new_slots: &[Slot]) -> SavedKeywords<'_> {
-        SavedKeywords(self.live_lengths(new_slots), Cow::Owned(self.postings.save(&self.new_numbers()).into()))
+        SavedKeywords(
+            self.live_lengths(new_slots),
+            Cow::Owned(self.postings.save(&self.new_numbers()).into()),
+        )
     }
 
     pub fn restore(SavedKeywords(lengths, terms): SavedKeywords<'_>) -> Self {

@@ -59,7 +59,9 @@ fn size_of_value(value: &Value) -> usize {
 fn applied_by<'a>(keyword: &str, value: &'a Value) -> Vec<(Target, &'a Value)> {
     let members = || value.as_object().into_iter().flat_map(Map::values);
     match (keyword, value) {
-        ("allOf" | "anyOf" | "oneOf", Value::Array(all)) => all.iter().map(|it| (Target::Itself, it)).collect(),
+        ("allOf" | "anyOf" | "oneOf", Value::Array(all)) => {
+            all.iter().map(|it| (Target::Itself, it)).collect()
+        }
         ("not" | "if" | "then" | "else", _) => vec![(Target::Itself, value)],
         ("dependentSchemas" | "dependencies", _) => members().map(|it| (Target::Itself, it)).collect(),
         ("patternProperties", _) => members().map(|it| (Target::EachMember, it)).collect(),
@@ -84,10 +86,13 @@ fn needs_backtracking(pattern: &str) -> bool {
 impl Subschema {
     fn without_children(schema: &Value) -> Self {
         let has = |keyword: &&str| schema.get(keyword).is_some();
-        let compared = ["enum", "const", "required", "dependentRequired"].iter().filter_map(|it| schema.get(it));
+        let compared =
+            ["enum", "const", "required", "dependentRequired"].iter().filter_map(|it| schema.get(it));
         let backtracking = patterns_of(schema).filter(|pattern| needs_backtracking(pattern)).count();
         Self {
-            steps: 1 + compared.map(size_of_value).sum::<usize>() / STEP_BYTES + backtracking * BACKTRACKING_STEPS,
+            steps: 1
+                + compared.map(size_of_value).sum::<usize>() / STEP_BYTES
+                + backtracking * BACKTRACKING_STEPS,
             text_passes: ["pattern", "format", "minLength", "maxLength"].into_iter().filter(has).count(),
             is_applied_twice: ["unevaluatedProperties", "unevaluatedItems"].iter().any(has),
             ..Self::default()
@@ -102,7 +107,8 @@ impl SchemaGraph {
         let resource = draft.create_resource_ref(root);
         let base = uri::from_str(resource.id().unwrap_or("json-schema:///")).ok()?;
         let builder = Registry::new().add(base.as_str(), resource).ok()?.draft(draft);
-        let registry = builder.retrieve_known_draft_meta_schemas(true).skip_ignored_conditionals().prepare().ok()?;
+        let registry =
+            builder.retrieve_known_draft_meta_schemas(true).skip_ignored_conditionals().prepare().ok()?;
 
         let mut graph = Self { subschemas: Vec::new(), patterns: 0 };
         let mut found = vec![(root, registry.resolver(base), draft)];
@@ -177,12 +183,16 @@ impl<'a> Count<'a> {
     fn apply(&mut self, position: usize, value: &Value, depth: usize) -> Result<(), TooCostly> {
         let subschema = &self.graph.subschemas[position];
         let before = self.steps;
-        self.add(subschema.steps + subschema.children.len() + match value {
-            Value::String(text) => subschema.text_passes * text.len() / STEP_BYTES,
-            Value::Array(items) => items.len(),
-            Value::Object(members) => members.len() * subschema.steps,
-            _ => 0,
-        })?;
+        self.add(
+            subschema.steps
+                + subschema.children.len()
+                + match value {
+                    Value::String(text) => subschema.text_passes * text.len() / STEP_BYTES,
+                    Value::Array(items) => items.len(),
+                    Value::Object(members) => members.len() * subschema.steps,
+                    _ => 0,
+                },
+        )?;
         if depth > MAX_DEPTH {
             return Err(TooCostly);
         }
@@ -194,7 +204,12 @@ impl<'a> Count<'a> {
         self.add(if subschema.is_applied_twice { self.steps - before } else { 0 })
     }
 
-    fn apply_children(&mut self, subschema: &Subschema, value: &Value, depth: usize) -> Result<(), TooCostly> {
+    fn apply_children(
+        &mut self,
+        subschema: &Subschema,
+        value: &Value,
+        depth: usize,
+    ) -> Result<(), TooCostly> {
         let members = || value.as_object().into_iter().flatten();
         let items = value.as_array().map_or(&[][..], Vec::as_slice);
         for (name, member) in members() {

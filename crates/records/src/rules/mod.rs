@@ -34,7 +34,9 @@ impl Schema {
     /// Returns what is wrong with a schema that cannot be used. Its steps are taken from `steps_left`.
     fn compile(source: &Value, steps_left: &mut usize) -> Result<Self, String> {
         let Some(graph) = SchemaGraph::new(source) else {
-            return Err("is not a JSON Schema: it has a `$ref`, `$id` or `$schema` that cannot be resolved".into());
+            return Err(
+                "is not a JSON Schema: it has a `$ref`, `$id` or `$schema` that cannot be resolved".into()
+            );
         };
         let Ok(steps) = graph.least_steps(*steps_left) else {
             // Later schemas get less, so that many costly ones take little longer than one.
@@ -103,7 +105,8 @@ impl Rules {
 
     /// Fails if any schema cannot be used.
     pub fn check_schemas(&self) -> Result<()> {
-        let mut faults = self.schemas.iter().filter_map(|(category, it)| Some((category, it.as_ref().err()?)));
+        let mut faults =
+            self.schemas.iter().filter_map(|(category, it)| Some((category, it.as_ref().err()?)));
         faults.next().map_or(Ok(()), |(category, fault)| {
             Err(Error::invalid(fault.clone()).in_field(category).in_field("schemas"))
         })

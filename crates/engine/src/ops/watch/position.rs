@@ -24,7 +24,8 @@ impl Cursor {
 }
 
 pub fn write_position(stores: &Stores, cursors: &[Cursor]) -> Name {
-    let numbers = |(store, at): (&Store, &Cursor)| [store.id.into(), at.revision, at.entry as u64, at.event as u64];
+    let numbers =
+        |(store, at): (&Store, &Cursor)| [store.id.into(), at.revision, at.entry as u64, at.event as u64];
     let plain: Vec<u8> = stores.iter().zip(cursors).flat_map(numbers).flat_map(u64::to_be_bytes).collect();
     let uncompressed = Compression { level: 0, ..Compression::default() };
     hex::encode(stores.home().keyring().store().seal(CONTEXT, &plain, uncompressed).into_bytes()).into()

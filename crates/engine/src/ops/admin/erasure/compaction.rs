@@ -2,7 +2,7 @@
 
 use memoryd_db::Db;
 use memoryd_protocol::{Compacted, Result};
-use memoryd_records::{Store, daemon_stopping, from_store};
+use memoryd_records::{daemon_stopping, from_store};
 
 use super::pass::erase;
 use crate::ops::admin::access::edit_access_table;
