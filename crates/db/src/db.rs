@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use memoryd_protocol::{Result, UserId};
+use memoryd_protocol::{Id, Result, UserId};
 use memoryd_records::lifetime::GRACE_MS;
 use memoryd_records::{
     AccessTable, Clock, Config, GuardedClock, LiveConfig, MasterKeyStore, Policy, Store, StoreMeta,
@@ -100,6 +100,7 @@ impl Db {
         let state = Arc::new_cyclic(|this| DbState {
             stores,
             master_keys,
+            clock_at_last_commit: metas.iter().filter_map(|meta| meta.clock.last_seen).max(),
             clock: resume_clock(clock, &metas, &config),
             locks: metas.into_iter().map(StoreLocks::new).collect(),
             cache: Arc::new(Cache::new(&config.values)),
@@ -405,6 +406,10 @@ fn resume_clock(clock: Clock, metas: &[StoreMeta], config: &LiveConfig) -> Guard
 fn load_and_follow(db: &DbState, id: UserId) -> Result<Arc<User>> {
     let heads: Vec<_> = db.stores.iter().map(Store::head).collect();
     let user = Arc::new(load_user(&db.stores, &db.settings, id)?);
+    // If the clock has gone back, ids rise even for a user of whom nothing is left.
+    if let Some(time) = db.clock_at_last_commit.filter(|&time| time > db.clock.now()) {
+        user.ids.advance_to(Id::default().next(time, u128::MAX));
+    }
     for pending_work in db.stores.iter().filter_map(|store| store.pending_work(&user.id)) {
         // The memories that had these ids may have been deleted.
         user.ids.resume_after(pending_work.last_id.unwrap_or_default());

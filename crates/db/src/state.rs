@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use foldhash::HashMap;
-use memoryd_protocol::{Result, UserId};
+use memoryd_protocol::{Millis, Result, UserId};
 use memoryd_records::{GuardedClock, MasterKeyStore, Policy, StoreMeta, Stores};
 use memoryd_seal::Prefix;
 use parking_lot::{Mutex, RwLock};
@@ -73,6 +73,8 @@ pub(crate) struct DbState {
     pub master_keys: MasterKeyStore,
     pub settings: Settings,
     pub clock: GuardedClock,
+    /// The time of the last commit before the stores were opened.
+    pub clock_at_last_commit: Option<Millis>,
     pub cache: Arc<Cache>,
     pub signals: Signals,
     pub metrics: LatencyMetrics,
