@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::context::Context;
 use crate::connect::{self, Role};
+use crate::doctor::{FIX_LANGUAGE, NOT_ENGLISH};
 use crate::{output, time};
 
 const MINUTE: &str = "%Y-%m-%d %H:%M";
@@ -51,7 +52,10 @@ fn describe_daemon(info: &DaemonInfo) -> Rows {
             ),
         ),
     ];
-    rows.into_iter().chain(info.notices.iter().map(|notice| ("settings", notice.clone()))).collect()
+    let language = (info.needs_multilingual_model == Some(true))
+        .then(|| ("language", format!("{NOT_ENGLISH}\nTo fix: {FIX_LANGUAGE}")));
+    let notices = info.notices.iter().map(|notice| ("settings", notice.clone()));
+    rows.into_iter().chain(language).chain(notices).collect()
 }
 
 fn counts<T: std::fmt::Display>(counts: &[(T, u64)]) -> String {
@@ -110,7 +114,10 @@ fn describe_stats(stats: &Figures) -> Rows {
         ("tasks", tasks),
         ("last backup", or_none(stats.last_backup.map(|at| time::local(at, MINUTE)).unwrap_or_default())),
     ];
-    rows.into_iter().chain(alerts.map(|alerts| ("alerts", or_none(alerts)))).collect()
+    // These rows describe the whole daemon, which only an admin of all users may see.
+    let is_shown =
+        |(name, _): &(&str, String)| !stats.tasks.is_empty() || !["RAM", "cache", "tasks"].contains(name);
+    rows.into_iter().filter(is_shown).chain(alerts.map(|alerts| ("alerts", or_none(alerts)))).collect()
 }
 
 pub async fn run(context: &Context) -> Result<()> {

@@ -1,8 +1,10 @@
 //! Keyword search: texts are split into terms, indexed by passage, and scored by BM25.
 
 mod bm25;
+mod dictionary;
 mod english;
 mod keyword_index;
+mod language;
 mod literals;
 mod query;
 mod script;
@@ -10,6 +12,7 @@ mod terms;
 
 pub use self::bm25::Bm25Scores;
 pub use self::keyword_index::{KeywordIndex, PostingList, SavedKeywords};
+pub use self::language::is_not_english;
 pub use self::literals::form_weights;
 pub use self::query::Query;
 pub use self::terms::{IS_QUESTION, MENTIONS_TIME, Terms};

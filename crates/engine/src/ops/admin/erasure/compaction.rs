@@ -2,7 +2,7 @@
 
 use memoryd_db::Db;
 use memoryd_protocol::{Compacted, Result};
-use memoryd_records::{Store, daemon_stopping, from_store};
+use memoryd_records::{daemon_stopping, from_store};
 
 use super::pass::erase;
 use crate::ops::admin::access::edit_access_table;
@@ -24,8 +24,7 @@ pub async fn compact(db: &Db, running: &tokio::sync::Mutex<()>) -> Result<Compac
     }
     // Even a failed erasure gives back the space that it took.
     let free = db.blocking(move |db| {
-        let trim = |(store, revision): (&Store, u64)| store.trim_log(revision);
-        db.stores().iter().zip(revisions).try_for_each(trim)?;
+        (0..).zip(revisions).try_for_each(|(store, revision)| db.trim_log(store, revision))?;
         reclaim(db).and_then(|()| db.stores().stored_bytes())
     });
     let bytes_after = free.await;
