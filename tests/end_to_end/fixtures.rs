@@ -5,21 +5,21 @@ use std::path::{Path, PathBuf};
 
 use crate::support::*;
 
-const USERS: [&str; 2] = ["default", "second"];
+pub const USERS: [&str; 2] = ["default", "second"];
 const OTHER_BACKENDS: [&str; 2] = ["file", "sqlite"];
 
-fn fixtures() -> PathBuf {
+pub fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")
 }
 
-fn copy(from: &Path, to: &Path) {
+pub fn copy(from: &Path, to: &Path) {
     for (path, bytes) in files_under(from) {
         let path = to.join(path.strip_prefix(from).unwrap());
         fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, bytes)).unwrap();
     }
 }
 
-/// The store is left by a kill, so that it has a journal to replay.
+/// The store is left by a kill, so that it has commits to replay.
 fn write_fixture(folder: &Path) {
     let (mut home, mut wire) = start_with_model(Home::online().with_clock());
     crate::backups::fill(&mut wire);
@@ -29,7 +29,7 @@ fn write_fixture(folder: &Path) {
     wire.ok("key.rotate", json!({}));
     wire.ok("quota.configure", json!({"max_memories": 100}));
     wire.ok("token.create", json!({"rights": "read", "users": ["second"]}));
-    home.connect("second").put(json!({"text": "In the journal", "embed": false, "request_key": "r"}));
+    home.connect("second").put(json!({"text": "After the checkpoint", "embed": false, "request_key": "r"}));
     home.run(&["backup", &folder.join("all.backup").display().to_string()]);
     for user in USERS {
         fs::write(folder.join(format!("{user}.jsonl")), home.run(&["export", "--user", user])).unwrap();

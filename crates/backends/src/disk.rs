@@ -1,13 +1,11 @@
-//! Helpers for the backends on the local disk: durable writes, the keyring file, and checks of free space.
+//! Helpers for the backends on the local disk: durable writes and checks of free space.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use memoryd_store::{Batch, Bytes, Error, Head, Result};
-
-const STAGED_KEYRING: &str = "keyring.";
+use memoryd_store::{Batch, Error, Result};
 
 /// This much space is kept free for deletes and for compaction.
 const RESERVE_BYTES: u64 = 64 << 20;
@@ -25,53 +23,6 @@ impl<T> IoResult<T> for io::Result<T> {
     }
 }
 
-/// The keyring in a folder. It has its own file, because a database would keep old copies of it.
-pub struct KeyringFile<'a>(pub &'a Path);
-
-impl KeyringFile<'_> {
-    pub fn path(&self) -> PathBuf {
-        self.0.join("keyring")
-    }
-
-    pub fn read(&self) -> Result<Option<Bytes>> {
-        let Some(file) = read_if_exists(&self.path())? else { return Ok(None) };
-        let verify = |copy: &[u8]| {
-            let (checksum, keyring) = copy.split_first_chunk()?;
-            (crc32fast::hash(keyring).to_be_bytes() == *checksum).then(|| Bytes::from(keyring))
-        };
-        let (first, second) = file.split_at(file.len() / 2);
-        let damaged = || Error::Corrupt(format!("{} is unreadable", self.path().display()));
-        verify(first).or_else(|| verify(second)).map(Some).ok_or_else(damaged)
-    }
-
-    /// Writes a new keyring under a temporary name, until the commit of `head` has happened.
-    ///
-    /// The file holds two copies, because one bad byte would otherwise make every memory unreadable.
-    pub fn stage(&self, head: Head, keyring: &[u8]) -> Result<()> {
-        let copy = [&crc32fast::hash(keyring).to_be_bytes(), keyring].concat();
-        write_synced(&self.staged(head), &copy.repeat(2))?;
-        sync(self.0)
-    }
-
-    /// The temporary name of the keyring that belongs to the commit of `head`.
-    fn staged(&self, head: Head) -> PathBuf {
-        self.0.join(format!("{STAGED_KEYRING}{:032x}", head.commit))
-    }
-
-    /// Installs the keyring that was staged for `head`, and removes those whose commits never happened.
-    pub fn finish_staged(&self, head: Head) -> Result<()> {
-        for path in list(self.0)? {
-            if path == self.staged(head) {
-                fs::rename(&path, self.path()).at(&path)?;
-            } else if path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(STAGED_KEYRING))
-            {
-                fs::remove_file(&path).at(&path)?;
-            }
-        }
-        sync(self.0)
-    }
-}
-
 pub fn create_folder(path: &Path) -> Result<()> {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(path).at(path)
 }
@@ -86,6 +37,26 @@ pub fn write_synced(path: &Path, contents: &[u8]) -> Result<()> {
     let written = file.set_len(0).and_then(|()| file.write_all(contents)).and_then(|()| file.sync_all());
     // If the disk is full, a partly written file would keep it full.
     written.inspect_err(|_| drop(fs::remove_file(path))).at(path)
+}
+
+/// Replaces a file atomically and durably.
+pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
+    let draft = path.with_extension("new");
+    write_synced(&draft, contents)?;
+    fs::rename(&draft, path).at(path)?;
+    sync_parent(path)
+}
+
+/// Durably removes a file, or a folder with its contents.
+pub fn remove_if_exists(path: &Path) -> Result<()> {
+    match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.at(path).and_then(|()| sync_parent(path)),
+    }
+}
+
+fn sync_parent(path: &Path) -> Result<()> {
+    path.parent().map_or(Ok(()), sync)
 }
 
 /// Syncs a file, or a folder's list of files.
@@ -116,9 +87,13 @@ pub fn bytes_under(path: &Path) -> u64 {
     }
 }
 
+pub fn free_bytes(folder: &Path) -> Result<u64> {
+    let disk = rustix::fs::statvfs(folder).map_err(io::Error::from).at(folder)?;
+    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
 pub fn check_free_space(folder: &Path, needed: u64) -> Result<()> {
-    let disk = rustix::fs::statvfs(folder).map_err(std::io::Error::from).at(folder)?;
-    let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+    let free = free_bytes(folder)?;
     if free < needed {
         return Err(Error::Unavailable(format!(
             "the disk of {} has only {} MiB free, and this needs {} MiB; free some space, or delete memories and compact",
@@ -130,8 +105,13 @@ pub fn check_free_space(folder: &Path, needed: u64) -> Result<()> {
     Ok(())
 }
 
-pub fn check_free_space_for(folder: &Path, batch: &Batch) -> Result<()> {
-    // Each value is written twice: to a journal, and then to the data file.
-    let size = 2 * batch.value_bytes() as u64;
-    check_free_space(folder, size + if batch.only_deletes { MIN_FREE_BYTES } else { RESERVE_BYTES })
+/// Returns how much space must stay free after `batch`.
+pub fn reserve_for(batch: &Batch) -> u64 {
+    if batch.only_deletes { MIN_FREE_BYTES } else { RESERVE_BYTES }
+}
+
+/// A database writes each value twice: to its journal, and then to its data file.
+#[cfg(any(feature = "sqlite", feature = "graph"))]
+pub fn check_free_space_for_database(folder: &Path, batch: &Batch) -> Result<()> {
+    check_free_space(folder, 2 * batch.value_bytes() as u64 + reserve_for(batch))
 }

@@ -13,7 +13,7 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    let percent_decode = bytes.strip_prefix(&[FORMAT]).and_then(|rest| rmp_serde::from_slice(rest).ok());
-    percent_decode
+    let decoded = bytes.strip_prefix(&[FORMAT]).and_then(|rest| rmp_serde::from_slice(rest).ok());
+    decoded
         .ok_or_else(|| Error::Corrupt("its metadata is unreadable, or was written by a newer memoryd".into()))
 }

@@ -5,9 +5,11 @@
 
 mod disk;
 mod encoding;
-mod file;
+mod format1;
 #[cfg(feature = "graph")]
 mod graph;
+mod keyring_file;
+mod log;
 mod memory;
 #[cfg(feature = "mongodb")]
 mod mongodb;
@@ -18,12 +20,9 @@ mod redis;
 #[cfg(feature = "remote")]
 mod remote;
 mod server_url;
-mod sled;
 mod spec;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
 pub use memory::MemoryBackend;
-pub use spec::{BackendSpec, missing_feature};
-
-pub use self::sled::salvage;
+pub use spec::{BackendSpec, missing_feature, salvage};

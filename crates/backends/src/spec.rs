@@ -3,9 +3,11 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use memoryd_store::{Backend, Bytes, Error, Result};
+use memoryd_store::{Backend, Bytes, Error, Result, SalvageSource};
 
-use crate::disk::KeyringFile;
+use crate::format1;
+use crate::keyring_file::KeyringFile;
+use crate::log::{self, Folder, IndexKind, LogBackend};
 use crate::server_url::ServerUrl;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -103,7 +105,7 @@ impl BackendSpec {
     /// Returns the store's keyring. A local store is only read, so that a wrong key changes nothing.
     pub fn stored_keyring(&self, data: &Path) -> Result<Option<Bytes>> {
         match self.kind {
-            Kind::Sled => crate::sled::stored_keyring(data),
+            Kind::Sled => log::stored_keyring(&Folder { path: data.to_owned(), kind: IndexKind::Sled }),
             Kind::Memory => Ok(None),
             Kind::File | Kind::Sqlite | Kind::Kuzu => KeyringFile(&self.folder(data)).read(),
             Kind::Postgres | Kind::Redis | Kind::Mongodb | Kind::Neo4j => self.open(data)?.keyring(),
@@ -114,9 +116,9 @@ impl BackendSpec {
     pub fn open(&self, data: &Path) -> Result<Box<dyn Backend>> {
         let folder = self.folder(data);
         Ok(match (self.kind, &self.address) {
-            (Kind::Sled, _) => Box::new(crate::sled::SledBackend::open(folder)?),
+            (Kind::Sled, _) => open_log(folder, IndexKind::Sled)?,
             (Kind::Memory, _) => Box::new(crate::MemoryBackend::default()),
-            (Kind::File, _) => Box::new(crate::file::FileBackend::open(folder)?),
+            (Kind::File, _) => open_log(folder, IndexKind::Memory)?,
             #[cfg(feature = "sqlite")]
             (Kind::Sqlite, _) => Box::new(crate::sqlite::SqliteBackend::open(folder)?),
             #[cfg(feature = "kuzu")]
@@ -132,6 +134,21 @@ impl BackendSpec {
             _ => return Err(Error::Unavailable(missing_feature(self.name()))),
         })
     }
+}
+
+fn open_log(path: PathBuf, kind: IndexKind) -> Result<Box<dyn Backend>> {
+    let folder = Folder { path, kind };
+    format1::migrate(&folder)?;
+    Ok(Box::new(LogBackend::open(folder)?))
+}
+
+/// Opens a damaged `sled` or `file` store, for reading whatever is left of it.
+pub fn salvage(path: &Path) -> Result<Box<dyn SalvageSource>> {
+    let folder = Folder { path: path.to_owned(), kind: IndexKind::Sled };
+    if format1::has_sled_store(&folder)? {
+        return Ok(Box::new(format1::read_sled(path)?));
+    }
+    log::salvage(folder)
 }
 
 /// Says how to install a binary that has one of the optional features.

@@ -10,8 +10,9 @@ use memoryd_store::{
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior, params};
 
-use crate::disk::{self, KeyringFile};
+use crate::disk;
 use crate::encoding::{decode, encode};
+use crate::keyring_file::KeyringFile;
 
 /// The number of idle read connections that stay open. Each has a cache of 2 MB.
 const IDLE_READERS: usize = 4;
@@ -83,7 +84,7 @@ impl SqliteBackend {
         disk::sync(&folder.join(".."))?;
         let writer = connect(&folder).map_err(from_sqlite)?;
         writer.execute_batch(SCHEMA).map_err(from_sqlite)?;
-        KeyringFile(&folder).finish_staged(read_head(&writer)?)?;
+        KeyringFile(&folder).recover(read_head(&writer)?)?;
         let writer = Mutex::new(Writer { connection: writer, has_staged_keyring: false });
         Ok(Self { folder, readers: Mutex::default(), writer })
     }
@@ -141,7 +142,7 @@ impl Backend for SqliteBackend {
         if found != expected {
             return Ok(Outcome::Conflict);
         }
-        disk::check_free_space_for(&self.folder, batch)?;
+        disk::check_free_space_for_database(&self.folder, batch)?;
         if let Some(new) = &batch.keyring {
             *has_staged_keyring = true;
             keyring.stage(head, new)?;

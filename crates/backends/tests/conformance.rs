@@ -25,3 +25,7 @@ mod chosen {
 
     memoryd_store::conformance_tests!(fixture(), #[ignore = "scripts/test-backend chooses the backend"]);
 }
+
+mod file {
+    memoryd_store::conformance_tests!(super::fixture("file"));
+}

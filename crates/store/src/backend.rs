@@ -42,6 +42,9 @@ pub trait Leases {
 }
 
 /// A store of records with a change log. Every method may block, so none may run on an async worker thread.
+///
+/// A damaged record is no error, because it must not hide the others. Its value is returned either as it is
+/// stored or as empty, and neither opens with any key.
 pub trait Backend: Send + Sync {
     fn head(&self) -> Result<Head>;
 

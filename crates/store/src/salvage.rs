@@ -14,6 +14,9 @@ pub trait SalvageSource {
     /// Returns the revision of the last commit that was found.
     fn revision(&self) -> u64;
 
-    /// Describes each known loss, for a person to read.
-    fn losses(&self) -> Vec<String>;
+    /// Returns how many commits are lost. The records that they replaced or deleted may be back.
+    fn lost_commits(&self) -> u64;
+
+    /// Returns whether other records are lost, whose keys are unknown.
+    fn has_lost_records(&self) -> bool;
 }

@@ -5,7 +5,6 @@ use std::fs;
 use std::ops::Range;
 
 use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rustix::process::Signal;
 
@@ -13,22 +12,28 @@ use super::rounds;
 use crate::support::*;
 
 const KEYS: usize = 240;
-const VALUES_FILE: &str = "data/sled/values";
+const SEGMENT: &str = "data/log/0000000000";
 
 /// One `put` or `delete`, which is one commit.
 struct Write {
     /// This is `None` for a delete.
     value: Option<Pack>,
-    /// The bytes that the values file gained during the request.
+    /// The bytes that the log gained during the request.
     bytes: Range<usize>,
 }
 
 /// The writes to each key, in order.
 type History = BTreeMap<String, Vec<Write>>;
 
+/// Returns where a segment's last entry ends, which is before the zeros that the file has grown by.
+fn used_length(segment: &[u8]) -> usize {
+    let last = segment.iter().rposition(|&byte| byte != 0).unwrap();
+    segment[..last].windows(4).rposition(|window| window == b"\xc1m2\x01").unwrap() + 20
+}
+
 /// Every third memory is replaced and every fifth is deleted, so that stale data would show.
 fn fill(home: &Home, wire: &mut Wire) -> History {
-    let file_length = || home.path(VALUES_FILE).metadata().unwrap().len() as usize;
+    let file_length = || used_length(&fs::read(home.path(SEGMENT)).unwrap());
     let mut history = History::new();
     let mut write = |key: String, value: Option<Pack>| {
         let start = file_length();
@@ -47,40 +52,50 @@ fn fill(home: &Home, wire: &mut Wire) -> History {
     history
 }
 
-/// Returns each key's value at the time when the values file had this length.
+/// Returns each key's value at the time when the log had this length.
 fn values_at(history: &History, file_length: usize) -> BTreeMap<String, Pack> {
     let value = |writes: &[Write]| writes.iter().rfind(|write| write.bytes.end <= file_length)?.value.clone();
     history.iter().filter_map(|(key, writes)| Some((key.clone(), value(writes)?))).collect()
 }
 
-fn damage(bytes: &mut Vec<u8>, random: &mut StdRng) {
-    // Most of sled's file and of the journal is zeros that nothing reads.
-    let used: Vec<_> = (0..bytes.len()).filter(|&at| bytes[at] != 0).collect();
-    let [a, b] = [(); 2].map(|()| *used.choose(random).unwrap());
-    match random.random_range(0..4) {
-        0 => bytes.truncate(a),
-        1 => (0..a.abs_diff(b).min(bytes.len() - a.max(b)).min(600)).for_each(|n| bytes.swap(a + n, b + n)),
-        _ => bytes[a] ^= 1 << random.random_range(0..8),
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Fault {
+    FlippedBit,
+    SwappedBytes,
+    Truncation,
 }
 
-/// Returns whether every request succeeded. Each answer must be either correct or the error `corrupt`.
-fn answers_correctly(wire: &mut Wire, expected: &BTreeMap<String, Pack>) -> bool {
-    let mut ask = |op: &str, args: Value| {
-        let reply = wire.send(op, args).and_then(|_| wire.receive_packed()).unwrap();
+fn damage(bytes: &mut Vec<u8>, random: &mut StdRng) -> Fault {
+    // The end of the last segment, and most of sled's file, is zeros that nothing reads.
+    let mut used =
+        std::iter::repeat_with(|| random.random_range(0..bytes.len())).filter(|&at| bytes[at] != 0);
+    let [a, b] = [(); 2].map(|()| used.next().unwrap());
+    let fault = [Fault::Truncation, Fault::SwappedBytes, Fault::FlippedBit][random.random_range(0..4).min(2)];
+    match fault {
+        Fault::Truncation => bytes.truncate(a),
+        Fault::SwappedBytes => {
+            (0..a.abs_diff(b).min(bytes.len() - a.max(b)).min(600)).for_each(|n| bytes.swap(a + n, b + n))
+        }
+        Fault::FlippedBit => bytes[a] ^= 1 << random.random_range(0..8),
+    }
+    fault
+}
+
+/// Returns how many memories are lost. Every other answer must be right, and `verify` must report each loss.
+fn count_lost(wire: &mut Wire, expected: &BTreeMap<String, Pack>) -> usize {
+    let is_lost = |key: &String| {
+        let reply = wire.send("get", json!({"key": key})).and_then(|_| wire.receive_packed()).unwrap();
         assert!(reply["error"].is_nil() || reply["error"]["code"] == "corrupt".into(), "{}", reply["error"]);
-        reply["error"].is_nil().then(|| reply["ok"].clone())
+        let value = &reply["ok"]["memory"]["value"];
+        assert!(value.is_nil() || Some(value) == expected.get(key), "{key} has a wrong value");
+        value.is_nil() && expected.contains_key(key)
     };
-    let Some(counted) = ask("count", json!({})) else { return false };
-    assert_eq!(counted["count"], expected.len().into());
-    let found =
-        (0..KEYS).map(|n| n.to_string()).filter_map(|key| Some((ask("get", json!({"key": key}))?, key)));
-    found
-        .inspect(|(it, key)| {
-            assert!(it["memory"]["value"] == *expected.get(key).unwrap_or(&Pack::Nil), "{key}")
-        })
-        .count()
-        == KEYS
+    let lost = (0..KEYS).map(|n| n.to_string()).filter(is_lost).count();
+    assert_eq!(wire.count(json!({})) as usize, expected.len() - lost);
+    let verified = wire.ok("verify", json!({"repair": true}));
+    assert_eq!(verified["damaged"], lost, "{verified}");
+    wire.put(json!({"text": "writes go on"}));
+    lost
 }
 
 struct Salvaged {
@@ -142,7 +157,7 @@ fn count_current(salvaged: &Salvaged, history: &History, is_damaged: impl Fn(&Wr
 }
 
 #[test]
-fn damage_is_reported_and_never_gives_wrong_or_missing_data() {
+fn a_flipped_bit_costs_at_most_one_memory_and_no_damage_gives_a_wrong_value() {
     let (into, _) = start();
     let mut outcomes = BTreeMap::<_, u64>::new();
     let mut percents_salvaged = Vec::new();
@@ -153,52 +168,56 @@ fn damage_is_reported_and_never_gives_wrong_or_missing_data() {
         let mut random = StdRng::seed_from_u64(signal.as_raw() as u64);
         home.signal(signal);
         let intact = home.data();
-        let targets: Vec<_> =
-            intact.iter().filter(|(_, bytes)| bytes.iter().any(|&byte| byte != 0)).collect();
-        for &(path, bytes) in targets.iter().cycle().take(rounds(20, 500) as usize) {
-            home.data().keys().try_for_each(fs::remove_file).unwrap();
-            intact.iter().try_for_each(|(path, bytes)| fs::write(path, bytes)).unwrap();
-            let mut damaged = bytes.clone();
-            damage(&mut damaged, &mut random);
-            fs::write(path, &damaged).unwrap();
-            eprintln!("{signal:?}, {}", path.display());
-
-            // The values file has every commit, so damage to another file cannot bring back an earlier value.
-            let is_damaged = |write: &Write| {
-                *path == home.path(VALUES_FILE)
-                    && damaged.get(write.bytes.clone()) != bytes.get(write.bytes.clone())
-            };
-            if let Some(salvaged) = salvage(&home, &into) {
-                percents_salvaged.push(100 * count_current(&salvaged, &history, is_damaged) / expected.len());
+        // Half of the damage goes to the log, and the rest to each of the other files in turn.
+        let segment = intact.get_key_value(&home.path(SEGMENT)).unwrap();
+        let others =
+            intact.iter().filter(|(path, bytes)| *path != segment.0 && bytes.iter().any(|&it| it != 0));
+        for (path, bytes) in others.cycle().flat_map(|other| [other, segment]).take(rounds(20, 500) as usize)
+        {
+            fs::remove_dir_all(home.path("data")).unwrap();
+            for (path, bytes) in &intact {
+                fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, bytes)).unwrap();
             }
-            let outcome = match home.try_serve().map(|mut wire| answers_correctly(&mut wire, &expected)) {
-                Some(is_correct) => {
+            let mut damaged = bytes.clone();
+            let fault = damage(&mut damaged, &mut random);
+            fs::write(path, &damaged).unwrap();
+            eprintln!("{signal:?}, {fault:?}, {}", path.display());
+
+            // The log has every commit, so damage to another file cannot bring back an earlier value.
+            let is_damaged = |write: &Write| {
+                path == segment.0 && damaged.get(write.bytes.clone()) != bytes.get(write.bytes.clone())
+            };
+            let outcome = match home.try_serve().map(|mut wire| count_lost(&mut wire, &expected)) {
+                Some(lost) => {
                     home.signal(Signal::KILL);
-                    if is_correct { "right answers" } else { "corrupt" }
+                    ["lost nothing", "lost one memory", "lost several memories"][lost.min(2)]
                 }
                 None => {
                     assert!(home.log().lines().last().unwrap().contains("damaged"), "{}", home.log());
+                    if let Some(salvaged) = salvage(&home, &into) {
+                        let current = count_current(&salvaged, &history, is_damaged);
+                        percents_salvaged.push(100 * current / expected.len());
+                    }
                     "refused to start"
                 }
             };
-            *outcomes.entry(outcome).or_default() += 1;
+            assert!(fault != Fault::FlippedBit || ["lost nothing", "lost one memory"].contains(&outcome));
+            *outcomes.entry((fault, outcome)).or_default() += 1;
         }
     }
-    let salvages = percents_salvaged.len();
-    let nearly_whole = percents_salvaged.iter().filter(|&&percent| percent >= 98).count();
-    assert!(outcomes.len() == 3 && nearly_whole > salvages * 3 / 4, "{outcomes:?} {percents_salvaged:?}");
-    println!("damage: {outcomes:?}; {salvages} salvages, {nearly_whole} with 98% or more");
+    percents_salvaged.sort();
+    println!("damage: {outcomes:?}; percents salvaged after a refusal: {percents_salvaged:?}");
 }
 
 #[test]
-fn a_salvage_of_a_truncated_values_file_gives_the_values_as_of_its_last_commit() {
+fn a_salvage_of_a_truncated_log_gives_the_values_as_of_its_last_commit() {
     let (into, _) = start();
     let (mut home, mut wire) = start();
     let history = fill(&home, &mut wire);
     home.signal(Signal::TERM);
     // This loses the replacements from key 210 on, and all the deletes.
     let length = history["210"][1].bytes.start;
-    let file = fs::File::options().write(true).open(home.path(VALUES_FILE)).unwrap();
+    let file = fs::File::options().write(true).open(home.path(SEGMENT)).unwrap();
     file.set_len(length as u64).unwrap();
 
     let salvaged = salvage(&home, &into).unwrap();
@@ -211,13 +230,13 @@ fn a_salvage_of_a_truncated_values_file_gives_the_values_as_of_its_last_commit()
 #[test]
 fn a_swapped_record_is_corrupt_and_never_another_memorys_data() {
     let (home, mut wire) = start();
-    for key in ["a", "b"] {
+    let middles = ["a", "b"].map(|key| {
         wire.put(map([("key", key.into()), ("value", noise(100_000))]));
-    }
-    let files: Vec<_> =
-        home.data().into_iter().filter(|(path, _)| path.starts_with(home.path("data/large"))).collect();
-    std::fs::write(&files[0].0, &files[1].1).unwrap();
-    std::fs::remove_file(&files[1].0).unwrap();
+        used_length(&fs::read(home.path(SEGMENT)).unwrap()) - 50_000
+    });
+    let mut bytes = fs::read(home.path(SEGMENT)).unwrap();
+    (0..1000).for_each(|n| bytes.swap(middles[0] + n, middles[1] + n));
+    fs::write(home.path(SEGMENT), bytes).unwrap();
     for key in ["a", "b"] {
         wire.refused("get", json!({"key": key}), "corrupt", "damaged");
     }

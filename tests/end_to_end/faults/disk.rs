@@ -2,81 +2,19 @@
 
 use std::fs;
 use std::io::Write;
-use std::path::Path;
 
-use rand::RngExt;
-use rand::rngs::StdRng;
-
-use super::{durable, kills, rounds};
+use super::power::{cut_power, shimmed};
+use super::{kills, rounds};
 use crate::support::*;
-
-/// The daemon's syncs go to the shim, which keeps what they make durable in the folder `shadow`.
-fn shimmed() -> Home {
-    let (mut home, source) =
-        (Home::offline(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/end_to_end/faults/shim.rs"));
-    let (library, flags) = (home.place("shim.so"), ["--edition=2024", "--crate-type=cdylib", "-Dwarnings"]);
-    succeeded(
-        std::process::Command::new("rustc").args(flags).args([source, "-o", &library]).output().unwrap(),
-    );
-    fs::create_dir(home.path("shadow")).unwrap();
-    home.wrapper =
-        vec!["env".into(), format!("LD_PRELOAD={library}"), format!("SHADOW={}", home.place("shadow"))];
-    home
-}
-
-/// Simulates write-back under `path`: each file or folder reaches the disk if `is_written` returns true.
-fn write_back(path: &Path, shadow: &Path, is_written: &mut impl FnMut() -> bool) {
-    fs::read_dir(path)
-        .into_iter()
-        .flatten()
-        .for_each(|entry| write_back(&entry.unwrap().path(), shadow, is_written));
-    if is_written() {
-        durable::record(path, shadow).unwrap();
-    }
-}
-
-fn entries_of(identity: &str, shadow: &Path) -> Vec<(String, String)> {
-    let listing = fs::read_to_string(shadow.join(identity)).unwrap_or_default();
-    listing
-        .lines()
-        .filter_map(|line| line.split_once(' '))
-        .map(|(it, name)| (it.into(), name.into()))
-        .collect()
-}
-
-/// A file or folder that was never synced comes back empty.
-fn rebuild(identity: &str, path: &Path, shadow: &Path) {
-    if identity.starts_with('f') {
-        return fs::write(path, fs::read(shadow.join(identity)).unwrap_or_default()).unwrap();
-    }
-    fs::create_dir(path).unwrap();
-    entries_of(identity, shadow)
-        .iter()
-        .for_each(|(identity, name)| rebuild(identity, &path.join(name), shadow));
-}
-
-/// Half of the time, all unsynced data is lost. Otherwise some files and folders keep theirs.
-fn cut_power(home: &Home, random: &mut StdRng) {
-    let (shadow, luck) = (home.path("shadow"), if random.random() { 0.0 } else { 0.5 });
-    write_back(&home.path("data"), &shadow, &mut || random.random_bool(luck));
-    fs::remove_dir_all(home.path("data")).and_then(|()| fs::remove_file(home.path("key"))).unwrap();
-    let top = entries_of(&durable::identity(&home.path("").metadata().unwrap()), &shadow);
-    for (identity, name) in top.iter().filter(|(_, name)| name == "data" || name == "key") {
-        rebuild(identity, &home.path(name), &shadow);
-    }
-    fs::remove_dir_all(&shadow).and_then(|()| fs::create_dir(&shadow)).unwrap();
-    ["data", "key"].into_iter().for_each(|name| write_back(&home.path(name), &shadow, &mut || true));
-    durable::record(&home.path(""), &shadow).unwrap();
-}
 
 #[test]
 fn a_loss_of_power_takes_only_what_was_never_acknowledged() {
-    println!("power: {}", kills::kill_repeatedly(&mut shimmed(), rounds(8, 300), cut_power));
+    println!("power: {}", kills::kill_repeatedly(&mut shimmed(Home::offline()), rounds(12, 500), cut_power));
 }
 
 #[test]
 #[ignore = "needs strace"]
-fn with_strace_a_sync_of_the_journal_comes_before_every_acknowledgement() {
+fn with_strace_a_sync_of_the_log_comes_before_every_acknowledgement() {
     let (mut home, writes) = (Home::offline(), rounds(200, 20_000));
     let flags = "strace -D -f -qq -z -y -s 40 -e trace=pwrite64,fdatasync,write,writev,sendto,sendmsg -o";
     home.wrapper = flags.split(' ').map(String::from).chain([home.place("trace")]).collect();
@@ -97,15 +35,17 @@ fn with_strace_a_sync_of_the_journal_comes_before_every_acknowledgement() {
     });
     let (mut is_written, mut is_synced) = (false, false);
     for line in trace().lines() {
-        if line.contains("data/journal>") {
-            is_synced = line.contains("fdatasync(") && is_written;
-            is_written = true;
+        if line.contains("data/log/") && line.contains("fdatasync(") {
+            is_synced = is_written;
+        } else if line.contains("data/log/") && line.contains(r#">, "\301m2\0"#) {
+            // This write begins an entry. Only the entry's trailer follows the sync.
+            (is_written, is_synced) = (true, false);
         } else if is_acknowledgement(line) {
             assert!(is_synced, "{line}");
             (is_written, is_synced) = (false, false);
         }
     }
-    println!("trace: {writes} acknowledgements, each after a write and a sync of the journal");
+    println!("trace: {writes} acknowledgements, each after a write and a sync of the log");
 }
 
 /// While `break_disk` holds, writes fail and reads go on. Afterwards each retry applies once.
@@ -141,7 +81,7 @@ fn breaks_and_recovers(home: &mut Home, times: u64, mut break_disk: impl FnMut(&
 
 #[test]
 fn a_failed_sync_is_never_acknowledged() {
-    let (mut home, times) = (shimmed(), rounds(3, 100));
+    let (mut home, times) = (shimmed(Home::offline()), rounds(3, 100));
     let refused = breaks_and_recovers(&mut home, times, |home, is_broken| match is_broken {
         true => drop(home.write("shadow/fail", "")),
         false => fs::remove_file(home.path("shadow/fail")).unwrap(),
@@ -157,7 +97,7 @@ fn a_failed_sync_is_never_acknowledged() {
 fn as_root_a_full_disk_refuses_writes_until_there_is_room() {
     let (mut home, times) = (Home::offline(), rounds(4, 100));
     fs::create_dir(home.path("data")).unwrap();
-    let mount = "mount -t tmpfs -o size=120m none \"$MEMORYD_HOME/data\" && exec \"$0\" \"$@\"";
+    let mount = "mount -t tmpfs -o size=200m none \"$MEMORYD_HOME/data\" && exec \"$0\" \"$@\"";
     home.wrapper = ["unshare", "--mount", "sh", "-c", mount].map(String::from).into();
     let refused = breaks_and_recovers(&mut home, times, |home, is_broken| {
         let filler = format!("/proc/{}/root{}", home.pid().as_raw_nonzero(), home.place("data/filler"));
@@ -169,18 +109,18 @@ fn as_root_a_full_disk_refuses_writes_until_there_is_room() {
         }
     });
 
-    // When memories have filled the disk, deleting them through the daemon frees it.
+    // When memories have filled the disk, deleting a quarter of them frees it.
     let mut wire = home.connect("default");
-    let mut replies = std::iter::repeat_with(|| {
-        wire.call("put", map([("collection", "bulk".into()), ("value", noise(50_000))]))
+    let mut replies = (0..).map(|n: u64| {
+        wire.call("put", map([("collection", format!("part {}", n % 4).into()), ("value", noise(50_000))]))
     });
-    assert!(
-        replies.find_map(|reply| reply.get("error").cloned()).unwrap()["message"]
-            .to_string()
-            .contains("MiB free")
-    );
-    wire.ok("forget", json!({"collections": ["bulk"]}));
+    let refusal = replies.find_map(|reply| reply.get("error").cloned()).unwrap();
+    assert!(refusal["message"].to_string().contains("MiB free"));
+    let deleted = wire.ok("forget", json!({"collections": ["part 0"]}))["deleted"].as_u64().unwrap();
     wire.ok("compact", json!({}));
-    wire.put(json!({"text": "there is room again"}));
+    for _ in 0..deleted * 3 / 4 {
+        wire.put(map([("value", noise(50_000))]));
+    }
+    wire.assert_verifies();
     println!("full disk: {times} times, {refused} writes refused");
 }

@@ -20,7 +20,7 @@ fn user_of(writer: u64) -> String {
     format!("user {}", writer % 2)
 }
 
-/// Some parts are large enough to be stored in files of their own.
+/// Some parts are large enough to be stored in records of their own.
 fn value_of(batch: u64, part: u64) -> Pack {
     let mut bytes = vec![0; if (batch + part).is_multiple_of(29) { 70_000 } else { 600 }];
     StdRng::seed_from_u64(batch * PARTS + part).fill(&mut bytes[..]);
@@ -108,11 +108,11 @@ pub fn kill_repeatedly(
             scope.spawn(move || do_until_killed(wire, operation, backup, done));
             // The pause only picks the moment of the kill. It does not wait for any event.
             let longest_us = if operation == "compact" {
-                900_000
+                250_000
             } else if operation == "restore" {
-                300_000
+                120_000
             } else {
-                60_000
+                30_000
             };
             std::thread::sleep(Duration::from_micros(random.random_range(0..longest_us)));
             home.signal(Signal::KILL);
@@ -137,5 +137,12 @@ pub fn kill_repeatedly(
 
 #[test]
 fn no_kill_loses_a_write_halves_a_batch_or_brings_anything_back() {
-    println!("SIGKILL: {}", kill_repeatedly(&mut Home::offline(), rounds(12, 1000), |_, _| ()));
+    std::thread::scope(|scope| {
+        for (backend, kills) in [("sled", rounds(12, 6000)), ("file", rounds(8, 4000))] {
+            let mut home = Home::offline().on(backend);
+            scope.spawn(move || {
+                println!("SIGKILL, {backend}: {}", kill_repeatedly(&mut home, kills, |_, _| ()))
+            });
+        }
+    });
 }

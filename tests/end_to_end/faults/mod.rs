@@ -8,6 +8,10 @@ mod disk;
 #[cfg(target_os = "linux")]
 mod durable;
 mod kills;
+#[cfg(target_os = "linux")]
+mod power;
+#[cfg(target_os = "linux")]
+mod upgrade;
 
 use crate::support::*;
 

@@ -22,8 +22,8 @@ use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard, RwLockW
 
 use self::database::{Database, STEP_ROWS, Step, WriteTransaction, malformed, row, take};
 use self::records::{Edits, KEYRING, Records, ValueSizes, change_key, record_key};
-use crate::disk::KeyringFile;
 use crate::encoding::{decode, encode};
+use crate::keyring_file::KeyringFile;
 
 struct State {
     head: Head,
@@ -79,7 +79,7 @@ impl<D: Database> GraphBackend<D> {
                 return Err(Error::Unavailable("the store changed while it was being read".into()));
             }
             if let Some(folder) = self.database.folder() {
-                KeyringFile(folder).finish_staged(head)?;
+                KeyringFile(folder).recover(head)?;
             }
             *slot = Some(State { head, sizes });
         }
@@ -167,7 +167,7 @@ impl<D: Database> Backend for GraphBackend<D> {
             edits.extend(keyring.map(|keyring| (KEYRING.into(), Some(&keyring[..]))));
             return self.write(expected, head, edits, structure);
         };
-        crate::disk::check_free_space_for(folder, batch)?;
+        crate::disk::check_free_space_for_database(folder, batch)?;
         if let Some(keyring) = keyring {
             KeyringFile(folder).stage(head, keyring)?;
         }

@@ -51,6 +51,19 @@ impl DamagedRecords<'_> {
     }
 }
 
+fn losses_of(source: &dyn SalvageSource) -> Vec<String> {
+    let mut losses = Vec::new();
+    if source.has_lost_records() {
+        losses.push("a part of the store is unreadable, and it is unknown which memories it held".into());
+    }
+    if let commits @ 1.. = source.lost_commits() {
+        losses.push(format!(
+            "{commits} commits are lost or damaged, so memories that they deleted or replaced may be back"
+        ));
+    }
+    losses
+}
+
 /// Writes a backup of every readable memory to `to`, and reports what is lost.
 pub fn salvage(
     source: &dyn SalvageSource,
@@ -67,7 +80,7 @@ pub fn salvage(
         let written = to.write_all(&packer.writer.take(usize::MAX));
         written.map_err(|error| Error::unavailable(format!("the backup cannot be written: {error}")))
     };
-    let mut salvaged = Salvaged { losses: source.losses(), ..Salvaged::default() };
+    let mut salvaged = Salvaged { losses: losses_of(source), ..Salvaged::default() };
     for (number, (prefix, keys)) in (1..).zip(keyring.users()) {
         let damaged = DamagedRecords { source, prefix, keys };
         let (user, detected_up_to): (UserId, _) = match damaged.open(&pending_work_key(prefix)) {
