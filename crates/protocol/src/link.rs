@@ -7,6 +7,10 @@ use crate::{Address, Id, Member, Memory, Name, Result, Selection, arguments, lim
 pub const SUPERSEDES: &str = "supersedes";
 /// The type of link from a detected finding to the turn that it was found in.
 pub const DETECTED_IN: &str = "detected_in";
+/// The type of link from a known discovery to the memory that it repeats.
+pub const REPEATS: &str = "repeats";
+/// The type of link from a novel discovery to the nearest earlier one.
+pub const NEAREST_TO: &str = "nearest_to";
 
 arguments! {
     pub struct Link {
@@ -86,10 +90,36 @@ reply! {
 }
 
 arguments! {
+    #[derive(Default)]
+    pub struct History checked by History::check {
+        pub fields: Option<Vec<Name>>,
+        pub consistent: Option<bool>,
+        ..address: Address,
+    }
+}
+
+impl History {
+    fn check(&self) -> Result<()> {
+        self.address.check()?;
+        check_fields(&self.fields)
+    }
+}
+
+reply! {
+    pub struct Chain {
+        /// Each memory comes after those that it supersedes.
+        pub memories: Vec<Memory>,
+        /// Whether a limit left out some memories.
+        pub truncated: bool,
+    }
+}
+
+arguments! {
     pub struct Similar checked by Similar::check {
         pub id: Name,
         pub limit: Option<u64>,
         pub min_score: Option<f64>,
+        pub peek: Option<bool>,
         pub fields: Option<Vec<Name>>,
         pub consistent: Option<bool>,
         ..selection: Selection,
@@ -97,6 +127,11 @@ arguments! {
 }
 
 impl Similar {
+    pub fn to(id: impl Into<Name>) -> Self {
+        let (id, selection) = (id.into(), Selection::default());
+        Self { id, limit: None, min_score: None, peek: None, fields: None, consistent: None, selection }
+    }
+
     fn check(&self) -> Result<()> {
         check_fields(&self.fields)?;
         check_count("limit", self.limit, limits::PAGE_MEMORIES)
