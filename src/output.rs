@@ -7,6 +7,7 @@ use anyhow::Result;
 use comfy_table::{ContentArrangement, Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use memoryd_formats::jsonl;
+use memoryd_protocol::Damage;
 use memoryd_protocol::{DEFAULT_COLLECTION, Hit, Memory, Tier};
 use serde::Serialize;
 use serde_json::Value;
@@ -46,6 +47,12 @@ pub fn print(text: &str) -> Result<()> {
 /// Prints a line on standard error, so that it does not mix with the output that scripts read.
 pub fn note(text: &str) {
     drop(writeln!(io::stderr(), "memoryd: {}", escape_controls(text)));
+}
+
+pub fn damage(Damage { user, id, problem, .. }: &Damage) -> String {
+    let user = user.as_ref().map(|user| format!("user {}", user.as_str()));
+    let memory = id.map(|id| format!("memory {id}")).filter(|memory| !problem.starts_with(memory));
+    escape_controls(&user.into_iter().chain(memory).chain([problem.clone()]).collect::<Vec<_>>().join(": "))
 }
 
 pub fn memories(count: u64) -> String {

@@ -26,7 +26,8 @@ fn read_keys(file: &Path) -> Result<MasterKeys> {
 }
 
 fn describe_counts(last: &BackupPart) -> String {
-    format!("{} of {}", output::memories(last.memories), output::users(last.users))
+    let left_out = last.damaged.map(|count| format!(" (all but {count} damaged)")).unwrap_or_default();
+    format!("{} of {}{left_out}", output::memories(last.memories), output::users(last.users))
 }
 
 async fn send_to_daemon(client: &Client, file: &BackupFile, task: &'static str) -> Result<BackupWritten> {
@@ -85,6 +86,9 @@ async fn write_backup(
     };
     let last =
         backups::save(&file, series.kind(), next).await.with_context(|| format!("cannot write {file}"))?;
+    for damage in last.damage.iter().flatten() {
+        output::note(&format!("left out, because it is damaged: {}", output::damage(damage)));
+    }
     Ok((file, key, last))
 }
 
@@ -101,8 +105,7 @@ pub async fn backup(context: &Context, target: &cli::BackupFlags) -> Result<()> 
     if let Err(error) = client.backup_confirm(&ConfirmBackup {}).await {
         output::note(&format!("the backup is complete, but `status` will not show it: {error}"));
     }
-    let reply =
-        json!({"location": file.to_string(), "key": key, "memories": last.memories, "users": last.users});
+    let reply = json!({"location": file.to_string(), "key": key, "memories": last.memories, "users": last.users, "damaged": last.damaged.unwrap_or(0)});
     context.show(&reply, |_| {
         Ok(format!(
             "Backed up {} to {}\n{}",

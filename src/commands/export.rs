@@ -7,12 +7,19 @@ use std::path::Path;
 use anyhow::{Context as _, Result};
 use memoryd_client::Client;
 use memoryd_formats::jsonl;
-use memoryd_protocol::{Count, List, Memory, Selection};
+use memoryd_protocol::{Count, Id, List, Memory, Selection};
 
 use super::context::Context;
 use crate::{output, time};
 
 const PAGE_MEMORIES: u64 = 1000;
+
+#[derive(serde::Serialize)]
+struct Exported {
+    exported: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    damaged: Option<Vec<Id>>,
+}
 
 fn to_line(memory: &Memory) -> Result<String> {
     let mut line = serde_json::to_value(memory)?;
@@ -29,7 +36,7 @@ async fn write_lines(
     selection: Selection,
     to: impl Write,
     show_progress: bool,
-) -> Result<u64> {
+) -> Result<Exported> {
     let total = client.count(&Count { consistent: None, selection: selection.clone() }).await?.count;
     let bar = show_progress
         .then(|| output::progress("Exporting", total, "{human_pos} of {human_len}"))
@@ -47,13 +54,18 @@ async fn write_lines(
         }
         list.cursor = page.cursor;
         if list.cursor.is_none() {
-            return Ok(to.flush().map(|()| written)?);
+            to.flush()?;
+            drop(bar);
+            for id in page.damaged.iter().flatten() {
+                output::note(&format!("left out memory {id}, which is damaged; see `memoryd verify`"));
+            }
+            return Ok(Exported { exported: written, damaged: page.damaged });
         }
     }
 }
 
 /// Replaces the file only once the export is complete. Only its owner can read the new file.
-async fn write_file(client: &Client, selection: Selection, path: &Path) -> Result<u64> {
+async fn write_file(client: &Client, selection: Selection, path: &Path) -> Result<Exported> {
     if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
         return write_lines(client, selection, File::create(path)?, true).await;
     }
@@ -73,10 +85,10 @@ pub async fn run(context: &Context, path: Option<&Path>, selection: Selection) -
     let exported = write_file(&client, selection, path)
         .await
         .with_context(|| format!("cannot export to {}", path.display()))?;
-    context.show(&serde_json::json!({"exported": exported}), |_| {
+    context.show(&exported, |Exported { exported, .. }| {
         Ok(format!(
             "Exported {}, unencrypted, to {}",
-            output::memories(exported),
+            output::memories(*exported),
             output::escape_controls(&path.to_string_lossy())
         ))
     })

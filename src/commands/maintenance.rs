@@ -42,13 +42,8 @@ pub async fn compact(context: &Context) -> Result<()> {
 pub async fn verify(context: &Context, repair: bool) -> Result<()> {
     let verified = context.client().await?.verify(&Verify { repair: Some(repair) }).await?;
     context.show(&verified, |verified| {
-        let line = |Damage { user, id, problem, repaired }: &Damage| {
-            let memory = id.map(|id| format!(", memory {id}")).unwrap_or_default();
-            output::escape_controls(&format!(
-                "{}: user {}{memory}: {problem}",
-                if *repaired { "Repaired" } else { "Damaged" },
-                user.as_str()
-            ))
+        let line = |damage: &Damage| {
+            format!("{}: {}", if damage.repaired { "Repaired" } else { "Damaged" }, output::damage(damage))
         };
         let total = format!("Opened {} records of {}", verified.records, output::memories(verified.memories));
         let total = if verified.damage.is_empty() { total + ", and found no damage" } else { total };
@@ -57,7 +52,7 @@ pub async fn verify(context: &Context, repair: bool) -> Result<()> {
     let places =
         if verified.damaged == 1 { "1 place".into() } else { format!("{} places", verified.damaged) };
     let advice = if repair {
-        "restore a backup into a new store, or see `memoryd salvage --help`"
+        "everything else works, and `memoryd restore` brings lost memories back from a backup"
     } else {
         "--repair rebuilds what can be rebuilt"
     };

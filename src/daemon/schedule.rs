@@ -72,6 +72,14 @@ async fn back_up(
     let last = backups::save(&file, Series::Scheduled.kind(), async || Ok(transfer.read().await?)).await;
     let last = last.with_context(|| format!("cannot write {file}"))?;
     transfer.confirm(engine).await?;
+    if let Some(damaged) = last.damaged {
+        // Only the earlier backups still have what is damaged, so none of them is deleted.
+        let memories = output::memories(last.memories);
+        return Ok((
+            now,
+            Some(format!("{memories} to {file}, without {damaged} damaged; earlier backups are kept")),
+        ));
+    }
     for (_, name) in earlier.into_iter().rev().skip(schedule.backups_kept - 1) {
         location.file(name).remove().await?;
     }

@@ -24,3 +24,4 @@ pub fn model_fix(settings: &Settings) -> &'static str {
         }
     }
 }
+pub const FIX_DAMAGE: &str = "`memoryd verify --repair` lists all damage and repairs what it can; `memoryd restore` brings lost memories back";

@@ -2,12 +2,17 @@
 
 use memoryd_client::Client;
 use memoryd_embed::Provider;
-use memoryd_protocol::{AlertKind, DaemonInfo, Info, ModelState, Recall, Stats};
+use memoryd_protocol::{AlertKind, DaemonInfo, Info, ModelState, Recall, Stats, Verify};
 
-use super::advice::{FIX_KEY, FIX_LANGUAGE, FIX_SERVER, NO_MODEL, NOT_ENGLISH, model_fix};
+use super::advice::{FIX_DAMAGE, FIX_KEY, FIX_LANGUAGE, FIX_SERVER, NO_MODEL, NOT_ENGLISH, model_fix};
 use super::report::Report;
 use crate::daemon::key;
+use crate::output;
 use crate::settings::{KeySource, Settings};
+
+/// Every record of a store up to this size is opened, which takes about a second. In a larger store, only the
+/// damage that reads have met is reported.
+const VERIFIED_BYTES: u64 = 128 << 20;
 
 pub async fn check(settings: &Settings, client: &Client, report: &mut Report) {
     check_alerts(client, report).await;
@@ -49,8 +54,8 @@ pub async fn check(settings: &Settings, client: &Client, report: &mut Report) {
 }
 
 async fn check_alerts(client: &Client, report: &mut Report) {
-    let alerts = match client.stats(&Stats { all_users: Some(true) }).await {
-        Ok(stats) => stats.alerts.unwrap_or_default(),
+    let stats = match client.stats(&Stats { all_users: Some(true) }).await {
+        Ok(stats) => stats,
         Err(error) => {
             return report.warn(
                 "alerts",
@@ -59,6 +64,10 @@ async fn check_alerts(client: &Client, report: &mut Report) {
             );
         }
     };
+    if stats.disk_bytes.is_some_and(|bytes| bytes <= VERIFIED_BYTES) {
+        check_records(client, report).await;
+    }
+    let alerts = stats.alerts.unwrap_or_default();
     if alerts.is_empty() {
         report.ok("alerts", "none");
     }
@@ -66,6 +75,8 @@ async fn check_alerts(client: &Client, report: &mut Report) {
         let (check, fix) = match alert.kind {
             // The disk and the key have checks of their own.
             AlertKind::LowDisk | AlertKind::KeyMissing => continue,
+            AlertKind::Damage if report.has("records") => continue,
+            AlertKind::Damage => ("records", FIX_DAMAGE),
             AlertKind::BackendUnreachable => ("backends", FIX_SERVER),
             AlertKind::RamPressure => {
                 ("alerts", "raise `memory_limit_mb` in config.toml, or archive old memories")
@@ -81,6 +92,15 @@ async fn check_alerts(client: &Client, report: &mut Report) {
             }
         };
         report.fault(check, alert.message, fix);
+    }
+}
+
+async fn check_records(client: &Client, report: &mut Report) {
+    // The check of the backends reports a store that cannot be read at all.
+    let Ok(verified) = client.verify(&Verify::default()).await else { return };
+    match verified.damage.first() {
+        None => report.ok("records", format!("all {} open", verified.records)),
+        Some(damage) => report.fault("records", output::damage(damage), FIX_DAMAGE),
     }
 }
 

@@ -100,13 +100,15 @@ fn a_growing_backlog() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_failing_task() {
-    let mut rig = Rig::start(Home::offline(), "compression.level = 0");
+    let mut rig = Rig::start(crate::faults::power::shimmed(Home::offline()), "compression.level = 0");
     rig.wire.put(json!({"value": "the same words again ".repeat(10_000)}));
-    let (file, bytes) = files_under(&rig.home.path("data/large")).pop_first().unwrap();
-    fs::write(&file, &bytes[1..]).unwrap();
+    let fails_syncs = rig.home.write("shadow/fail", "");
     rig.configure("");
-    rig.fires_and_clears("task_failing", "the compression task failed", |_| fs::write(file, bytes).unwrap());
+    rig.fires_and_clears("task_failing", "the compression task failed", |_| {
+        fs::remove_file(fails_syncs).unwrap()
+    });
 }
 
 #[test]

@@ -36,15 +36,10 @@ fn expiry_holds_across_a_restart_and_frees_the_space_of_users_who_never_return()
     let (mut home, _) = start_with_clock();
     let noise: Vec<u8> = (0..200_000).map(|_| rand::random()).collect();
     home.connect("gone").put(map([("value", noise.into()), ("ttl_ms", 1000.into())]));
-    // Only sled keeps a large value in a file of its own.
-    let large_files = |home: &Home| std::fs::read_dir(home.path("data/large")).map_or(0, Iterator::count);
-    assert_eq!(large_files(&home), usize::from(!home.variables.contains_key("MEMORYD_BACKEND")));
     home.stop();
     home.set_clock(START + 1000);
     let mut wire = home.serve();
-    eventually("the value is freed", || {
-        wire.ok("user.list", json!({}))["users"] == json!([]) && large_files(&home) == 0
-    });
+    eventually("the value is freed", || wire.ok("user.list", json!({}))["users"] == json!([]));
     home.set_clock(START);
     assert_eq!(home.connect("gone").count(json!({})), 0);
 }

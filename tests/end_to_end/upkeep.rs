@@ -1,8 +1,5 @@
 //! The background tasks, `maintain`, `verify`, settings and the limit on RAM.
 
-use std::fs;
-use std::path::PathBuf;
-
 use crate::support::*;
 
 fn restart_with(home: &mut Home, config: &str) -> Wire {
@@ -15,16 +12,6 @@ fn stored(wire: &mut Wire) -> [u64; 2] {
     wire.ok("maintain", json!({}));
     let info = wire.ok("info", json!({}));
     ["memories", "expired"].map(|count| info[count].as_u64().unwrap())
-}
-
-fn large_files(home: &Home) -> Vec<PathBuf> {
-    fs::read_dir(home.path("data/large")).unwrap().map(|entry| entry.unwrap().path()).collect()
-}
-
-fn flip_a_bit(path: &PathBuf) {
-    let mut bytes = fs::read(path).unwrap();
-    bytes[1000] ^= 1;
-    fs::write(path, bytes).unwrap();
 }
 
 #[test]
@@ -101,29 +88,27 @@ fn a_dry_run_shows_what_would_go_and_changes_nothing() {
 }
 
 #[test]
-fn stored_memories_follow_a_change_of_compression_and_a_failing_task_is_restarted() {
+fn stored_memories_follow_a_change_of_compression_even_after_a_damaged_one() {
     let (mut home, _) = start();
     let mut wire = restart_with(&mut home, "[compression]\nlevel = 0");
     let value = "the same words again ".repeat(10_000);
-    wire.put_all([
+    let ids = wire.put_all([
+        json!({"key": "damaged", "text": "ab".repeat(300)}),
         json!({"key": "large", "value": value}),
         json!({"key": "small", "text": "ab".repeat(300)}),
     ]);
-    let (before, file) = (wire.ok("list", json!({})), large_files(&home).remove(0));
-    flip_a_bit(&file);
+    let before = wire.listed(json!({}), "value");
+    home.stop();
+    user_record(&home, b'm', Some(&ids[0])).flip();
 
-    let mut wire = restart_with(&mut home, "[compression]\nlevel = 9\nmin_size = 500");
-    eventually("the task fails", || {
-        task(&mut wire, "compression")["result"].as_str().unwrap().starts_with("failed")
-    });
-    assert!(home.log().contains("a background task failed"));
-    flip_a_bit(&file);
-    eventually("it is restarted", || {
+    home.write("config.toml", "[compression]\nlevel = 9\nmin_size = 500");
+    let mut wire = home.serve();
+    eventually("the task is done", || {
         task(&mut wire, "compression")["result"].as_str().unwrap().starts_with("ok; 2 records")
     });
     let result = task(&mut wire, "compression")["result"].as_str().unwrap().to_owned();
     assert!(result.split(' ').nth(4).unwrap().parse::<usize>().unwrap() > 200_000, "{result}");
-    assert!(large_files(&home).is_empty() && home.crash_and_restart().ok("list", json!({})) == before);
+    assert!(home.crash_and_restart().listed(json!({}), "value") == before[1..]);
 }
 
 #[test]
@@ -133,9 +118,7 @@ fn a_snapshot_with_the_later_changes_gives_the_same_answers_and_a_damaged_one_is
     let memory = |n: u32, round: u32| json!({"key": n.to_string(), "text": format!("item{} round{round}", n % 9), "meta": {"n": n % 5}, "vector": [n, 500 + round], "model": "m"});
     wire.put_all((0..3000).map(|n| memory(n, 0)));
     wire.ok("forget", json!({"where": {"meta.n": 4}}));
-    let old_files = large_files(&home);
     assert_eq!(wire.ok("maintain", json!({}))["snapshots"], 1);
-    let snapshot = large_files(&home).into_iter().find(|file| !old_files.contains(file)).unwrap();
     wire.put_all((2990..3020).map(|n| memory(n, 1)));
     wire.ok("delete", json!({"key": "3"}));
 
@@ -147,10 +130,9 @@ fn a_snapshot_with_the_later_changes_gives_the_same_answers_and_a_damaged_one_is
     assert!(answers(&mut home.crash_and_restart()) == before);
     assert!(home.run(&["verify"]).contains("found no damage") && !home.log().contains("snapshot"));
 
-    flip_a_bit(&snapshot);
-    assert!(
-        answers(&mut home.crash_and_restart()) == before && home.log().contains("snapshot cannot be used")
-    );
+    home.signal(rustix::process::Signal::KILL);
+    user_record(&home, b'i', None).flip();
+    assert!(answers(&mut home.serve()) == before && home.log().contains("snapshot cannot be used"));
     // Routine maintenance may have replaced it by now.
     home.run(&["verify", "--repair"]);
     assert!(home.run(&["verify"]).contains("found no damage"));
@@ -158,12 +140,14 @@ fn a_snapshot_with_the_later_changes_gives_the_same_answers_and_a_damaged_one_is
 
 #[test]
 fn verify_names_damage_and_repairs_what_it_can() {
-    let (home, mut wire) = start();
+    let (mut home, mut wire) = start();
     let id = wire.put(map([("value", noise(100_000))]));
     let dangling = json!({"text": "t", "links": [{"type": "t", "to": "0100000000000000000000000A"}]});
     wire.ok("import", json!({"memories": [dangling], "more": true}));
-    let file = large_files(&home).remove(0);
-    flip_a_bit(&file);
+    home.stop();
+    let byte = user_record(&home, b'l', Some(&id));
+    byte.flip();
+    home.serve();
 
     let output = home.command(&["verify"]).output().unwrap();
     let report = String::from_utf8(output.stdout).unwrap();
@@ -172,8 +156,9 @@ fn verify_names_damage_and_repairs_what_it_can() {
         "{report}"
     );
     assert!(home.fails(&["verify", "--repair"]).contains("damaged in 1 place"));
-    flip_a_bit(&file);
-    assert_eq!(home.json(&["verify"])["memories"], 2);
+    byte.flip();
+    assert_eq!(home.json(&["verify", "--repair"])["memories"], 2);
+    assert_eq!(home.connect("default").count(json!({})), 2);
 }
 
 #[test]

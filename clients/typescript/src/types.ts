@@ -304,6 +304,7 @@ export interface Alert {
     | "backlog"
     | "task_failing"
     | "backup_failed"
+    | "damage"
     | "key_missing"
     | "backend_unreachable";
   subject: string | null;

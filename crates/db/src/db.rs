@@ -21,6 +21,7 @@ use crate::commit::remote;
 use crate::eviction::Evictor;
 use crate::metrics::LatencyMetrics;
 use crate::pool::Pool;
+use crate::quarantine::{self, quarantine_damaged};
 use crate::read_activity::ReadActivity;
 use crate::reader::{Reader, spawn_read};
 use crate::reindex::refresh_if_outdated;
@@ -139,6 +140,9 @@ impl Db {
         let user = self.load(id).await?;
         if user.outdated.is_set() {
             self.read(&user, |reader| refresh_if_outdated(reader.db, reader.user)).await?;
+        }
+        if quarantine::is_due(&self.0.state, &user) {
+            self.read(&user, |reader| quarantine_damaged(reader.db, reader.user)).await?;
         }
         Ok(user)
     }

@@ -11,6 +11,7 @@ mod eviction;
 mod ids;
 mod metrics;
 mod pool;
+mod quarantine;
 mod read_activity;
 mod read_error;
 mod reader;

@@ -4,6 +4,7 @@
 //! no disk sync. If a record has changed in between, the read runs again while that user's commits are paused.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use foldhash::HashMap;
 use memoryd_index::{Index, VersionRef};
@@ -15,6 +16,7 @@ use memoryd_records::{
 use parking_lot::RwLockReadGuard;
 
 use crate::commit::pause::{FollowPause, WriteLeases, catch_up_all};
+use crate::quarantine::quarantine_damaged;
 use crate::read_error::{ReadError, ReadResult};
 use crate::reindex::refresh_if_outdated;
 use crate::runtime::blocking;
@@ -101,10 +103,20 @@ impl<'a> Reader<'a> {
     /// Runs `attempt`. If a write makes it stale, runs it again while this user's commits are paused.
     pub fn consistently<T>(&self, mut attempt: impl FnMut() -> ReadResult<T>) -> Result<T> {
         let Self { db, user } = self;
-        let mut settled = || match attempt() {
-            Ok(answer) => Some(Ok(answer)),
-            Err(ReadError::Failed(error)) => Some(Err(error)),
-            Err(ReadError::Stale) => None,
+        let mut settled = || loop {
+            let edits = user.quarantine.edits.load(Ordering::SeqCst);
+            match attempt() {
+                Ok(answer) => return Some(Ok(answer)),
+                Err(ReadError::Failed(error)) => return Some(Err(error)),
+                Err(ReadError::Stale) => {}
+            }
+            // A damaged memory looks stale until it has left the index.
+            if let Err(error) = quarantine_damaged(db, user) {
+                return Some(Err(error));
+            }
+            if user.quarantine.edits.load(Ordering::SeqCst) == edits {
+                return None;
+            }
         };
         if let Some(outcome) = settled() {
             return outcome;
@@ -154,9 +166,7 @@ impl<'a> Reader<'a> {
         for (user_records, ids) in self.by_store(refs) {
             for (&id, [sealed]) in ids.iter().zip(user_records.sealed_many([RecordKind::Fields], &ids)?) {
                 let Some(sealed) = sealed else { continue };
-                if let Some(record) =
-                    user_records.complete(user_records.open(RecordKind::Fields, id, &sealed)?, parts)?
-                {
+                if let Some(record) = user_records.readable(id, &sealed, parts)? {
                     visit(record);
                 }
             }
@@ -173,14 +183,14 @@ impl<'a> Reader<'a> {
         self.each_record(&missing, Parts::default(), |record| cache.add_prefetched(user, record))
     }
 
-    /// Returns the memory's current version, which may be newer than `version_ref`.
+    /// Returns the memory's current version, which may be newer than `version_ref`, unless it is damaged.
     pub fn record(&self, version_ref: VersionRef, parts: Parts) -> Result<Option<Record>> {
         self.user_records(version_ref)
-            .map_or(Ok(None), |user_records| user_records.record(version_ref.id, parts))
+            .map_or(Ok(None), |user_records| user_records.readable_record(version_ref.id, parts))
     }
 
     pub fn vectors(&self, version_ref: VersionRef) -> Result<Option<VectorRecord>> {
-        self.user_records(version_ref).map_or(Ok(None), |user_records| user_records.vectors(version_ref.id))
+        Ok(self.vectors_of_all(&[version_ref])?.remove(&version_ref.id))
     }
 
     /// Reads the memories' vectors with one call to each store, since a server's cost is mostly per call.
@@ -189,7 +199,10 @@ impl<'a> Reader<'a> {
         for (user_records, ids) in self.by_store(refs) {
             for (&id, [sealed]) in ids.iter().zip(user_records.sealed_many([RecordKind::Vectors], &ids)?) {
                 if let Some(sealed) = sealed {
-                    records.insert(id, user_records.open_vectors(id, &sealed)?);
+                    let opened = user_records.open_vectors(id, &sealed);
+                    records.extend(
+                        user_records.unless_damaged(RecordKind::Vectors, id, opened)?.map(|it| (id, it)),
+                    );
                 }
             }
         }

@@ -75,11 +75,13 @@ fn take_snapshot(reader: &Reader<'_>) -> Result<TakenSnapshot> {
     let bytes =
         if index.table().stored() >= MIN_SNAPSHOT_MEMORIES { index.to_snapshot() } else { Vec::new() };
     drop(index);
+    let damaged: Vec<_> = db.stores.damaged_memories(&user.id).into_iter().map(|(_, id, _)| id).collect();
     let manifest = Manifest {
         shape: snapshot_digest(&db.stores, db.settings.model_name(), &policy),
         generation: rand::random(),
         pieces: bytes.len().div_ceil(PIECE_BYTES) as u64,
         revisions,
+        damaged: Some(damaged).filter(|ids| !ids.is_empty()),
     };
     Ok(TakenSnapshot { manifest, bytes, changes, key_generation })
 }

@@ -161,7 +161,9 @@ arguments! {
 
 reply! {
     pub struct Damage {
-        pub user: UserId,
+        /// This is absent if the damage belongs to no user, or the user's name is lost.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub user: Option<UserId>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub id: Option<Id>,
         pub problem: String,

@@ -2,7 +2,7 @@
 
 use serde::{Serialize, Serializer};
 
-use crate::{Decode, Member, Millis, Raw, Result, Tier, Token, UserId, arguments, reply};
+use crate::{Damage, Decode, Member, Millis, Raw, Result, Tier, Token, UserId, arguments, reply};
 
 /// Bytes that are encoded with MessagePack's binary type.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -71,6 +71,12 @@ reply! {
         /// `memories` and `users` count what the backup holds so far.
         pub memories: u64,
         pub users: u64,
+        /// On the last part, the number of damaged things that the backup lacks, if there are any.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub damaged: Option<u64>,
+        /// The first few of them.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub damage: Option<Vec<Damage>>,
     }
 }
 

@@ -204,6 +204,9 @@ reply! {
         pub memories: Vec<Memory>,
         /// The start of the next page, or `None` after the last page.
         pub cursor: Option<Name>,
+        /// On the last page, the user's memories that are known to be damaged. No page has them.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub damaged: Option<Vec<Id>>,
     }
 }
 

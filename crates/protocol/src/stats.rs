@@ -99,6 +99,7 @@ text_enum! {
         Backlog = "backlog",
         TaskFailing = "task_failing",
         BackupFailed = "backup_failed",
+        Damage = "damage",
         KeyMissing = "key_missing",
         BackendUnreachable = "backend_unreachable",
     }

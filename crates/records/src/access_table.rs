@@ -40,10 +40,12 @@ impl AccessTable {
     pub fn read(store: &Store) -> Result<Self> {
         let sealed =
             store.backend.get_many(&[Bytes::from(ACCESS_TABLE_KEY)]).map_err(from_store)?.pop().flatten();
-        sealed.map_or_else(
-            || Ok(Self::default()),
-            |sealed| codec::open(store.keyring().store(), ACCESS_TABLE_KEY, &sealed),
-        )
+        let Some(sealed) = sealed else { return Ok(Self::default()) };
+        // An empty table grants nothing, so it is safe to go on without the damaged one.
+        codec::open(store.keyring().store(), ACCESS_TABLE_KEY, &sealed).or_else(|_| {
+            store.damaged.add(Bytes::from(ACCESS_TABLE_KEY));
+            Ok(Self::default())
+        })
     }
 
     /// Returns the backend key and the sealed table.

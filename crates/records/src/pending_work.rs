@@ -40,6 +40,20 @@ reply! {
 }
 
 impl PendingWork {
+    /// Returns pending work that claims something for every task, for a user whose own record is lost.
+    pub fn unknown(user: UserId, tiers: Vec<Tier>, revision: u64) -> Self {
+        Self {
+            user,
+            tiers,
+            last_change: revision,
+            has_backlog: true,
+            has_unjudged: true,
+            next_expiry: Some(0),
+            oldest_receipt: Some(0),
+            ..Self::default()
+        }
+    }
+
     pub fn erasure(&self) -> ErasureState {
         self.erasure.unwrap_or(ErasureState::UNKNOWN)
     }

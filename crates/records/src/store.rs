@@ -7,14 +7,16 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use memoryd_protocol::{Code, Error, Result, Tier, UserId};
 use memoryd_seal::{Compression, Keyring, Keys, MasterKeys, Prefix};
-use memoryd_store::{Backend, Batch, Bytes, Durability, Head, Outcome};
+use memoryd_store::{Backend, Durability, Head};
 use parking_lot::Mutex;
 
-use crate::codec;
-use crate::error::{corrupt, from_store};
-use crate::layout::{KEYRING_KEY, META_KEY, PENDING_WORK_PREFIX, user_prefixes};
+use crate::damage::DamagedRecords;
+use crate::error::from_store;
+use crate::events::UserEvents;
+use crate::layout::{PENDING_WORK_PREFIX, pending_work_key, user_prefixes};
 use crate::lease::{SHORT_LEASE, wait_for_write_lease};
 use crate::meta::StoreMeta;
+use crate::opening::{StoredState, read_state};
 use crate::pending_work::PendingWork;
 use crate::store_keys::StoreKeys;
 use crate::user_records::UserRecords;
@@ -33,6 +35,7 @@ pub struct Store {
     pub id: u32,
     pub tiers: Vec<Tier>,
     pub keys: StoreKeys,
+    pub damaged: DamagedRecords,
     is_shared: bool,
     /// The last commit that the indexes reflect.
     head: Mutex<Head>,
@@ -52,7 +55,7 @@ impl Store {
         let mut tries = 1..OPENING_TRIES;
         // Records that are read after the head may be newer than it. Following the log from that head
         // corrects this.
-        let (head, (keyring, meta, pending_by_user)) = loop {
+        let (head, StoredState { keyring, meta, pending_work, damaged }) = loop {
             let head = backend.head().map_err(from_store)?;
             let has_moved = || backend.head().is_ok_and(|now| now != head);
             match read_state(&*backend, head, keys) {
@@ -76,8 +79,13 @@ impl Store {
             head: Mutex::new(head),
             compression: Mutex::new(compression),
             log_holds: Mutex::default(),
-            pending_work: Mutex::new(pending_by_user),
+            pending_work: Mutex::new(pending_work),
+            damaged: DamagedRecords::default(),
         };
+        if !damaged.is_empty() {
+            damaged.into_iter().for_each(|key| store.damaged.add(key));
+            store.recover_names()?;
+        }
         Ok((store, meta))
     }
 
@@ -123,7 +131,14 @@ impl Store {
 
     pub fn user_records_with(&self, prefix: Prefix, keys: Arc<Keys>) -> UserRecords<'_> {
         let compression = *self.compression.lock();
-        UserRecords { backend: &*self.backend, store_keys: &self.keys, prefix, keys, compression }
+        UserRecords {
+            backend: &*self.backend,
+            store_keys: &self.keys,
+            damaged: &self.damaged,
+            prefix,
+            keys,
+            compression,
+        }
     }
 
     /// Returns the prefix of every user who has a record, even a damaged one.
@@ -162,6 +177,41 @@ impl Store {
         self.pending_work.lock().insert(pending_work.user.clone(), pending_work);
     }
 
+    /// Has the embedding task look at the user, although no commit has added to their backlog.
+    pub fn note_backlog(&self, user: &UserId) {
+        if let Some(pending_work) = self.pending_work.lock().get_mut(user) {
+            pending_work.has_backlog = true;
+        }
+    }
+
+    /// Replaces the user's pending work if it is damaged. Every task then looks at the user, and so stores it again.
+    pub fn recover_pending_work(&self, user: &UserId) {
+        let key = pending_work_key(&self.keyring().prefix(user.as_str()));
+        if self.damaged.contains(&key) {
+            tracing::warn!("a user's record of pending work was damaged, and is made again");
+            let unknown = PendingWork::unknown(user.clone(), self.tiers.clone(), self.head().revision);
+            self.pending_work.lock().entry(user.clone()).or_insert(unknown);
+            self.damaged.remove([&key]);
+        }
+    }
+
+    /// Looks for the names of damaged pending work in the change log, whose events also hold them.
+    fn recover_names(&self) -> Result<()> {
+        let keyring = self.keyring();
+        self.recover_pending_work(&UserId::default());
+        for revision in (0..self.head().revision).rev() {
+            let changes = self.backend.changes(revision, 1).map_err(from_store)?;
+            let is_unfinished = !self.damaged.under(PENDING_WORK_PREFIX).is_empty();
+            let Some(changes) = changes.filter(|_| is_unfinished) else { break };
+            for entry in changes.iter().flat_map(|change| &change.events) {
+                if let Ok(Some(UserEvents { user, .. })) = UserEvents::open([&keyring; 2], entry) {
+                    self.recover_pending_work(&user.parse()?);
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Forgets the users for whom `is_gone` returns true.
     pub fn remove_users(&self, is_gone: impl Fn(&UserId) -> bool) {
         self.pending_work.lock().retain(|user, _| !is_gone(user));
@@ -191,55 +241,4 @@ pub fn check_durability(backend: &dyn Backend, tiers: &[Tier]) -> Result<()> {
             info.name,
         ),
     ))
-}
-
-type StoredState = (Keyring, StoreMeta, HashMap<UserId, PendingWork>);
-
-/// Returns `None` after trying to write a keyring, which is the first one, one whose rotation was
-/// interrupted, or one that needs a seed.
-fn read_state(backend: &dyn Backend, head: Head, keys: &MasterKeys) -> Result<Option<StoredState>> {
-    let wrap = |keyring: &Keyring| Some(Bytes::from(keyring.wrap(keys.current()).into_bytes()));
-    let commit = |batch| backend.commit(head, &batch).map(|_: Outcome| None).map_err(from_store);
-    let Some(wrapped) = backend.keyring().map_err(from_store)? else {
-        if head != Head::default() {
-            return Err(corrupt("it has commits and no keyring"));
-        }
-        let keyring = Keyring::generate();
-        let mut batch = Batch { keyring: wrap(&keyring), ..Batch::default() };
-        StoreMeta::default().add_to(&mut batch, &keyring, 0);
-        return commit(batch);
-    };
-    let (keyring, used) =
-        keys.unwrap(&wrapped).map_err(|error| corrupt(format_args!("its keyring does not open: {error}")))?;
-    if used.id() != keys.current().id() || Keyring::lacks_seed(&wrapped) {
-        return commit(Batch {
-            id: rand::random(),
-            records: vec![(Bytes::from(KEYRING_KEY), None)],
-            keyring: wrap(&keyring),
-            only_deletes: true,
-            ..Batch::default()
-        });
-    }
-    let meta = backend.get_many(&[Bytes::from(META_KEY)]).map_err(from_store)?.pop().flatten();
-    let meta = codec::open(
-        keyring.store(),
-        META_KEY,
-        &meta.ok_or_else(|| corrupt("its metadata record is missing"))?,
-    )?;
-    read_pending_work(backend, &keyring).map(|pending_by_user| Some((keyring, meta, pending_by_user)))
-}
-
-pub fn open_pending_work(keyring: &Keyring, key: &[u8], sealed: &[u8]) -> Result<PendingWork> {
-    let prefix = key.last_chunk().ok_or_else(|| corrupt("a record's key is cut short"))?;
-    codec::open(&keyring.user(prefix), key, sealed)
-}
-
-fn read_pending_work(backend: &dyn Backend, keyring: &Keyring) -> Result<HashMap<UserId, PendingWork>> {
-    let mut pending_by_user = HashMap::default();
-    codec::scan(backend, PENDING_WORK_PREFIX, |key, sealed| {
-        let pending_work = open_pending_work(keyring, key, sealed)?;
-        pending_by_user.insert(pending_work.user.clone(), pending_work);
-        Ok(())
-    })?;
-    Ok(pending_by_user)
 }

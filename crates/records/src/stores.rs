@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use memoryd_protocol::{Id, Result, Tier, UserId};
+use memoryd_protocol::{Address, FullKey, Id, Result, Tier, UserId};
 use memoryd_seal::MasterKeys;
 use memoryd_store::Backend;
 
@@ -14,6 +14,7 @@ use crate::meta::StoreMeta;
 use crate::pending_work::PendingWork;
 use crate::policy::Policy;
 use crate::store::{Store, check_durability};
+use crate::user_records::UserRecords;
 
 /// The stores in lock order: the store with the user tier comes first. Other code names a store by its position.
 pub struct Stores(Vec<Store>);
@@ -98,11 +99,36 @@ impl Stores {
     }
 
     pub fn read_policy(&self, user: &UserId, retention: Retention) -> Result<Policy> {
-        let saved = self
-            .home()
-            .user_records(user)
-            .map(|user_records| user_records.get(RecordKind::Preferences, numbered(0)));
-        Policy::new(saved.transpose()?.flatten().unwrap_or_default(), retention)
+        let read = |user_records: UserRecords<'_>| {
+            let saved = user_records.get(RecordKind::Preferences, numbered(0));
+            user_records.unless_damaged(RecordKind::Preferences, numbered(0), saved).map(Option::flatten)
+        };
+        Policy::new(self.home().user_records(user).map_or(Ok(None), read)?.unwrap_or_default(), retention)
+    }
+
+    /// Returns how many reads have met a damaged record so far.
+    #[inline]
+    pub fn failed_reads(&self) -> u64 {
+        self.iter().map(|store| store.damaged.failures()).sum()
+    }
+
+    /// Returns the user's memories that are known to be damaged, each with its store and, if known, its key.
+    pub fn damaged_memories(&self, user: &UserId) -> Vec<(usize, Id, Option<FullKey>)> {
+        let mut memories = Vec::new();
+        for (position, store) in self.iter().enumerate().filter(|(_, store)| store.damaged.failures() > 0) {
+            let damaged = store.user_records(user).into_iter().flat_map(|it| it.damaged(RecordKind::Fields));
+            memories.extend(damaged.map(|(id, key)| (position, id, key)));
+        }
+        memories
+    }
+
+    /// Returns the store and id of the damaged memory that `address` names, if there is one.
+    pub fn damaged_at(&self, user: &UserId, address: &Address) -> Option<(usize, Id)> {
+        let is_named = |(_, id, key): &(usize, Id, Option<FullKey>)| match &address.id {
+            Some(name) => name.parse().is_ok_and(|named: Id| named == *id),
+            None => key.is_some() && *key == address.place.full_key(),
+        };
+        self.damaged_memories(user).into_iter().find(is_named).map(|(store, id, _)| (store, id))
     }
 
     /// Returns the store and id of each of the user's memories that was changed after `revisions`, or `None`

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use memoryd_protocol::{Decode, Id, Result, frame};
+use memoryd_protocol::{Code, Decode, FullKey, Id, Result, frame};
 use memoryd_seal::{Compression, Keyring, Keys, Prefix};
 use memoryd_store::{Backend, Bytes};
 
 use crate::codec;
+use crate::damage::DamagedRecords;
 use crate::error::{corrupt, from_store, unreadable};
 use crate::layout::{RecordKind, name_in, parse_key, pending_work_key, user_key_prefix};
 use crate::pending_work::PendingWork;
@@ -32,6 +33,7 @@ impl Parts {
 pub struct UserRecords<'a> {
     pub(crate) backend: &'a dyn Backend,
     pub(crate) store_keys: &'a StoreKeys,
+    pub(crate) damaged: &'a DamagedRecords,
     pub prefix: Prefix,
     pub keys: Arc<Keys>,
     pub compression: Compression,
@@ -60,6 +62,35 @@ impl UserRecords<'_> {
     pub fn memory_at(&self, key: &[u8]) -> Option<Id> {
         let (user, kind, id) = parse_key(key)?;
         (*user == self.prefix && RecordKind::OF_MEMORIES.contains(&kind)).then_some(id)
+    }
+
+    /// Returns `None` if `read` has found the record damaged, and remembers that. Any part of a memory that
+    /// cannot be made again counts as its [`RecordKind::Fields`].
+    pub fn unless_damaged<T>(&self, kind: RecordKind, name: Id, read: Result<T>) -> Result<Option<T>> {
+        match read {
+            Err(error) if error.code == Code::Corrupt => {
+                self.damaged.add(self.key(kind, name));
+                Ok(None)
+            }
+            other => other.map(Some),
+        }
+    }
+
+    /// Returns the records of a kind that are known to be damaged. A memory comes with its key, if that is known.
+    pub fn damaged(&self, kind: RecordKind) -> Vec<(Id, Option<FullKey>)> {
+        let records = self.damaged.under(&kind.key_prefix(&self.prefix));
+        records.into_iter().map(|(key, memory_key)| (name_in(&key), memory_key)).collect()
+    }
+
+    /// Opens a memory's sealed fields and adds `parts`. Returns `None` if the memory is damaged, or gone by now.
+    pub fn readable(&self, id: Id, sealed: &[u8], parts: Parts) -> Result<Option<Record>> {
+        let whole = self.open(RecordKind::Fields, id, sealed).and_then(|small| self.complete(small, parts));
+        self.unless_damaged(RecordKind::Fields, id, whole).map(Option::flatten)
+    }
+
+    /// Like [`Self::record`], but a damaged memory counts as absent.
+    pub fn readable_record(&self, id: Id, parts: Parts) -> Result<Option<Record>> {
+        self.unless_damaged(RecordKind::Fields, id, self.record(id, parts)).map(Option::flatten)
     }
 
     pub fn receipt_name(&self, request_key: &str) -> Id {

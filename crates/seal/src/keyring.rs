@@ -121,6 +121,15 @@ impl Keyring {
         self.users.entry(*prefix).or_insert(keys)
     }
 
+    /// Returns how many records the store had sealed when its newest key was made.
+    pub fn latest_seals(&self) -> u64 {
+        self.users
+            .values()
+            .chain([&self.store])
+            .map(|keys| keys.generation())
+            .fold(self.seed.made_at_seals, u64::max)
+    }
+
     /// Returns whether the seed can reproduce some of the user's keys.
     pub fn is_derived(&self, user: &Prefix) -> bool {
         self.user(user).hashing.0 == self.derive(user).hashing.0

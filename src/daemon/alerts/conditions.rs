@@ -51,7 +51,7 @@ impl Monitor {
         alerting: &Alerting,
         now: Millis,
     ) -> Result<Vec<Condition>> {
-        let Health { resident_mb, threshold_mb, backlog, tasks, unreachable, key_problem } =
+        let Health { resident_mb, threshold_mb, backlog, tasks, unreachable, key_problem, losses } =
             engine.health().await?;
         let (mut conditions, data) = (Vec::new(), self.data.clone());
         let mut add = |kind, subject, message| conditions.push(Condition { kind, subject, message });
@@ -62,6 +62,11 @@ impl Monitor {
         }
         if let Some(message) = key_problem {
             add(AlertKind::KeyMissing, None, message);
+        }
+        if let Some((first, others)) = losses.split_first() {
+            let more =
+                if others.is_empty() { "" } else { ". There is more damage, which `memoryd verify` lists" };
+            add(AlertKind::Damage, None, format!("{}{more}", first.problem()));
         }
         let free_mb = tokio::task::spawn_blocking(move || free_mb(&data)).await?;
         if let Some(free_mb) = free_mb.filter(|&free_mb| free_mb < alerting.min_free_mb) {

@@ -106,7 +106,7 @@ fn a_migration_that_is_killed_goes_on_where_it_stopped() {
     home.stop();
     let mut first = home.command(&["migrate", "--to", "file"]).spawn().unwrap();
     eventually("it has copied some", || {
-        home.path("data/file/records").metadata().is_ok_and(|it| it.len() > 1 << 20)
+        home.path("data/file/log/0000000000").metadata().is_ok_and(|it| it.len() > 1 << 20)
     });
     first.kill().and_then(|()| first.wait()).unwrap();
     assert!(home.fails(&["serve", "--backend", "file"]).contains("memoryd migrate"));

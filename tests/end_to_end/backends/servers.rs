@@ -33,7 +33,7 @@ fn a_backend_that_cannot_be_reached_is_an_error_with_no_password() {
         assert!(message.contains(&format!("{scheme}://name@{place}")), "{message}");
         let log = fs::read_to_string(home.path("memoryd.log")).unwrap();
         assert!(![message, log, home.run(&["config"])].concat().contains("hunter2"));
-        assert!(!home.path("data/sled").exists() && !home.path("key").exists());
+        assert!(!home.path("data/log").exists() && !home.path("key").exists());
     }
     for (url, cause) in [
         (format!("postgres://name:hunter2/x@{place}"), "%2F"),

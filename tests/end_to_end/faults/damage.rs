@@ -174,10 +174,7 @@ fn a_flipped_bit_costs_at_most_one_memory_and_no_damage_gives_a_wrong_value() {
             intact.iter().filter(|(path, bytes)| *path != segment.0 && bytes.iter().any(|&it| it != 0));
         for (path, bytes) in others.cycle().flat_map(|other| [other, segment]).take(rounds(20, 500) as usize)
         {
-            fs::remove_dir_all(home.path("data")).unwrap();
-            for (path, bytes) in &intact {
-                fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, bytes)).unwrap();
-            }
+            home.set_data(&intact);
             let mut damaged = bytes.clone();
             let fault = damage(&mut damaged, &mut random);
             fs::write(path, &damaged).unwrap();

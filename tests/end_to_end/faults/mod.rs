@@ -9,7 +9,7 @@ mod disk;
 mod durable;
 mod kills;
 #[cfg(target_os = "linux")]
-mod power;
+pub mod power;
 #[cfg(target_os = "linux")]
 mod upgrade;
 

@@ -1,6 +1,7 @@
 //! The migration of a format 1 store, with a crash at each of its steps and with a full disk.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 
 use rand::SeedableRng;
@@ -16,6 +17,7 @@ fn put_old_store(home: &Home, backend: &str) {
     fs::remove_dir_all(home.path("data")).ok();
     copy(&released.join(if backend == "sled" { "data" } else { "file/data" }), &home.path("data"));
     fs::copy(released.join("key"), home.path("key")).unwrap();
+    fs::set_permissions(home.path("key"), fs::Permissions::from_mode(0o600)).unwrap();
 }
 
 fn assert_whole(home: &mut Home) {

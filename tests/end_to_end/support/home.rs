@@ -196,6 +196,14 @@ impl Home {
     pub fn data(&self) -> BTreeMap<PathBuf, Vec<u8>> {
         files_under(&self.path("data"))
     }
+
+    /// Replaces the data folder with what [`Self::data`] returned earlier.
+    pub fn set_data(&self, files: &BTreeMap<PathBuf, Vec<u8>>) {
+        fs::remove_dir_all(self.path("data")).unwrap();
+        for (path, bytes) in files {
+            fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, bytes)).unwrap();
+        }
+    }
 }
 
 pub fn files_under(path: &Path) -> BTreeMap<PathBuf, Vec<u8>> {

@@ -1,5 +1,6 @@
 mod database;
 mod home;
+mod records;
 mod server;
 mod wire;
 mod workstation;
@@ -8,6 +9,7 @@ use std::time::{Duration, Instant};
 
 pub use database::*;
 pub use home::*;
+pub use records::*;
 pub use serde_json::{Value, json};
 pub use server::*;
 pub use wire::*;

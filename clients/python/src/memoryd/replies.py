@@ -251,6 +251,7 @@ class Alert(Reply):
         "backlog",
         "task_failing",
         "backup_failed",
+        "damage",
         "key_missing",
         "backend_unreachable",
     ]

@@ -280,6 +280,7 @@ impl<'a> Committer<'a> {
         }
         state.meta = commit.meta;
         store.keys.set_keyring(commit.keyring);
+        store.damaged.remove(commit.batch.records.iter().map(|(key, _)| key));
         for user in commit.users {
             user.queue_edits(&db.cache, |pending_work| self.guard.publish_pending_work(pending_work));
         }

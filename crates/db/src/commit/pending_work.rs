@@ -37,7 +37,9 @@ pub(crate) fn pending_work_after(
         changes.embedded.iter().filter(|embedded| embedded.is_valid_for(index.table().by_id(embedded.id)));
     let mut unjudged = index.table().rows(index.table().unjudged());
     let new_turns = changes.rows.all().filter(|row| row.tier == Tier::Session).map(|row| row.id);
-    let changes_memories = !changes.memories.is_empty() || !changes.embedded.is_empty();
+    let changes_memories = !changes.memories.is_empty()
+        || !changes.embedded.is_empty()
+        || changes.records.keys().any(|(kind, _)| *kind == RecordKind::Fields);
     PendingWork {
         user: user.clone(),
         tiers: store

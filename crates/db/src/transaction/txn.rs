@@ -6,11 +6,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use memoryd_index::{Index, Row, Scope, Table};
 use memoryd_protocol::{
-    Code, CollectionSettings, DETECTED_IN, Error, EventType, FullKey, Id, Millis, Name, Packed, Quota, Result,
+    Code, CollectionSettings, DETECTED_IN, Error, EventType, FullKey, Id, Millis, Name, Packed, Quota,
+    Result, UserId,
 };
 use memoryd_records::{
-    Claim, GuardedClock, Parts, PendingWork, Policy, Receipt, Record, RecordKind, Store, Stores, UserRecords,
-    corrupt,
+    Claim, GuardedClock, Loss, Parts, PendingWork, Policy, Receipt, Record, RecordKind, Store, Stores,
+    UserRecords, corrupt,
 };
 use memoryd_store::Bytes;
 use parking_lot::RwLockReadGuard;
@@ -183,9 +184,41 @@ impl<'a> Transaction<'a> {
     pub fn read(&self, id: Id, parts: Parts) -> Result<Record> {
         let record = match self.changes.latest.get(&id) {
             Some(&position) => self.changes.memories[position].outcome.as_ref().ok().cloned(),
-            None => self.user_records().map_or(Ok(None), |user_records| user_records.record(id, parts))?,
+            None => self
+                .user_records()
+                .map_or(Ok(None), |user_records| user_records.readable_record(id, parts))?,
         };
-        record.ok_or_else(|| corrupt(format_args!("memory {id} is missing")))
+        record.ok_or_else(|| corrupt(Loss::Memory(id).problem()))
+    }
+
+    /// Returns false if the memory's records are damaged.
+    pub fn is_readable(&self, id: Id) -> Result<bool> {
+        match self.read(id, Parts::ALL) {
+            Err(error) if error.code == Code::Corrupt => Ok(false),
+            read => read.map(|_| true),
+        }
+    }
+
+    pub fn stores(&self) -> &'a Stores {
+        self.stores
+    }
+
+    pub fn user_id(&self) -> &UserId {
+        &self.changes.user.id
+    }
+
+    /// Deletes a damaged memory that is not in the index, and the links to it. Returns false if this store
+    /// has none. It cannot be rolled back.
+    pub fn remove_damaged(&mut self, id: Id) -> Result<bool> {
+        let key = self.user_records().map(|user_records| user_records.key(RecordKind::Fields, id));
+        if self.by_id(id).is_some() || !key.is_some_and(|key| self.store.damaged.contains(&key)) {
+            return Ok(false);
+        }
+        self.cut_links_to(id, false)?;
+        for kind in RecordKind::OF_MEMORIES {
+            self.set_record(kind, id, None);
+        }
+        Ok(true)
     }
 
     #[inline]
@@ -307,7 +340,11 @@ impl<'a> Transaction<'a> {
             if on_purpose && sources.peek().is_some() && sources.all(|edge| edge.to == gone) {
                 self.remove(row, Removal::Delete);
             } else {
-                self.touch(row.id, None, |record| record.memory.retain_edges(|edge| edge.to != gone))?;
+                match self.touch(row.id, None, |record| record.memory.retain_edges(|edge| edge.to != gone)) {
+                    // A damaged memory keeps its link, which no read shows.
+                    Err(error) if error.code == Code::Corrupt => {}
+                    touched => _ = touched?,
+                }
             }
         }
         Ok(())

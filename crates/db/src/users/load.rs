@@ -11,6 +11,7 @@ use crate::settings::Settings;
 
 /// No write of this daemon's to the user may be under way.
 pub(crate) fn load_user(stores: &Stores, settings: &Settings, id: UserId) -> Result<User> {
+    stores.iter().for_each(|store| store.recover_pending_work(&id));
     let policy = stores.read_policy(&id, settings.config().values.retention)?;
     let model = settings.model_name();
     let restored = restore_snapshot(stores, model, &id, &policy).unwrap_or_else(|error| {

@@ -25,6 +25,9 @@ reply! {
         pub pieces: u64,
         /// For each store, a revision up to which the snapshot reflects every commit.
         pub revisions: Vec<u64>,
+        /// The damaged memories that the snapshot may lack. A load tries them again, and so still reports them.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub damaged: Option<Vec<Id>>,
     }
 }
 
@@ -86,6 +89,9 @@ pub(crate) fn restore_snapshot(
     let list = ChangeList::read(&home, &manifest)?;
     let Some(mut changed) = stores.changed_since(user, &list.revisions)? else { return Ok(None) };
     changed.extend(list.memories.into_iter().map(|(store, id)| (store, Id::from_bytes(id.to_be_bytes()))));
+    changed.extend(
+        manifest.damaged.iter().flatten().flat_map(|&id| (0..stores.len()).map(move |store| (store, id))),
+    );
 
     let mut bytes = Vec::with_capacity(manifest.pieces as usize * PIECE_BYTES);
     for number in 1..=manifest.pieces {
@@ -110,7 +116,7 @@ pub(crate) fn replay(
 ) -> Result<()> {
     for &(store, id) in changed {
         let Some(user_records) = stores[store].user_records(user) else { continue };
-        let Some(record) = user_records.record(id, Parts::value_if(policy.indexes_values()))? else {
+        let Some(record) = user_records.readable_record(id, Parts::ALL)? else {
             // A migration may have moved the memory to another store.
             if index.table().by_id(id).is_some_and(|row| stores.position_of(row.tier) == store) {
                 index.remove(id);
@@ -119,7 +125,7 @@ pub(crate) fn replay(
         };
         index.put(record.entry(policy));
         if let Some(vectors) = user_records.vectors(id).transpose() {
-            attach_vectors(model, index, id, vectors)?;
+            attach_vectors(model, index, &user_records, id, vectors)?;
         }
     }
     Ok(())

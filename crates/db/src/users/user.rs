@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use memoryd_index::Index;
+use memoryd_index::{Index, Row, VersionRef};
 use memoryd_protocol::{Digest, Id, Tier, UserId};
 use memoryd_records::Policy;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -31,6 +31,16 @@ pub(crate) const MIN_SNAPSHOT_MEMORIES: usize = 1000;
 /// A snapshot is replaced once one in this many of its memories has changed.
 const STALE_SHARE: u64 = 20;
 
+/// The progress of taking damaged memories out of the index.
+#[derive(Default)]
+pub(crate) struct Quarantine {
+    pub running: Mutex<()>,
+    /// The number of the stores' failed reads that have been dealt with.
+    pub failed_reads: AtomicU64,
+    /// The number of times that this has changed the index.
+    pub edits: AtomicU64,
+}
+
 /// A user stays loaded for as long as anything holds this.
 pub struct User {
     pub(crate) id: UserId,
@@ -55,6 +65,7 @@ pub struct User {
     /// Each write holds the read lock until it is answered. Take the write lock to block this user's writes.
     pub(crate) writing: Arc<tokio::sync::RwLock<()>>,
     snapshot_lock: tokio::sync::Mutex<()>,
+    pub(crate) quarantine: Quarantine,
     pub(crate) awaited: AwaitedWork,
     pub(crate) usage: Usage,
     pub(crate) metrics: LatencyMetrics,
@@ -94,6 +105,7 @@ impl User {
             policy: RwLock::new(Arc::new(policy)),
             writing: Arc::default(),
             snapshot_lock: Default::default(),
+            quarantine: Quarantine::default(),
             awaited,
             usage,
             metrics: LatencyMetrics::default(),
@@ -196,6 +208,17 @@ impl User {
     /// Closes the gaps that removed memories have left in the index. The user's reads wait meanwhile.
     pub fn compact_index(&self) {
         self.index_mut().compact();
+    }
+
+    /// Corrects the index for a damaged version of a memory, unless a commit has replaced that version.
+    pub(crate) fn edit_index(&self, damaged: VersionRef, edit: impl FnOnce(&mut Index)) {
+        let mut index = self.index_mut();
+        if index.table().by_id(damaged.id).map(Row::version_ref) == Some(damaged) {
+            edit(&mut index);
+            self.unsaved.fetch_add(1, Ordering::Relaxed);
+            self.awaited.update(&index, &[]);
+            self.quarantine.edits.fetch_add(1, Ordering::SeqCst);
+        }
     }
 
     /// Takes a text that the model refuses off the backlog.

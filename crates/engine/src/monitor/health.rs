@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use memoryd_db::{Db, resident_mb};
 use memoryd_protocol::{Result, TaskInfo};
-use memoryd_records::{META_KEY, Store};
+use memoryd_records::{Loss, META_KEY, Store, known_losses};
 use memoryd_store::Bytes;
 
 use super::state::Monitor;
@@ -20,6 +20,8 @@ pub struct Health {
     pub unreachable: Vec<(String, String)>,
     /// Why the key file would not open the store at the next start.
     pub key_problem: Option<String>,
+    /// What the damaged records that have been found so far have cost.
+    pub losses: Vec<Loss>,
 }
 
 fn probe(store: &Store) -> Option<(String, String)> {
@@ -38,6 +40,7 @@ pub async fn check_health(db: &Db, monitor: Arc<Monitor>) -> Result<Health> {
         let key = db.master_keys().keys().current().id();
         Ok(Health {
             key_problem: db.master_keys().check_on_file(key).err().map(|error| error.message),
+            losses: known_losses(db.stores()).into_iter().map(|(_, loss)| loss).collect(),
             tasks: monitor.tasks.describe(),
             unreachable: db.stores().iter().filter_map(probe).collect(),
             resident_mb: resident_mb(),

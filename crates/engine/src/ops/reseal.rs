@@ -109,13 +109,17 @@ fn prepare_step(
         step.examined += 1;
         let new = match reason {
             ResealReason::NewKey if user_records.keys.is_sealed_with_newest_key(&old) => continue,
-            ResealReason::NewKey => match under_new_key(user_records, kind, name, &old) {
-                // A damaged record stays as it is, for `verify` to report.
-                Err(error) if error.code == Code::Corrupt => continue,
-                new => new?,
-            },
+            ResealReason::NewKey => {
+                // A damaged record stays as it is.
+                let new =
+                    user_records.unless_damaged(kind, name, under_new_key(user_records, kind, name, &old))?;
+                let Some(new) = new else { continue };
+                new
+            }
             ResealReason::Compression { .. } => {
-                Some(user_records.seal(kind, name, &user_records.unseal(kind, name, &old)?))
+                let plain = user_records.unless_damaged(kind, name, user_records.unseal(kind, name, &old))?;
+                let Some(plain) = plain else { continue };
+                Some(user_records.seal(kind, name, &plain))
             }
         };
         if reason == ResealReason::NewKey || new.as_ref().is_some_and(|new| new.len() != old.len()) {

@@ -80,7 +80,12 @@ async fn drop_old_receipts(
                 return Ok(Vec::new());
             };
             let dated = |(name, sealed): (Id, Bytes)| {
-                Ok((name, user_records.open::<Receipt>(RecordKind::Receipts, name, &sealed)?.at))
+                // A damaged receipt counts as old.
+                let receipt = user_records.open::<Receipt>(RecordKind::Receipts, name, &sealed);
+                Ok((
+                    name,
+                    user_records.unless_damaged(RecordKind::Receipts, name, receipt)?.map_or(0, |it| it.at),
+                ))
             };
             user_records.page(RecordKind::Receipts, after, codec::SCAN_PAGE)?.into_iter().map(dated).collect()
         });

@@ -1,10 +1,12 @@
 //! `verify`: opens every record, and checks the indexes and links against them.
 
 use foldhash::{HashMap, HashSet};
-use memoryd_db::{Db, Transaction, User, WriteLock};
+use memoryd_db::{Db, StoreEdit, Transaction, User, WriteLock};
 use memoryd_index::{Index, Row};
 use memoryd_protocol::{Code, Damage, Error, Id, Result, UserId, Verified, Verify, limits};
-use memoryd_records::{Parts, Policy, Record, RecordKind, UserRecords, too_busy};
+use memoryd_records::{
+    AccessTable, Loss, Parts, Policy, Record, RecordKind, UserRecords, known_losses, too_busy,
+};
 
 use crate::ops::write::configure::refresh_pending_work;
 
@@ -13,7 +15,7 @@ use crate::ops::write::configure::refresh_pending_work;
 enum Remedy {
     /// The data is lost, and only a backup has it.
     None,
-    /// The record is useless, or can be made again from others.
+    /// The record is unreadable or belongs to no memory.
     Drop(usize, RecordKind, Id),
     CutLinksTo(Id),
     RebuildIndex,
@@ -67,10 +69,14 @@ impl Inspection<'_> {
 
     fn inspect_store(&mut self, store: usize, user_records: &UserRecords<'_>) -> Result<()> {
         self.each(user_records, RecordKind::Fields, |this, id, sealed| {
-            let whole = user_records
-                .open(RecordKind::Fields, id, sealed)
-                .and_then(|small| user_records.complete(small, Parts::ALL));
-            let record = this.check(Some(id), "the memory", Remedy::None, whole)?.flatten();
+            let record = user_records.readable(id, sealed, Parts::ALL)?;
+            let key = user_records.key(RecordKind::Fields, id);
+            let damaged = &this.db.stores()[store].damaged;
+            if record.is_some() {
+                damaged.remove([&key]);
+            } else if damaged.contains(&key) {
+                this.faults.push((Some(id), Loss::Memory(id).problem(), Remedy::None));
+            }
             this.memories
                 .insert(id, record.as_ref().map(|record| (record.has_large_value, record.dimensions > 0)));
             if let Some(record) = &record {
@@ -102,11 +108,7 @@ impl Inspection<'_> {
             (RecordKind::Preferences, "the user's settings"),
         ] {
             self.each(user_records, kind, |this, name, sealed| {
-                let remedy = if kind == RecordKind::Preferences {
-                    Remedy::None
-                } else {
-                    Remedy::Drop(store, kind, name)
-                };
+                let remedy = Remedy::Drop(store, kind, name);
                 this.check(None, what, remedy, user_records.unseal(kind, name, sealed)).map(drop)
             })?;
         }
@@ -235,21 +237,34 @@ pub async fn verify(db: &Db, verify: Verify) -> Result<Verified> {
         report.memories += memories;
         for (memory, problem, remedy) in faults {
             let repaired = to_repair.is_some() && remedy != Remedy::None;
-            if repaired {
-                report.repaired += 1;
-            } else {
-                report.damaged += 1;
-            }
-            let has_room = report.damage.len() < limits::REPORT_ITEMS;
-            report.damage.extend(has_room.then(|| Damage {
-                user: id.clone(),
-                id: memory,
-                problem,
-                repaired,
-            }));
+            add_damage(&mut report, Damage { user: Some(id.clone()), id: memory, problem, repaired });
+        }
+    }
+    for (_, loss) in known_losses(db.stores()) {
+        let repaired = loss == Loss::AccessTable && verify.repair == Some(true);
+        if repaired {
+            let rewrite = db.exclusive(db.stores().home_position(), |committer| {
+                let access = Some(AccessTable::clone(&committer.settings().access()));
+                committer.commit_edit(StoreEdit { access, ..StoreEdit::default() })
+            });
+            rewrite.await?;
+        }
+        if matches!(loss, Loss::AccessTable | Loss::UserName) {
+            add_damage(&mut report, Damage { repaired, ..loss.to_damage(None) });
         }
     }
     Ok(report)
+}
+
+fn add_damage(report: &mut Verified, damage: Damage) {
+    if damage.repaired {
+        report.repaired += 1;
+    } else {
+        report.damaged += 1;
+    }
+    if report.damage.len() < limits::REPORT_ITEMS {
+        report.damage.push(damage);
+    }
 }
 
 async fn repair(db: &Db, lock: &WriteLock<'_>, faults: &Faults) -> Result<()> {

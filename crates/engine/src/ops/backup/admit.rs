@@ -36,7 +36,7 @@ pub fn admit_saved(txn: &mut Transaction<'_>, memories: Vec<Saved>, rules: Resto
     let mut sizes = Sizes::default();
     txn.lift_quota();
     for saved in memories {
-        admit_one(txn, saved, rules, &mut sizes, &mut admitted);
+        admit_one(txn, saved, rules, &mut sizes, &mut admitted)?;
     }
     if rules.is_dry {
         txn.roll_back(mark);
@@ -52,7 +52,7 @@ fn admit_one(
     rules: RestoreRules,
     sizes: &mut Sizes,
     admitted: &mut Admitted,
-) {
+) -> Result<()> {
     let Saved { memory: SavedMemory(memory), written_at, source, announced, unjudged, embedding } = saved;
     let id = memory.id;
     let counts = &mut admitted.counts;
@@ -75,14 +75,17 @@ fn admit_one(
     let same = txn.by_id(id);
     let holder = row.full_key().and_then(|key| txn.by_key(&key)).filter(|holder| holder.id != id);
     let age = |row: &Row| (row.version, row.updated_at);
+    // Any version is better than a damaged one.
+    let is_damaged = same.as_ref().is_some_and(|same| txn.is_here(same)) && !txn.is_readable(id)?;
+    let sound = same.as_ref().filter(|_| !is_damaged);
     let is_newer =
-        same.as_ref().is_some_and(|same| {
+        sound.is_some_and(|same| {
             is_visible(same) && (same.version > row.version || same.updated_at > row.updated_at)
         }) || holder.as_ref().is_some_and(|holder| is_visible(holder) && holder.updated_at >= row.updated_at);
 
     if !is_visible(&row) {
         counts.expired += 1;
-    } else if let Some(same) = same.as_ref().filter(|same| is_visible(same) && age(same) == age(&row)) {
+    } else if let Some(same) = sound.filter(|same| is_visible(same) && age(same) == age(&row)) {
         counts.unchanged += 1;
         // Links may be missing because their targets were deleted, or because an earlier restore was
         // interrupted.
@@ -111,6 +114,7 @@ fn admit_one(
             vectors: VectorRecord::from_backup(&it),
         }));
     }
+    Ok(())
 }
 
 /// Returns false if `row` would exceed its collection's bounds, because a restore evicts nothing.

@@ -10,10 +10,12 @@ use std::time::Instant;
 use foldhash::HashMap;
 use memoryd_backup::{Kind, Origin, Writer};
 use memoryd_db::Db;
-use memoryd_protocol::{BackupPart, BeginBackup, Binary, Error, Extent, Id, Millis, Result, Tier, UserId};
+use memoryd_protocol::{
+    BackupPart, BeginBackup, Binary, Damage, Error, Extent, Id, Millis, Result, Tier, UserId, limits,
+};
 use memoryd_records::{
-    LONG_LEASE, LogHold, Packer, Parts, Policy, Preferences, Record, RecordKind, UserRecords, codec,
-    from_store, lifetime, parse_key, recovering, store_identity,
+    LONG_LEASE, LogHold, Loss, Packer, Parts, Policy, Preferences, Record, RecordKind, UserRecords, codec,
+    from_store, known_losses, lifetime, parse_key, recovering, store_identity,
 };
 use memoryd_seal::{MasterKey, Prefix};
 
@@ -167,7 +169,12 @@ impl BackupJob {
             if taken.get(&id).is_some_and(|taken| taken.revision == small.stamp) {
                 return Ok(());
             }
-            if let Some(record) = user_records.complete(small, Parts::ALL)?.filter(is_wanted) {
+            let whole = user_records.unless_damaged(
+                RecordKind::Fields,
+                id,
+                user_records.complete(small, Parts::ALL),
+            )?;
+            if let Some(record) = whole.flatten().filter(is_wanted) {
                 let Record { stamp, written_at, .. } = record;
                 taken.insert(
                     id,
@@ -205,7 +212,7 @@ impl BackupJob {
                 self.take(
                     user,
                     *id,
-                    Some((user_records, user_records.open(RecordKind::Fields, *id, sealed)?)),
+                    Some(user_records).zip(user_records.readable(*id, sealed, Parts::default())?),
                     &policy,
                 )?;
                 self.after = Some(*id);
@@ -239,7 +246,7 @@ impl BackupJob {
             };
             let small = user_records
                 .as_ref()
-                .map_or(Ok(None), |user_records| user_records.record(id, Parts::default()))?;
+                .map_or(Ok(None), |user_records| user_records.readable_record(id, Parts::default()))?;
             self.take(user, id, user_records.as_ref().zip(small), policy)?;
         }
         self.packer.end_round();
@@ -278,13 +285,30 @@ impl BackupJob {
         Ok(())
     }
 
+    /// The scan has tried every record, so the damage that is known by now is all that the backup lacks.
+    fn left_out(&self) -> Vec<Damage> {
+        let is_covered = |(user, loss): &(Option<UserId>, Loss)| {
+            *loss != Loss::AccessTable && user.as_ref().is_none_or(|user| self.extent.has_user(user))
+        };
+        known_losses(self.db.stores())
+            .into_iter()
+            .filter(is_covered)
+            .map(|(user, loss)| loss.to_damage(user))
+            .collect()
+    }
+
     pub fn next_part(&mut self) -> Result<BackupPart> {
         while !self.has_ended && self.packer.writer.waiting() < PART_BYTES {
             self.step()?;
         }
+        let bytes = Binary(self.packer.writer.take(PART_BYTES));
+        let end = self.has_ended && self.packer.writer.waiting() == 0;
+        let left_out = end.then(|| self.left_out()).filter(|damage| !damage.is_empty());
         Ok(BackupPart {
-            bytes: Binary(self.packer.writer.take(PART_BYTES)),
-            end: self.has_ended && self.packer.writer.waiting() == 0,
+            bytes,
+            end,
+            damaged: left_out.as_ref().map(|damage| damage.len() as u64),
+            damage: left_out.map(|damage| damage.into_iter().take(limits::REPORT_ITEMS).collect()),
             memories: self.memories() as u64,
             users: self.users.iter().filter(|(_, taken)| !taken.is_empty()).count() as u64,
         })

@@ -2,6 +2,7 @@
 
 use memoryd_db::{Db, Projection};
 use memoryd_protocol::{Count, Counted, Found, Get, Result, UserId};
+use memoryd_records::{Loss, corrupt};
 
 use super::search::find_row;
 use super::select::Selector;
@@ -13,6 +14,11 @@ pub async fn get(db: &Db, user: &UserId, get: Get) -> Result<Found> {
         let find = || find_row(&reader.index(), &get.address, now).map(|row| row.version_ref());
         let memory = reader
             .consistently(|| find().map(|version_ref| reader.open(version_ref, projection)).transpose())?;
+        if memory.is_none()
+            && let Some((_, id)) = reader.stores().damaged_at(reader.user().id(), &get.address)
+        {
+            return Err(corrupt(Loss::Memory(id).problem()));
+        }
         reader.note_use(memory.iter().map(|memory| memory.id).filter(|_| get.peek != Some(true)), now);
         Ok(Found { memory })
     })

@@ -86,8 +86,10 @@ fn page(
         bytes += next.as_ref().map_or(0, Memory::wire_size);
         match next {
             Some(memory) if bytes <= REPLY_BYTES => memories.push(memory),
-            _ => return Ok(Page { cursor: memories.last().map(write_cursor), memories }),
+            _ => return Ok(Page { cursor: memories.last().map(write_cursor), memories, damaged: None }),
         }
     }
-    Ok(Page { memories, cursor: None })
+    let damaged = reader.stores().damaged_memories(reader.user().id());
+    let damaged = (!damaged.is_empty()).then(|| damaged.into_iter().map(|(_, id, _)| id).collect());
+    Ok(Page { memories, cursor: None, damaged })
 }

@@ -12,3 +12,12 @@ pub fn delete(txn: &mut Transaction<'_>, delete: &Delete) -> Result<Deleted> {
     txn.remove(row, Removal::Delete);
     Ok(Deleted { deleted: 1 })
 }
+
+/// Like [`delete`], but it also deletes a damaged memory. That cannot be undone, so it is not part of a batch.
+pub fn delete_alone(txn: &mut Transaction<'_>, args: &Delete) -> Result<Deleted> {
+    let done = delete(txn, args)?;
+    match txn.stores().damaged_at(txn.user_id(), &args.address).filter(|_| done.deleted == 0) {
+        Some((_, id)) => Ok(Deleted { deleted: txn.remove_damaged(id)?.into() }),
+        None => Ok(done),
+    }
+}

@@ -1,11 +1,10 @@
 //! `forget`: deletes a selection or a whole user, in steps that do not hold up other writes for long.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use memoryd_db::{Db, Freshness, Reader, Removal, Transaction, User};
 use memoryd_index::{Criteria, Row, VersionRef};
-use memoryd_protocol::{Code, Deleted, Error, Forget, Id, Millis, Packed, Result, UserId};
+use memoryd_protocol::{Deleted, Error, Forget, Id, Millis, Packed, Result, UserId};
 use memoryd_records::{
     Claim, ErasureState, Forgetting, Parts, Preferences, Store, claim, daemon_stopping, internal,
 };
@@ -163,6 +162,10 @@ pub async fn finish_forgetting(db: &Db, id: &UserId) -> Result<()> {
             });
             delete.await?;
         }
+        for (store, damaged, _) in db.stores().damaged_memories(id) {
+            let is_unfinished = is_unfinished.clone();
+            db.write(store, &user, move |txn| Ok(is_unfinished() && txn.remove_damaged(damaged)?)).await?;
+        }
         let reset = move |preferences: &mut Preferences| {
             if is_unfinished() {
                 *preferences = Preferences::default();
@@ -181,19 +184,11 @@ fn covers(forgetting: Forgetting, row: &Row) -> bool {
     row.id <= forgetting.last_id && row.derived.written_at <= forgetting.last_written_at
 }
 
-fn delete_covered(txn: &mut Transaction<'_>, mut ids: Vec<Id>, forgetting: Forgetting) {
-    while !ids.is_empty() {
-        for &id in &ids {
-            let row = txn.by_id(id).filter(|row| txn.is_here(row) && covers(forgetting, row));
-            if let Some(row) = txn.visible(row) {
-                txn.remove(row, Removal::Delete);
-            }
+fn delete_covered(txn: &mut Transaction<'_>, ids: Vec<Id>, forgetting: Forgetting) {
+    for id in ids {
+        let row = txn.by_id(id).filter(|row| txn.is_here(row) && covers(forgetting, row));
+        if let Some(row) = txn.visible(row) {
+            txn.remove(row, Removal::Delete);
         }
-        // The links of a damaged memory cannot be cut, so it is deleted in the same step as their targets.
-        let is_damaged = |id: &Id| txn.read(*id, Parts::ALL).is_err_and(|error| error.code == Code::Corrupt);
-        let linkers = ids.iter().flat_map(|&id| txn.rows(move |table| table.linking_to(id)));
-        let linkers: BTreeSet<Id> =
-            linkers.filter(|row| txn.is_here(row) && covers(forgetting, row)).map(|row| row.id).collect();
-        ids = linkers.into_iter().filter(is_damaged).collect();
     }
 }

@@ -25,7 +25,11 @@ pub fn import(txn: &mut Transaction<'_>, import: Import, agent: &Option<Name>) -
     }
     if import.more != Some(true) {
         let targets = txn.rows(Table::all).flat_map(Row::links).map(|edge| edge.to);
-        for missing in targets.filter(|&id| txn.by_id(id).is_none()).collect::<BTreeSet<Id>>() {
+        let damaged: BTreeSet<Id> =
+            txn.stores().damaged_memories(txn.user_id()).into_iter().map(|(_, id, _)| id).collect();
+        for missing in
+            targets.filter(|id| txn.by_id(*id).is_none() && !damaged.contains(id)).collect::<BTreeSet<Id>>()
+        {
             txn.cut_links_to(missing, false)?;
         }
     }

@@ -69,7 +69,10 @@ pub async fn submit(
 
 fn run_write(txn: &mut Transaction<'_>, write: Write, agent: &Option<Name>) -> Result<Packed> {
     match write {
-        Write::One(step) => Packed::new(&run_step(txn, *step, agent)?),
+        Write::One(step) => match *step {
+            Step::Delete(args) => Packed::new(&delete::delete_alone(txn, &args)?),
+            step => Packed::new(&run_step(txn, step, agent)?),
+        },
         Write::Batch(batch) => Packed::new(&run_batch(txn, batch, agent)?),
         Write::Import(args) => Packed::new(&import::import(txn, args, agent)?),
         Write::Link(args) => Packed::new(&links::link(txn, args)?),
@@ -102,7 +105,10 @@ fn route(db: &Db, Prepared { write, user, .. }: &Prepared) -> Result<usize> {
         // Another daemon may have only just written the memory.
         find().or_else(|| caught_up.get_or_init(|| db.catch_up()).as_ref().ok().and_then(|()| find()))
     };
-    let tier_at = |address: &Address| address.id.as_ref().map_or(Some(address.place.tier()), tier_of);
+    let tier_at = |address: &Address| {
+        let damaged = || db.stores()[db.stores().damaged_at(user.id(), address)?.0].tiers.first().copied();
+        address.id.as_ref().map_or(Some(address.place.tier()), tier_of).or_else(damaged)
+    };
     let tiers_of = |step: &Step| match step {
         Step::Put(put) => [Some(put.fields.place.tier()), None],
         Step::Update(update) => {
