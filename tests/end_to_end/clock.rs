@@ -37,6 +37,20 @@ fn a_ttl_frees_its_memory_once_the_new_time_has_lasted_a_week() {
 }
 
 #[test]
+fn a_reminder_that_a_wrong_clock_announced_is_announced_again_when_it_is_due() {
+    let (home, mut wire) = start_with_clock();
+    let mut watcher = home.connect("default");
+    watcher.ok("watch", json!({"events": ["due"]}));
+    let id = wire.put(json!({"text": "call back", "due_at": START + 10 * DAY}));
+    for now in [START + YEAR, START + 10 * DAY] {
+        home.set_clock(now);
+        assert_eq!(watcher.receive().unwrap()["event"]["id"], id);
+        home.set_clock(START + 3000);
+        wire.ok("maintain", json!({}));
+    }
+}
+
+#[test]
 fn a_turn_from_the_wrong_year_is_dated_anew_by_the_next_turn() {
     let (mut home, mut wire) = start_with_clock();
     say(&mut wire, "first");

@@ -57,7 +57,9 @@ fn every_way_of_removing_text_leads_to_its_erasure() {
             wire.put(json!({"key": "k", "text": "new"}));
         }),
         ("zqttlzq", |wire, word| drop(wire.put(json!({"text": word, "ttl_ms": 1})))),
-        ("zqretentionzq", |wire, word| drop(wire.put(json!({"tier": "working", "session": "s", "text": word})))),
+        ("zqretentionzq", |wire, word| {
+            drop(wire.put(json!({"tier": "working", "session": "s", "text": word})))
+        }),
         ("zqevictzq", |wire, word| {
             wire.ok("collection.configure", json!({"collection": "c", "max_items": 1}));
             wire.put(json!({"collection": "c", "text": word}));

@@ -94,9 +94,11 @@ fn a_daemon_with_no_persistent_key_makes_no_backup_that_nothing_could_open() {
 #[test]
 fn no_backup_succeeds_under_a_lost_key_and_a_rotation_saves_the_key_again() {
     let foreign = format!("memoryd-key-1:{}", "ab".repeat(32));
-    for (replacement, problem) in
-        [(None, "is missing"), (Some(foreign.as_str()), "has been replaced"), (Some("notes"), "cannot be read")]
-    {
+    for (replacement, problem) in [
+        (None, "is missing"),
+        (Some(foreign.as_str()), "has been replaced"),
+        (Some("notes"), "cannot be read"),
+    ] {
         let (mut home, mut wire) = start_with_clock();
         wire.put(json!({"text": "kept"}));
         home.set_clock(START + 2 * DAY);

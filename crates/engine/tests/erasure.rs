@@ -35,7 +35,9 @@ impl Backend for Rig {
     fn commit(&self, expected: Head, batch: &Batch) -> Result<Outcome> {
         let mut disk = self.disk.lock();
         let used = disk.reserve_used + batch.value_bytes();
-        if disk.commits_left == Some(0) || disk.reserve.is_some_and(|reserve| !batch.only_deletes || used > reserve) {
+        if disk.commits_left == Some(0)
+            || disk.reserve.is_some_and(|reserve| !batch.only_deletes || used > reserve)
+        {
             return Err(Error::Unavailable("refused".into()));
         }
         disk.commits_left = disk.commits_left.map(|left| left - 1);
@@ -85,7 +87,9 @@ impl Rig {
             stores: vec![StoreSetup { backend: Box::new(self.clone()), tiers: Tier::ALL.into() }],
             keys: self.master.clone().into(),
             key_home: KeyHome::Nowhere,
-            embedder: EmbedderConfig { provider: Provider::None, prefixes: Default::default() }.start().unwrap(),
+            embedder: EmbedderConfig { provider: Provider::None, prefixes: Default::default() }
+                .start()
+                .unwrap(),
             reranker: Reranker::new(Source::Folder("unused".into())),
             clock: Clock::System,
             config: Config { allow_volatile: true, ..Config::default() },
@@ -162,7 +166,9 @@ async fn a_forget_that_is_cut_off_at_any_commit_finishes_at_the_next_start_and_s
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
         assert_eq!(count(&engine, "gone").await, 1);
-        assert!(rig.opens(&rig.memories_of("gone")[0]) && rig.stored_keyring().forgotten_at("gone").is_some());
+        assert!(
+            rig.opens(&rig.memories_of("gone")[0]) && rig.stored_keyring().forgotten_at("gone").is_some()
+        );
         engine.stop().await;
         if is_whole {
             assert!(commits >= 5, "only {commits} commits were tried");

@@ -23,6 +23,9 @@ reply! {
         pub next_expiry: Option<Millis>,
         pub next_past_retention: Option<Millis>,
         pub next_due: Option<Millis>,
+        /// The latest `due_at` that a `due` event has been sent for.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub last_announced: Option<Millis>,
         pub oldest_receipt: Option<Millis>,
         /// The digest of the retention settings that `next_past_retention` was computed with.
         pub retention: Option<Digest>,

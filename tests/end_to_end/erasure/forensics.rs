@@ -44,7 +44,8 @@ fn secrets_in(value: &Pack) -> Vec<Vec<u8>> {
 
 /// Returns the data key that a keyring's seed gives a user, if it has a seed.
 fn derived_key(keyring: &Pack, user: &str) -> Option<Vec<u8>> {
-    let hash = |key: &[u8], input: &[u8]| blake3::keyed_hash(key.try_into().unwrap(), input).as_bytes().to_vec();
+    let hash =
+        |key: &[u8], input: &[u8]| blake3::keyed_hash(key.try_into().unwrap(), input).as_bytes().to_vec();
     let prefix = &hash(keyring["store"]["hashing"].as_slice()?, user.as_bytes())[..16];
     Some(hash(&hash(keyring["seed"]["secret"].as_slice()?, prefix), b"data"))
 }
@@ -56,7 +57,8 @@ pub fn recoverable<'a>(home: &Home, words: &[&'a str]) -> Vec<&'a str> {
     let id = hex::decode(&key_file["# memoryd key ".len()..][..16]).unwrap();
     let master = hex::decode(key_file.rsplit(':').next().unwrap().trim()).unwrap();
     let mut keys = BTreeSet::new();
-    for wrapped in after_each(&files, 1 + id.len(), |window| matches!(window[0], 1 | 2) && window[1..] == id) {
+    for wrapped in after_each(&files, 1 + id.len(), |window| matches!(window[0], 1 | 2) && window[1..] == id)
+    {
         let keyring = rmpv::decode::read_value(&mut &decrypt(&master, wrapped)[..]).unwrap();
         keys.extend(secrets_in(&keyring));
         keys.extend(USERS.iter().chain(words).filter_map(|user| derived_key(&keyring, user)));

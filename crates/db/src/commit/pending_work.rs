@@ -57,6 +57,7 @@ pub(crate) fn pending_work_after(
         next_expiry: next_on(Timeline::Ttl),
         next_past_retention: next_on(Timeline::Retention),
         next_due: next_on(Timeline::DueEventPending),
+        last_announced: old.last_announced,
         oldest_receipt: changes.receipts.values().map(|receipt| receipt.at).chain(old.oldest_receipt).min(),
         retention: Some(policy.retention_digest),
         compression: old.compression.filter(|_| old.compression == compression),

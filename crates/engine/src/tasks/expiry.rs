@@ -8,7 +8,7 @@ use memoryd_db::{Db, Removal, Transaction};
 use memoryd_index::{ExpiryCause, Row, Timeline};
 use memoryd_protocol::{EventType, Going, Id, Maintained, Result, UserId, limits};
 use memoryd_records::lifetime::schedule;
-use memoryd_records::{GuardedClock, PendingWork};
+use memoryd_records::{DAY_MS, GuardedClock, PendingWork};
 
 use super::leases::TaskLeases;
 use super::run::{Run, combine};
@@ -17,10 +17,42 @@ use crate::ops::pace;
 pub async fn free_expired(db: &Db, leases: &TaskLeases, run: Run, report: &mut Maintained) -> Result<bool> {
     let freed = sweep(db, leases, Timeline::Ttl, run, report).await;
     if run == Run::Dry {
-        freed
-    } else {
-        combine(freed, sweep(db, leases, Timeline::DueEventPending, run, report).await)
+        return freed;
     }
+    let reset = combine(freed, reset_early_reminders(db, leases, run).await);
+    combine(reset, sweep(db, leases, Timeline::DueEventPending, run, report).await)
+}
+
+/// A reminder that was announced while the clock was more than a day ahead is announced again when it is due.
+async fn reset_early_reminders(db: &Db, leases: &TaskLeases, run: Run) -> Result<bool> {
+    let too_late = Some(db.clock().now() + DAY_MS);
+    let mut outcome = Ok(false);
+    for (store, user) in leases.users_with(db.stores(), run.lease(), |it| it.last_announced > too_late) {
+        let limit = pace::records_per_step(db);
+        let reset =
+            async { db.write(store, &db.user(&user).await?, move |txn| reset_some(txn, limit)).await };
+        outcome = combine(outcome, reset.await);
+    }
+    outcome
+}
+
+/// Returns whether there may be more to reset.
+fn reset_some(txn: &mut Transaction<'_>, limit: usize) -> Result<bool> {
+    let now = txn.now();
+    let early = txn
+        .committed()
+        .timeline(Timeline::Due)
+        .filter(|(due_at, row)| *due_at > now && row.derived.is_due_event_sent)
+        .filter(|(_, row)| txn.is_here(row) && txn.by_id(row.id).is_some());
+    let early: Vec<Id> = early.map(|(_, row)| row.id).take(limit).collect();
+    for &id in &early {
+        txn.touch(id, None, |record| record.announced = None)?;
+    }
+    let has_more = early.len() == limit;
+    if !has_more {
+        txn.edit_pending_work(move |pending_work| pending_work.last_announced = Some(now));
+    }
+    Ok(has_more)
 }
 
 pub async fn apply_retention(
@@ -126,6 +158,7 @@ fn act_on(txn: &mut Transaction<'_>, timeline: Timeline, limit: usize) -> Result
     let due = due.filter(|row| txn.is_here(row) && !txn.is_changed(row.id));
     let due: Vec<Row> = due.take(limit).cloned().collect();
     let ids = due.iter().map(|row| row.id).collect();
+    let last_due = due.last().and_then(Row::due_at).filter(|_| timeline == Timeline::DueEventPending);
     for row in due {
         if timeline == Timeline::DueEventPending {
             let event = Some(EventType::Due).filter(|_| row.is_visible(txn.now()) && !row.is_superseded);
@@ -138,6 +171,9 @@ fn act_on(txn: &mut Transaction<'_>, timeline: Timeline, limit: usize) -> Result
             };
             txn.remove(row, removal);
         }
+    }
+    if last_due.is_some() {
+        txn.edit_pending_work(move |it| it.last_announced = it.last_announced.max(last_due));
     }
     Ok(ids)
 }

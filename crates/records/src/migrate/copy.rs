@@ -169,6 +169,7 @@ impl TierCopy<'_> {
             has_unjudged: own.has_unjudged || theirs.has_unjudged,
             next_expiry: own.next_expiry.into_iter().chain(theirs.next_expiry).min(),
             next_due: own.next_due.into_iter().chain(theirs.next_due).min(),
+            last_announced: own.last_announced.max(theirs.last_announced),
             oldest_receipt: own.oldest_receipt.into_iter().chain(theirs.oldest_receipt).min(),
             last_turn: own.last_turn.max(theirs.last_turn),
             detected_up_to: own.detected_up_to.max(theirs.detected_up_to),
