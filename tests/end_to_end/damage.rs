@@ -87,19 +87,19 @@ fn whichever_request_meets_the_damage_first_goes_on_without_the_memory() {
     let (mut home, ids) = filled(1200);
     user_record(&home, b'm', Some(&ids[100])).flip();
     let intact = home.data();
-    let requests: [&dyn Fn(&Home, &mut Wire); 8] = [
-        &|_, wire| assert_eq!(wire.listed(json!({"limit": 10_000}), "key").len(), 1199),
-        &|_, wire| assert_eq!(wire.recalled(json!({"query": "word100 word7"}), "key"), ["7"]),
-        &|_, wire| {
-            assert_eq!(wire.count(json!({"where": {"text": {"$exists": true}, "meta.absent": null}})), 1199)
+    let requests: [fn(&Home, &mut Wire); 8] = [
+        |_, wire| assert_eq!(wire.listed(json!({"limit": 10_000}), "key").len(), 1199),
+        |_, wire| assert_eq!(wire.recalled(json!({"query": "word100 word7"}), "key"), ["7"]),
+        |_, wire| {
+            assert_eq!(wire.count(json!({"where": {"meta.absent": {"$exists": false}}})), 1199)
         },
-        &|_, wire| {
+        |_, wire| {
             assert!(wire.ok("context", json!({"query": "word100 word7"})).to_string().contains("word7"))
         },
-        &|_, wire| wire.refused("get", json!({"key": "100"}), "corrupt", "damaged"),
-        &|_, wire| assert_eq!(wire.ok("delete", json!({"key": "101"}))["deleted"], 1),
-        &|home, _| assert_eq!(home.json(&["backup", &home.place("partial.backup")])["damaged"], 1),
-        &|home, _| assert_eq!(home.json(&["restore", &home.place("whole.backup")])["restored"], 1),
+        |_, wire| drop(wire.refused("get", json!({"key": "100"}), "corrupt", "damaged")),
+        |_, wire| assert_eq!(wire.ok("delete", json!({"key": "101"}))["deleted"], 1),
+        |home, _| assert_eq!(home.json(&["backup", &home.place("partial.backup")])["damaged"], 1),
+        |home, _| assert_eq!(home.json(&["restore", &home.place("whole.backup")])["restored"], 1),
     ];
     for request in requests {
         let mut wire = home.serve();

@@ -24,7 +24,7 @@ const CLEAR_DELAY_MS: Millis = 5000;
 /// How long a condition must last before its alert is raised.
 fn raise_delay_ms(kind: AlertKind) -> Millis {
     match kind {
-        AlertKind::LowDisk | AlertKind::BackupFailed | AlertKind::KeyMissing => 0,
+        AlertKind::LowDisk | AlertKind::BackupFailed | AlertKind::Damage | AlertKind::KeyMissing => 0,
         AlertKind::TaskFailing | AlertKind::BackendUnreachable => 3000,
         AlertKind::RamPressure => 10_000,
         AlertKind::Backlog => 120_000,

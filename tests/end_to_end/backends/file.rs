@@ -37,7 +37,7 @@ fn any_beginning_of_the_log_is_the_store_as_it_once_was() {
     seen.dedup();
     assert_eq!(seen, [0, 1, 2, 3, 4, 5]);
 
-    home.connect("newcomer").put(json!({"text": "brings a new keyring"}));
+    wire.ok("key.rotate", json!({}));
     assert!(copy_of(&home, &whole).fails(&["serve"]).contains("copy it again"));
 }
 

@@ -171,7 +171,9 @@ async fn save(
                 )));
             }
             txn.finish()?;
-            if preferences != txn.policy().preferences {
+            let is_damaged =
+                txn.user_records().is_some_and(|it| !it.damaged(RecordKind::Preferences).is_empty());
+            if preferences != txn.policy().preferences || is_damaged {
                 let bytes = Some(bytes).filter(|_| preferences != Preferences::default());
                 Policy::new(preferences, txn.policy().retention)?;
                 txn.set_record(RecordKind::Preferences, numbered(0), bytes);
