@@ -161,5 +161,13 @@ def measure(name: str) -> list[object]:
 
 if __name__ == "__main__":
     CACHE.mkdir(parents=True, exist_ok=True)
-    headers = ["One user", "Puts", "Median put, ms", "Worst put, ms", "Worst get, ms", "Peak RSS, MB", "Target"]
+    headers = [
+        "One user",
+        "Puts",
+        "Median put, ms",
+        "Worst put, ms",
+        "Worst get, ms",
+        "Peak RSS, MB",
+        "Target",
+    ]
     print(tabulate([measure(name) for name in sys.argv[1:] or CASES], headers, "github", floatfmt=".2f"))
