@@ -142,6 +142,8 @@ impl<'a> Committer<'a> {
             Err(error) if matches!(self.sent, Sent::Refused) => Verdict::Refused(error),
             Err(error) => Verdict::Failed(error),
         };
+        // Writes that run again renew the lease and then release it, so no other daemon may get in between.
+        self.guard.has_write_lease &= !are_current.contains(&false);
         let verdict_if = |is_current| if is_current { verdict.clone() } else { Verdict::Outdated };
         are_current.into_iter().map(verdict_if).collect()
     }
