@@ -1,5 +1,7 @@
 //! The interface that every embedding model implements.
 
+use std::ops::Range;
+
 use crate::error::Error;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -47,6 +49,12 @@ pub trait Embedder: Send + Sync {
 
     /// Embeds the start of `query` as one vector. A query never waits behind documents.
     fn embed_query(&self, query: &str) -> Result<Vec<f32>, Error>;
+
+    /// Returns the bytes of `text` that its piece number `piece` covers. It returns `None` if the pieces all
+    /// have about the same number of bytes, or if the model is unavailable.
+    fn locate_piece(&self, _text: &str, _piece: usize) -> Option<Range<usize>> {
+        None
+    }
 
     /// Embeds each text as one or more overlapping pieces that cover it.
     fn embed_documents<'a>(&'a self, texts: &'a [&'a str]) -> Result<Pieces<'a>, Error>;

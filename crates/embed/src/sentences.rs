@@ -1,5 +1,7 @@
 //! Embeds with a sentence model that runs in process.
 
+use std::ops::Range;
+
 use crate::embedder::{Embedder, Pieces, State, normalised};
 use crate::error::Error;
 use crate::local::LocalModel;
@@ -11,6 +13,8 @@ use crate::source::Source;
 const PIECE_TOKENS: usize = 126;
 /// Pieces overlap, so that a sentence that is cut at the end of one piece is whole in the next.
 const OVERLAP_TOKENS: usize = 30;
+/// A piece is located to within about this many bytes.
+const LOCATION_BYTES: usize = 64;
 const PREFIX_TOKENS: usize = 64;
 /// A model that outputs fewer numbers than this for each token is a classifier.
 const MIN_DIMENSIONS: usize = 8;
@@ -65,6 +69,24 @@ impl Embedder for LocalEmbedder {
     fn embed_query(&self, query: &str) -> Result<Vec<f32>, Error> {
         let model = self.model.get()?;
         embed(model, &self.prefixes.query, &model.first_tokens(query, PIECE_TOKENS)?, Priority::Request)
+    }
+
+    fn locate_piece(&self, text: &str, piece: usize) -> Option<Range<usize>> {
+        let model = self.model.get().ok()?;
+        let first_token = piece * (PIECE_TOKENS - OVERLAP_TOKENS);
+        let (mut tokens, mut start, mut end) = (0, 0, 0);
+        while tokens < first_token + PIECE_TOKENS && end < text.len() {
+            if tokens <= first_token {
+                start = end;
+            }
+            let rest = &text[end..];
+            let least = rest.ceil_char_boundary(LOCATION_BYTES);
+            let most = rest.ceil_char_boundary(4 * LOCATION_BYTES);
+            let length = rest[least..most].find(char::is_whitespace).map_or(most, |at| least + at);
+            tokens += model.tokens(&rest[..length]).ok()?.len();
+            end += length;
+        }
+        Some(start..end)
     }
 
     fn embed_documents<'a>(&'a self, texts: &'a [&'a str]) -> Result<Pieces<'a>, Error> {

@@ -94,6 +94,11 @@ impl Index {
         self.words.is_mostly_not_english()
     }
 
+    /// Whether the memory's text is clearly not English.
+    pub fn is_not_english(&self, slot: Slot) -> bool {
+        self.words.not_english().contains(slot)
+    }
+
     /// Sets a memory's vectors, replacing any that it has.
     pub fn set_vectors(&mut self, id: Id, codes: Codes) {
         let Some(slot) = self.table.slot(id) else { return };

@@ -1,4 +1,4 @@
-//! Finds the days that a query names, such as "last week" or "in May 2023".
+//! Finds the time that a query names, such as "last week", "in May 2023" or "the past 24 hours".
 
 use std::ops::Range;
 
@@ -6,7 +6,9 @@ use jiff::civil::{Date, Weekday};
 use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ToSpan};
-use memoryd_protocol::Millis;
+use memoryd_protocol::{EARLIEST_TIME, Millis};
+
+use crate::words::english::{asks_for_events, is_stop_word};
 
 const DAY_MS: f32 = 86_400_000.0;
 /// People mention events after they happen, so nearness decays slowly after a period and quickly before it.
@@ -20,7 +22,11 @@ const MAX_DATES: usize = 4;
 
 /// One or more ranges of time.
 #[derive(Debug)]
-pub struct Period(pub(crate) Vec<Range<Millis>>);
+pub struct Period {
+    pub(crate) spans: Vec<Range<Millis>>,
+    /// The number of the query's other words that name a subject. "What did I do yesterday?" has none.
+    pub(crate) subject_words: usize,
+}
 
 #[derive(Clone, Copy)]
 enum Unit {
@@ -68,8 +74,13 @@ impl Unit {
 
 fn parse_count(word: &str) -> Option<i16> {
     let in_words = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"];
-    let in_words = (1..).zip(in_words).find(|(_, name)| *name == word || word == "a").map(|(count, _)| count);
-    in_words.or(word.parse().ok()).filter(|count| (1..1000).contains(count))
+    match word {
+        "a" | "an" => Some(1),
+        "couple" => Some(2),
+        "few" | "several" => Some(4),
+        _ => (1..).zip(in_words).find(|(_, name)| *name == word).map(|(count, _)| count).or(word.parse().ok()),
+    }
+    .filter(|count| (1..1000).contains(count))
 }
 
 /// Parses the name of a month or weekday, written in full or in three letters.
@@ -89,7 +100,7 @@ fn weekday(word: &str) -> Option<Weekday> {
 
 fn day_of_month(word: &str) -> Option<i8> {
     let number =
-        ["st", "nd", "rd", "th"].into_iter().find_map(|expiry_cause| word.strip_suffix(expiry_cause));
+        ["st", "nd", "rd", "th"].into_iter().find_map(|suffix| word.strip_suffix(suffix));
     number.unwrap_or(word).parse().ok().filter(|day| (1..=31).contains(day))
 }
 
@@ -120,7 +131,9 @@ fn calendar_date(words: &[&str], at: usize, today: Date) -> Option<(Vec<Range<Da
     // Without a day, a year or one of these words, "may", "march" and "Jan" are probably not months.
     if day.is_none()
         && year.is_none()
-        && !matches!(word(-1), "in" | "of" | "during" | "last" | "this" | "early" | "late")
+        && !matches!(word(-1), "in" | "of" | "during" | "last" | "this" | "early" | "late" | "between")
+        && Bound::named(word(-1)).is_none()
+        && !(word(-1) == "and" && word(-3) == "between")
     {
         return None;
     }
@@ -135,6 +148,7 @@ fn relative_date(words: &[&str], today: Date) -> Option<Range<Date>> {
     let so_far = |unit: Unit, count| today.saturating_sub(unit.times(count))..Unit::Day.around(today).end;
     match words {
         ["today" | "tonight", ..] => Some(Unit::Day.around(today)),
+        ["day", "before", "yesterday", ..] => Some(Unit::Day.back(2, today)),
         ["yesterday", ..] => Some(Unit::Day.back(1, today)),
         [number, unit, "ago", ..] => Some(Unit::named(unit)?.back(parse_count(number)?, today)),
         ["last" | "past", number, unit, ..] if parse_count(number).is_some() => {
@@ -143,46 +157,144 @@ fn relative_date(words: &[&str], today: Date) -> Option<Range<Date>> {
         ["past", unit, ..] => Some(so_far(Unit::named(unit)?, 1)),
         ["this", unit, ..] => Some(Unit::named(unit)?.around(today)),
         ["last", unit, ..] if Unit::named(unit).is_some() => Some(Unit::named(unit)?.back(1, today)),
-        ["last" | "on", day, ..] => Some(Unit::Day.around(today.nth_weekday(-1, weekday(day)?).ok()?)),
+        ["last" | "on" | "since" | "before" | "after" | "until", day, ..] => Some(Unit::Day.around(today.nth_weekday(-1, weekday(day)?).ok()?)),
         _ => None,
     }
+}
+
+/// Parses a time in hours or minutes, such as "past 24 hours" or "an hour ago", at the start of `words`.
+fn recent_time(words: &[&str], now: Millis) -> Option<Range<Millis>> {
+    let length = |unit: &str| match unit.strip_suffix('s').unwrap_or(unit) {
+        "hour" | "hr" | "h" => Some(3_600_000),
+        "minute" | "min" => Some(60_000),
+        _ => None,
+    };
+    let times = |number, unit| Some(Millis::from(parse_count(number)?) * length(unit)?);
+    match *words {
+        // People round such a time, so half of it is allowed on each side.
+        [number, unit, "ago", ..] => times(number, unit).map(|ms| now - ms * 3 / 2..now - ms / 2),
+        ["last" | "past", unit, ..] if length(unit).is_some() => Some(now - length(unit)?..now + 1),
+        ["last" | "past", short, ..] if short.ends_with('h') && parse_count(&short[..short.len() - 1]).is_some() => {
+            Some(now - times(&short[..short.len() - 1], "h")?..now + 1)
+        }
+        ["last" | "past", number, unit, ..] => Some(now - times(number, unit)?..now + 1),
+        _ => None,
+    }
+}
+
+/// A word that turns a time into one end of a period.
+#[derive(Clone, Copy)]
+enum Bound {
+    Before,
+    Until,
+    Since,
+    After,
+}
+
+impl Bound {
+    fn named(word: &str) -> Option<Self> {
+        match word {
+            "before" => Some(Self::Before),
+            "until" | "till" => Some(Self::Until),
+            "since" => Some(Self::Since),
+            "after" => Some(Self::After),
+            _ => None,
+        }
+    }
+
+    /// Finds the bound that ends `words`, which precede a time. In "the week before 9 June" there is none,
+    /// because that is a time near the date.
+    fn ending(words: &[&str]) -> Option<Self> {
+        let is_part_of_date = |word: &&&str| matches!(**word, "the" | "of" | "last") || day_of_month(word).is_some();
+        let mut before = words.iter().rev().skip_while(is_part_of_date);
+        let bound = Self::named(before.next()?)?;
+        before.next().is_none_or(|word| Unit::named(word).is_none() && weekday(word).is_none()).then_some(bound)
+    }
+
+    fn apply(self, time: &Range<Millis>, now: Millis) -> Range<Millis> {
+        match self {
+            Self::Before => EARLIEST_TIME..time.start,
+            Self::Until => EARLIEST_TIME..time.end,
+            Self::Since => time.start..time.end.max(now + 1),
+            Self::After => time.end..time.end.max(now + 1),
+        }
+    }
+}
+
+fn is_part_of_time(word: &str) -> bool {
+    #[rustfmt::skip]
+    let is_listed = matches!(word,
+        "today" | "tonight" | "yesterday" | "ago" | "last" | "past" | "during" | "between" | "over" | "within"
+        | "early" | "earlier" | "late" | "hour" | "hours" | "minute" | "minutes");
+    is_listed
+        || word.starts_with(|c: char| c.is_ascii_digit())
+        || Bound::named(word).is_some()
+        || Unit::named(word).is_some()
+        || parse_count(word).is_some()
+        || month(word).is_some()
+        || weekday(word).is_some()
 }
 
 impl Period {
     /// A calendar date takes precedence, because a "last week" beside it is relative to that date.
     pub fn named_in(query: &str, now: Millis, zone: &TimeZone) -> Option<Self> {
-        let query = query.to_lowercase();
+        let query = query.to_lowercase().replace("couple of", "couple");
         let today = zone.to_datetime(Timestamp::from_millisecond(now).ok()?).date();
         let words = query.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
         let words: Vec<&str> = words.take(MAX_WORDS).collect();
-        let mut dates = Vec::new();
+        let midnight = |day: Date| Some(zone.to_timestamp(day.into()).ok()?.as_millisecond());
+        let span_of = |days: Range<Date>| Some(midnight(days.start)?..midnight(days.end)?);
+
+        // Each time has the position of its first word, and its spans with the latest first.
+        let mut times: Vec<(usize, Vec<Range<Millis>>)> = Vec::new();
         let mut at = 0;
-        while at < words.len() && dates.len() < MAX_DATES {
+        while at < words.len() && times.len() < MAX_DATES {
             let (days, taken) = calendar_date(&words, at, today).unzip();
-            dates.extend(days);
+            times.extend(days.map(|days| (at, days.into_iter().filter_map(span_of).collect())));
             at += taken.unwrap_or(1);
         }
-        if dates.is_empty() {
-            dates.push(
-                (0..words.len())
-                    .filter_map(|at| relative_date(&words[at..], today))
-                    .take(MAX_DATES)
-                    .collect(),
-            );
+        if times.is_empty() {
+            let relative = |at: usize| {
+                let rest = &words[at..];
+                let span = recent_time(rest, now).or_else(|| span_of(relative_date(rest, today)?))?;
+                // In "since Monday", the time starts at the second word.
+                Some((at + usize::from(Bound::named(rest[0]).is_some()), vec![span]))
+            };
+            let starts = (0..words.len()).filter(|&at| !words[..=at].ends_with(&["day", "before", "yesterday"]));
+            times.extend(starts.filter_map(relative).take(MAX_DATES));
         }
-        let midnight = |day: Date| Some(zone.to_timestamp(day.into()).ok()?.as_millisecond());
-        let spans =
-            dates.into_iter().flatten().filter_map(|days| Some(midnight(days.start)?..midnight(days.end)?));
-        Some(Self(spans.collect())).filter(|period| !period.0.is_empty())
+
+        let latest = |spans: &[Range<Millis>]| spans.iter().find(|it| it.start <= now).or(spans.last()).cloned();
+        let mut spans = Vec::new();
+        match &times[..] {
+            [(at, from), (_, to)] if words[..*at].contains(&"between") => {
+                let end = latest(to)?.end;
+                spans.extend(from.iter().find(|it| it.start < end).map(|it| it.start..end));
+            }
+            _ => {
+                for (at, own) in &times {
+                    match Bound::ending(&words[..*at]) {
+                        Some(bound) => spans.extend(latest(own).map(|time| bound.apply(&time, now))),
+                        None => spans.extend_from_slice(own),
+                    }
+                }
+            }
+        }
+        spans.retain(|span| !span.is_empty());
+        let is_subject = |word: &&&str| !is_stop_word(word) && !is_part_of_time(word) && !asks_for_events(word);
+        (!spans.is_empty()).then(|| Self { spans, subject_words: words.iter().filter(is_subject).count() })
     }
 
     /// Returns 1 for a time within the period, and decays towards 0 with the distance from it.
     pub(crate) fn nearness(&self, time: Millis) -> f32 {
+        if self.spans.iter().any(|span| span.contains(&time)) {
+            return 1.0;
+        }
         let half_lives = |span: &Range<Millis>| {
             let [early, late] = [span.start - time, time - span.end].map(|ms| ms.max(0) as f32 / DAY_MS);
             early / HALF_LIFE_DAYS_BEFORE + late / HALF_LIFE_DAYS_AFTER
         };
-        let nearest = self.0.iter().map(half_lives).fold(f32::MAX, f32::min);
-        if nearest < 5.0 { (-nearest).exp2() } else { 0.0 }
+        let nearest = self.spans.iter().map(half_lives).fold(f32::MAX, f32::min);
+        if nearest < 5.0 { (-nearest).exp2().min(1.0 - f32::EPSILON) } else { 0.0 }
     }
 }

@@ -90,6 +90,7 @@ pub(crate) struct RareFields {
     pub confidence: Option<f64>,
     pub expires_at: Option<Millis>,
     pub due_at: Option<Millis>,
+    pub edited_at: Option<Millis>,
     pub call: Option<Digest>,
     pub links: Vec<Edge>,
     /// The memory's values at the paths that have a field index. Missing values are left out.
@@ -102,6 +103,7 @@ static NO_RARE_FIELDS: RareFields = RareFields {
     confidence: None,
     expires_at: None,
     due_at: None,
+    edited_at: None,
     call: None,
     links: Vec::new(),
     indexed: Vec::new(),
@@ -120,6 +122,7 @@ impl Row {
             confidence: content.confidence,
             expires_at: content.expires_at,
             due_at: content.due_at,
+            edited_at: memory.edited_at,
             call: call_id
                 .and_then(|id| index_key("", id))
                 .map(|id| Digest::of(&(memory.tier, &memory.session, id))),
@@ -160,6 +163,16 @@ impl Row {
 
     pub fn position(&self) -> (Millis, Id) {
         (self.observed_at, self.id)
+    }
+
+    /// Returns the date of what the memory now says.
+    pub fn stated_at(&self) -> Millis {
+        self.rare().edited_at.unwrap_or(self.observed_at)
+    }
+
+    /// Orders memories by [`Self::stated_at`], and then by when they were first stored.
+    pub fn statement_order(&self) -> (Millis, Id) {
+        (self.stated_at(), self.id)
     }
 
     pub fn full_key(&self) -> Option<FullKey> {

@@ -6,7 +6,7 @@ use std::ops::Bound::{Excluded, Unbounded};
 use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
-use memoryd_protocol::{Digest, FullKey, Id, Millis, Name, Tier};
+use memoryd_protocol::{Digest, FullKey, Id, Millis, Name, SUPERSEDES, Tier};
 use roaring::RoaringBitmap;
 
 use crate::cached_value::{CachedValue, index_key};
@@ -230,6 +230,11 @@ impl Table {
         self.tiers.get(&tier)
     }
 
+    /// Counts the memories of `within` in each tier, in the order of [`Tier::ALL`].
+    pub(crate) fn tier_sizes(&self, within: &RoaringBitmap) -> [u64; Tier::ALL.len()] {
+        std::array::from_fn(|at| self.in_tier(Tier::ALL[at]).map_or(0, |slots| slots.intersection_len(within)))
+    }
+
     pub fn in_session(&self, session: &Name) -> impl Iterator<Item = &Row> + use<'_> {
         self.rows(self.sessions.get(session).into_iter().flatten())
     }
@@ -261,6 +266,29 @@ impl Table {
     /// Returns the memories that recall and context leave out.
     pub fn unsearchable(&self) -> &RoaringBitmap {
         &self.unsearchable
+    }
+
+    /// Whether recall and context may use the memory, as they stand now or as they stood at `as_of`.
+    ///
+    /// If the memory that superseded it is gone, the time of that change is unknown, so it stays left out.
+    pub fn is_searchable(&self, row: &Row, as_of: Option<Millis>) -> bool {
+        let is_superseded_after = |time| {
+            let supersedes = |other: &&Row| other.links().iter().any(|it| it.to == row.id && &*it.r#type == SUPERSEDES);
+            self.linking_to(row.id).filter(supersedes).map(|it| it.observed_at).min().is_some_and(|at| at > time)
+        };
+        !row.derived.is_unsearchable
+            && as_of.is_none_or(|time| row.observed_at <= time)
+            && (!row.is_superseded || as_of.is_some_and(is_superseded_after))
+    }
+
+    /// Returns the slots that pass [`Self::is_searchable`].
+    pub fn searchable(&self, mut slots: RoaringBitmap, as_of: Option<Millis>) -> RoaringBitmap {
+        let Some(time) = as_of else { return slots - &self.unsearchable };
+        let doubtful = self.observed_in(time.saturating_add(1)..Millis::MAX).chain(&slots & &self.unsearchable);
+        for slot in doubtful.filter(|&slot| !self.is_searchable(self.row(slot), as_of)) {
+            slots.remove(slot);
+        }
+        slots
     }
 
     pub fn unjudged(&self) -> &RoaringBitmap {

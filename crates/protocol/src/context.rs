@@ -26,7 +26,8 @@ arguments! {
         /// The number of recent sets of turns to include. A set runs from one message of a person to the
         /// next.
         pub short_term: Option<u64>,
-        /// The number of other turns to include, which are chosen by relevance.
+        /// The number of other turns to include, which are chosen by relevance. If it is not given, the
+        /// context has as many relevant turns as fit.
         pub long_term: Option<u64>,
         pub prioritise: Option<Prioritise>,
         pub include_discoveries: Option<bool>,
@@ -38,7 +39,7 @@ impl ContextOptions {
     pub const BUILT_IN: Self = Self {
         max_tokens: Some(4000),
         short_term: Some(10),
-        long_term: Some(10),
+        long_term: None,
         prioritise: Some(Prioritise::Relevance),
         include_discoveries: Some(true),
         tokenizer: Some(Tokenizer::O200k),
@@ -195,6 +196,19 @@ reply! {
 }
 
 reply! {
+    /// How the text shows one memory, where that is not plain from the memory.
+    pub struct Note {
+        pub id: Id,
+        /// The part of the memory that is shown, if that is not all of it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub excerpt: Option<String>,
+        /// The memory of which this one is a later close neighbour.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub later_than: Option<Id>,
+    }
+}
+
+reply! {
     #[derive(Default)]
     pub struct Prompt {
         /// The text is at most [`limits::TEXT_BYTES`] long.
@@ -207,6 +221,7 @@ reply! {
         /// The token budget that applied.
         pub max_tokens: u64,
         pub sections: Sections,
+        pub notes: Vec<Note>,
         /// The memories that were dropped or shortened to fit `max_tokens`.
         pub omitted: Vec<Omission>,
     }

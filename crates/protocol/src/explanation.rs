@@ -37,6 +37,14 @@ parts! {
     neighbours,
     /// Another turn of the memory's session matches better.
     session,
+    /// The memory is long, so its best passage may match by chance. This is 0 or less.
+    length,
+    /// The memory is an agent's reply, which mostly restates what it was told. This is 0 or less.
+    reply,
+    /// The memory brings up the query's words, which the turns before it lack.
+    topic,
+    /// The memory is a standing instruction or a preference.
+    instruction,
     /// The query names the memory's author.
     author,
     /// The memory was observed in or near a period that the query names.
@@ -45,6 +53,10 @@ parts! {
     when,
     /// The memory contains the query's names and codes exactly as written.
     exact,
+    /// The memory is a copy of a better hit. This is 0 or less.
+    repeat,
+    /// The memory is later than a close hit, which it may outdate.
+    later,
     /// The cross-encoder finds that the memory answers the query.
     rerank,
     recency,

@@ -50,6 +50,10 @@ impl Content {
             fields.extend(short_text(value.raw(), 0).map(|text| format!("value: {text}")));
             collect(value.raw(), "", 1, &mut { MAX_VISITED }, &mut fields);
         }
+        // A value often repeats the memory's text and confidence.
+        let repeats_text = |field: &str| field.split_once(": ").map(|(_, it)| it) == self.text.as_deref();
+        let repeats_confidence = |field: &str| self.confidence.is_some() && field.starts_with("confidence: ");
+        fields.retain(|field| !repeats_text(field) && !repeats_confidence(field));
         fields.extend(self.confidence.map(|confidence| format!("confidence: {confidence}")));
         fields.join("; ")
     }

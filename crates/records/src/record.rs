@@ -44,6 +44,9 @@ reply! {
         /// The `due_at` that a `due` event has been sent for.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub announced: Option<Millis>,
+        /// A discovery's short fields, if its value is too large to be read with the record.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub short_fields: Option<String>,
     }
 }
 
@@ -77,13 +80,15 @@ impl Record {
         let same = old.filter(|old| old.derived.content == content_digest);
         let is_discovery = memory.tier == Tier::Discovery;
         memory.novelty = is_discovery.then(|| same.and_then(|same| same.novelty).unwrap_or(Novelty::Novel));
+        let has_large_value = content.value.as_ref().is_some_and(|value| value.size() > INLINE_VALUE_BYTES);
         Self {
             stamp: revision,
             written_at,
             content_digest,
             source: old.and_then(|old| old.derived.source),
             bytes: content.size() as u64,
-            has_large_value: content.value.as_ref().is_some_and(|value| value.size() > INLINE_VALUE_BYTES),
+            has_large_value,
+ short_fields: (is_discovery && has_large_value).then(|| content.short_fields()),
             dimensions: content.vector.as_ref().map_or(0, |vector| vector.components().len() as u64),
             unjudged: (is_discovery && same.is_none_or(|same| same.derived.needs_novelty_check))
                 .then_some(true),
@@ -155,9 +160,29 @@ impl Record {
         Row::new(&self.memory, derived, &policy.field_paths)
     }
 
+    /// Returns a discovery's confidence and its value's short fields, whether or not the value has been read.
+    pub fn short_fields(&self) -> String {
+        let content = &self.memory.content;
+        match &self.short_fields {
+            _ if self.memory.tier != Tier::Discovery => String::new(),
+            Some(fields) => fields.clone(),
+            None if self.has_large_value => Content { confidence: content.confidence, ..Content::default() }.short_fields(),
+            None => content.short_fields(),
+        }
+    }
+
     pub fn terms(&self, policy: &Policy) -> Terms {
-        let author = self.memory.content.author.as_deref();
-        self.searched_text(policy).map_or_else(Terms::default, |text| Terms::of_memory(author, &text))
+        let content = &self.memory.content;
+        let mut text = self.searched_text(policy).unwrap_or_default();
+        let fields = self.short_fields();
+        if !fields.is_empty() && self.is_searchable(policy) {
+            text = format!("{text}\n{fields}").into();
+        }
+        if text.is_empty() {
+            return Terms::default();
+        }
+        let terms = Terms::of_memory(content.author.as_deref(), &text);
+        if self.has_large_value || content.value.is_some() { terms.never_a_copy() } else { terms }
     }
 
     /// Returns the index entry, without vectors.

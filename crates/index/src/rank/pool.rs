@@ -1,13 +1,14 @@
 //! Collects the best candidates of each signal, and then computes every signal for each candidate.
 
 use foldhash::HashMap;
+use memoryd_protocol::{Origin, Tier};
 use roaring::RoaringBitmap;
 
-use super::relevance::Signals;
+use super::relevance::{REPLY_PRIOR, Signals, length_prior};
 use super::search_request::SearchRequest;
 use crate::top_k::TopK;
 use crate::vectors::{Bounds, VectorSearch};
-use crate::words::{Bm25Scores, IS_QUESTION, MENTIONS_TIME, PostingList, form_weights};
+use crate::words::{Bm25Scores, MENTIONS_TIME, PostingList, form_weights};
 use crate::{Index, Query, Slot};
 
 /// Each signal contributes twice as many candidates as are wanted, and at least this many.
@@ -22,20 +23,41 @@ const NEIGHBOUR_WEIGHTS: [f32; 4] = [0.7, 0.3, 0.3, 0.15];
 /// The background's words can add this share of the gap between the query's evidence and 1.
 const BACKGROUND_SHARE: f32 = 0.5;
 
+/// A candidate whose cosine is known only within bounds.
+pub struct Scored {
+    pub slot: Slot,
+    pub signals: Signals,
+    pub cosine: Option<Bounds>,
+    /// The score at the lowest possible cosine.
+    pub score: f32,
+}
+
+impl Scored {
+    pub fn update_score(&mut self) {
+        self.score = self.signals.explain(self.cosine.map(|cosine| cosine.low.into())).total() as f32;
+    }
+
+    pub fn highest_score(&self) -> f32 {
+        self.cosine.map_or(self.score, |cosine| self.signals.explain(Some(cosine.high.into())).total() as f32)
+    }
+}
+
 pub struct CandidatePool<'a> {
-    index: &'a Index,
-    search_request: &'a SearchRequest,
+    pub(super) index: &'a Index,
+    pub(super) search_request: &'a SearchRequest,
+    pub(super) query: &'a Query,
     within: &'a RoaringBitmap,
     matches: Bm25Scores<'a>,
     background: Option<Bm25Scores<'a>>,
-    search: Option<VectorSearch<'a>>,
+    pub(super) search: Option<VectorSearch<'a>>,
     /// Each author whom the query names has two lists: their own memories, and the memories that mention
     /// them.
     authors: Vec<[PostingList<'a>; 2]>,
     /// Each form of the query's names and codes, with its share of the query.
     literals: Vec<(PostingList<'a>, f32)>,
     time_mentions: Option<PostingList<'a>>,
-    questions: PostingList<'a>,
+    /// The number of searched memories in each tier, less the copies that have been found.
+    pub(super) tier_sizes: [u64; Tier::ALL.len()],
 }
 
 fn literal_shares<'a>(
@@ -65,7 +87,7 @@ impl<'a> CandidatePool<'a> {
     pub fn new(
         index: &'a Index,
         search_request: &'a SearchRequest,
-        query: &Query,
+        query: &'a Query,
         search: Option<VectorSearch<'a>>,
         within: &'a RoaringBitmap,
     ) -> Self {
@@ -75,6 +97,7 @@ impl<'a> CandidatePool<'a> {
         Self {
             index,
             search_request,
+            query,
             within,
             background: search_request
                 .background
@@ -87,9 +110,28 @@ impl<'a> CandidatePool<'a> {
                 .collect(),
             literals: literal_shares(index, query, &matches),
             time_mentions: query.asks_when.then(|| words.posting_list(MENTIONS_TIME)),
-            questions: words.posting_list(IS_QUESTION),
+            tier_sizes: index.table.tier_sizes(within),
             matches,
         }
+    }
+
+    /// Returns the number of searched memories in the memory's tier.
+    pub fn peers(&self, slot: Slot) -> u64 {
+        self.tier_sizes[self.index.table.row(slot).tier as usize]
+    }
+
+    /// Whether the memory is a turn that an agent wrote.
+    pub fn is_reply(&self, slot: Slot) -> bool {
+        if self.index.turns.session(slot).is_none() {
+            return false;
+        }
+        let row = self.index.table.row(slot);
+        row.origin.map_or_else(|| row.author.as_deref() == Some("assistant"), |it| it == Origin::Intention)
+    }
+
+    /// Returns the share of a turn's evidence that counts for the turns around it.
+    fn prior(&self, slot: Slot) -> f32 {
+        length_prior(self.index.words.profile(slot).words) * if self.is_reply(slot) { REPLY_PRIOR } else { 1.0 }
     }
 
     fn around(&self, slot: Slot) -> [Option<Slot>; 4] {
@@ -102,13 +144,17 @@ impl<'a> CandidatePool<'a> {
         self.search.is_none() && self.background.is_none() && self.index.turns.is_empty() && !has_boosts
     }
 
-    /// Returns the candidates' slots in ascending order.
+    /// Returns how many candidates each signal contributes.
+    pub fn count_for(&self, wanted: usize) -> usize {
+        (2 * wanted).max(if self.uses_only_keywords() { MIN_CANDIDATES / 4 } else { MIN_CANDIDATES })
+    }
+
     fn candidates(&self, wanted: usize) -> Vec<Slot> {
         if self.search_request.exact {
             return self.within.iter().collect();
         }
         let within = self.within;
-        let count = if self.uses_only_keywords() { wanted } else { MIN_CANDIDATES.max(2 * wanted) };
+        let count = self.count_for(wanted);
         let mut slots = self.matches.best(within, count);
         slots.extend(self.background.iter().flat_map(|background| background.best(within, count)));
         let lists =
@@ -118,7 +164,7 @@ impl<'a> CandidatePool<'a> {
             slots.extend(TopK::of(search.nearest(wanted).iter().map(Bounds::scored), count).slots());
         }
         if let Some(period) = &self.search_request.period {
-            let dated = period.0.iter().flat_map(|span| self.index.table.observed_in(span.clone()).rev());
+            let dated = period.spans.iter().flat_map(|span| self.index.table.observed_in(span.clone()).rev());
             let dated = dated.take(MAX_DATED).filter(|&slot| within.contains(slot));
             let own = |slot| self.matches.evidence(slot) + self.cosine(slot).map_or(0.0, |it| it.high);
             slots.extend(TopK::of(dated.map(|slot| (own(slot), slot)), count).slots());
@@ -143,7 +189,21 @@ impl<'a> CandidatePool<'a> {
         };
         let present = self.literals.iter().filter(|(form, _)| form.contains(slot));
         let words = with_background(self.matches.evidence(slot));
+        let profile = self.index.words.profile(slot);
+        let (is_turn, is_reply) = (self.index.turns.session(slot).is_some(), self.is_reply(slot));
+        let is_asked_for = is_reply && self.query.asks_what_you_said;
+        let query_words = self.matches.words_in(slot);
+        let coverage = self.matches.share_of(query_words);
         let alone = Signals {
+            query_words,
+            coverage,
+            introduces: coverage,
+            length_loss: if is_asked_for { 0.0 } else { 1.0 - length_prior(profile.words) },
+            reply_loss: if is_reply && !is_asked_for { 1.0 - REPLY_PRIOR } else { 0.0 },
+            is_question: is_turn && profile.is_question,
+            is_acknowledgement: is_turn && !is_reply && profile.is_acknowledgement,
+            is_instruction: !is_reply && profile.is_instruction,
+            subject_words: self.search_request.period.as_ref().map(|period| period.subject_words),
             words,
             words_around: words,
             by_named_author: self.authors.iter().any(is_by),
@@ -161,33 +221,45 @@ impl<'a> CandidatePool<'a> {
         if around == [None; 4] {
             return alone;
         }
-        let shares =
-            around.into_iter().zip(NEIGHBOUR_WEIGHTS).filter_map(|(turn, share)| Some((turn?, share)));
-        let beside = around[..2].iter().flatten().filter_map(|&turn| self.cosine(turn));
+        let weighted = |(turn, share): (Option<Slot>, f32)| turn.map(|turn| (turn, share * self.prior(turn)));
+        let shares = around.into_iter().zip(NEIGHBOUR_WEIGHTS).filter_map(weighted);
+        let beside = around[..2].iter().flatten().filter_map(|&turn| Some(self.cosine(turn)?.middle() * self.prior(turn)));
+        let before = [around[0], around[2]].into_iter().flatten().filter(|_| query_words != 0);
+        let new_words = before.fold(query_words, |words, turn| words & !self.matches.words_in(turn));
         Signals {
-            words_around: with_background(self.matches.joint_evidence(shares.chain([(slot, 1.0)])))
-                .max(words),
-            meaning_beside: beside.map(|cosine| cosine.middle()).fold(0.0, f32::max),
-            is_question: self.questions.contains(slot),
+            words_around: with_background(self.matches.joint_evidence(shares.chain([(slot, 1.0)]))).max(words),
+            meaning_beside: beside.fold(0.0, f32::max),
+            introduces: self.matches.share_of(new_words),
             ..alone
         }
     }
 
-    /// Returns each candidate with its signals and the bounds of its cosine, in ascending order of slot.
-    pub fn score(&self, wanted: usize) -> Vec<(Slot, Signals, Option<Bounds>)> {
-        let score = |slot| (slot, self.signals(slot), self.cosine(slot));
-        let mut scored: Vec<_> = self.candidates(wanted).into_iter().map(score).collect();
+    /// Returns one memory's signals, without that of its session.
+    pub fn score_one(&self, slot: Slot) -> Scored {
+        Scored { slot, signals: self.signals(slot), cosine: self.cosine(slot), score: 0.0 }
+    }
+
+    /// Returns the candidates with the best first. On a tie, the newer write is first.
+    pub fn score(&self, wanted: usize) -> Vec<Scored> {
+        let mut scored: Vec<_> = self.candidates(wanted).into_iter().map(|slot| self.score_one(slot)).collect();
         let mut sessions = HashMap::<u32, f32>::default();
-        for (slot, signals, cosine) in &scored {
+        for Scored { slot, signals, cosine, .. } in &scored {
             if let Some(session) = self.index.turns.session(*slot) {
                 // Use the lower bound, so that the best turn gains nothing from its own rounding error.
+                let own = signals.own(cosine.map(|cosine| cosine.low.into())) as f32 - f32::EPSILON;
                 let best = sessions.entry(session).or_default();
-                *best = best.max(signals.own(cosine.map(|cosine| cosine.low.into())) as f32 - f32::EPSILON);
+                *best = best.max(own * self.prior(*slot));
             }
         }
-        for (slot, signals, _) in &mut scored {
-            signals.session = self.index.turns.session(*slot).map_or(0.0, |session| sessions[&session]);
+        for candidate in &mut scored {
+            candidate.signals.session = self.index.turns.session(candidate.slot).map_or(0.0, |it| sessions[&it]);
+            candidate.update_score();
         }
+        sort_best_first(&mut scored);
         scored
     }
+}
+
+pub fn sort_best_first(scored: &mut [Scored]) {
+    scored.sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then(b.slot.cmp(&a.slot)));
 }

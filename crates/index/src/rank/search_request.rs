@@ -14,6 +14,10 @@ pub struct SearchRequest {
     /// Whether to rank by the cosine alone. Keywords are then used only for memories that are not embedded
     /// yet.
     pub is_semantic: bool,
+    /// Whether the vector's model reads only English, so that its cosine means nothing for other memories.
+    pub is_english_only: bool,
+    /// Whether the search answers a question. Copies then share one place, and later memories come with a hit.
+    pub answers_question: bool,
     /// Whether to score every memory and list all that have a vector, instead of trusting the codes.
     pub exact: bool,
 }

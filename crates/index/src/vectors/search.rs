@@ -15,6 +15,8 @@ use crate::top_k::TopK;
 const MAX_NEAR_TIES: usize = 1024;
 /// Codes are prefetched this many memories ahead of the one that is being compared.
 const PREFETCH_DISTANCE: usize = 8;
+/// A search for one memory's neighbours compares this many by their fine codes.
+const NEIGHBOUR_CANDIDATES: usize = 32;
 
 /// The lower and upper bounds of a memory's cosine or relevance.
 #[derive(Clone, Copy)]
@@ -104,7 +106,7 @@ impl VectorSearch<'_> {
         if self.members.len() as usize <= MIN_FOR_SIGN_SCAN.max(4 * wanted).max(self.space.fine.len() / 32) {
             return self.refine_all(&self.members.iter().collect::<Vec<_>>());
         }
-        let upper_bounds = self.space.signs.cosine_upper_bounds(&self.query);
+        let upper_bounds = self.space.signs.cosine_upper_bounds(&self.query, 0);
         let mut best = TopK::new(2 * wanted + 44);
         for (start, block) in upper_bounds.blocks() {
             if block.highest >= best.threshold() {
@@ -121,6 +123,56 @@ impl VectorSearch<'_> {
         // A memory's pieces are consecutive, so `dedup` removes every repeat.
         slots.dedup();
         self.refine_all(&slots)
+    }
+
+    /// Returns a member's first piece, for use with [`Self::cosine_with`].
+    pub fn vector_of(&self, slot: Slot) -> Vec<f32> {
+        self.space.fine.decoded(self.pieces(slot).start).collect()
+    }
+
+    /// Estimates the cosine of a member's first piece with another member's.
+    pub fn cosine_with(&self, slot: Slot, vector: &[f32]) -> f32 {
+        let (low, high) = self.space.fine.cosine_bounds(self.pieces(slot).start, vector);
+        low.midpoint(high)
+    }
+
+    /// Returns the wanted members that are nearest to the member `slot`, with their cosines, nearest first.
+    ///
+    /// It compares at most `budget` vectors, and subtracts their number. If the space has more, it takes the
+    /// last of those that were added after the member's own.
+    pub fn neighbours(
+        &self,
+        slot: Slot,
+        least: f32,
+        budget: &mut usize,
+        is_wanted: impl Fn(Slot) -> bool,
+    ) -> Vec<(f32, Slot)> {
+        let (vector, total) = (self.vector_of(slot), self.space.fine.len());
+        let first = if total <= *budget { 0 } else { self.pieces(slot).start.max(total - *budget) };
+        if first == total {
+            return Vec::new();
+        }
+        *budget -= total - first;
+        let slots: Vec<Slot> = if self.members.len() as usize <= MIN_FOR_SIGN_SCAN {
+            self.members.iter().filter(|&slot| is_wanted(slot)).collect()
+        } else {
+            let mut best = TopK::new(NEIGHBOUR_CANDIDATES);
+            for (start, block) in self.space.signs.cosine_upper_bounds(&vector, first).blocks() {
+                let threshold = best.threshold().max(least);
+                if block.highest >= threshold {
+                    self.members_from(start, &block.upper_bounds, threshold, |upper_bound, slot| {
+                        if is_wanted(slot) {
+                            best.offer(upper_bound, slot);
+                        }
+                    });
+                }
+            }
+            best.slots()
+        };
+        let mut nearest: Vec<_> = slots.into_iter().map(|slot| (self.cosine_with(slot, &vector), slot)).collect();
+        nearest.retain(|(cosine, _)| *cosine >= least);
+        nearest.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1)));
+        nearest
     }
 
     /// Calls `visit` for each piece of a block that belongs to a member and could reach `threshold`.

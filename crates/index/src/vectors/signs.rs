@@ -80,16 +80,17 @@ impl SignCodes {
     }
 
     /// Returns an upper bound on each piece's cosine with `query`, which the cosine is very unlikely to
-    /// exceed.
-    pub fn cosine_upper_bounds(&self, query: &[f32]) -> UpperBounds {
+    /// exceed. The blocks before the one that holds `first_piece` are skipped.
+    pub fn cosine_upper_bounds(&self, query: &[f32], first_piece: usize) -> UpperBounds {
+        let first_block = first_piece / BLOCK;
         let centred: Vec<f32> = query.iter().zip(&self.centre).map(|(q, centre)| q - centre).collect();
         let base: f32 = query.iter().zip(&self.centre).map(|(q, centre)| q * centre).sum();
         let margin = CONFIDENCE * centred.iter().map(|x| x * x).sum::<f32>().sqrt();
         let (tables, step, lowest) = lookup_tables(&centred);
 
         let mut blocks = Vec::with_capacity(self.factors.len());
-        kernels::scan(&self.rows, &tables, |sums| {
-            let Factors { scales, offsets, errors } = &self.factors[blocks.len()];
+        kernels::scan(&self.rows[first_block * (query.len() / 8)..], &tables, |sums| {
+            let Factors { scales, offsets, errors } = &self.factors[first_block + blocks.len()];
             let mut upper_bounds = [0.0; BLOCK];
             for lane in 0..BLOCK {
                 let estimate = scales[lane] * (lowest + step * sums[lane] as i32 as f32);
@@ -105,7 +106,7 @@ impl SignCodes {
             }
             blocks.push(Block { upper_bounds, highest: highs[0] });
         });
-        UpperBounds(blocks)
+        UpperBounds { first_block, blocks }
     }
 }
 
@@ -114,12 +115,15 @@ pub struct Block {
     pub highest: f32,
 }
 
-pub struct UpperBounds(Vec<Block>);
+pub struct UpperBounds {
+ first_block: usize,
+ blocks: Vec<Block>,
+}
 
 impl UpperBounds {
     /// Returns each block with the number of its first piece. The last block may extend past the last piece.
     pub fn blocks(&self) -> impl Iterator<Item = (usize, &Block)> {
-        (0..).step_by(BLOCK).zip(&self.0)
+        (self.first_block * BLOCK..).step_by(BLOCK).zip(&self.blocks)
     }
 }
 

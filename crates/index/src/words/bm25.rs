@@ -133,6 +133,21 @@ impl<'a> Bm25Scores<'a> {
         self.as_evidence(self.best_passage(slot).map_or(0.0, |(_, score)| score))
     }
 
+    /// Returns which of the query's first 64 words the memory's best passage has, with one bit for each.
+    pub fn words_in(&self, slot: Slot) -> u64 {
+        let Some((passage, _)) = self.best_passage(slot) else { return 0 };
+        let has = |postings: &[Posting]| {
+            PostingList { words: self.words, postings }.first_in(passage as usize..passage as usize + 1).is_some()
+        };
+        (0..u64::BITS).zip(&self.terms).map(|(bit, (postings, _))| u64::from(has(postings)) << bit).sum()
+    }
+
+    /// Returns the share of the query that some of its words make up, where a rare word counts for more.
+    pub fn share_of(&self, words: u64) -> f32 {
+        let present = (0..u64::BITS).zip(self.idfs()).filter(|(bit, _)| words >> bit & 1 == 1);
+        if words == 0 { 0.0 } else { (present.map(|(_, idf)| idf).sum::<f32>() / self.total_idf).min(1.0) }
+    }
+
     /// Returns the evidence of several memories read as one text. Each memory has a weight, and each word
     /// counts by its highest weighted frequency.
     pub fn joint_evidence(&self, shares: impl Iterator<Item = (Slot, f32)>) -> f32 {

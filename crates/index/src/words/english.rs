@@ -1,4 +1,4 @@
-//! English stemming, stop words and time words.
+//! English stemming, and the English words that show what a text or a query is for.
 
 use std::cell::RefCell;
 
@@ -88,4 +88,97 @@ pub fn asks_when(words: &[&str]) -> bool {
             | ["how", "long", ..]
             | ["what" | "which", "year" | "month" | "day" | "date", ..]
     ) || matches!(words, ["in" | "on", "what" | "which", "year" | "month" | "day" | "date", ..])
+}
+
+/// Whether a query asks for a list, as "Which countries…" and "What does she own?" do. A later answer to
+/// such a query is likely to add to an earlier one.
+pub fn asks_for_several(words: &[&str]) -> bool {
+    match words {
+        ["what", "do" | "does" | "did", rest @ ..] => !rest.iter().any(|it| matches!(*it, "with" | "for" | "as")),
+        ["what" | "which", noun, ..] => {
+            noun.ends_with('s') && !is_stop_word(noun) && !["ss", "us", "is"].iter().any(|it| noun.ends_with(it))
+        }
+        _ => false,
+    }
+}
+
+/// Whether a query asks what its reader said, as "What did you recommend?" does.
+pub fn asks_what_you_said(words: &[&str]) -> bool {
+    words.windows(2).any(|pair| match pair {
+        ["did" | "have" | "had", "you"] | ["you", "said" | "told" | "gave" | "wrote"] => true,
+        ["your", noun] => matches!(&*stem(noun), "advic" | "suggest" | "recommend" | "answer" | "repli"),
+        ["you", verb] => verb.ends_with("ed") && !verb.ends_with("eed"),
+        _ => false,
+    })
+}
+
+/// Whether a word asks what went on, without naming a subject. `word` must be in lower case.
+pub fn asks_for_events(word: &str) -> bool {
+    matches!(
+        &*stem(word),
+        "happen" | "do" | "done" | "go" | "get" | "up" | "work" | "talk" | "discuss" | "say" | "tell" | "mention"
+            | "ask" | "chat" | "convers" | "learn" | "note" | "save" | "store" | "rememb" | "memori" | "remind"
+            | "show" | "list" | "recap" | "summari" | "summaris" | "summar" | "anyth" | "everyth" | "all" | "thing"
+            | "event" | "activ" | "new" | "news" | "user" | "pleas"
+    )
+}
+
+/// Whether a word can be left out without changing what a text says. `word` must be in lower case.
+pub fn is_filler(word: &str) -> bool {
+    matches!(word, "" | "a" | "an" | "the" | "is" | "are" | "am" | "please" | "again" | "just" | "oh" | "hey" | "um")
+}
+
+/// Removes a contracted "is", "am" or "are".
+pub fn without_contraction(word: &str) -> &str {
+    word.rsplit_once(['\'', '’']).filter(|(_, end)| matches!(*end, "s" | "m" | "re")).map_or(word, |it| it.0)
+}
+
+pub fn is_negation(word: &str) -> bool {
+    ["no", "not", "never", "cannot"].iter().any(|it| word.eq_ignore_ascii_case(it))
+        || word.ends_with("n't")
+        || word.ends_with("n’t")
+}
+
+pub fn is_first_person(word: &str) -> bool {
+    let word = word.split(['\'', '’']).next().unwrap_or(word);
+    ["i", "my", "we", "our"].iter().any(|it| word.eq_ignore_ascii_case(it))
+}
+
+/// The functions below take a text in lower case, with plain apostrophes.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '\'').filter(|word| !word.is_empty())
+}
+
+/// Whether a clause that is not a question speaks in the first person.
+pub fn tells_of_writer(text: &str) -> bool {
+    let clauses = text.split_inclusive(['.', '!', '?', ',', '\n']);
+    clauses.filter(|clause| !clause.ends_with('?')).flat_map(words).any(is_first_person)
+}
+
+pub fn gives_instruction(text: &str) -> bool {
+    text.split(['.', '!', '?', ':', ';', '\n']).any(|sentence| {
+        let words: Vec<&str> = words(sentence).skip_while(|word| *word == "please").collect();
+        let states_preference = (0..words.len()).any(|at| match words[at..] {
+            ["i" | "we", "prefer", ..] | ["i" | "we", _, "prefer", ..] | ["prefers", ..] => true,
+            ["from", "now", "on", ..] | ["i'd" | "we'd", "rather", ..] => true,
+            _ => false,
+        });
+        states_preference
+            || matches!(words[..], ["always" | "never" | "don't" | "avoid", ..])
+            || matches!(words[..], ["do", "not", ..] | ["remember", "to", ..] | ["make", "sure", ..])
+    })
+}
+
+pub fn acknowledges(text: &str) -> bool {
+    matches!(
+        words(text).next(),
+        Some("thanks" | "thank" | "ok" | "okay" | "yes" | "yeah" | "no" | "sure" | "sounds" | "great" | "cool")
+    )
+}
+
+pub fn adds(text: &str) -> bool {
+    let last = words(text).last();
+    words(text).any(|word| matches!(word, "also" | "another" | "additionally"))
+        || last == Some("too")
+        || text.contains("as well")
 }

@@ -10,6 +10,7 @@ use serde_bytes::Bytes;
 use super::dictionary::{COUNT_BITS, Dictionary};
 pub use super::dictionary::{MAX_COUNT, Posting, passage_of};
 use super::language::Language;
+use super::profile::Profile;
 use super::query::Word;
 use super::terms::{self, NOT_ENGLISH, Terms};
 use super::{english, literals, script};
@@ -23,6 +24,8 @@ pub struct KeywordIndex {
     pub(super) owners: Vec<Slot>,
     /// The first passage of each slot, followed by one entry that marks the end.
     starts: Vec<u32>,
+    /// Indexed by slot.
+    profiles: Vec<Profile>,
     pub(super) live_passages: usize,
     pub(super) live_length: usize,
     dead_length: usize,
@@ -33,14 +36,14 @@ pub struct KeywordIndex {
 
 impl Default for KeywordIndex {
     fn default() -> Self {
-        Self::from_parts(&[], Dictionary::default())
+        Self::from_parts(&[], Dictionary::default(), Vec::new())
     }
 }
 
 /// The first list has the lengths of each memory's passages, with a 0 after each memory. The second is the
-/// dictionary.
+/// dictionary, and the third has each memory's profile.
 #[derive(Serialize, Deserialize)]
-pub struct SavedKeywords<'a>(Vec<u16>, #[serde(borrow)] Cow<'a, Bytes>);
+pub struct SavedKeywords<'a>(Vec<u16>, #[serde(borrow)] Cow<'a, Bytes>, Vec<Profile>);
 
 impl KeywordIndex {
     /// Returns each passage's number once the dead ones are gone.
@@ -54,17 +57,22 @@ impl KeywordIndex {
         live.flat_map(|(slot, _)| self.lengths[self.passages(slot)].iter().copied().chain([0])).collect()
     }
 
+    fn live_profiles(&self, new_slots: &[Slot]) -> Vec<Profile> {
+        self.profiles.iter().zip(new_slots).filter(|(_, to)| **to != DEAD).map(|(profile, _)| *profile).collect()
+    }
+
     pub fn save(&self, new_slots: &[Slot]) -> SavedKeywords<'_> {
-        SavedKeywords(self.live_lengths(new_slots), Cow::Owned(self.postings.save(&self.new_numbers()).into()))
+        SavedKeywords(self.live_lengths(new_slots), Cow::Owned(self.postings.save(&self.new_numbers()).into()), self.live_profiles(new_slots))
     }
 
-    pub fn restore(SavedKeywords(lengths, terms): SavedKeywords<'_>) -> Self {
-        Self::from_parts(&lengths, Dictionary::restore(&terms))
+    pub fn restore(SavedKeywords(lengths, terms, profiles): SavedKeywords<'_>) -> Self {
+        Self::from_parts(&lengths, Dictionary::restore(&terms), profiles)
     }
 
-    fn from_parts(lengths: &[u16], postings: Dictionary) -> Self {
+    fn from_parts(lengths: &[u16], postings: Dictionary, profiles: Vec<Profile>) -> Self {
         let mut words = Self {
             postings,
+            profiles,
             lengths: Vec::new(),
             owners: Vec::new(),
             starts: vec![0],
@@ -79,6 +87,10 @@ impl KeywordIndex {
         }
         words.not_english = words.posting_list(NOT_ENGLISH).live().map(|it| words.owners[it]).collect();
         words
+    }
+
+    pub fn profile(&self, slot: Slot) -> &Profile {
+        &self.profiles[slot as usize]
     }
 
     pub fn not_english(&self) -> &RoaringBitmap {
@@ -127,7 +139,8 @@ impl KeywordIndex {
         if terms.contains(NOT_ENGLISH) {
             self.not_english.insert(self.starts.len() as Slot - 1);
         }
-        let Terms(passages) = terms;
+        let Terms(passages, profile) = terms;
+        self.profiles.push(profile);
         let first = self.lengths.len() as u32;
         self.push_lengths(passages.iter().map(|passage| passage.length));
         for (number, passage) in (first..).zip(passages) {
@@ -167,7 +180,7 @@ impl KeywordIndex {
     pub fn compact(&mut self, new_slots: &[Slot]) {
         let mut postings = std::mem::take(&mut self.postings);
         postings.renumber(&self.new_numbers());
-        *self = Self::from_parts(&self.live_lengths(new_slots), postings);
+        *self = Self::from_parts(&self.live_lengths(new_slots), postings, self.live_profiles(new_slots));
     }
 
     pub fn posting_list(&self, term: &str) -> PostingList<'_> {

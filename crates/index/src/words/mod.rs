@@ -2,17 +2,20 @@
 
 mod bm25;
 mod dictionary;
-mod english;
+pub mod english;
+mod excerpt;
 mod keyword_index;
 mod language;
 mod literals;
+mod profile;
 mod query;
 mod script;
 mod terms;
 
 pub use self::bm25::Bm25Scores;
+pub use self::excerpt::Excerpt;
 pub use self::keyword_index::{KeywordIndex, PostingList, SavedKeywords};
 pub use self::language::is_not_english;
 pub use self::literals::form_weights;
 pub use self::query::Query;
-pub use self::terms::{IS_QUESTION, MENTIONS_TIME, Terms};
+pub use self::terms::{MENTIONS_TIME, Terms};

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use compact_str::CompactString;
 
-use super::english::{asks_when, is_stop_word};
+use super::english::{asks_for_several, asks_what_you_said, asks_when, is_stop_word};
 use super::language::{Language, detect, stem};
 use super::literals;
 use super::script::{camel_case_words, fold, is_han, lower_case, ngrams, runs, truncated};
@@ -50,6 +50,8 @@ pub struct Query {
     /// Each token that could name an author has an entry: the author's term and the token's first term.
     pub(crate) names: Vec<(CompactString, CompactString)>,
     pub(crate) asks_when: bool,
+    pub(crate) asks_for_several: bool,
+    pub(crate) asks_what_you_said: bool,
 }
 
 /// Stop words count only in a text that has no other words.
@@ -90,13 +92,15 @@ fn words_of(text: &str, language: Option<Language>) -> Vec<Word> {
 impl Query {
     pub fn new(text: &str) -> Self {
         let folded = fold(text);
-        let opening: Vec<&str> = runs(&folded).map(|(run, _)| run).take(3).collect();
+        let opening: Vec<&str> = runs(&folded).map(|(run, _)| run).take(MAX_TOKENS).collect();
         let detected = detect(text);
         let mut query = Self {
             words: words_of(text, detected.language.filter(|_| detected.is_not_english)),
             literals: Vec::new(),
             names: Vec::new(),
             asks_when: asks_when(&opening),
+ asks_for_several: asks_for_several(&opening),
+ asks_what_you_said: asks_what_you_said(&opening),
         };
         let tokens: Vec<&str> = literals::tokens(text).take(MAX_TOKENS).collect();
         for (position, &token) in
@@ -147,10 +151,25 @@ impl Query {
         passages(text).min_by_key(found).unwrap_or(text)
     }
 
-    /// Returns the Jaccard similarity of the two queries' words, from 0 to 1.
-    pub fn overlap(&self, other: &Self) -> f64 {
-        let is_in_other = |word: &&Word| other.words.iter().any(|theirs| theirs.term == word.term);
-        let shared = self.words.iter().filter(is_in_other).count();
-        shared as f64 / (self.words.len() + other.words.len() - shared).max(1) as f64
+    /// Returns which of the query's first 64 words a sentence has, with one bit for each. This is much quicker
+    /// than finding its terms, and takes a long common beginning for a common stem.
+    pub(super) fn words_in(&self, sentence: &str) -> u64 {
+        let mut found = 0;
+        let mut look_up = |run: &str, is_unspaced: bool| {
+            let mut term = None;
+            for (bit, word) in self.words.iter().take(u64::BITS as usize).enumerate() {
+                let common = run.bytes().zip(word.spelling.bytes()).take_while(|(a, b)| a == b).count();
+                let is_match = if is_unspaced {
+                    run.contains(word.term.as_str())
+                } else {
+                    common >= 5 && common + 2 >= run.len().max(word.spelling.len())
+                        || common >= 1 && *term.get_or_insert_with(|| stem(truncated(run))) == word.term
+                };
+                found |= u64::from(is_match) << bit;
+            }
+        };
+        runs(&fold(sentence)).for_each(|(run, is_unspaced)| look_up(run, is_unspaced));
+        runs(sentence).flat_map(|(run, _)| camel_case_words(run)).for_each(|word| look_up(&fold(word), false));
+        found
     }
 }

@@ -5,16 +5,15 @@ use compact_str::{CompactString, format_compact};
 use super::english::{is_stop_word, mentions_time};
 use super::language::{Detected, detect, stem};
 use super::literals;
+use super::profile::Profile;
 use super::script::{camel_case_words, fold, lower_case, ngrams, runs, truncated};
 
 /// A longer text is indexed in passages, and scores by its best one.
 const PASSAGE_BYTES: usize = 1536;
 
 /// These terms cannot collide with a word. The first marks a passage that mentions a time, and the second
-/// marks a short text that ends in a question.
+/// marks the first passage of a memory that is mostly not English.
 pub const MENTIONS_TIME: &str = "#time";
-pub const IS_QUESTION: &str = "#asks";
-/// This term marks the first passage of a memory that is mostly not English.
 pub const NOT_ENGLISH: &str = "#foreign";
 
 /// Returns the term that marks the memories of an author whom a query can name with `word`.
@@ -23,7 +22,7 @@ pub fn author_term(word: &str) -> CompactString {
 }
 
 #[derive(Debug, Default)]
-pub struct Terms(pub(super) Vec<Passage>);
+pub struct Terms(pub(super) Vec<Passage>, pub(super) Profile);
 
 #[derive(Debug)]
 pub(super) struct Passage {
@@ -35,13 +34,18 @@ pub(super) struct Passage {
 
 impl Terms {
     pub fn of_memory(author: Option<&str>, text: &str) -> Self {
-        let is_question = text.len() <= PASSAGE_BYTES && text.trim_end().ends_with(['?', '？', '؟']);
         let passages: Vec<_> = passages(text).map(|passage| (passage, detect(passage))).collect();
         let not_english = passages.iter().filter(|(_, detected)| detected.is_not_english).count();
-        let mut marks = Vec::from_iter(is_question.then_some(IS_QUESTION));
-        marks.extend((2 * not_english > passages.len()).then_some(NOT_ENGLISH));
-        let index = |(passage, detected)| Passage::new(author, passage, detected, std::mem::take(&mut marks));
-        Self(passages.into_iter().map(index).collect())
+        let mut mark = (2 * not_english > passages.len()).then_some(NOT_ENGLISH);
+        let index = |(passage, detected)| Passage::new(author, passage, detected, mark.take());
+        let passages: Vec<_> = passages.into_iter().map(index).collect();
+        let words = passages.iter().map(|passage| usize::from(passage.length)).sum();
+        Self(passages, Profile::of(author, text, words))
+    }
+
+    /// Keeps the memory from counting as a copy of another, because it holds more than its text.
+    pub fn never_a_copy(self) -> Self {
+        Self(self.0, Profile { wording: 0, ..self.1 })
     }
 
     pub(super) fn contains(&self, term: &str) -> bool {
@@ -79,7 +83,7 @@ fn author_terms(author: &str) -> Vec<CompactString> {
 
 impl Passage {
     /// Stop words are indexed too, so that a name that consists only of them can be found.
-    fn new(author: Option<&str>, text: &str, detected: Detected, marks: Vec<&str>) -> Self {
+    fn new(author: Option<&str>, text: &str, detected: Detected, mark: Option<&str>) -> Self {
         let mut terms = author.map(author_terms).unwrap_or_default();
         let mut length = 0u16;
         for part in author.into_iter().chain([text]) {
@@ -104,7 +108,7 @@ impl Passage {
             );
         }
         terms.extend(
-            literals::tokens(text).flat_map(literals::forms).chain(marks.into_iter().map(Into::into)),
+            literals::tokens(text).flat_map(literals::forms).chain(mark.map(Into::into)),
         );
         terms.sort_unstable();
         let counts = terms.chunk_by(|a, b| a == b).map(|same| (same[0].clone(), same.len()));

@@ -1,71 +1,24 @@
 //! Chooses what fits within `max_tokens`.
 //!
-//! To make room, tool results are shortened first. Then whole memories of the other sections are dropped, in
-//! the order that `prioritise` gives. The oldest sets of short-term memory are dropped last.
+//! To make room, tool results are shortened first. Then the memories that the search found are dropped, in the
+//! order that `prioritise` gives, then working memory, and then the oldest sets of short-term memory. Pinned
+//! memories and due reminders go last.
 
 use memoryd_protocol::{
-    ContextOptions, Cut, Id, Memory, Message, Omission, Prioritise, Prompt, Role, Section, SectionTokens,
-    Sections, limits,
+    ContextOptions, Cut, Id, Message, Note, Omission, Prioritise, Prompt, Role, Section, SectionTokens, Sections, limits,
 };
 
-use super::gather::{Gathered, Unit};
+use super::gather::{Gathered, Priority, Unit};
+use super::item::Item;
 use super::render;
-use super::render::SHOWN_BYTES;
 use super::tokens::Counter;
 
 /// Tool results are shortened down to this many tokens before any memory is left out.
 const LEAST_TOOL_RESULT: usize = 64;
 /// With fewer tokens of room than this, a memory is dropped instead of shortened, unless it is the only one.
 const LEAST_SHORTENED: usize = 32;
-/// Very few tokens are longer than this, so a text with more bytes for each token of the budget cannot fit.
-const BYTES_PER_TOKEN: usize = 24;
-
-struct Item {
-    section: Section,
-    memory: Memory,
-    label: String,
-    content: String,
-    line: String,
-    cost: usize,
-    /// The number of bytes of `content` that the line shows.
-    shown: usize,
-}
-
-impl Item {
-    fn new(section: Section, memory: Memory, counter: &Counter) -> Self {
-        let label = render::label(section, &memory);
-        let content = render::content_of(&memory);
-        let mut item = Self { section, memory, label, content, line: String::new(), cost: 0, shown: 0 };
-        item.show(SHOWN_BYTES.min(BYTES_PER_TOKEN * counter.budget), counter);
-        item
-    }
-
-    fn show(&mut self, bytes: usize, counter: &Counter) {
-        self.shown = self.content.floor_char_boundary(bytes);
-        self.line = render::line(&self.label, &self.content[..self.shown], self.shown < self.content.len());
-        self.cost = counter.cost(&self.line);
-    }
-
-    /// Shows as much as fits in `room` tokens. Returns false if nothing fits.
-    fn shorten(&mut self, room: usize, counter: &Counter) -> bool {
-        if self.cost <= room {
-            return true;
-        }
-        let mut fits = 0;
-        let mut too_long = self.content.len().min(SHOWN_BYTES).min(BYTES_PER_TOKEN * room);
-        while fits + 1 < too_long {
-            let middle = fits.midpoint(too_long);
-            self.show(middle, counter);
-            if self.cost <= room {
-                fits = middle;
-            } else {
-                too_long = middle;
-            }
-        }
-        self.show(fits, counter);
-        self.content.floor_char_boundary(fits) > 0
-    }
-}
+/// A long memory starts with this many bytes of its matching passages, and gets more if room is left.
+const PASSAGE_BYTES: usize = 600;
 
 type Group = Vec<Item>;
 
@@ -126,8 +79,11 @@ impl Page {
     }
 
     /// Shortens the group's longest memories until it fits, or else leaves it out.
-    fn add_shortened(&mut self, mut group: Group) {
-        let room = self.room_for(&group);
+    fn add_shortened(&mut self, group: Group) {
+        self.add_within(self.room_for(&group), group);
+    }
+
+    fn add_within(&mut self, room: usize, mut group: Group) {
         let cap = highest_cap(group.iter().map(|item| item.cost).collect(), room);
         let is_worth_it = room >= LEAST_SHORTENED || self.items.is_empty();
         let fits = is_worth_it && group.iter_mut().all(|item| item.shorten(cap, &self.counter));
@@ -139,11 +95,44 @@ impl Page {
         self.dropped.extend(groups.into_iter().flatten().map(|item| (item.section, item.memory.id)));
     }
 
+    /// The shortest are added whole. Each of the others is shortened to an equal share of the room that is left,
+    /// and one such share stays free if there are other memories.
+    fn add_pinned_and_due(&mut self, groups: Vec<Group>, has_others: bool) {
+        let mut too_large = Vec::new();
+        let cap = highest_cap(groups.iter().map(cost_of).collect(), self.room).max(LEAST_SHORTENED);
+        for group in groups {
+            too_large.extend(if cost_of(&group) <= cap { self.add(group) } else { Some(group) });
+        }
+        let shares = too_large.len() + usize::from(has_others);
+        for (done, group) in too_large.into_iter().enumerate() {
+            let room = self.room_for(&group);
+            self.add_within((room / (shares - done)).max(LEAST_SHORTENED).min(room), group);
+        }
+    }
+
+    /// Adds the groups that fit, and fills the rest of the room with the best of those that do not.
+    fn add_by_priority(&mut self, groups: Vec<Group>) {
+        let mut too_large = groups.into_iter().filter_map(|group| self.add(group)).collect::<Vec<_>>().into_iter();
+        if let Some(best) = too_large.next() {
+            self.add_shortened(best);
+        }
+        self.leave_out(too_large);
+        for item in &mut self.items {
+            if self.room >= LEAST_SHORTENED {
+                self.room = item.lengthen(self.room, &self.counter);
+            }
+        }
+    }
+
+    fn has_short_term(&self) -> bool {
+        self.items.last().is_some_and(|item| item.section == Section::ShortTerm)
+    }
+
     /// Adds sets, newest first and without gaps. Returns false if any had to be shortened or dropped.
     fn add_short_term(&mut self, sets: Vec<Group>) -> bool {
         let mut sets = sets.into_iter();
         let Some(too_large) = sets.find_map(|set| self.add(set)) else { return true };
-        if self.items.is_empty() || too_large.len() == 1 {
+        if !self.has_short_term() || too_large.len() == 1 {
             let mut parts = split(too_large).into_iter();
             if let Some(part) = parts.find_map(|part| self.add(part)) {
                 self.add_shortened(part);
@@ -165,27 +154,28 @@ impl Page {
         let mut text = String::new();
         let mut sections = Sections::default();
         let mut omitted = Vec::new();
+        let mut notes = Vec::new();
         let mut turns = Vec::new();
         let mut before_turns = 0;
         let mut spans = [const { 0..0 }; 5];
-        for Item { section, memory, line, content, shown, .. } in self.items {
-            let is_shortened = shown < content.len();
+        for item in self.items {
+            let (section, id) = (item.section, item.memory.id);
             if sections.of(section).is_empty() {
                 spans[section as usize].start = text.len();
                 text += render::heading(section);
             }
-            text += &line;
+            text += &item.line;
             spans[section as usize].end = text.len();
             if section == Section::ShortTerm {
-                turns.push(render::message(&memory, &content[..shown], is_shortened));
+                turns.push(render::message(&item.memory, item.shown()));
             } else {
                 before_turns = text.len();
             }
-            omitted.extend(is_shortened.then_some(Omission {
-                id: memory.id,
-                section,
-                reason: Cut::Shortened,
-            }));
+            let Item { memory, excerpt, later_than, .. } = item;
+            omitted.extend(excerpt.is_some().then_some(Omission { id, section, reason: Cut::Shortened }));
+            if excerpt.is_some() || later_than.is_some() {
+                notes.push(Note { id, excerpt, later_than });
+            }
             sections.of(section).push(memory);
         }
         let dropped =
@@ -203,16 +193,17 @@ impl Page {
             text,
             messages,
             sections,
+            notes,
             omitted,
         }
     }
 }
 
-fn shorten_tool_results(groups: &mut [Group], counter: &Counter) {
+fn shorten_tool_results<'a>(groups: impl Iterator<Item = &'a mut Group>, counter: &Counter) {
     let headings: usize =
         Section::ALL.iter().map(|&section| counter.tokens(render::heading(section)) + 1).sum();
     let (results, others): (Vec<_>, Vec<_>) =
-        groups.iter_mut().flatten().partition(|item| render::is_tool_result(&item.memory));
+        groups.flatten().partition(|item| render::is_tool_result(&item.memory));
     let room = counter.budget.saturating_sub(headings + cost_of(others.iter().map(|item| &**item)));
     let cap = highest_cap(results.iter().map(|item| item.cost).collect(), room).max(LEAST_TOOL_RESULT);
     for result in results {
@@ -232,29 +223,33 @@ pub fn fit(Gathered { mut units, unread, .. }: Gathered, options: &ContextOption
     }
     let counter = Counter::new(options);
 
-    let sets = units.iter().take_while(|unit| unit.section == Section::ShortTerm).count();
-    let priority = |unit: &Unit| match options.prioritise {
-        Some(Prioritise::Recency) if unit.relevance <= 1.0 => {
-            (0.0, unit.memories.last().map(|memory| memory.observed_at))
+    let order = |unit: &Unit| match (unit.priority, options.prioritise) {
+        (Priority::Found(_), Some(Prioritise::Recency)) => {
+            (Priority::Found(0.0), unit.entries.last().map(|entry| entry.memory.stated_at()))
         }
-        _ => (unit.relevance, None),
+        (priority, _) => (priority, None),
     };
-    units[sets..].sort_by(|a, b| priority(b).partial_cmp(&priority(a)).unwrap_or(std::cmp::Ordering::Equal));
-    let items = |unit: Unit| {
-        unit.memories.into_iter().map(|memory| Item::new(unit.section, memory, &counter)).collect()
+    units.sort_by(|a, b| order(b).partial_cmp(&order(a)).unwrap_or(std::cmp::Ordering::Equal));
+    let with_items = |Unit { section, entries, priority, is_spare }| {
+        let items = entries.into_iter().map(|entry| Item::new(section, entry, PASSAGE_BYTES, &counter));
+        (priority, is_spare, items.collect())
     };
-    let mut groups: Vec<Group> = units.into_iter().map(items).collect();
-    shorten_tool_results(&mut groups, &counter);
+    let mut groups: Vec<(Priority, bool, Group)> = units.into_iter().map(with_items).collect();
+    let needed = groups.iter_mut().filter(|(_, is_spare, _)| !is_spare);
+    shorten_tool_results(needed.map(|(_, _, group)| group), &counter);
 
-    let others = groups.split_off(sets);
-    let mut page = Page { room: counter.budget, counter, items: Vec::new(), dropped: unread };
-    if page.add_short_term(groups) || page.items.is_empty() {
-        let mut too_large =
-            others.into_iter().filter_map(|group| page.add(group)).collect::<Vec<_>>().into_iter();
-        if let Some(best) = too_large.next() {
-            page.add_shortened(best);
+    let (mut pinned_and_due, mut sets, mut others) = (Vec::new(), Vec::new(), Vec::new());
+    for (priority, _, group) in groups {
+        match (priority, group[0].section) {
+            (Priority::PinnedOrDue, _) => pinned_and_due.push(group),
+            (_, Section::ShortTerm) => sets.push(group),
+            _ => others.push(group),
         }
-        page.leave_out(too_large);
+    }
+    let mut page = Page { room: counter.budget, counter, items: Vec::new(), dropped: unread };
+    page.add_pinned_and_due(pinned_and_due, !sets.is_empty() || !others.is_empty());
+    if page.add_short_term(sets) || !page.has_short_term() {
+        page.add_by_priority(others);
     } else {
         page.leave_out(others);
     }

@@ -56,7 +56,7 @@ pub fn call_id(memory: &Memory) -> Option<&[u8]> {
 }
 
 /// Returns the text that precedes a memory's content.
-pub fn label(section: Section, memory: &Memory) -> String {
+pub fn label(section: Section, memory: &Memory, is_later: bool) -> String {
     let content = &memory.content;
     let role = match (content.origin, call_id(memory).is_some()) {
         (Some(Origin::Observation), true) => Some("tool result"),
@@ -74,29 +74,38 @@ pub fn label(section: Section, memory: &Memory) -> String {
         ),
         (_, None) => role.map(str::to_owned),
     };
-    let when = match (section, content.due_at) {
-        (Section::LongTerm, _) => format!("[{}] ", date(memory.observed_at, "%Y-%m-%d")),
-        (Section::User, Some(due_at)) => format!("[due {}] ", date(due_at, "%Y-%m-%d %H:%M UTC")),
-        _ => String::new(),
+    let mut when = match section {
+        Section::Working | Section::ShortTerm => String::new(),
+        _ => format!("[{}{}] ", date(memory.stated_at(), "%Y-%m-%d"), if is_later { ", later" } else { "" }),
     };
+    if let (Section::User, Some(due_at)) = (section, content.due_at) {
+        when += &format!("[due {}] ", date(due_at, "%Y-%m-%d %H:%M UTC"));
+    }
     format!("- {when}{}", name.map(|name| name.replace(breaks_line, " ") + ": ").unwrap_or_default())
 }
 
-fn cut_mark(is_shortened: bool) -> &'static str {
-    if is_shortened { " […]" } else { "" }
+/// Returns the first `bytes` of a longer content, with a mark for the rest.
+pub fn start_of(content: &str, bytes: usize) -> String {
+    match &content[..content.floor_char_boundary(bytes)] {
+        "" => String::new(),
+        start => format!("{start} […]"),
+    }
 }
 
 /// A tool's turns keep their label and have no role of their own, so that any chat API takes them.
-pub fn message(memory: &Memory, content: &str, is_shortened: bool) -> Message {
+pub fn message(memory: &Memory, content: &str) -> Message {
     let author = memory.content.author.as_deref();
     let is_agents = memory.content.origin.map_or(author == Some("assistant"), |it| it == Origin::Intention);
     let role = if is_agents { Role::Assistant } else { Role::User };
     let is_told_by_role = call_id(memory).is_none() && author.is_none_or(|author| author == role.as_str());
-    let label = if is_told_by_role { String::new() } else { label(Section::ShortTerm, memory).split_off(2) };
-    Message { role, content: format!("{label}{content}{}", cut_mark(is_shortened)) }
+    let label = if is_told_by_role { String::new() } else { label(Section::ShortTerm, memory, false).split_off(2) };
+    Message { role, content: format!("{label}{content}") }
 }
 
-pub fn line(label: &str, content: &str, is_shortened: bool) -> String {
+pub fn line(label: &str, content: &str, details: &str) -> String {
     let content = content.replace("\r\n", "\n").replace(breaks_line, "\n  | ");
-    format!("{label}{content}{}\n", cut_mark(is_shortened))
+    match details.replace(breaks_line, " ") {
+        details if details.is_empty() => format!("{label}{content}\n"),
+        details => format!("{label}{content} ({details})\n"),
+    }
 }

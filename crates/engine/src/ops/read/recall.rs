@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use jiff::tz::TimeZone;
 use memoryd_db::{Db, Projection, ReadResult, Reader, blocking};
 use memoryd_index::{Index, Query, SearchRequest, SpaceId, VersionRef, apply_recency, unit};
@@ -9,10 +10,13 @@ use memoryd_protocol::{Address, Code, Error, Hit, Id, Mode, Recall, Recalled, Re
 use memoryd_records::Parts;
 use roaring::RoaringBitmap;
 
-use super::rerank::{RERANKED, rerank};
-use super::search::{REPLY_BYTES, Ranked, embed_query, find_row, probe_for, rescore, vector_of};
+use super::rerank::{self, RERANKED};
+use super::search::{ONLY_ENGLISH, REPLY_BYTES, Ranked, embed_query, find_row, matching_passages, question, rescore, vector_of};
 use super::select::Selector;
 use crate::models::Models;
+
+/// A longer text comes with an excerpt of this size.
+const EXCERPT_BYTES: usize = 600;
 
 /// Loads the model at the same time as the first user's index, which shortens the first recall after a start.
 async fn warm_up_model(db: &Db, models: &Arc<Models>, user: &UserId) {
@@ -45,12 +49,21 @@ pub async fn recall(
     if recall.mode() != Mode::Keyword && uses_our_model {
         models.wait_for_embeddings(db, &user).await;
     }
-    db.read_in_place(&user, move |reader| {
-        let mut selector = Selector::new(&recall.selection)?;
-        let plan = Plan::for_query(reader, models, time_zone, &recall, uses_our_model);
-        reader.consistently(|| plan.run(reader, models, &mut selector))
-    })
-    .await
+    let mut selector = Selector::new(&recall.selection)?;
+    // The models may take seconds, so they run between the reads, where they hold up no other request.
+    let make_plan = |reader: &Reader<'_>| Ok(Plan::for_query(reader, models, time_zone, &recall, uses_our_model));
+    let mut plan = match embeds_query {
+        true => db.run_model(&user, make_plan).await?,
+        false => db.read_in_place(&user, make_plan).await?,
+    };
+    if let Some(query) = recall.text().filter(|_| recall.rerank == Some(true)) {
+        let texts = db.read_in_place(&user, |reader| {
+            reader.consistently(|| rerank::texts_to_rerank(reader, query, &plan.rank(reader, &mut selector)?.0))
+        });
+        let texts = texts.await?;
+        plan.reranked = Some(db.run_model(&user, |_| Ok(rerank::score_texts(models, query, texts))).await?);
+    }
+    db.read_in_place(&user, |reader| reader.consistently(|| plan.run(reader, models, &mut selector))).await
 }
 
 pub async fn similar(db: &Db, models: &Arc<Models>, user: &UserId, similar: Similar) -> Result<Recalled> {
@@ -58,12 +71,12 @@ pub async fn similar(db: &Db, models: &Arc<Models>, user: &UserId, similar: Simi
     models.wait_for_embeddings(db, &user).await;
     let models = Arc::clone(models);
     db.read(&user, move |reader| {
-        let Similar { id, limit, min_score, fields, selection, .. } = similar;
+        let Similar { id, limit, min_score, fields, peek, selection, .. } = similar;
         let mut selector = Selector::new(&selection)?;
         let address = Address::id(id);
-        let recall = Recall { limit, min_score, fields, ..Recall::default() };
+        let recall = Recall { limit, min_score, fields, peek, ..Recall::default() };
         reader
-            .consistently(|| Plan::for_memory(reader, &recall, &address)?.run(reader, &models, &mut selector))
+            .consistently(|| Plan::for_memory(reader, &models, &recall, &address)?.run(reader, &models, &mut selector))
     })
     .await
 }
@@ -75,6 +88,8 @@ struct Plan<'a> {
     itself: Option<Id>,
     /// The reason why the search falls back to keywords.
     notice: Option<String>,
+    /// The cross-encoder's scores, or the reason why it gave none.
+    reranked: Option<Result<rerank::Scores, String>>,
 }
 
 impl<'a> Plan<'a> {
@@ -104,74 +119,104 @@ impl<'a> Plan<'a> {
         let by_words = recall
             .text()
             .filter(|_| uses_our_model || !is_semantic)
-            .map(|text| probe_for(reader, time_zone, text));
+            .map(|text| question(text, recall.as_of.unwrap_or(reader.now()), time_zone));
         let search_request = SearchRequest {
             vector: vector.ok().flatten(),
             is_semantic,
+ is_english_only: recall.vector.is_none() && models.embedder.is_english_only(),
             exact: recall.exact == Some(true),
             ..by_words.unwrap_or_default()
         };
-        Self { recall, search_request, itself: None, notice }
+        Self { recall, search_request, itself: None, notice, reranked: None }
     }
 
-    fn for_memory(reader: &Reader<'_>, recall: &'a Recall, address: &Address) -> ReadResult<Self> {
+    fn for_memory(reader: &Reader<'_>, models: &Models, recall: &'a Recall, address: &Address) -> ReadResult<Self> {
         let row = find_row(&reader.index(), address, reader.now()).cloned();
         let row = row.ok_or_else(|| Error::new(Code::NotFound, "`id` names no memory"))?;
-        let vector = vector_of(reader, &row)?;
+        let is_english_only = row.own_space().is_none() && models.embedder.is_english_only();
+        let is_unreadable = is_english_only && {
+            let index = reader.index();
+            index.table().slot(row.id).is_some_and(|slot| index.is_not_english(slot))
+        };
+        let vector = if is_unreadable { None } else { vector_of(reader, &row)? };
         let policy = reader.policy();
         let record = reader.fetch(row.version_ref(), Parts::value_if(policy.indexes_values()))?;
         let query = record.searched_text(&policy).filter(|_| vector.is_none()).map(|text| Query::new(&text));
-        let notice =
-            vector.is_none().then(|| "answered by keyword only, because the memory has no vector".into());
+        let reason = if is_unreadable { ONLY_ENGLISH } else { "the memory has no vector" };
+        let notice = vector.is_none().then(|| format!("answered by keyword only, because {reason}"));
         Ok(Self {
             recall,
             search_request: SearchRequest {
                 query,
                 is_semantic: vector.is_some(),
                 vector,
+ is_english_only,
                 ..SearchRequest::default()
             },
             itself: Some(row.id),
             notice,
+ reranked: None,
         })
     }
 
-    fn run(&self, reader: &Reader<'_>, models: &Models, selector: &mut Selector) -> ReadResult<Recalled> {
-        let recall = self.recall;
-        let now = reader.now();
+    /// Returns how many of the most relevant memories the reply is chosen from.
+    fn wanted(&self) -> usize {
         // Without recency, the order by relevance is final, and the extra candidates could not win.
-        let has_recency = recall.weighting.as_ref().is_some_and(|weighting| weighting.recency() > 0.0);
-        let wanted = if has_recency { recall.candidates() } else { recall.limit() };
-        let rerank_by = recall.text().filter(|_| recall.rerank == Some(true));
-        let wanted = if rerank_by.is_some() { wanted.max(RERANKED) } else { wanted };
-        let (shortlist, unembedded) = selector.select(reader, now, |index, mut slots| {
-            slots -= index.table().unsearchable();
+        let has_recency = self.recall.weighting.as_ref().is_some_and(|weighting| weighting.recency() > 0.0);
+        if has_recency { self.recall.candidates() } else { self.recall.limit() }
+    }
+
+    /// Returns the candidates with the best first, and the number of selected memories that are not embedded.
+    fn rank(&self, reader: &Reader<'_>, selector: &mut Selector) -> ReadResult<(Vec<Ranked>, u64)> {
+        let recall = self.recall;
+        let only_relevant = recall.only_relevant == Some(true);
+        // The best hit's relevance depends on the second best.
+        let least = if recall.rerank == Some(true) { RERANKED } else { 1 + usize::from(only_relevant) };
+        let (shortlist, unembedded) = selector.select(reader, reader.now(), |index, slots| {
+            let mut slots = index.table().searchable(slots, recall.as_of);
             let unembedded = index.unembedded(&slots).len();
             match self.itself.and_then(|id| index.table().slot(id)) {
                 Some(slot) => drop(slots.remove(slot)),
                 None => self.check_spaces(index, &slots, reader.settings().model_name(), unembedded)?,
             }
-            Ok((index.shortlist(&self.search_request, &slots, wanted), unembedded))
+            Ok((index.shortlist(&self.search_request, &slots, self.wanted().max(least)), unembedded))
         })?;
+        let mut ranked = rescore(reader, &self.search_request, shortlist, usize::MAX)?;
+        if only_relevant {
+            Ranked::keep_relevant(&mut ranked, self.search_request.is_semantic);
+        }
+        Ok((ranked, unembedded))
+    }
 
-        let mut ranked = rescore(reader, &self.search_request, shortlist, wanted)?;
-        let not_reranked =
-            rerank_by.map(|query| rerank(reader, models, query, &mut ranked)).transpose()?.flatten();
+    fn run(&self, reader: &Reader<'_>, models: &Models, selector: &mut Selector) -> ReadResult<Recalled> {
+        let recall = self.recall;
+        let now = reader.now();
+        let (mut ranked, unembedded) = self.rank(reader, selector)?;
+        if let Some(Ok(scores)) = &self.reranked {
+            rerank::blend(scores, &mut ranked);
+        }
+        Ranked::raise_later(&mut ranked, self.wanted());
         if let Some(weighting) = &recall.weighting {
-            ranked
-                .iter_mut()
-                .for_each(|hit| apply_recency(weighting, &mut hit.parts, now - hit.candidate.observed_at));
+            for hit in &mut ranked {
+                apply_recency(weighting, &mut hit.parts, recall.as_of.unwrap_or(now) - hit.candidate.observed_at);
+            }
         }
         ranked.retain(|hit| recall.min_score.is_none_or(|least| hit.score() >= least));
         Ranked::keep_best(&mut ranked, recall.limit());
+        let ids: HashSet<Id> = ranked.iter().map(Ranked::id).collect();
 
         reader.prefetch(ranked.iter().map(|hit| hit.candidate.version_ref))?;
         let mut hits = Vec::new();
         let mut bytes = 0;
         let projection = Projection::new(&recall.fields, recall.with_vector);
-        for Ranked { candidate, similarity, parts } in ranked {
+        for hit @ &Ranked { candidate, similarity, parts, .. } in &ranked {
             let memory = reader.open(candidate.version_ref, projection)?;
-            bytes += memory.wire_size();
+            let long_text = memory.content.text.as_deref().filter(|text| text.len() > EXCERPT_BYTES);
+            let query = self.search_request.query.as_ref().filter(|_| self.itself.is_none());
+            let excerpt = long_text.zip(query).map(|(text, query)| {
+                matching_passages(models, query, text, Some(hit)).within(text, EXCERPT_BYTES)
+            });
+            bytes += memory.wire_size() + excerpt.as_ref().map_or(0, String::len);
             if bytes > REPLY_BYTES {
                 return Err(Error::too_large(
                     "the hits together exceed the frame limit; lower `limit`, or give `fields`",
@@ -185,8 +230,8 @@ impl<'a> Plan<'a> {
                 memory,
                 score: parts.total(),
                 similarity,
-                later_than: None,
-                excerpt: None,
+                later_than: candidate.later.map(|later| later.than).filter(|id| ids.contains(id)),
+ excerpt,
                 explanation,
                 matched,
             });
@@ -197,7 +242,7 @@ impl<'a> Plan<'a> {
             .notice
             .clone()
             .into_iter()
-            .chain(not_reranked)
+            .chain(self.reranked.as_ref().and_then(|scores| scores.as_ref().err().cloned()))
             .reduce(|both, next| format!("{both}; {next}"));
         Ok(Recalled { hits, unembedded, mode, notice })
     }

@@ -1,39 +1,26 @@
 //! The steps that all searches share: embedding the query, and scoring a shortlist exactly.
 
+mod passages;
+mod ranked;
+
 use jiff::tz::TimeZone;
 use memoryd_db::{ReadError, ReadResult, Reader};
 use memoryd_embed::State;
-use memoryd_index::{Candidate, Index, Period, Query, Row, SearchRequest, SpaceId, cosine, unit};
-use memoryd_protocol::{Address, Explanation, Millis, Result, limits};
+use memoryd_index::{Candidate, Index, Period, Query, Row, SearchRequest, SpaceId, cosine, is_not_english, unit};
+use memoryd_protocol::{Address, Millis, Result, limits};
 use memoryd_records::VectorRecord;
 
+pub use self::passages::matching_passages;
+pub use self::ranked::Ranked;
 use crate::models::Models;
 
 /// The most bytes that a reply's memories may add up to. It leaves room in the frame for the rest.
 pub const REPLY_BYTES: usize = limits::FRAME_BYTES - 4096;
 
+pub const ONLY_ENGLISH: &str = "the embedding model reads only English";
+
 /// This is small because the vectors of a long text can take megabytes.
 const VECTORS_AT_ONCE: usize = 16;
-
-#[derive(Clone, Copy)]
-pub struct Ranked {
-    pub candidate: Candidate,
-    pub similarity: Option<f64>,
-    pub parts: Explanation,
-}
-
-impl Ranked {
-    pub fn score(&self) -> f64 {
-        self.parts.total()
-    }
-
-    /// Sorts the best first, with the newer memory winning a tie, and keeps `count`.
-    pub fn keep_best(ranked: &mut Vec<Self>, count: usize) {
-        let key = |hit: &Self| (hit.score(), hit.similarity, hit.candidate.version_ref.id);
-        ranked.sort_unstable_by(|a, b| key(b).partial_cmp(&key(a)).unwrap_or(std::cmp::Ordering::Equal));
-        ranked.truncate(count);
-    }
-}
 
 /// Returns the visible memory at an address.
 pub fn find_row<'a>(index: &'a Index, address: &Address, now: Millis) -> Option<&'a Row> {
@@ -44,14 +31,14 @@ pub fn find_row<'a>(index: &'a Index, address: &Address, now: Millis) -> Option<
     row.filter(|row| row.is_visible(now))
 }
 
-/// Builds a search from a query's text. The caller adds the vector.
-pub fn probe_for(reader: &Reader<'_>, time_zone: &TimeZone, text: &str) -> SearchRequest {
-    let period = Period::named_in(text, reader.now(), time_zone);
-    SearchRequest { query: Some(Query::new(text)), period, ..SearchRequest::default() }
+/// Builds the search for a question that is asked at the time `now`. The caller adds the vector.
+pub fn question(text: &str, now: Millis, time_zone: &TimeZone) -> SearchRequest {
+    let period = Period::named_in(text, now, time_zone);
+    SearchRequest { query: Some(Query::new(text)), period, answers_question: true, ..SearchRequest::default() }
 }
 
 /// Returns `None` if the user has no vector to compare with, which avoids loading the model. The error says
-/// why the model is unavailable.
+/// why the model cannot be used. Call this through `Db::run_model`, since an endpoint may take seconds.
 pub fn embed_query(
     reader: &Reader<'_>,
     models: &Models,
@@ -71,6 +58,10 @@ pub fn embed_query(
     let vector = embedder
         .embed_query(query)
         .map_err(|error| format!("the embedding model is unavailable: {error}"))?;
+    // This comes last, because a model's language may be known only once it is loaded.
+    if embedder.is_english_only() && is_not_english(query) {
+        return Err(ONLY_ENGLISH.into());
+    }
     let vector: Vec<f64> = vector.into_iter().map(f64::from).collect();
     Ok(Some((SpaceId { model: embedder.name().into(), dimensions: vector.len() }, unit(&vector))))
 }
@@ -103,17 +94,19 @@ pub fn rescore(
         for &candidate in candidates {
             let query = search_request.vector.as_ref().filter(|_| candidate.has_vectors);
             let record = records.remove(&candidate.version_ref.id);
-            let similarity = query.map(|(space, query)| similarity(record, space, query)).transpose()?;
-            ranked.push(Ranked { candidate, similarity, parts: candidate.explain(similarity) });
+            let nearest = query.map(|(space, query)| nearest_piece(record, space, query)).transpose()?;
+            let (similarity, piece) = nearest.unzip();
+            ranked.push(Ranked { candidate, similarity, piece, parts: candidate.explain(similarity) });
         }
     }
     Ranked::keep_best(&mut ranked, wanted);
     Ok(ranked)
 }
 
-/// Returns the exact cosine of the memory's best piece.
-fn similarity(record: Option<VectorRecord>, space: &SpaceId, query: &[f64]) -> ReadResult<f64> {
+/// Returns the exact cosine of the memory's best piece, with that piece's position and the number of pieces.
+fn nearest_piece(record: Option<VectorRecord>, space: &SpaceId, query: &[f64]) -> ReadResult<(f64, (usize, usize))> {
     let vectors = record.filter(|record| record.model == *space.model).ok_or(ReadError::Stale)?.vectors()?;
-    let comparable = vectors.iter().filter(|vector| vector.len() == query.len());
-    comparable.map(|vector| cosine(query, vector)).reduce(f64::max).ok_or(ReadError::Stale)
+    let comparable = vectors.iter().enumerate().filter(|(_, vector)| vector.len() == query.len());
+    let cosines = comparable.map(|(piece, vector)| (cosine(query, vector), (piece, vectors.len())));
+    cosines.max_by(|a, b| a.0.total_cmp(&b.0)).ok_or(ReadError::Stale)
 }

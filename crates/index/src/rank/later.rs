@@ -1,0 +1,135 @@
+//! Finds the later memories that may outdate the best candidates. None is hidden on that guess.
+
+use foldhash::HashMap;
+use memoryd_protocol::Id;
+
+use super::pool::{CandidatePool, Scored};
+use super::threshold::{LEAST_RELEVANT, chance_score};
+use crate::Slot;
+
+/// Only a statement of up to this many words is taken for one fact.
+const MAX_WORDS: u16 = 60;
+
+/// Versions are looked for among this many of the best candidates.
+const MAX_VERSIONED: usize = 64;
+/// A memory answers as well as another if it has the same words of the query, and this share of its score.
+const EQUALLY_WELL: f32 = 0.9;
+/// Two such memories must be this near. The second figure is for turns, and for matches by meaning alone.
+const SAME_SUBJECT: [f32; 2] = [0.5, 0.75];
+/// A match rests on words if they make up this share of the query.
+const MATCHED_BY_WORDS: f32 = 0.3;
+
+/// This many of the best candidates bring their later neighbours, if they have this share of the best score.
+const MAX_ANCHORS: usize = 3;
+const ANCHOR_SHARE: f32 = 0.8;
+/// A candidate brings this many neighbours, if they have this share of the nearest one's cosine.
+const MAX_NEIGHBOURS: usize = 3;
+const NEIGHBOUR_SHARE: f32 = 0.7;
+/// A neighbour is at least this near. The turns of a conversation are all alike, so they need the second figure.
+const LEAST_CLOSENESS: [f32; 2] = [0.24, 0.6];
+/// One search compares this many vectors with its candidates, so that its time has a bound in a large store.
+const COMPARED_VECTORS: usize = 50_000;
+
+/// Says that a candidate is later than another one, and close to it.
+#[derive(Clone, Copy, Debug)]
+pub struct Later {
+    pub than: Id,
+    pub relation: Relation,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Relation {
+    /// It answers the query as well as the earlier memory does.
+    Version,
+    /// It has this cosine with the earlier memory. The best candidate's nearest fact is assured of a place.
+    Neighbour { closeness: f32, is_assured: bool },
+}
+
+impl CandidatePool<'_> {
+    fn is_statement(&self, slot: Slot) -> bool {
+        let profile = self.index.words.profile(slot);
+        (1..=MAX_WORDS).contains(&profile.words) && !profile.is_question && !self.is_reply(slot)
+    }
+
+    fn is_turn(&self, slot: Slot) -> bool {
+        self.index.turns.session(slot).is_some()
+    }
+
+    /// One person's turn does not outdate another person's, and a copy outdates nothing.
+    fn could_outdate(&self, later: Slot, earlier: Slot) -> bool {
+        let [new, old] = [later, earlier].map(|slot| self.index.table.row(slot));
+        let [new_wording, old_wording] = [later, earlier].map(|slot| self.index.words.profile(slot).wording);
+        new.statement_order() > old.statement_order()
+            && self.is_statement(later)
+            && (new_wording != old_wording || new_wording == 0)
+            && (new.author == old.author || !self.is_turn(later) || !self.is_turn(earlier))
+    }
+
+    fn is_version(&self, later: &Scored, earlier: &Scored) -> bool {
+        let (new, old) = (&later.signals, &earlier.signals);
+        let answers_as_well = later.score >= EQUALLY_WELL * earlier.score
+            && old.query_words & !new.query_words == 0
+            && new.exact >= old.exact
+            && new.by_named_author >= old.by_named_author;
+        if !answers_as_well
+            || !self.could_outdate(later.slot, earlier.slot)
+            || self.index.words.profile(later.slot).is_addition
+        {
+            return false;
+        }
+        let needs_more = self.is_turn(later.slot) || old.coverage < MATCHED_BY_WORDS;
+        match self.search.as_ref().filter(|_| later.cosine.is_some() && earlier.cosine.is_some()) {
+            Some(search) => {
+                search.cosine_with(later.slot, &search.vector_of(earlier.slot))
+                    >= SAME_SUBJECT[usize::from(needs_more)]
+            }
+            None => old.query_words.count_ones() >= 2 && (!needs_more || old.coverage > 0.99),
+        }
+    }
+
+    /// Returns the later memories by slot. `scored` must have the best first.
+    pub fn later_memories(&self, scored: &[Scored], wanted: usize) -> HashMap<Slot, Later> {
+        let mut found = HashMap::default();
+        let originals = scored.iter().filter(|it| !it.signals.is_copy && f64::from(it.score) >= LEAST_RELEVANT);
+        let best: Vec<&Scored> = originals.take(MAX_VERSIONED).collect();
+        let anchors = || best.iter().take(wanted).filter(|it| self.is_statement(it.slot));
+        let id = |slot| self.index.table.row(slot).id;
+
+        // A query that names a time, or asks for a list, does not ask for the latest answer.
+        if self.search_request.period.is_none() && !self.query.asks_for_several {
+            for earlier in anchors() {
+                for later in best.iter().filter(|later| self.is_version(later, earlier)) {
+                    found.entry(later.slot).or_insert(Later { than: id(earlier.slot), relation: Relation::Version });
+                }
+            }
+        }
+
+        let (Some(search), Some(first)) = (&self.search, best.first()) else { return found };
+        let least_score = (ANCHOR_SHARE * first.score).max(chance_score(self.peers(first.slot)) as f32);
+        // The nearest of many unrelated memories is nearer than the nearest of a few.
+        let by_chance = 0.07 + 0.04 * (search.members().len() as f32).ln();
+        let mut budget = COMPARED_VECTORS;
+        for earlier in anchors().filter(|it| it.score >= least_score && it.cosine.is_some()).take(MAX_ANCHORS) {
+            let stated_at = self.index.table.row(earlier.slot).stated_at();
+            let least = |slot| by_chance.max(LEAST_CLOSENESS[usize::from(self.is_turn(slot))]);
+            let is_wanted = |slot| {
+                self.index.table.row(slot).stated_at() > stated_at && self.could_outdate(slot, earlier.slot)
+            };
+            let lowest = by_chance.max(LEAST_CLOSENESS[0]);
+            let mut nearest = search.neighbours(earlier.slot, lowest, &mut budget, is_wanted);
+            let mut wordings = foldhash::HashSet::default();
+            nearest.retain(|&(closeness, slot)| {
+                let wording = self.index.words.profile(slot).wording;
+                closeness >= least(slot) && (wording == 0 || wordings.insert(wording))
+            });
+            for (position, &(closeness, slot)) in nearest.iter().take(MAX_NEIGHBOURS).enumerate() {
+                if closeness >= NEIGHBOUR_SHARE * nearest[0].0 {
+                    let is_assured = position == 0 && earlier.slot == first.slot && !self.is_turn(slot);
+                    let relation = Relation::Neighbour { closeness, is_assured };
+                    found.entry(slot).or_insert(Later { than: id(earlier.slot), relation });
+                }
+            }
+        }
+        found
+    }
+}
