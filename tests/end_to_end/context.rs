@@ -32,8 +32,9 @@ fn each_section_holds_its_own_and_nothing_appears_twice() {
     ]);
     let context = wire.ok("context", json!({"session": "s", "query": "ferry"}));
     let expected = "## Working memory\n- goal: {\"book\":\"ferry\"}\n\
-        ## About the user\n- [due 2029-12-31 23:00 UTC] pinned: Prefers short ferry answers\n- relevant: Gets seasick on a ferry\n\
-        ## Discoveries\n- route: The night ferry is cheaper\n\
+        ## About the user\n- [2030-01-01] [due 2029-12-31 23:00 UTC] pinned: Prefers short ferry answers\n\
+        - [2030-01-01] relevant: Gets seasick on a ferry\n\
+        ## Discoveries\n- [2030-01-01] route: The night ferry is cheaper\n\
         ## Earlier conversation\n- [2029-12-31] guest: The ferry was late\n\
         ## Recent conversation\n- user: Which ferry?\n- assistant: The early one.\n  | It leaves at six.\n";
     assert_eq!(context["text"], expected);

@@ -88,7 +88,7 @@ impl Record {
             source: old.and_then(|old| old.derived.source),
             bytes: content.size() as u64,
             has_large_value,
- short_fields: (is_discovery && has_large_value).then(|| content.short_fields()),
+            short_fields: (is_discovery && has_large_value).then(|| content.short_fields()),
             dimensions: content.vector.as_ref().map_or(0, |vector| vector.components().len() as u64),
             unjudged: (is_discovery && same.is_none_or(|same| same.derived.needs_novelty_check))
                 .then_some(true),
@@ -166,7 +166,9 @@ impl Record {
         match &self.short_fields {
             _ if self.memory.tier != Tier::Discovery => String::new(),
             Some(fields) => fields.clone(),
-            None if self.has_large_value => Content { confidence: content.confidence, ..Content::default() }.short_fields(),
+            None if self.has_large_value => {
+                Content { confidence: content.confidence, ..Content::default() }.short_fields()
+            }
             None => content.short_fields(),
         }
     }

@@ -25,6 +25,8 @@ const MAX_STORES: usize = Tier::ALL.len();
 /// One user may take this many of the shared runtime's threads for reads, and this many more for lookups.
 const READS_AT_ONCE: usize = 8;
 const LOOKUPS_AT_ONCE: usize = 4;
+/// This many more may wait for a model. Together they stay below the threads that all users share.
+const MODEL_CALLS_AT_ONCE: usize = 3;
 
 /// An index with fewer memories gets no snapshot, because building it from the records is about as fast.
 pub(crate) const MIN_SNAPSHOT_MEMORIES: usize = 1000;
@@ -50,6 +52,7 @@ pub struct User {
     pub(crate) indexes_values: AtomicBool,
     pub(crate) reads: Arc<Semaphore>,
     pub(crate) lookups: Semaphore,
+    pub(crate) model_calls: Semaphore,
     /// Changes only together with the index, while the user's writes are blocked.
     pub(crate) policy: RwLock<Arc<Policy>>,
     /// Each write holds the read lock until it is answered. Take the write lock to block this user's writes.
@@ -75,7 +78,9 @@ impl User {
         let awaited = AwaitedWork::default();
         awaited.update(&index, &[]);
         let ids = IdGenerator::default();
-        ids.advance_to(index.table().all().map(|row| row.id).filter(|id| id.has_room_after()).max().unwrap_or_default());
+        ids.advance_to(
+            index.table().all().map(|row| row.id).filter(|id| id.has_room_after()).max().unwrap_or_default(),
+        );
         Self {
             id,
             updates: Updates::default(),
@@ -88,6 +93,7 @@ impl User {
             indexes_values: policy.indexes_values().into(),
             reads: Arc::new(Semaphore::new(READS_AT_ONCE)),
             lookups: Semaphore::new(LOOKUPS_AT_ONCE),
+ model_calls: Semaphore::new(MODEL_CALLS_AT_ONCE),
             index: RwLock::new(index),
             policy: RwLock::new(Arc::new(policy)),
             writing: Arc::default(),
@@ -110,7 +116,11 @@ impl User {
     /// This user's writes wait for the guard. A thread must not hold two guards at once.
     #[inline]
     pub fn index(&self) -> RwLockReadGuard<'_, Index> {
-        if self.updates.is_waiting() { RwLockWriteGuard::downgrade(self.index_mut()) } else { self.index.read() }
+        if self.updates.is_waiting() {
+            RwLockWriteGuard::downgrade(self.index_mut())
+        } else {
+            self.index.read()
+        }
     }
 
     pub(crate) fn apply_updates(&self) {

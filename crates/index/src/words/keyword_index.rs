@@ -49,7 +49,10 @@ impl KeywordIndex {
     /// Returns each passage's number once the dead ones are gone.
     fn new_numbers(&self) -> Vec<u32> {
         let mut next = 0..;
-        self.lengths.iter().map(|&length| if length == 0 { DEAD } else { next.next().unwrap_or(DEAD) }).collect()
+        self.lengths
+            .iter()
+            .map(|&length| if length == 0 { DEAD } else { next.next().unwrap_or(DEAD) })
+            .collect()
     }
 
     fn live_lengths(&self, new_slots: &[Slot]) -> Vec<u16> {

@@ -86,9 +86,8 @@ impl Chosen {
 
     fn take(&mut self, table: &Table, row: &Row) -> VersionRefs {
         let partners = row.call().into_iter().flat_map(|call| table.by_call(&call));
-        let partners = partners.filter(|partner| {
-            partner.is_visible(self.now) && table.is_searchable(partner, self.as_of)
-        });
+        let partners = partners
+            .filter(|partner| partner.is_visible(self.now) && table.is_searchable(partner, self.as_of));
         [row]
             .into_iter()
             .chain(partners.take(limits::CONTEXT_SECTION))
@@ -125,7 +124,8 @@ fn last_sets(table: &Table, turns: &RoaringBitmap, count: usize, chosen: &mut Ch
 
 /// Returns the session's last sets and its working memory, newest first.
 fn of_session(index: &Index, context: &Context, chosen: &mut Chosen) -> Vec<(Section, VersionRefs)> {
-    let (table, Context { session: session @ Some(_), collections, options, .. }) = (index.table(), context) else {
+    let (table, Context { session: session @ Some(_), collections, options, .. }) = (index.table(), context)
+    else {
         return Vec::new();
     };
     let [turns, working] = [Tier::Session, Tier::Working].map(|tier| {
@@ -140,8 +140,10 @@ fn of_session(index: &Index, context: &Context, chosen: &mut Chosen) -> Vec<(Sec
     let sets = last_sets(table, &turns, options.short_term.unwrap_or(0) as usize, chosen);
     let mut working: Vec<&Row> = table.rows(working).collect();
     working.sort_by_key(|row| Reverse((row.updated_at, row.id)));
-    let working =
-        working.into_iter().take(limits::CONTEXT_SECTION).map(|row| (Section::Working, chosen.take(table, row)));
+    let working = working
+        .into_iter()
+        .take(limits::CONTEXT_SECTION)
+        .map(|row| (Section::Working, chosen.take(table, row)));
     sets.into_iter().map(|set| (Section::ShortTerm, set)).chain(working).collect()
 }
 
@@ -217,7 +219,9 @@ impl<'a> Gatherer<'a> {
             slots -= chosen.ids.iter().filter_map(|&id| table.slot(id)).collect::<RoaringBitmap>();
             // Pinned memories are searched too, so that their later neighbours come with them.
             let shortlists = searches.map(|(_, tier, wanted)| match (search, table.in_tier(tier)) {
-                (Some(search), Some(in_tier)) if wanted > 0 => index.shortlist(search, &(in_tier & &slots), wanted),
+                (Some(search), Some(in_tier)) if wanted > 0 => {
+                    index.shortlist(search, &(in_tier & &slots), wanted)
+                }
                 _ => Vec::new(),
             });
             Ok((due_and_pinned(table, &slots, with_discoveries, chosen), shortlists))
@@ -248,11 +252,15 @@ impl<'a> Gatherer<'a> {
                 });
                 // A later fact takes the place after the earlier one, so that the two are read together.
                 let score = match earlier {
-                    Some((Relation::Neighbour { .. }, earlier)) if section != Section::LongTerm => earlier.score().next_down(),
+                    Some((Relation::Neighbour { .. }, earlier)) if section != Section::LongTerm => {
+                        earlier.score().next_down()
+                    }
                     _ => hit.score(),
                 };
                 let found = Some((hit, earlier.map(|(_, earlier)| earlier.id())));
-                if let Some(unit) = self.add(section, refs.unwrap_or_default(), Priority::Found(score), found)? {
+                if let Some(unit) =
+                    self.add(section, refs.unwrap_or_default(), Priority::Found(score), found)?
+                {
                     unit.is_spare = position >= BEST_HITS && !is_counted;
                 }
             }
@@ -277,14 +285,16 @@ impl<'a> Gatherer<'a> {
             let memory = open(self.reader, version_ref)?;
             self.gathered.bytes += memory.wire_size();
             let content = &memory.content;
-            let is_kept = content.pinned == Some(true) || content.due_at.is_some_and(|at| self.chosen.is_due(at));
+            let is_kept =
+                content.pinned == Some(true) || content.due_at.is_some_and(|at| self.chosen.is_due(at));
             if is_kept && section != Section::ShortTerm {
                 priority = Priority::PinnedOrDue;
             }
             let (hit, later_than) = found.filter(|(hit, _)| hit.id() == memory.id).unzip();
             let query = self.search.and_then(|search| search.query.as_ref()).filter(|_| found.is_some());
             let long_text = content.searchable_text().filter(|text| text.len() > WHOLE_BYTES);
-            let passages = long_text.zip(query).map(|(text, query)| matching_passages(self.models, query, text, hit));
+            let passages =
+                long_text.zip(query).map(|(text, query)| matching_passages(self.models, query, text, hit));
             let details = self.details_of(version_ref, &memory)?;
             entries.push(Entry { memory, details, passages, later_than: later_than.flatten() });
         }
@@ -296,13 +306,21 @@ impl<'a> Gatherer<'a> {
         Ok(self.gathered.units.last_mut())
     }
 
-    fn details_of(&self, version_ref: VersionRef, Memory { tier, content, .. }: &Memory) -> ReadResult<String> {
+    fn details_of(
+        &self,
+        version_ref: VersionRef,
+        Memory { tier, content, .. }: &Memory,
+    ) -> ReadResult<String> {
         Ok(match (tier, content.searchable_text(), &content.value) {
             (Tier::Discovery, Some(_), Some(_)) => content.short_fields(),
             // The value may be a large one, whose fields only the record has.
-            (Tier::Discovery, Some(_), None) => self.reader.fetch(version_ref, Parts::default())?.short_fields(),
+            (Tier::Discovery, Some(_), None) => {
+                self.reader.fetch(version_ref, Parts::default())?.short_fields()
+            }
             // Without a text, the line already shows the value.
-            (Tier::Discovery, None, _) => content.confidence.map(|it| format!("confidence: {it}")).unwrap_or_default(),
+            (Tier::Discovery, None, _) => {
+                content.confidence.map(|it| format!("confidence: {it}")).unwrap_or_default()
+            }
             _ => String::new(),
         })
     }

@@ -98,7 +98,8 @@ pub fn message(memory: &Memory, content: &str) -> Message {
     let is_agents = memory.content.origin.map_or(author == Some("assistant"), |it| it == Origin::Intention);
     let role = if is_agents { Role::Assistant } else { Role::User };
     let is_told_by_role = call_id(memory).is_none() && author.is_none_or(|author| author == role.as_str());
-    let label = if is_told_by_role { String::new() } else { label(Section::ShortTerm, memory, false).split_off(2) };
+    let label =
+        if is_told_by_role { String::new() } else { label(Section::ShortTerm, memory, false).split_off(2) };
     Message { role, content: format!("{label}{content}") }
 }
 

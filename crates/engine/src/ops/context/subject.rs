@@ -42,7 +42,8 @@ pub fn search_request(
         && let Some((_, background)) = background.as_deref().and_then(embed)
     {
         let weight = BACKGROUND_WEIGHTS[usize::from(points_back(&query))];
-        *vector = unit(&vector.iter().zip(background).map(|(own, other)| own + weight * other).collect::<Vec<_>>());
+        *vector =
+            unit(&vector.iter().zip(background).map(|(own, other)| own + weight * other).collect::<Vec<_>>());
     }
     Some(SearchRequest {
         background: background.as_deref().map(Query::new),

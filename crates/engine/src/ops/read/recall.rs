@@ -11,7 +11,9 @@ use memoryd_records::Parts;
 use roaring::RoaringBitmap;
 
 use super::rerank::{self, RERANKED};
-use super::search::{ONLY_ENGLISH, REPLY_BYTES, Ranked, embed_query, find_row, matching_passages, question, rescore, vector_of};
+use super::search::{
+    ONLY_ENGLISH, REPLY_BYTES, Ranked, embed_query, find_row, matching_passages, question, rescore, vector_of,
+};
 use super::select::Selector;
 use crate::models::Models;
 
@@ -51,17 +53,20 @@ pub async fn recall(
     }
     let mut selector = Selector::new(&recall.selection)?;
     // The models may take seconds, so they run between the reads, where they hold up no other request.
-    let make_plan = |reader: &Reader<'_>| Ok(Plan::for_query(reader, models, time_zone, &recall, uses_our_model));
+    let make_plan =
+        |reader: &Reader<'_>| Ok(Plan::for_query(reader, models, time_zone, &recall, uses_our_model));
     let mut plan = match embeds_query {
         true => db.run_model(&user, make_plan).await?,
         false => db.read_in_place(&user, make_plan).await?,
     };
     if let Some(query) = recall.text().filter(|_| recall.rerank == Some(true)) {
         let texts = db.read_in_place(&user, |reader| {
-            reader.consistently(|| rerank::texts_to_rerank(reader, query, &plan.rank(reader, &mut selector)?.0))
+            reader
+                .consistently(|| rerank::texts_to_rerank(reader, query, &plan.rank(reader, &mut selector)?.0))
         });
         let texts = texts.await?;
-        plan.reranked = Some(db.run_model(&user, |_| Ok(rerank::score_texts(models, query, texts))).await?);
+        plan.reranked =
+            Some(db.run_model(&user, |_| Ok(rerank::score_texts(models, query, texts))).await?);
     }
     db.read_in_place(&user, |reader| reader.consistently(|| plan.run(reader, models, &mut selector))).await
 }
@@ -75,8 +80,9 @@ pub async fn similar(db: &Db, models: &Arc<Models>, user: &UserId, similar: Simi
         let mut selector = Selector::new(&selection)?;
         let address = Address::id(id);
         let recall = Recall { limit, min_score, fields, peek, ..Recall::default() };
-        reader
-            .consistently(|| Plan::for_memory(reader, &models, &recall, &address)?.run(reader, &models, &mut selector))
+        reader.consistently(|| {
+            Plan::for_memory(reader, &models, &recall, &address)?.run(reader, &models, &mut selector)
+        })
     })
     .await
 }
@@ -123,14 +129,19 @@ impl<'a> Plan<'a> {
         let search_request = SearchRequest {
             vector: vector.ok().flatten(),
             is_semantic,
- is_english_only: recall.vector.is_none() && models.embedder.is_english_only(),
+            is_english_only: recall.vector.is_none() && models.embedder.is_english_only(),
             exact: recall.exact == Some(true),
             ..by_words.unwrap_or_default()
         };
         Self { recall, search_request, itself: None, notice, reranked: None }
     }
 
-    fn for_memory(reader: &Reader<'_>, models: &Models, recall: &'a Recall, address: &Address) -> ReadResult<Self> {
+    fn for_memory(
+        reader: &Reader<'_>,
+        models: &Models,
+        recall: &'a Recall,
+        address: &Address,
+    ) -> ReadResult<Self> {
         let row = find_row(&reader.index(), address, reader.now()).cloned();
         let row = row.ok_or_else(|| Error::new(Code::NotFound, "`id` names no memory"))?;
         let is_english_only = row.own_space().is_none() && models.embedder.is_english_only();
@@ -150,12 +161,12 @@ impl<'a> Plan<'a> {
                 query,
                 is_semantic: vector.is_some(),
                 vector,
- is_english_only,
+                is_english_only,
                 ..SearchRequest::default()
             },
             itself: Some(row.id),
             notice,
- reranked: None,
+            reranked: None,
         })
     }
 
@@ -198,7 +209,11 @@ impl<'a> Plan<'a> {
         Ranked::raise_later(&mut ranked, self.wanted());
         if let Some(weighting) = &recall.weighting {
             for hit in &mut ranked {
-                apply_recency(weighting, &mut hit.parts, recall.as_of.unwrap_or(now) - hit.candidate.observed_at);
+                apply_recency(
+                    weighting,
+                    &mut hit.parts,
+                    recall.as_of.unwrap_or(now) - hit.candidate.observed_at,
+                );
             }
         }
         ranked.retain(|hit| recall.min_score.is_none_or(|least| hit.score() >= least));
@@ -231,7 +246,7 @@ impl<'a> Plan<'a> {
                 score: parts.total(),
                 similarity,
                 later_than: candidate.later.map(|later| later.than).filter(|id| ids.contains(id)),
- excerpt,
+                excerpt,
                 explanation,
                 matched,
             });

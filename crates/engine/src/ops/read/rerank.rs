@@ -20,7 +20,11 @@ const TEMPERATURE: f64 = 5.0;
 pub type Scores = HashMap<VersionRef, f64>;
 
 /// Returns the texts that the cross-encoder should read. `ranked` must be sorted.
-pub fn texts_to_rerank(reader: &Reader<'_>, query: &str, ranked: &[Ranked]) -> ReadResult<Vec<(VersionRef, String)>> {
+pub fn texts_to_rerank(
+    reader: &Reader<'_>,
+    query: &str,
+    ranked: &[Ranked],
+) -> ReadResult<Vec<(VersionRef, String)>> {
     let policy = reader.policy();
     let words = Query::new(query);
     let text_of = |hit: &Ranked| {

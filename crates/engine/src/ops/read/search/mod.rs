@@ -6,7 +6,9 @@ mod ranked;
 use jiff::tz::TimeZone;
 use memoryd_db::{ReadError, ReadResult, Reader};
 use memoryd_embed::State;
-use memoryd_index::{Candidate, Index, Period, Query, Row, SearchRequest, SpaceId, cosine, is_not_english, unit};
+use memoryd_index::{
+    Candidate, Index, Period, Query, Row, SearchRequest, SpaceId, cosine, is_not_english, unit,
+};
 use memoryd_protocol::{Address, Millis, Result, limits};
 use memoryd_records::VectorRecord;
 
@@ -34,7 +36,12 @@ pub fn find_row<'a>(index: &'a Index, address: &Address, now: Millis) -> Option<
 /// Builds the search for a question that is asked at the time `now`. The caller adds the vector.
 pub fn question(text: &str, now: Millis, time_zone: &TimeZone) -> SearchRequest {
     let period = Period::named_in(text, now, time_zone);
-    SearchRequest { query: Some(Query::new(text)), period, answers_question: true, ..SearchRequest::default() }
+    SearchRequest {
+        query: Some(Query::new(text)),
+        period,
+        answers_question: true,
+        ..SearchRequest::default()
+    }
 }
 
 /// Returns `None` if the user has no vector to compare with, which avoids loading the model. The error says
@@ -104,7 +111,11 @@ pub fn rescore(
 }
 
 /// Returns the exact cosine of the memory's best piece, with that piece's position and the number of pieces.
-fn nearest_piece(record: Option<VectorRecord>, space: &SpaceId, query: &[f64]) -> ReadResult<(f64, (usize, usize))> {
+fn nearest_piece(
+    record: Option<VectorRecord>,
+    space: &SpaceId,
+    query: &[f64],
+) -> ReadResult<(f64, (usize, usize))> {
     let vectors = record.filter(|record| record.model == *space.model).ok_or(ReadError::Stale)?.vectors()?;
     let comparable = vectors.iter().enumerate().filter(|(_, vector)| vector.len() == query.len());
     let cosines = comparable.map(|(piece, vector)| (cosine(query, vector), (piece, vectors.len())));
