@@ -78,7 +78,9 @@ fn parse_count(word: &str) -> Option<i16> {
         "a" | "an" => Some(1),
         "couple" => Some(2),
         "few" | "several" => Some(4),
-        _ => (1..).zip(in_words).find(|(_, name)| *name == word).map(|(count, _)| count).or(word.parse().ok()),
+        _ => {
+            (1..).zip(in_words).find(|(_, name)| *name == word).map(|(count, _)| count).or(word.parse().ok())
+        }
     }
     .filter(|count| (1..1000).contains(count))
 }
@@ -99,8 +101,7 @@ fn weekday(word: &str) -> Option<Weekday> {
 }
 
 fn day_of_month(word: &str) -> Option<i8> {
-    let number =
-        ["st", "nd", "rd", "th"].into_iter().find_map(|suffix| word.strip_suffix(suffix));
+    let number = ["st", "nd", "rd", "th"].into_iter().find_map(|suffix| word.strip_suffix(suffix));
     number.unwrap_or(word).parse().ok().filter(|day| (1..=31).contains(day))
 }
 
@@ -157,7 +158,9 @@ fn relative_date(words: &[&str], today: Date) -> Option<Range<Date>> {
         ["past", unit, ..] => Some(so_far(Unit::named(unit)?, 1)),
         ["this", unit, ..] => Some(Unit::named(unit)?.around(today)),
         ["last", unit, ..] if Unit::named(unit).is_some() => Some(Unit::named(unit)?.back(1, today)),
-        ["last" | "on" | "since" | "before" | "after" | "until", day, ..] => Some(Unit::Day.around(today.nth_weekday(-1, weekday(day)?).ok()?)),
+        ["last" | "on" | "since" | "before" | "after" | "until", day, ..] => {
+            Some(Unit::Day.around(today.nth_weekday(-1, weekday(day)?).ok()?))
+        }
         _ => None,
     }
 }
@@ -174,7 +177,9 @@ fn recent_time(words: &[&str], now: Millis) -> Option<Range<Millis>> {
         // People round such a time, so half of it is allowed on each side.
         [number, unit, "ago", ..] => times(number, unit).map(|ms| now - ms * 3 / 2..now - ms / 2),
         ["last" | "past", unit, ..] if length(unit).is_some() => Some(now - length(unit)?..now + 1),
-        ["last" | "past", short, ..] if short.ends_with('h') && parse_count(&short[..short.len() - 1]).is_some() => {
+        ["last" | "past", short, ..]
+            if short.ends_with('h') && parse_count(&short[..short.len() - 1]).is_some() =>
+        {
             Some(now - times(&short[..short.len() - 1], "h")?..now + 1)
         }
         ["last" | "past", number, unit, ..] => Some(now - times(number, unit)?..now + 1),
@@ -205,10 +210,14 @@ impl Bound {
     /// Finds the bound that ends `words`, which precede a time. In "the week before 9 June" there is none,
     /// because that is a time near the date.
     fn ending(words: &[&str]) -> Option<Self> {
-        let is_part_of_date = |word: &&&str| matches!(**word, "the" | "of" | "last") || day_of_month(word).is_some();
+        let is_part_of_date =
+            |word: &&&str| matches!(**word, "the" | "of" | "last") || day_of_month(word).is_some();
         let mut before = words.iter().rev().skip_while(is_part_of_date);
         let bound = Self::named(before.next()?)?;
-        before.next().is_none_or(|word| Unit::named(word).is_none() && weekday(word).is_none()).then_some(bound)
+        before
+            .next()
+            .is_none_or(|word| Unit::named(word).is_none() && weekday(word).is_none())
+            .then_some(bound)
     }
 
     fn apply(self, time: &Range<Millis>, now: Millis) -> Range<Millis> {
@@ -260,11 +269,13 @@ impl Period {
                 // In "since Monday", the time starts at the second word.
                 Some((at + usize::from(Bound::named(rest[0]).is_some()), vec![span]))
             };
-            let starts = (0..words.len()).filter(|&at| !words[..=at].ends_with(&["day", "before", "yesterday"]));
+            let starts =
+                (0..words.len()).filter(|&at| !words[..=at].ends_with(&["day", "before", "yesterday"]));
             times.extend(starts.filter_map(relative).take(MAX_DATES));
         }
 
-        let latest = |spans: &[Range<Millis>]| spans.iter().find(|it| it.start <= now).or(spans.last()).cloned();
+        let latest =
+            |spans: &[Range<Millis>]| spans.iter().find(|it| it.start <= now).or(spans.last()).cloned();
         let mut spans = Vec::new();
         match &times[..] {
             [(at, from), (_, to)] if words[..*at].contains(&"between") => {
@@ -281,7 +292,8 @@ impl Period {
             }
         }
         spans.retain(|span| !span.is_empty());
-        let is_subject = |word: &&&str| !is_stop_word(word) && !is_part_of_time(word) && !asks_for_events(word);
+        let is_subject =
+            |word: &&&str| !is_stop_word(word) && !is_part_of_time(word) && !asks_for_events(word);
         (!spans.is_empty()).then(|| Self { spans, subject_words: words.iter().filter(is_subject).count() })
     }
 

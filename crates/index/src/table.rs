@@ -232,7 +232,9 @@ impl Table {
 
     /// Counts the memories of `within` in each tier, in the order of [`Tier::ALL`].
     pub(crate) fn tier_sizes(&self, within: &RoaringBitmap) -> [u64; Tier::ALL.len()] {
-        std::array::from_fn(|at| self.in_tier(Tier::ALL[at]).map_or(0, |slots| slots.intersection_len(within)))
+        std::array::from_fn(|at| {
+            self.in_tier(Tier::ALL[at]).map_or(0, |slots| slots.intersection_len(within))
+        })
     }
 
     pub fn in_session(&self, session: &Name) -> impl Iterator<Item = &Row> + use<'_> {
@@ -273,8 +275,13 @@ impl Table {
     /// If the memory that superseded it is gone, the time of that change is unknown, so it stays left out.
     pub fn is_searchable(&self, row: &Row, as_of: Option<Millis>) -> bool {
         let is_superseded_after = |time| {
-            let supersedes = |other: &&Row| other.links().iter().any(|it| it.to == row.id && &*it.r#type == SUPERSEDES);
-            self.linking_to(row.id).filter(supersedes).map(|it| it.observed_at).min().is_some_and(|at| at > time)
+            let supersedes =
+                |other: &&Row| other.links().iter().any(|it| it.to == row.id && &*it.r#type == SUPERSEDES);
+            self.linking_to(row.id)
+                .filter(supersedes)
+                .map(|it| it.observed_at)
+                .min()
+                .is_some_and(|at| at > time)
         };
         !row.derived.is_unsearchable
             && as_of.is_none_or(|time| row.observed_at <= time)
@@ -284,7 +291,8 @@ impl Table {
     /// Returns the slots that pass [`Self::is_searchable`].
     pub fn searchable(&self, mut slots: RoaringBitmap, as_of: Option<Millis>) -> RoaringBitmap {
         let Some(time) = as_of else { return slots - &self.unsearchable };
-        let doubtful = self.observed_in(time.saturating_add(1)..Millis::MAX).chain(&slots & &self.unsearchable);
+        let doubtful =
+            self.observed_in(time.saturating_add(1)..Millis::MAX).chain(&slots & &self.unsearchable);
         for slot in doubtful.filter(|&slot| !self.is_searchable(self.row(slot), as_of)) {
             slots.remove(slot);
         }

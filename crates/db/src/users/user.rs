@@ -93,7 +93,7 @@ impl User {
             indexes_values: policy.indexes_values().into(),
             reads: Arc::new(Semaphore::new(READS_AT_ONCE)),
             lookups: Semaphore::new(LOOKUPS_AT_ONCE),
- model_calls: Semaphore::new(MODEL_CALLS_AT_ONCE),
+            model_calls: Semaphore::new(MODEL_CALLS_AT_ONCE),
             index: RwLock::new(index),
             policy: RwLock::new(Arc::new(policy)),
             writing: Arc::default(),

@@ -26,7 +26,8 @@ type Key = (u64, Option<u64>, Option<Millis>);
 impl CandidatePool<'_> {
     fn key(&self, Scored { slot, signals, .. }: &Scored) -> Option<Key> {
         let (row, profile) = (self.index.table.row(*slot), self.index.words.profile(*slot));
-        let previous = self.index.turns.around(*slot)[0].filter(|_| profile.words <= 2 && !profile.is_question);
+        let previous =
+            self.index.turns.around(*slot)[0].filter(|_| profile.words <= 2 && !profile.is_question);
         let occasion = row.due_at().or((signals.date == 1.0).then(|| row.observed_at.div_euclid(DAY_MS)));
         (profile.wording != 0 && row.call().is_none())
             .then(|| (profile.wording, previous.map(|turn| self.index.words.profile(turn).wording), occasion))
@@ -53,7 +54,8 @@ impl CandidatePool<'_> {
             let Some(key) = self.key(candidate) else { continue };
             let slot = candidate.slot;
             let group = *by_key.entry(key).or_insert_with(|| {
-                let comparable = self.search.as_ref().filter(|_| candidate.cosine.is_some() && key.2.is_none());
+                let comparable =
+                    self.search.as_ref().filter(|_| candidate.cosine.is_some() && key.2.is_none());
                 if let Some((search, (least, details))) = comparable.zip(self.rewording(slot)) {
                     let is_same = |(_, theirs, vector): &&(usize, Option<u16>, Vec<f32>)| {
                         *theirs == details && search.cosine_with(slot, vector) >= least
@@ -75,7 +77,8 @@ impl CandidatePool<'_> {
         for group in groups.into_iter().filter(|group| group.len() > 1) {
             let least = NEARLY_AS_GOOD * scored[group[0]].score;
             let good = group.iter().copied().filter(|&position| scored[position].score >= least);
-            let kept = good.max_by_key(|&position| self.index.table.row(scored[position].slot).statement_order());
+            let kept =
+                good.max_by_key(|&position| self.index.table.row(scored[position].slot).statement_order());
             for position in group.into_iter().filter(|&position| Some(position) != kept) {
                 scored[position].signals.is_copy = true;
                 scored[position].update_score();

@@ -90,7 +90,8 @@ impl CandidatePool<'_> {
     /// Returns the later memories by slot. `scored` must have the best first.
     pub fn later_memories(&self, scored: &[Scored], wanted: usize) -> HashMap<Slot, Later> {
         let mut found = HashMap::default();
-        let originals = scored.iter().filter(|it| !it.signals.is_copy && f64::from(it.score) >= LEAST_RELEVANT);
+        let originals =
+            scored.iter().filter(|it| !it.signals.is_copy && f64::from(it.score) >= LEAST_RELEVANT);
         let best: Vec<&Scored> = originals.take(MAX_VERSIONED).collect();
         let anchors = || best.iter().take(wanted).filter(|it| self.is_statement(it.slot));
         let id = |slot| self.index.table.row(slot).id;
@@ -99,7 +100,9 @@ impl CandidatePool<'_> {
         if self.search_request.period.is_none() && !self.query.asks_for_several {
             for earlier in anchors() {
                 for later in best.iter().filter(|later| self.is_version(later, earlier)) {
-                    found.entry(later.slot).or_insert(Later { than: id(earlier.slot), relation: Relation::Version });
+                    found
+                        .entry(later.slot)
+                        .or_insert(Later { than: id(earlier.slot), relation: Relation::Version });
                 }
             }
         }
@@ -109,7 +112,8 @@ impl CandidatePool<'_> {
         // The nearest of many unrelated memories is nearer than the nearest of a few.
         let by_chance = 0.07 + 0.04 * (search.members().len() as f32).ln();
         let mut budget = COMPARED_VECTORS;
-        for earlier in anchors().filter(|it| it.score >= least_score && it.cosine.is_some()).take(MAX_ANCHORS) {
+        for earlier in anchors().filter(|it| it.score >= least_score && it.cosine.is_some()).take(MAX_ANCHORS)
+        {
             let stated_at = self.index.table.row(earlier.slot).stated_at();
             let least = |slot| by_chance.max(LEAST_CLOSENESS[usize::from(self.is_turn(slot))]);
             let is_wanted = |slot| {

@@ -131,7 +131,8 @@ impl<'a> CandidatePool<'a> {
 
     /// Returns the share of a turn's evidence that counts for the turns around it.
     fn prior(&self, slot: Slot) -> f32 {
-        length_prior(self.index.words.profile(slot).words) * if self.is_reply(slot) { REPLY_PRIOR } else { 1.0 }
+        length_prior(self.index.words.profile(slot).words)
+            * if self.is_reply(slot) { REPLY_PRIOR } else { 1.0 }
     }
 
     fn around(&self, slot: Slot) -> [Option<Slot>; 4] {
@@ -223,11 +224,15 @@ impl<'a> CandidatePool<'a> {
         }
         let weighted = |(turn, share): (Option<Slot>, f32)| turn.map(|turn| (turn, share * self.prior(turn)));
         let shares = around.into_iter().zip(NEIGHBOUR_WEIGHTS).filter_map(weighted);
-        let beside = around[..2].iter().flatten().filter_map(|&turn| Some(self.cosine(turn)?.middle() * self.prior(turn)));
+        let beside = around[..2]
+            .iter()
+            .flatten()
+            .filter_map(|&turn| Some(self.cosine(turn)?.middle() * self.prior(turn)));
         let before = [around[0], around[2]].into_iter().flatten().filter(|_| query_words != 0);
         let new_words = before.fold(query_words, |words, turn| words & !self.matches.words_in(turn));
         Signals {
-            words_around: with_background(self.matches.joint_evidence(shares.chain([(slot, 1.0)]))).max(words),
+            words_around: with_background(self.matches.joint_evidence(shares.chain([(slot, 1.0)])))
+                .max(words),
             meaning_beside: beside.fold(0.0, f32::max),
             introduces: self.matches.share_of(new_words),
             ..alone
@@ -241,7 +246,8 @@ impl<'a> CandidatePool<'a> {
 
     /// Returns the candidates with the best first. On a tie, the newer write is first.
     pub fn score(&self, wanted: usize) -> Vec<Scored> {
-        let mut scored: Vec<_> = self.candidates(wanted).into_iter().map(|slot| self.score_one(slot)).collect();
+        let mut scored: Vec<_> =
+            self.candidates(wanted).into_iter().map(|slot| self.score_one(slot)).collect();
         let mut sessions = HashMap::<u32, f32>::default();
         for Scored { slot, signals, cosine, .. } in &scored {
             if let Some(session) = self.index.turns.session(*slot) {
@@ -252,7 +258,8 @@ impl<'a> CandidatePool<'a> {
             }
         }
         for candidate in &mut scored {
-            candidate.signals.session = self.index.turns.session(candidate.slot).map_or(0.0, |it| sessions[&it]);
+            candidate.signals.session =
+                self.index.turns.session(candidate.slot).map_or(0.0, |it| sessions[&it]);
             candidate.update_score();
         }
         sort_best_first(&mut scored);

@@ -87,7 +87,11 @@ pub struct Signals {
 
 pub fn length_prior(words: u16) -> f32 {
     let words = f32::from(words);
-    if words <= SHORT_WORDS { 1.0 } else { (SHORT_WORDS / words).powf(LENGTH_EXPONENT).max(LEAST_LENGTH_PRIOR) }
+    if words <= SHORT_WORDS {
+        1.0
+    } else {
+        (SHORT_WORDS / words).powf(LENGTH_EXPONENT).max(LEAST_LENGTH_PRIOR)
+    }
 }
 
 impl Signals {
@@ -119,12 +123,14 @@ impl Signals {
             ..Explanation::default()
         };
         let by_chance = f64::from(1.0 - self.coverage.powi(COVERAGE_EXPONENT));
-        let [length_loss, reply_loss] = [self.length_loss, self.reply_loss].map(|it| by_chance * f64::from(it));
+        let [length_loss, reply_loss] =
+            [self.length_loss, self.reply_loss].map(|it| by_chance * f64::from(it));
         parts.length -= parts.total() * length_loss;
         parts.reply -= parts.total() * reply_loss;
         if self.subject_words == Some(0) {
             parts.scale(1.0 - DATE_DECIDES);
-            parts.date = DATE_DECIDES * f64::from(self.date) * if self.date < 1.0 { OUTSIDE_PERIOD } else { 1.0 };
+            parts.date =
+                DATE_DECIDES * f64::from(self.date) * if self.date < 1.0 { OUTSIDE_PERIOD } else { 1.0 };
         } else {
             self.add_boosts(&mut parts);
         }
@@ -146,7 +152,8 @@ impl Signals {
             strength * INSTRUCTION * f64::from(self.is_instruction),
         ];
         let gap = (1.0 - evidence) * ALL_BOOSTS / boosts.iter().sum::<f64>().max(ALL_BOOSTS);
-        [parts.author, parts.date, parts.when, parts.topic, parts.instruction] = boosts.map(|boost| gap * boost);
+        [parts.author, parts.date, parts.when, parts.topic, parts.instruction] =
+            boosts.map(|boost| gap * boost);
     }
 }
 

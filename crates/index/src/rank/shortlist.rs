@@ -53,12 +53,12 @@ impl Index {
         within: &RoaringBitmap,
         wanted: usize,
     ) -> Vec<Candidate> {
-        let unreadable = Some(self.words.not_english()).filter(|it| search_request.is_english_only && !it.is_empty());
+        let unreadable =
+            Some(self.words.not_english()).filter(|it| search_request.is_english_only && !it.is_empty());
         let readable = unreadable.map(|unreadable| within - unreadable);
-        let search = search_request
-            .vector
-            .as_ref()
-            .and_then(|(space, vector)| self.spaces.search(space, vector, readable.as_ref().unwrap_or(within)));
+        let search = search_request.vector.as_ref().and_then(|(space, vector)| {
+            self.spaces.search(space, vector, readable.as_ref().unwrap_or(within))
+        });
         match &search_request.query {
             Some(query) if !search_request.is_semantic => {
                 self.by_all_signals(search_request, query, search, within, wanted)
@@ -67,9 +67,23 @@ impl Index {
         }
     }
 
-    fn candidate(&self, slot: Slot, has_vectors: bool, signals: Option<Signals>, tier_sizes: &[u64]) -> Candidate {
+    fn candidate(
+        &self,
+        slot: Slot,
+        has_vectors: bool,
+        signals: Option<Signals>,
+        tier_sizes: &[u64],
+    ) -> Candidate {
         let row = self.table.row(slot);
-        Candidate { version_ref: row.version_ref(), observed_at: row.observed_at, stated_at: row.stated_at(), peers: tier_sizes[row.tier as usize], later: None, has_vectors, signals }
+        Candidate {
+            version_ref: row.version_ref(),
+            observed_at: row.observed_at,
+            stated_at: row.stated_at(),
+            peers: tier_sizes[row.tier as usize],
+            later: None,
+            has_vectors,
+            signals,
+        }
     }
 
     fn by_meaning(
@@ -101,7 +115,7 @@ impl Index {
                     slot,
                     false,
                     Some(Signals { words, words_around: words, ..Signals::default() }),
- &tier_sizes,
+                    &tier_sizes,
                 )
             }));
         }
@@ -135,7 +149,8 @@ impl Index {
             later = pool.later_memories(&scored, wanted);
         }
 
-        let bounds = scored.iter().map(|it| Bounds { slot: it.slot, low: it.score, high: it.highest_score() });
+        let bounds =
+            scored.iter().map(|it| Bounds { slot: it.slot, low: it.score, high: it.highest_score() });
         let bounds = bounds.zip(&scored).filter(|(bounds, it)| bounds.high > 0.0 || it.cosine.is_some());
         let bounds: Vec<Bounds> = bounds.map(|(bounds, _)| bounds).collect();
         let mut chosen: RoaringBitmap = if search_request.exact {

@@ -169,7 +169,8 @@ impl VectorSearch<'_> {
             }
             best.slots()
         };
-        let mut nearest: Vec<_> = slots.into_iter().map(|slot| (self.cosine_with(slot, &vector), slot)).collect();
+        let mut nearest: Vec<_> =
+            slots.into_iter().map(|slot| (self.cosine_with(slot, &vector), slot)).collect();
         nearest.retain(|(cosine, _)| *cosine >= least);
         nearest.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1)));
         nearest

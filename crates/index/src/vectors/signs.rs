@@ -116,8 +116,8 @@ pub struct Block {
 }
 
 pub struct UpperBounds {
- first_block: usize,
- blocks: Vec<Block>,
+    first_block: usize,
+    blocks: Vec<Block>,
 }
 
 impl UpperBounds {

@@ -137,7 +137,9 @@ impl<'a> Bm25Scores<'a> {
     pub fn words_in(&self, slot: Slot) -> u64 {
         let Some((passage, _)) = self.best_passage(slot) else { return 0 };
         let has = |postings: &[Posting]| {
-            PostingList { words: self.words, postings }.first_in(passage as usize..passage as usize + 1).is_some()
+            PostingList { words: self.words, postings }
+                .first_in(passage as usize..passage as usize + 1)
+                .is_some()
         };
         (0..u64::BITS).zip(&self.terms).map(|(bit, (postings, _))| u64::from(has(postings)) << bit).sum()
     }

@@ -94,9 +94,13 @@ pub fn asks_when(words: &[&str]) -> bool {
 /// such a query is likely to add to an earlier one.
 pub fn asks_for_several(words: &[&str]) -> bool {
     match words {
-        ["what", "do" | "does" | "did", rest @ ..] => !rest.iter().any(|it| matches!(*it, "with" | "for" | "as")),
+        ["what", "do" | "does" | "did", rest @ ..] => {
+            !rest.iter().any(|it| matches!(*it, "with" | "for" | "as"))
+        }
         ["what" | "which", noun, ..] => {
-            noun.ends_with('s') && !is_stop_word(noun) && !["ss", "us", "is"].iter().any(|it| noun.ends_with(it))
+            noun.ends_with('s')
+                && !is_stop_word(noun)
+                && !["ss", "us", "is"].iter().any(|it| noun.ends_with(it))
         }
         _ => false,
     }
@@ -116,16 +120,53 @@ pub fn asks_what_you_said(words: &[&str]) -> bool {
 pub fn asks_for_events(word: &str) -> bool {
     matches!(
         &*stem(word),
-        "happen" | "do" | "done" | "go" | "get" | "up" | "work" | "talk" | "discuss" | "say" | "tell" | "mention"
-            | "ask" | "chat" | "convers" | "learn" | "note" | "save" | "store" | "rememb" | "memori" | "remind"
-            | "show" | "list" | "recap" | "summari" | "summaris" | "summar" | "anyth" | "everyth" | "all" | "thing"
-            | "event" | "activ" | "new" | "news" | "user" | "pleas"
+        "happen"
+            | "do"
+            | "done"
+            | "go"
+            | "get"
+            | "up"
+            | "work"
+            | "talk"
+            | "discuss"
+            | "say"
+            | "tell"
+            | "mention"
+            | "ask"
+            | "chat"
+            | "convers"
+            | "learn"
+            | "note"
+            | "save"
+            | "store"
+            | "rememb"
+            | "memori"
+            | "remind"
+            | "show"
+            | "list"
+            | "recap"
+            | "summari"
+            | "summaris"
+            | "summar"
+            | "anyth"
+            | "everyth"
+            | "all"
+            | "thing"
+            | "event"
+            | "activ"
+            | "new"
+            | "news"
+            | "user"
+            | "pleas"
     )
 }
 
 /// Whether a word can be left out without changing what a text says. `word` must be in lower case.
 pub fn is_filler(word: &str) -> bool {
-    matches!(word, "" | "a" | "an" | "the" | "is" | "are" | "am" | "please" | "again" | "just" | "oh" | "hey" | "um")
+    matches!(
+        word,
+        "" | "a" | "an" | "the" | "is" | "are" | "am" | "please" | "again" | "just" | "oh" | "hey" | "um"
+    )
 }
 
 /// Removes a contracted "is", "am" or "are".
@@ -158,12 +199,13 @@ pub fn tells_of_writer(text: &str) -> bool {
 pub fn gives_instruction(text: &str) -> bool {
     text.split(['.', '!', '?', ':', ';', '\n']).any(|sentence| {
         let words: Vec<&str> = words(sentence).skip_while(|word| *word == "please").collect();
-        let states_preference = (0..words.len()).any(|at| match words[at..] {
-            ["i" | "we", "prefer", ..] | ["i" | "we", _, "prefer", ..] | ["prefers", ..] => true,
-            ["from", "now", "on", ..] | ["i'd" | "we'd", "rather", ..] => true,
-            _ => false,
-        });
-        states_preference
+        let starts_preference = |at: usize| {
+            matches!(
+                words[at..],
+                ["i" | "we", "prefer", ..] | ["i" | "we", _, "prefer", ..] | ["prefers", ..]
+            ) || matches!(words[at..], ["from", "now", "on", ..] | ["i'd" | "we'd", "rather", ..])
+        };
+        (0..words.len()).any(starts_preference)
             || matches!(words[..], ["always" | "never" | "don't" | "avoid", ..])
             || matches!(words[..], ["do", "not", ..] | ["remember", "to", ..] | ["make", "sure", ..])
     })
@@ -172,7 +214,9 @@ pub fn gives_instruction(text: &str) -> bool {
 pub fn acknowledges(text: &str) -> bool {
     matches!(
         words(text).next(),
-        Some("thanks" | "thank" | "ok" | "okay" | "yes" | "yeah" | "no" | "sure" | "sounds" | "great" | "cool")
+        Some(
+            "thanks" | "thank" | "ok" | "okay" | "yes" | "yeah" | "no" | "sure" | "sounds" | "great" | "cool"
+        )
     )
 }
 

@@ -49,7 +49,8 @@ impl Excerpt {
         let weights: Vec<f32> = (0..query.words.len().min(u64::BITS as usize)).map(weight).collect();
         let total = weights.iter().sum::<f32>().max(f32::MIN_POSITIVE);
         let share = |words: u64| {
-            (0..).zip(&weights).filter(|(word, _)| words >> word & 1 == 1).fold(0.0, |sum, (_, it)| sum + it) / total
+            (0..).zip(&weights).filter(|(word, _)| words >> word & 1 == 1).fold(0.0, |sum, (_, it)| sum + it)
+                / total
         };
         let mut own: Vec<f32> = sentences.iter().map(|(_, words)| share(*words)).collect();
         if let Some(piece) = own.iter().all(|&share| share <= 0.5).then(nearest_piece).flatten() {
@@ -62,7 +63,8 @@ impl Excerpt {
             let [before, after] = [at.wrapping_sub(1), at + 1].map(|at| own.get(at).copied().unwrap_or(0.0));
             own[at].max(BESIDE[0] * before).max(BESIDE[1] * after)
         };
-        let mut ranked: Vec<_> = sentences.into_iter().enumerate().map(|(at, it)| (score(at), it.0)).collect();
+        let mut ranked: Vec<_> =
+            sentences.into_iter().enumerate().map(|(at, it)| (score(at), it.0)).collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
         // If nothing matches, all sentences stay, in the order of the text.
         let has_match = ranked.first().is_some_and(|(score, _)| *score > 0.0);

@@ -61,11 +61,20 @@ impl KeywordIndex {
     }
 
     fn live_profiles(&self, new_slots: &[Slot]) -> Vec<Profile> {
-        self.profiles.iter().zip(new_slots).filter(|(_, to)| **to != DEAD).map(|(profile, _)| *profile).collect()
+        self.profiles
+            .iter()
+            .zip(new_slots)
+            .filter(|(_, to)| **to != DEAD)
+            .map(|(profile, _)| *profile)
+            .collect()
     }
 
     pub fn save(&self, new_slots: &[Slot]) -> SavedKeywords<'_> {
-        SavedKeywords(self.live_lengths(new_slots), Cow::Owned(self.postings.save(&self.new_numbers()).into()), self.live_profiles(new_slots))
+        SavedKeywords(
+            self.live_lengths(new_slots),
+            Cow::Owned(self.postings.save(&self.new_numbers()).into()),
+            self.live_profiles(new_slots),
+        )
     }
 
     pub fn restore(SavedKeywords(lengths, terms, profiles): SavedKeywords<'_>) -> Self {

@@ -53,7 +53,8 @@ fn details(text: &str) -> u16 {
     let mut sum = 0u16;
     for token in text.split_whitespace() {
         let word = bare(token);
-        let is_name = !starts_sentence && word.starts_with(char::is_uppercase) && !english::is_first_person(word);
+        let is_name =
+            !starts_sentence && word.starts_with(char::is_uppercase) && !english::is_first_person(word);
         if is_name || word.contains(|c: char| c.is_numeric()) {
             sum = sum.wrapping_add(xxh3_64_with_seed(word.as_bytes(), 0) as u16);
         }

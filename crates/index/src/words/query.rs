@@ -99,8 +99,8 @@ impl Query {
             literals: Vec::new(),
             names: Vec::new(),
             asks_when: asks_when(&opening),
- asks_for_several: asks_for_several(&opening),
- asks_what_you_said: asks_what_you_said(&opening),
+            asks_for_several: asks_for_several(&opening),
+            asks_what_you_said: asks_what_you_said(&opening),
         };
         let tokens: Vec<&str> = literals::tokens(text).take(MAX_TOKENS).collect();
         for (position, &token) in
@@ -169,7 +169,9 @@ impl Query {
             }
         };
         runs(&fold(sentence)).for_each(|(run, is_unspaced)| look_up(run, is_unspaced));
-        runs(sentence).flat_map(|(run, _)| camel_case_words(run)).for_each(|word| look_up(&fold(word), false));
+        runs(sentence)
+            .flat_map(|(run, _)| camel_case_words(run))
+            .for_each(|word| look_up(&fold(word), false));
         found
     }
 }

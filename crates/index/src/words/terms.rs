@@ -107,9 +107,7 @@ impl Passage {
                 words.map(|(word, _)| language.stem_term(truncated(word))).chain([language.marker()]),
             );
         }
-        terms.extend(
-            literals::tokens(text).flat_map(literals::forms).chain(mark.map(Into::into)),
-        );
+        terms.extend(literals::tokens(text).flat_map(literals::forms).chain(mark.map(Into::into)));
         terms.sort_unstable();
         let counts = terms.chunk_by(|a, b| a == b).map(|same| (same[0].clone(), same.len()));
         Self { counts: counts.collect(), length: length.max(1) }

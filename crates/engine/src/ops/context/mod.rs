@@ -39,9 +39,8 @@ pub async fn context(
         }
         None => None,
     };
-    let search = db.run_model(&user, |reader| {
-        Ok(search_request(reader, &models, &time_zone, &context, background))
-    });
+    let search =
+        db.run_model(&user, |reader| Ok(search_request(reader, &models, &time_zone, &context, background)));
     let search = search.await?;
     db.read(&user, move |reader| {
         let mut gatherer = Gatherer::new(reader, &models, &context, search.as_ref())?;

@@ -65,8 +65,7 @@ pub async fn recall(
                 .consistently(|| rerank::texts_to_rerank(reader, query, &plan.rank(reader, &mut selector)?.0))
         });
         let texts = texts.await?;
-        plan.reranked =
-            Some(db.run_model(&user, |_| Ok(rerank::score_texts(models, query, texts))).await?);
+        plan.reranked = Some(db.run_model(&user, |_| Ok(rerank::score_texts(models, query, texts))).await?);
     }
     db.read_in_place(&user, |reader| reader.consistently(|| plan.run(reader, models, &mut selector))).await
 }
