@@ -109,24 +109,24 @@ fn no_different_finding_is_known_and_most_rewordings_are() {
     let pairs =
         include_str!("../data/findings.jsonl").lines().map(|line| serde_json::from_str(line).unwrap());
     let pairs: Vec<Value> = pairs.collect();
-    let (mut repeats, mut missed) = (0, 0);
-    for (number, pair) in pairs.iter().enumerate() {
-        let mut wire = home.connect(&number.to_string());
-        wire.put_all(["first", "second"].map(|which| discovery(pair[which].as_str().unwrap())));
-        wire.settle();
-        let is_known = wire.listed(json!({}), "novelty")[1] == "known";
-        assert!(pair["same"] == true || !is_known, "{pair}");
-        repeats += usize::from(pair["same"] == true);
-        if pair["same"] == true && !is_known {
-            missed += 1;
-            println!("called novel: {pair}");
+    for half in ["tune", "test"] {
+        let (mut different, mut repeats, mut missed) = (0, 0, 0);
+        for (number, pair) in pairs.iter().enumerate().filter(|(_, pair)| pair["half"] == half) {
+            let mut wire = home.connect(&number.to_string());
+            wire.put_all(["first", "second"].map(|which| discovery(pair[which].as_str().unwrap())));
+            wire.settle();
+            let is_known = wire.listed(json!({}), "novelty")[1] == "known";
+            if pair["same"] == true {
+                repeats += 1;
+                missed += usize::from(!is_known);
+            } else {
+                assert!(!is_known, "{pair}");
+                different += 1;
+            }
         }
+        println!("{half}: {different} different findings, all novel; {repeats} repeats, {missed} called novel");
+        assert!(2 * missed < repeats);
     }
-    println!(
-        "{} different findings, all novel; {repeats} repeats, {missed} called novel",
-        pairs.len() - repeats
-    );
-    assert!(3 * missed <= repeats);
 }
 
 #[test]

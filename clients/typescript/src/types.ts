@@ -216,6 +216,7 @@ export interface Prompt {
   max_tokens: number;
   sections: Record<Section, Memory[]>;
   omitted: { id: string; section: Section; reason: "dropped" | "shortened" }[];
+  notes: { id: string; excerpt?: string | null; later_than?: string | null }[];
 }
 
 export interface SessionInfo {

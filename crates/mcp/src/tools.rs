@@ -24,8 +24,8 @@ const MAX_HITS: u64 = 20;
 const CONTEXT_TOKENS: u64 = 1500;
 /// The number of earlier facts that `remember` shows.
 const SIMILAR_FACTS: u64 = 3;
-/// An earlier fact with a lower score is about something else.
-const MIN_SIMILARITY: f64 = 0.15;
+/// An earlier fact with a lower cosine is about something else.
+const MIN_SIMILARITY: f64 = 0.2;
 const MAX_REPLACED: usize = 20;
 
 #[derive(Deserialize, JsonSchema)]

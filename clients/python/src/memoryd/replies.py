@@ -169,8 +169,19 @@ class Relatives(Reply):
 
 
 class Chain(Reply):
+    """A memory's history, oldest first."""
+
     memories: list[Memory] = _each(Memory)
     truncated: bool
+
+    def __len__(self) -> int:
+        return len(vars(self)["memories"])
+
+    def __iter__(self) -> Iterator[Memory]:
+        return iter(self.memories)
+
+    def __getitem__(self, index: int) -> Memory:
+        return self.memories[index]
 
 
 class Message(TypedDict):
@@ -192,6 +203,12 @@ class Omission(Reply):
     reason: Literal["dropped", "shortened"]
 
 
+class Note(Reply):
+    id: str
+    excerpt: str | None = None
+    later_than: str | None = None
+
+
 class Prompt(Reply):
     text: str
     #: This is set only if messages were requested.
@@ -201,6 +218,7 @@ class Prompt(Reply):
     max_tokens: int
     sections: Sections = _read(Sections.of)
     omitted: list[Omission] = _each(Omission)
+    notes: list[Note] = _each(Note)
 
 
 class ContextDefaults(Reply):

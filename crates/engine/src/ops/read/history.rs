@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use memoryd_db::{Db, Projection};
 use memoryd_index::{Row, Table, VersionRef};
 use memoryd_protocol::{Chain, Code, Error, History, Id, Millis, Result, SUPERSEDES, UserId, limits};
@@ -23,9 +23,10 @@ fn collect<'a>(table: &'a Table, start: &'a Row, now: Millis) -> (HashMap<Id, &'
     let mut found = HashMap::from_iter([(start.id, start)]);
     for neighbours in [&later as &dyn Fn(&Row) -> Vec<&'a Row>, &earlier] {
         let mut pending = vec![start];
+        let mut seen = HashSet::from_iter([start.id]);
         while let Some(row) = pending.pop() {
             for next in neighbours(row) {
-                if !next.is_visible(now) || found.contains_key(&next.id) {
+                if !next.is_visible(now) || !seen.insert(next.id) {
                     continue;
                 }
                 if found.len() == limits::PAGE_MEMORIES {

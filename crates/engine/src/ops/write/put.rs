@@ -85,7 +85,7 @@ pub fn build_memory(txn: &Transaction<'_>, old: Option<&Row>, fields: Fields, ag
         observed_at: fields.observed_at.unwrap_or(created_at),
         created_at,
         updated_at: txn.now(),
-        edited_at: (old.is_some() && fields.observed_at.is_none()).then(|| txn.now()),
+        edited_at: Some(txn.now()).filter(|&now| fields.observed_at.is_none() && now != created_at),
         version,
         novelty: None,
         superseded: None,

@@ -25,7 +25,7 @@ pub fn update(txn: &mut Transaction<'_>, update: Update) -> Result<Updated> {
     if is_dated {
         memory.edited_at = None;
     } else if (&memory.content.text, &memory.content.value) != (&said.0, &said.1) {
-        memory.edited_at = Some(txn.now());
+        memory.edited_at = Some(txn.now()).filter(|&now| now != memory.observed_at);
     }
     Place { tier: Some(memory.tier), session: memory.session.clone(), ..Place::default() }.check()?;
     memory.content.check()?;

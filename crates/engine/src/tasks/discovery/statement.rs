@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use super::vocabulary::{
-    APPROXIMATIONS, ARTICLES, CONNECTIVES, FORMS_OF_BE, FORMS_OF_DO, FORMS_OF_HAVE, GENERIC_NOUNS,
+    APPROXIMATIONS, ARTICLES, CONNECTIVES, CONVERSES, FORMS_OF_BE, FORMS_OF_DO, FORMS_OF_HAVE, GENERIC_NOUNS,
     PREPOSITIONS, REPORTING, SUBORDINATORS, SYNONYMS,
 };
 use super::words::{PAUSE, POSSESSIVE, is_number, sentences};
@@ -44,6 +44,7 @@ struct Lexicon {
     reporting: Vec<String>,
     generic_nouns: Vec<String>,
     approximations: Vec<String>,
+    converses: Vec<Vec<String>>,
     /// Each expression with the one that stands for it, longest first.
     synonyms: Vec<(Vec<String>, Vec<String>)>,
 }
@@ -57,12 +58,17 @@ static LEXICON: LazyLock<Lexicon> = LazyLock::new(|| {
     }
     synonyms.sort_by_key(|(expression, _)| std::cmp::Reverse(expression.len()));
     let [reporting, generic_nouns, approximations] = [REPORTING, GENERIC_NOUNS, APPROXIMATIONS].map(words);
-    Lexicon { reporting, generic_nouns, approximations, synonyms }
+    let usual = |word: String| {
+        let synonym = synonyms.iter().find(|(expression, _)| *expression == [word.as_str()]);
+        synonym.map_or(word, |(_, usual)| usual.concat())
+    };
+    let converses = CONVERSES.split(", ").map(|pair| words(pair).into_iter().map(usual).collect()).collect();
+    Lexicon { reporting, generic_nouns, approximations, converses, synonyms }
 });
 
 fn without_reporting(words: &[String]) -> &[String] {
     match words.iter().position(|word| !LEXICON.reporting.contains(word)) {
-        Some(at @ 1..) if words[at] == "that" => &words[at + 1..],
+        Some(at @ 1..) if words[at] == "that" || words[at] == PAUSE => &words[at + 1..],
         _ => words,
     }
 }
@@ -103,7 +109,9 @@ fn terms_of(words: &[String]) -> Vec<Term> {
     let mut terms = Vec::new();
     let mut joiner = Joiner::Pause;
     for word in replace_synonyms(without_reporting(words)) {
-        if let Some(next) = joiner_of(word) {
+        // "Doping with nitrogen" is "nitrogen doping", as if it had "of".
+        let is_opening_with = word == "with" && terms.len() == 1 && joiner == Joiner::Nothing;
+        if let Some(next) = joiner_of(if is_opening_with { "of" } else { word }) {
             joiner = joiner.max(next);
             continue;
         }
@@ -158,6 +166,19 @@ fn active_forms(terms: &[Term]) -> Option<[Vec<Term>; 2]> {
     }))
 }
 
+/// Turns "A is softer than B" into "B is harder than A".
+fn converse_form(terms: &[Term]) -> Option<Vec<Term>> {
+    let comparative = (1..terms.len()).find(|&at| matches!(terms[at].joiner, Joiner::Be | Joiner::Have))?;
+    let converse = LEXICON.converses.iter().find(|pair| pair[0] == terms[comparative].word)?.last()?;
+    let other = (comparative + 2..terms.len()).find(|&at| terms[at - 1].word == "than")?;
+    let end = (other + 1..terms.len()).find(|&at| terms[at].is_preposition()).unwrap_or(terms.len());
+    let mut turned = [&terms[other..end], &terms[comparative..other], &terms[..comparative], &terms[end..]].concat();
+    turned[0].joiner = Joiner::Pause;
+    turned[end - other].word.clone_from(converse);
+    turned[end - comparative].joiner = Joiner::Article;
+    Some(turned)
+}
+
 /// One sentence, in each of the forms that it may be compared in.
 pub struct Statement(pub Vec<Vec<Term>>);
 
@@ -166,7 +187,8 @@ impl Statement {
         let statement = |words: &Vec<String>| {
             let mut terms = terms_of(words);
             move_opening_to_end(&mut terms);
-            Self(active_forms(&terms).into_iter().flatten().chain([terms]).collect())
+            let other_forms = active_forms(&terms).into_iter().flatten().chain(converse_form(&terms));
+            Self(other_forms.chain([terms]).collect())
         };
         sentences(text).iter().map(statement).collect()
     }

@@ -26,11 +26,12 @@ pub fn is_function_word(word: &str) -> bool {
     ["of", "it", "we", "that"].contains(&word) || lists.iter().any(|list| list.contains(&word))
 }
 
-/// An opening such as "Our tests show that" says nothing about the finding, if it has only these words.
+/// An opening such as "Our tests show that" or "Notably," adds nothing to a finding, if it has only these words.
 pub const REPORTING: &str = "I we our the a it this these has have was is been also again analysis benchmark \
     data experiment measurement profiling result run simulation calculation study test work conclude confirm \
     demonstrate determine discover establish find found indicate learn note observe report reveal saw see \
-    seen show shown turn out verify verified";
+    seen show shown turn out verify verified according to in importantly indeed interestingly notably overall \
+    surprisingly";
 
 /// "X is a stable compound" says no more than "X is stable".
 pub const GENERIC_NOUNS: &str = "compound material substance thing one";
@@ -38,16 +39,24 @@ pub const GENERIC_NOUNS: &str = "compound material substance thing one";
 /// Words that make the number after them approximate.
 pub const APPROXIMATIONS: &str = "about approximately around roughly ~ ≈";
 
+/// "A is softer than B" says that B is harder than A. The first word of each pair turns into the second.
+pub const CONVERSES: &str = "less more, fewer more, lower higher, smaller larger, slower faster, softer harder, \
+    weaker stronger, worse better, shorter longer, thinner thicker, lighter heavier, narrower wider";
+
 /// The first expression of each line stands for the others. Regular inflections need no entry.
 #[rustfmt::skip]
 pub const SYNONYMS: &[&str] = &[
     // Verbs that only attach a property to its subject
     "is, is found to be, was found to be, were found to be, is measured to be, was measured to be, \
-        was measured at, was measured as, turns out to be, proves to be, equals, amounts to, stands at, =",
+        is shown to be, was shown to be, was observed to be, is located, was measured at, was measured as, turns out to be, proves to be, equals, amounts to, stands at, =",
     "has, exhibits, shows, displays, possesses",
+    "does, was found to, were found to, is shown to, was shown to, were shown to, was observed to",
+    "has a melting point of, melts at",
+    "has a boiling point of, boils at",
+    "is soluble in, dissolves in",
     // Change
-    "increase, raise, rise, rose, risen, boost, elevate, goes up, went up",
-    "decrease, reduce, lower, cut, drop, fall, fell, fallen, decline, diminish, goes down, went down",
+    "increase, raise, rise, rose, risen, boost, elevate, extend, prolong, lengthen, goes up, went up",
+    "decrease, reduce, lower, cut, drop, fall, fell, fallen, decline, diminish, shorten, goes down, went down",
     "improve, enhance",
     "worsen, degrade, deteriorate, impair",
     "accelerate, speed up, sped up",
@@ -67,7 +76,8 @@ pub const SYNONYMS: &[&str] = &[
     "affect, influence",
     "does not affect, has no effect on, had no effect on, have no effect on",
     "fix, resolve, solve",
-    "remove, eliminate",
+    "remove, eliminate, delete",
+    "prevent, block",
     "produce, yield, give, gave, generate",
     "need, require",
     "use, used, using, employ",
@@ -91,6 +101,9 @@ pub const SYNONYMS: &[&str] = &[
     "per, for each, for every",
     "not, non",
     "can not, cannot, is unable to, are unable to",
+    // Nouns
+    "lifetime, life, lifespan",
+    "room temperature, ambient temperature",
     // Numbers and units
     "2, two", "3, three", "4, four", "5, five", "6, six", "7, seven", "8, eight", "9, nine", "10, ten",
     "11, eleven", "12, twelve",

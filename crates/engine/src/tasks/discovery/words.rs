@@ -124,7 +124,7 @@ fn normal_word(sentence: &[&str], at: usize) -> String {
     match is_function_word(&lower) {
         true if at == 0 || !is_symbol => lower,
         _ if is_symbol => word.into(),
-        _ => stem(&lower),
+        _ => stem(&lower.replace("iz", "is")),
     }
 }
 
