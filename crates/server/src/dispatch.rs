@@ -5,7 +5,7 @@ use memoryd_protocol::{Analysis, Error, Memory, Recalled, Request, Sections, Ste
 
 use crate::connection::{Connection, RequestGuard};
 use crate::rights::Permission;
-use crate::transfer;
+use crate::{transfer, visibility};
 
 // Each of these functions lists the memories in one type of reply. See `MemoriesOf`.
 
@@ -108,8 +108,13 @@ pub async fn dispatch(
             return connection.run_in_order(id, engine.drop_index(user, args), none).await;
         }
         Request::ListIndexes(_) => return connection.run_in_order(id, engine.list_indexes(user), none).await,
-        Request::Info(_) => return connection.run_in_order(id, engine.info(user), none).await,
-        Request::Stats(args) => return connection.run_in_order(id, engine.stats(user, args), none).await,
+        Request::Info(_) => {
+            return connection.run_in_order(id, visibility::info(engine, connection.credential, user), none).await;
+        }
+        Request::Stats(args) => {
+            let stats = visibility::stats(engine, connection.credential, user, args);
+            return connection.run_in_order(id, stats, none).await;
+        }
         Request::Analytics(args) => {
             return connection.run_in_order(id, engine.analytics(user, args), ranked).await;
         }
