@@ -79,7 +79,10 @@ fn describe_stats(stats: &Figures) -> Rows {
     let [stored, saved] = [stats.stored_bytes, stats.saved_bytes].map(DecimalBytes);
     let hits = cache
         .hit_rate
-        .map(|it| format!("; {:.0}% of {} reads were hits", it * 100.0, cache.hits + cache.misses));
+        .map(|it| format!("{:.0}% of {} reads were hits", it * 100.0, cache.hits + cache.misses));
+    // Only an admin of all users gets the figures that describe the whole daemon.
+    let sees_daemon = !stats.tasks.is_empty();
+    let cached = sees_daemon.then(|| DecimalBytes(ram.cached_bytes).to_string());
     let agents = stats.agents.iter().map(|it| {
         let user = it.user.as_ref().map(|user| format!(" for {}", user.as_str())).unwrap_or_default();
         let times = if it.connections > 1 { format!(" ×{}", it.connections) } else { String::new() };
@@ -108,15 +111,14 @@ fn describe_stats(stats: &Figures) -> Rows {
         ("by kind", counts(&stats.kinds.each())),
         ("stored", format!("{stored}, and {saved} saved by compression{disk}{so_far}")),
         ("RAM", format!("{} MB of {} MB", ram.resident_mb, ram.limit_mb)),
-        ("cache", format!("{}{}", DecimalBytes(ram.cached_bytes), hits.unwrap_or_default())),
+        ("cache", or_none(cached.into_iter().chain(hits).collect::<Vec<_>>().join("; "))),
         ("latency, ms", or_none(latencies)),
         ("connected", or_none(agents.collect::<Vec<_>>().join(", "))),
         ("tasks", tasks),
         ("last backup", or_none(stats.last_backup.map(|at| time::local(at, MINUTE)).unwrap_or_default())),
     ];
-    // These rows describe the whole daemon, which only an admin of all users may see.
     let is_shown =
-        |(name, _): &(&str, String)| !stats.tasks.is_empty() || !["RAM", "cache", "tasks"].contains(name);
+        |(name, _): &(&str, String)| sees_daemon || !["RAM", "tasks"].contains(name);
     rows.into_iter().filter(is_shown).chain(alerts.map(|alerts| ("alerts", or_none(alerts)))).collect()
 }
 

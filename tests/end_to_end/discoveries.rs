@@ -124,7 +124,9 @@ fn no_different_finding_is_known_and_most_rewordings_are() {
                 different += 1;
             }
         }
-        println!("{half}: {different} different findings, all novel; {repeats} repeats, {missed} called novel");
+        println!(
+            "{half}: {different} different findings, all novel; {repeats} repeats, {missed} called novel"
+        );
         assert!(2 * missed < repeats);
     }
 }

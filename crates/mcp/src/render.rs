@@ -5,7 +5,7 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use memoryd_client::protocol::{DEFAULT_COLLECTION, Hit, Id, Memory, Millis, Tier};
+use memoryd_client::protocol::{DEFAULT_COLLECTION, Hit, Id, Memory, Millis, Note, Tier};
 
 /// The limit on the memories' content in one reply.
 const REPLY_BYTES: usize = 8000;
@@ -26,10 +26,10 @@ pub fn scope(memory: &Memory) -> &'static str {
 
 /// A memory, with what a search has found out about it.
 pub struct Entry<'a> {
-    pub memory: &'a Memory,
-    pub score: Option<f64>,
-    pub excerpt: Option<&'a str>,
-    pub later_than: Option<Id>,
+    memory: &'a Memory,
+    score: Option<f64>,
+    excerpt: Option<&'a str>,
+    later_than: Option<Id>,
 }
 
 impl<'a> From<&'a Memory> for Entry<'a> {
@@ -45,7 +45,14 @@ impl<'a> From<&'a Hit> for Entry<'a> {
     }
 }
 
-impl Entry<'_> {
+impl<'a> Entry<'a> {
+    /// Returns a context's memory, with its note if it has one.
+    pub fn noted(memory: &'a Memory, notes: &'a [Note]) -> Self {
+        let note = notes.iter().find(|note| note.id == memory.id);
+        let excerpt = note.and_then(|note| note.excerpt.as_deref());
+        Self { memory, score: None, excerpt, later_than: note.and_then(|note| note.later_than) }
+    }
+
     fn body(&self) -> String {
         let content = &self.memory.content;
         let details =

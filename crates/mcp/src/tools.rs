@@ -246,14 +246,15 @@ impl Server {
                 protocol::Context { query: given.query, collections, ..protocol::Context::default() };
             context.as_of = parse_as_of(given.as_of)?;
             context.options.max_tokens = Some(CONTEXT_TOKENS);
-            let sections = self.daemon.call(&context).await?.sections;
+            let protocol::Prompt { sections, notes, .. } = self.daemon.call(&context).await?;
             let mut lines = Vec::new();
             let titled = [
                 ("## About the user", &sections.user),
                 ("## Discoveries", &sections.discoveries),
                 ("## Earlier conversation", &sections.long_term),
             ];
-            let mut rendered = render::lines(titled.iter().flat_map(|(_, memories)| *memories)).into_iter();
+            let memories = titled.iter().flat_map(|(_, memories)| *memories);
+            let mut rendered = render::lines(memories.map(|it| render::Entry::noted(it, &notes))).into_iter();
             for (title, memories) in titled.into_iter().filter(|(_, memories)| !memories.is_empty()) {
                 lines.push(title.to_owned());
                 lines.extend(rendered.by_ref().take(memories.len()));

@@ -172,7 +172,8 @@ fn converse_form(terms: &[Term]) -> Option<Vec<Term>> {
     let converse = LEXICON.converses.iter().find(|pair| pair[0] == terms[comparative].word)?.last()?;
     let other = (comparative + 2..terms.len()).find(|&at| terms[at - 1].word == "than")?;
     let end = (other + 1..terms.len()).find(|&at| terms[at].is_preposition()).unwrap_or(terms.len());
-    let mut turned = [&terms[other..end], &terms[comparative..other], &terms[..comparative], &terms[end..]].concat();
+    let mut turned =
+        [&terms[other..end], &terms[comparative..other], &terms[..comparative], &terms[end..]].concat();
     turned[0].joiner = Joiner::Pause;
     turned[end - other].word.clone_from(converse);
     turned[end - comparative].joiner = Joiner::Article;
