@@ -1,6 +1,6 @@
 //! Embedding through an OpenAI-compatible server.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, RwLock, mpsc};
 
 use crate::support::*;
 
@@ -253,4 +253,45 @@ fn after_a_change_of_model_old_vectors_are_never_compared_and_all_are_made_again
     let mut wire = rig.home.crash_and_restart();
     assert_eq!((nearest(&mut wire, "boat"), rig.inputs().len()), (json!("the ferry is late"), requests + 1));
     assert_eq!(wire.ok("verify", json!({}))["damage"], json!([]));
+}
+
+#[test]
+fn recalls_and_contexts_that_wait_for_the_endpoint_hold_up_no_other_request() {
+    let gate = Arc::new(RwLock::new(()));
+    let (arrived, arrivals) = mpsc::channel();
+    let shared = Arc::clone(&gate);
+    let url = serve_http(move |asked| {
+        let request: Value = serde_json::from_slice(&asked.body).unwrap();
+        let inputs: Vec<String> = serde_json::from_value(request["input"].clone()).unwrap();
+        if inputs == ["my pet"] {
+            arrived.send(()).ok();
+            drop(shared.read());
+        }
+        Some(embeddings("first", &inputs))
+    });
+    let mut rig = Rig { home: Home::offline(), url, script: Arc::default() };
+    let mut wire = rig.serve("first", "");
+    wire.put(json!({"key": "cat", "text": "the cat sleeps"}));
+    wire.settle();
+
+    let closed = gate.write().unwrap();
+    let ask = |op| {
+        let mut waiting = rig.home.connect("default");
+        waiting.send(op, json!({"query": "my pet"})).unwrap();
+        waiting
+    };
+    // The first connections have threads of their own, and the others share the daemon's.
+    let waiting: Vec<Wire> = ["recall", "context"].repeat(40).into_iter().map(ask).collect();
+    assert_eq!(arrivals.iter().take(16).count(), 16);
+    let mut other = rig.home.connect("default");
+    assert_eq!(other.get(json!({"key": "cat"}))["text"], "the cat sleeps");
+    assert_eq!(other.recalled(json!({"query": "cat", "mode": "keyword"}), "key"), ["cat"]);
+    other.put(json!({"key": "late", "value": 1}));
+    drop(closed);
+
+    // Had those requests waited for the queries to time out, these would be answered by keyword, with nothing.
+    for mut waiting in waiting {
+        let reply = waiting.receive().unwrap().to_string();
+        assert!(reply.contains("the cat sleeps"), "{reply}");
+    }
 }

@@ -192,6 +192,11 @@ impl Db {
         self.in_place_with(&user.lookups, user, read).await
     }
 
+    /// Like [`Self::read_in_place`], for a call to a model. The user's reads do not wait for it.
+    pub async fn run_model<T>(&self, user: &User, work: impl FnOnce(&Reader<'_>) -> Result<T>) -> Result<T> {
+        self.in_place_with(&user.model_calls, user, work).await
+    }
+
     async fn in_place_with<T>(
         &self,
         permits: &Semaphore,
@@ -248,7 +253,8 @@ impl Db {
         store: usize,
         work: impl FnOnce(&mut Committer<'_>) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
-        self.blocking(move |db| Committer::exclusive(&db.0.state, store, |committer| work.clone()(committer))).await
+        self.blocking(move |db| Committer::exclusive(&db.0.state, store, |committer| work.clone()(committer)))
+            .await
     }
 
     /// Blocks while it trims a store's change log up to `revision`. Every snapshot stays usable.

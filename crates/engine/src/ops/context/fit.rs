@@ -5,7 +5,8 @@
 //! memories and due reminders go last.
 
 use memoryd_protocol::{
-    ContextOptions, Cut, Id, Message, Note, Omission, Prioritise, Prompt, Role, Section, SectionTokens, Sections, limits,
+    ContextOptions, Cut, Id, Message, Note, Omission, Prioritise, Prompt, Role, Section, SectionTokens,
+    Sections, limits,
 };
 
 use super::gather::{Gathered, Priority, Unit};
@@ -112,7 +113,8 @@ impl Page {
 
     /// Adds the groups that fit, and fills the rest of the room with the best of those that do not.
     fn add_by_priority(&mut self, groups: Vec<Group>) {
-        let mut too_large = groups.into_iter().filter_map(|group| self.add(group)).collect::<Vec<_>>().into_iter();
+        let mut too_large =
+            groups.into_iter().filter_map(|group| self.add(group)).collect::<Vec<_>>().into_iter();
         if let Some(best) = too_large.next() {
             self.add_shortened(best);
         }

@@ -55,7 +55,9 @@ impl Item {
     fn show(&mut self, bytes: usize, counter: &Counter) {
         self.allowed = bytes.min(SHOWN_BYTES).min(self.content.len());
         self.excerpt = (self.allowed < self.content.len()).then(|| match &self.passages {
-            Some(passages) => passages.within(self.memory.content.text.as_deref().unwrap_or_default(), self.allowed),
+            Some(passages) => {
+                passages.within(self.memory.content.text.as_deref().unwrap_or_default(), self.allowed)
+            }
             None => render::start_of(&self.content, self.allowed),
         });
         self.line = render::line(&self.label, self.shown(), &self.details);

@@ -34,10 +34,14 @@ pub async fn context(
         db.evict(tokens::MB_TO_LOAD).await?;
     }
     let background = match context.session {
-        Some(_) => db.read_in_place(&user, |reader| reader.consistently(|| background(reader, &context))).await?,
+        Some(_) => {
+            db.read_in_place(&user, |reader| reader.consistently(|| background(reader, &context))).await?
+        }
         None => None,
     };
-    let search = db.run_model(&user, |reader| Ok(search_request(reader, &models, &time_zone, &context, background)));
+    let search = db.run_model(&user, |reader| {
+        Ok(search_request(reader, &models, &time_zone, &context, background))
+    });
     let search = search.await?;
     db.read(&user, move |reader| {
         let mut gatherer = Gatherer::new(reader, &models, &context, search.as_ref())?;

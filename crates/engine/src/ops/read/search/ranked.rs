@@ -50,9 +50,12 @@ impl Ranked {
     /// Keeps the relevant hits, and their later neighbours. `ranked` must be sorted.
     pub fn keep_relevant(ranked: &mut Vec<Self>, is_semantic: bool) {
         ranked.retain(|hit| !hit.candidate.is_copy());
-        let score = |hit: &Self| hit.score() - if is_semantic && hit.similarity.is_some() { COSINE_OFFSET } else { 0.0 };
+        let score = |hit: &Self| {
+            hit.score() - if is_semantic && hit.similarity.is_some() { COSINE_OFFSET } else { 0.0 }
+        };
         let is_beyond_chance = |hit: &&Self| score(hit) >= chance_score(hit.candidate.peers);
-        let tiers: HashSet<Tier> = ranked.iter().filter(is_beyond_chance).map(|hit| hit.candidate.version_ref.tier).collect();
+        let tiers: HashSet<Tier> =
+            ranked.iter().filter(is_beyond_chance).map(|hit| hit.candidate.version_ref.tier).collect();
         let is_on_subject = |hit: &&Self| {
             tiers.contains(&hit.candidate.version_ref.tier)
                 && score(hit) >= LEAST_RELEVANT.max(ON_SUBJECT * chance_score(hit.candidate.peers))
@@ -65,7 +68,8 @@ impl Ranked {
             relevant.insert(best.id());
         }
         ranked.retain(|hit| {
-            relevant.contains(&hit.id()) || hit.candidate.later.is_some_and(|later| relevant.contains(&later.than))
+            relevant.contains(&hit.id())
+                || hit.candidate.later.is_some_and(|later| relevant.contains(&later.than))
         });
     }
 
@@ -89,7 +93,11 @@ impl Ranked {
                 }
                 Relation::Neighbour { closeness, is_assured } => {
                     let share = (NEIGHBOUR_BASE + f64::from(closeness)).min(NEIGHBOUR_MOST);
-                    (share * earlier).max(if is_assured { assured_score.min(earlier - TIE_BREAK) } else { 0.0 })
+                    (share * earlier).max(if is_assured {
+                        assured_score.min(earlier - TIE_BREAK)
+                    } else {
+                        0.0
+                    })
                 }
             };
             hit.parts.later = (least - hit.score()).max(0.0);
