@@ -24,8 +24,8 @@ const MAX_HITS: u64 = 20;
 const CONTEXT_TOKENS: u64 = 1500;
 /// The number of earlier facts that `remember` shows.
 const SIMILAR_FACTS: u64 = 3;
-/// An earlier fact with a lower score is about something else.
-const MIN_SIMILARITY: f64 = 0.15;
+/// An earlier fact with a lower cosine is about something else.
+const MIN_SIMILARITY: f64 = 0.2;
 const MAX_REPLACED: usize = 20;
 
 #[derive(Deserialize, JsonSchema)]
@@ -246,14 +246,15 @@ impl Server {
                 protocol::Context { query: given.query, collections, ..protocol::Context::default() };
             context.as_of = parse_as_of(given.as_of)?;
             context.options.max_tokens = Some(CONTEXT_TOKENS);
-            let sections = self.daemon.call(&context).await?.sections;
+            let protocol::Prompt { sections, notes, .. } = self.daemon.call(&context).await?;
             let mut lines = Vec::new();
             let titled = [
                 ("## About the user", &sections.user),
                 ("## Discoveries", &sections.discoveries),
                 ("## Earlier conversation", &sections.long_term),
             ];
-            let mut rendered = render::lines(titled.iter().flat_map(|(_, memories)| *memories)).into_iter();
+            let memories = titled.iter().flat_map(|(_, memories)| *memories);
+            let mut rendered = render::lines(memories.map(|it| render::Entry::noted(it, &notes))).into_iter();
             for (title, memories) in titled.into_iter().filter(|(_, memories)| !memories.is_empty()) {
                 lines.push(title.to_owned());
                 lines.extend(rendered.by_ref().take(memories.len()));
