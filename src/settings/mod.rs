@@ -58,6 +58,7 @@ pub struct Settings {
     pub schedule: Schedule,
     pub alerting: Alerting,
     pub metrics_address: Option<SocketAddr>,
+    pub shares_metrics: bool,
     pub file: PathBuf,
     pub resolved: Vec<ResolvedSetting>,
 }
@@ -118,6 +119,7 @@ impl Settings {
         let schedule = schedule::schedule(&mut resolver, &from_file_folder)?;
         let alerting = monitoring::alerting(&mut resolver, &embedding)?;
         let metrics_address = monitoring::metrics_address(&mut resolver)?;
+        let shares_metrics = monitoring::shares_metrics(&mut resolver)?;
         resolver
             .file
             .refuse_unknown(resolver.resolved.iter().map(|it| it.name.as_str()))
@@ -139,6 +141,7 @@ impl Settings {
             schedule,
             alerting,
             metrics_address,
+            shares_metrics,
             file: path,
             resolved: resolver.resolved,
         })
