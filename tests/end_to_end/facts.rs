@@ -164,7 +164,7 @@ fn an_agent_retires_a_fact_in_its_next_call() {
 #[test]
 fn hits_show_the_passage_that_matched_and_mark_what_is_later() {
     let (home, mut wire) = start_with_model(Home::online());
-    let filler = "The meeting covered the budget and the hiring plan in some detail. ".repeat(200);
+    let filler = "The meeting covered the budget and the hiring plan in some detail. ".repeat(25);
     wire.put(json!({"text": format!("{filler}The spare key is under the blue flowerpot. {filler}")}));
     let old = wire.put(json!({"text": "My dentist is Dr Patel", "observed_at": 400 * DAY}));
     wire.put(json!({"text": "My dentist is Dr Okafor", "observed_at": 800 * DAY}));

@@ -82,13 +82,14 @@ fn a_deleted_or_expired_memory_is_gone_from_everything_in_any_store() {
 
 #[test]
 fn a_preference_that_changes_and_changes_back_ends_up_right() {
-    let (_home, mut wire) = start();
+    let (_home, mut wire) = start_with_clock();
     let tea = wire.put(json!({"text": "drinks tea", "pinned": true}));
     let coffee = wire.put(json!({"text": "drinks coffee", "supersedes": [tea]}));
     let again = wire.ok("put", json!({"text": "drinks tea", "supersedes": [coffee]}));
     assert_eq!(again["duplicate"], false);
     assert_eq!(wire.recalled(json!({"query": "drinks"}), "id"), [again["id"].clone()]);
-    assert_eq!(wire.ok("context", json!({"query": "drinks"}))["text"], "## About the user\n- drinks tea\n");
+    let context = wire.ok("context", json!({"query": "drinks"}));
+    assert_eq!(context["text"], "## About the user\n- [2030-01-01] drinks tea\n");
     assert_eq!(wire.listed(json!({}), "superseded"), [json!(true), json!(true), Value::Null]);
 
     wire.refused(

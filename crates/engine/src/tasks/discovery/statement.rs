@@ -169,6 +169,10 @@ fn active_forms(terms: &[Term]) -> Option<[Vec<Term>; 2]> {
 /// Turns "A is softer than B" into "B is harder than A".
 fn converse_form(terms: &[Term]) -> Option<Vec<Term>> {
     let comparative = (1..terms.len()).find(|&at| matches!(terms[at].joiner, Joiner::Be | Joiner::Have))?;
+    // In "A in water is softer than B", the phrase is about A alone. At the end it would be about both.
+    if terms[..comparative].iter().any(Term::is_preposition) {
+        return None;
+    }
     let converse = LEXICON.converses.iter().find(|pair| pair[0] == terms[comparative].word)?.last()?;
     let other = (comparative + 2..terms.len()).find(|&at| terms[at - 1].word == "than")?;
     let end = (other + 1..terms.len()).find(|&at| terms[at].is_preposition()).unwrap_or(terms.len());
