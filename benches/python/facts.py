@@ -1,14 +1,18 @@
-"""Measures recall of facts and exact names among 100,000, and the scores of misses: `scripts/bench facts`."""
+"""Measures recall of facts and names among 100,000, and errors of relevance: `scripts/bench facts`."""
 
 import numpy as np
 
 import stores
 import wordnet
-from daemon import CACHE, Client, running
+from daemon import CACHE, Client, Fields, running, wire_vector
+from encoder import MODEL
+from recall import UNRELATED
 from timing import print_table
 from wordnet import MEMORIES, WordNet
 
-THRESHOLDS = [0.2, 0.3, 0.35, 0.4]
+SIZES = [3, 30, 300, 3000, 30_000, MEMORIES]
+# The errors for each size come from at most this many sentences.
+SENTENCES = 300
 
 # Each entry has a query, the memory that it must find first, and a near miss.
 LITERALS = [
@@ -29,33 +33,31 @@ def by_mode(client: Client, data: WordNet) -> None:
     print_table("The definition that a sentence is an example of", ["", "First, %", "In the top 10, %"], rows)
 
 
-def passing(name: str, scores: list[float]) -> list[object]:
-    return [
-        name,
-        np.median(scores),
-        *(100 * np.mean(np.array(scores) >= threshold) for threshold in THRESHOLDS),
-    ]
-
-
-def print_passing(rows: list[list[object]]) -> None:
-    header = ["", "Median", *(f"From {threshold}, %" for threshold in THRESHOLDS)]
-    print_table("The best hit's score", header, rows)
+def sense(data: WordNet, position: int) -> Fields:
+    vector = wire_vector(data.vectors[position])
+    return {"key": str(position), "text": data.texts[position], "vector": vector, "model": MODEL}
 
 
 def by_size(client: Client, data: WordNet) -> None:
-    """For each size, queries with sentences whose definition is not among the stored memories."""
+    """Counts the errors of `only_relevant` both ways. A small size is measured in several stores."""
     rows = []
-    for size in [3, 100, 10_000]:
-        part = client.as_user(f"first {size}")
-        stores.load_memoryd(part, data, size)
-        queries = [query for query, answer in zip(data.queries, data.answers, strict=True) if answer >= size]
-        rows.append(passing(f"No answer among {size:,}", [part.hits(query=it)[0]["score"] for it in queries]))
-    hits = [
-        (client.hits(query=query)[0], answer)
-        for query, answer in zip(data.queries, data.answers, strict=True)
-    ]
-    right = [hit["score"] for hit, answer in hits if hit["memory"]["key"] == str(answer)]
-    print_passing([*rows, passing(f"The right one of {MEMORIES:,}", right)])
+    sentences = dict(zip(data.answers, data.queries, strict=True))
+    others = [position for position in range(MEMORIES) if position not in sentences]
+    for size in SIZES:
+        missed, unrelated = [], []
+        for start in range(0, SENTENCES, size):
+            asked = data.answers[start:SENTENCES][:size]
+            part = client if size == MEMORIES else client.as_user(f"{size} from {start}")
+            if size < MEMORIES:
+                part.put_all(sense(data, position) for position in asked + others[: size - len(asked)])
+            for answer in asked:
+                if answer in part.keys(query=sentences[answer])[:1]:
+                    missed.append(answer not in part.keys(query=sentences[answer], only_relevant=True))
+            if start < 10 * size:
+                unrelated += [bool(part.hits(query=prompt, only_relevant=True)) for prompt in UNRELATED]
+        rows.append([size, 100 * np.mean(missed), 100 * np.mean(unrelated)])
+    header = ["Memories", "The right sense is first, but left out, %", "An unrelated prompt gets a hit, %"]
+    print_table("Errors of relevance", header, rows)
 
 
 def literals(client: Client) -> None:

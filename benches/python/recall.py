@@ -1,7 +1,7 @@
 """Measures recall and context on labelled sets: `scripts/bench recall FOLDER`.
 
 Each subfolder of FOLDER with pairs of `NAME.memories.jsonl` and `NAME.questions.jsonl` is one set, and each
-pair is one user. `FOLDER/changes.jsonl` is a set of old and new statements. docs/benchmarks.md has the formats.
+pair is one user. `FOLDER/changes.jsonl` is a set of old and new statements.
 """
 
 import argparse
@@ -141,7 +141,13 @@ def print_results(sets: dict[str, Results]) -> None:
     }
     print_shares("The default context", sets, contexts)
     rows = [
-        [name, len(it["first"]), median(it["hybrid ms"]), median(it["keyword ms"]), round(median(it["tokens"]))]
+        [
+            name,
+            len(it["first"]),
+            median(it["hybrid ms"]),
+            median(it["keyword ms"]),
+            round(median(it["tokens"])),
+        ]
         for name, it in sets.items()
     ]
     print_table("Medians", ["Set", "Questions", "Hybrid, ms", "Keyword, ms", "Context, tokens"], rows)
@@ -161,7 +167,9 @@ def running_in(home: Path) -> Iterator[Daemon]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--keep", type=Path, help="keep the store in this folder, so that it is embedded once")
+    parser.add_argument(
+        "--keep", type=Path, help="keep the store in this folder, so that it is embedded once"
+    )
     parser.add_argument("--only", nargs="+", help="the names of the sets to measure")
     arguments = parser.parse_args()
     paths = sorted({path.parent for path in arguments.folder.glob("*/*.memories.jsonl")})
@@ -170,7 +178,9 @@ def main() -> None:
     if not paths:
         parser.error(f"{arguments.folder} holds no such sets")
     with running_in(arguments.keep) if arguments.keep else running() as daemon:
-        print_results({it.stem: (measure_set if it.is_dir() else measure_changes)(daemon, it) for it in paths})
+        print_results(
+            {it.stem: (measure_set if it.is_dir() else measure_changes)(daemon, it) for it in paths}
+        )
 
 
 if __name__ == "__main__":

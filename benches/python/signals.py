@@ -15,12 +15,11 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-import wordnet
-from daemon import CACHE, Client, Fields, running
-from facts import passing, print_passing
+from daemon import Client, Fields, running
 from timing import print_table
 
-PARTS = ["words", "meaning", "neighbours", "session", "author", "date", "when", "exact"]
+EVIDENCE = ["words", "meaning", "neighbours", "session", "length", "reply"]
+PARTS = [*EVIDENCE, "topic", "instruction", "author", "date", "when", "exact", "repeat", "later"]
 CANDIDATES = 200
 
 Floats = NDArray[np.float64]
@@ -71,10 +70,9 @@ def main() -> None:
     parser.add_argument("--config", default="", help="the daemon's settings, as TOML")
     parser.add_argument("--rerank", action="store_true", help="also ask with the cross-encoder")
     arguments = parser.parse_args()
-    sentences, built_in = wordnet.load(CACHE).queries[:200], np.ones(len(PARTS) + 1)
+    built_in = np.ones(len(PARTS) + 1)
     questions: list[Question] = []
     reranked: list[Question] = []
-    unrelated: list[float] = []
     rerank_seconds = 0.0
 
     with running(arguments.config) as daemon:
@@ -87,7 +85,6 @@ def main() -> None:
                 map(json.loads, (arguments.folder / f"{name}.questions.jsonl").read_text().splitlines())
             )
             questions += [ask(client, name, line, CANDIDATES, rerank=False) for line in lines]
-            unrelated += [client.hits(query=sentence)[0]["score"] for sentence in sentences]
             if arguments.rerank:
                 while "downloading" in client.call("recall", query="a", rerank=True).get("notice", ""):
                     time.sleep(1)
@@ -113,8 +110,6 @@ def main() -> None:
     print_table(
         "Fitted on all, as multiples of the built-in weights", PARTS, [(weights / weights[0]).tolist()]
     )
-    tops = [float(question.parts[0].sum()) for question in questions]
-    print_passing([passing("Its own questions", tops), passing("Sentences from WordNet", unrelated)])
 
 
 if __name__ == "__main__":
