@@ -23,6 +23,7 @@ fn a_put_lists_the_nearest_earlier_memories_of_its_own_place() {
         json!({"text": old, "session": "s"}),
     ]);
     home.connect("other").put(json!({"text": "We moved house to York"}));
+    wire.settle();
     let put =
         json!({"text": "We moved house to York", "observed_at": 5 * DAY, "similar": 2, "request_key": "r"});
     let stored = wire.ok("put", &put);
