@@ -197,6 +197,11 @@ impl Db {
         self.in_place_with(&user.lookups, user, read).await
     }
 
+    /// Like [`Self::read_in_place`], for a call to a model. The user's reads do not wait for it.
+    pub async fn run_model<T>(&self, user: &User, work: impl FnOnce(&Reader<'_>) -> Result<T>) -> Result<T> {
+        self.in_place_with(&user.model_calls, user, work).await
+    }
+
     async fn in_place_with<T>(
         &self,
         permits: &Semaphore,
