@@ -34,7 +34,8 @@ pub async fn compact(context: &Context) -> Result<()> {
     context.show(&context.client().await?.compact(&Compact {}).await?, |done| {
         let (before, after) = (DecimalBytes(done.bytes_before), DecimalBytes(done.bytes_after));
         Ok(format!(
-            "Earlier deletions are final, except in backups. The store took {before}, and takes {after}"
+            "Earlier deletions are final here, but backups, exports and source files still have what was deleted. \
+             The store took {before}, and takes {after}"
         ))
     })
 }

@@ -37,8 +37,18 @@ fn with_a_store(home: Home) -> Home {
 fn a_healthy_machine_passes_every_check_and_is_left_as_it_was() {
     let (mut home, _) = start_with_model(Home::online());
     let passed = |home: &Home| each(&json!(findings(home, "ok")), "check");
-    let checks =
-        ["settings", "socket", "permissions", "disk", "key", "backends", "model", "service", "alerts"];
+    let checks = [
+        "settings",
+        "socket",
+        "permissions",
+        "disk",
+        "key",
+        "backends",
+        "model",
+        "service",
+        "records",
+        "alerts",
+    ];
     assert_eq!(passed(&home), checks);
     home.stop();
     assert_eq!(passed(&home), checks[..8]);
@@ -102,7 +112,7 @@ fn it_finds_what_a_running_daemon_hides() {
     home.write("config.toml", NO_MODEL);
     home.serve();
     fs::rename(home.path("key"), home.path("copy")).unwrap();
-    assert!(suggested_fix(&home, "key", "is missing").contains("export"));
+    assert!(suggested_fix(&home, "key", "is missing").contains("key rotate"));
     fs::rename(home.path("copy"), home.path("key")).unwrap();
     rustix::process::kill_process(home.pid(), rustix::process::Signal::STOP).unwrap();
     assert!(suggested_fix(&home, "socket", "does not answer").contains(&format!("kill {}", home.pid())));

@@ -143,7 +143,7 @@ fn what_fell_due_while_no_daemon_ran_is_erased_after_the_start_along_with_an_emp
 #[test]
 fn what_the_first_release_had_deleted_is_erased_after_the_upgrade() {
     let mut home = Home::offline().with_clock().on("sled");
-    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/end_to_end/erasing/0.1.0");
+    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/unerased");
     for (path, bytes) in files_under(&stored) {
         let path = home.path("").join(path.strip_prefix(&stored).unwrap());
         fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, bytes)).unwrap();

@@ -9,7 +9,7 @@ import { type Identity, startDaemon } from "./locate.js";
 import type { CallOptions, Keyed } from "./types.js";
 import { encode } from "./wire.js";
 
-export const VERSION = "0.1.0";
+export const VERSION = "0.2.0";
 
 /** Further calls wait for a permit. */
 const MAX_CONNECTIONS = 16;

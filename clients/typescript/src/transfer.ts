@@ -32,10 +32,7 @@ export async function save(call: Call, path: string, args: object): Promise<Back
   try {
     let part;
     do {
-      part = await call<{ bytes: Uint8Array; end: boolean; memories: number; users: number }>(
-        "backup.read",
-        {},
-      );
+      part = await call<Omit<BackedUp, "key"> & { bytes: Uint8Array; end: boolean }>("backup.read", {});
       await temporary.appendFile(part.bytes);
     } while (!part.end);
     await temporary.sync();
@@ -43,7 +40,8 @@ export async function save(call: Call, path: string, args: object): Promise<Back
     await link(temporaryPath, path);
     const folder = await open(dirname(path));
     await folder.sync().finally(() => folder.close());
-    return { key, memories: part.memories, users: part.users };
+    const { memories, users, damaged } = part;
+    return damaged === undefined ? { key, memories, users } : { key, memories, users, damaged };
   } finally {
     await temporary.close();
     await rm(temporaryPath);

@@ -388,7 +388,7 @@ export interface Verified {
   memories: number;
   damaged: number;
   repaired: number;
-  damage: { user: string; id?: string; problem: string; repaired: boolean }[];
+  damage: { user?: string; id?: string; problem: string; repaired: boolean }[];
 }
 
 export interface Compacted {
@@ -408,6 +408,8 @@ export interface BackedUp {
   key: string;
   memories: number;
   users: number;
+  /** The number of damaged records that it lacks, if there are any. `verify` names them. */
+  damaged?: number;
 }
 
 export interface Restore extends Extent {

@@ -1,6 +1,6 @@
 //! The store's metadata record, which every commit rewrites.
 
-use memoryd_protocol::{Digest, Id, reply};
+use memoryd_protocol::{Digest, reply};
 use memoryd_seal::Keyring;
 use memoryd_store::{Batch, Bytes};
 
@@ -14,7 +14,6 @@ const LOG_SEALS: u64 = 50_000;
 reply! {
     #[derive(Default)]
     pub struct StoreMeta {
-        pub last_id: Id,
         /// The number of records ever sealed, which shows when a key must be replaced.
         pub seals: u64,
         /// The change log is trimmed up to this revision once enough has been sealed since.

@@ -16,7 +16,7 @@ from ._waiting import Waiting, time_left
 from ._wire import Fields
 from .errors import TimedOut, Unavailable
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 
 #: These operations take a `request_key`, which makes a retry safe.
 _KEYED = frozenset(

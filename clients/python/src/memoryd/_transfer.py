@@ -52,7 +52,7 @@ class Transfer:
                 part = await self.call("backup.read", {})
                 await self._link.waiting.run(temporary.write, part["bytes"])
             await self._link.waiting.run(_publish, temporary, Path(path))
-        return begun | {"memories": part["memories"], "users": part["users"]}
+        return begun | {name: part[name] for name in ("memories", "users", "damaged") if name in part}
 
     async def send(self, path: str | os.PathLike[str]) -> _wire.Fields:
         with open(path, "rb") as file:

@@ -308,7 +308,7 @@ class Maintained(Reply):
 
 
 class Damage(Reply):
-    user: str
+    user: str | None = None
     id: str | None = None
     problem: str
     repaired: bool
@@ -339,6 +339,8 @@ class BackedUp(Reply):
     key: str
     memories: int
     users: int
+    #: The number of damaged records that it lacks. `verify` names them.
+    damaged: int = 0
     #: The number of memories that an archive deleted.
     deleted: int = 0
 

@@ -125,7 +125,7 @@ impl TierCopy<'_> {
         let head = self.target.head();
         let clock = if own.clock.last_seen.is_some() { own.clock } else { theirs.clock };
         let retention = own.retention.or(theirs.retention);
-        let meta = StoreMeta { last_id: own.last_id.max(theirs.last_id), clock, retention, ..*own };
+        let meta = StoreMeta { clock, retention, ..*own };
         let meta = meta.add_to(&mut batch, &self.target.keyring(), head.revision);
         batch.only_deletes = self.source.is_none();
         let problem = match self.target.backend.commit(head, &batch).map_err(from_store)? {
