@@ -95,6 +95,18 @@ fn an_old_store_that_has_lost_commits_is_left_for_salvage() {
 }
 
 #[test]
+fn old_files_that_are_copied_over_a_migrated_store_do_not_replace_it() {
+    let mut home = Home::offline().with_clock().on("sled");
+    put_old_store(&home, "sled");
+    home.serve().put(json!({"text": "only the log has this"}));
+    home.stop();
+    copy(&fixtures().join("0.1.0/data"), &home.path("data"));
+    let before = home.data();
+    assert!(home.fails(&["serve"]).contains("a later log"));
+    assert!(home.data() == before);
+}
+
+#[test]
 #[ignore = "needs root, to mount a small disk"]
 fn as_root_a_migration_without_room_says_so_and_changes_nothing() {
     for backend in ["sled", "file"] {

@@ -61,6 +61,13 @@ fn copy(folder: &Folder, mut old: OldStore) -> Result<Head> {
             old.main_path.display()
         )));
     }
+    // A log that an interrupted migration left is never ahead of the old store.
+    if folder.log().exists() && log::salvage(folder.clone())?.revision() > old.head.revision {
+        return Err(Error::Corrupt(format!(
+            "{} holds both a store of format 1 and a later log; move away the one that you do not want",
+            folder.path.display()
+        )));
+    }
     let trimmed = old.trim_changes();
     // A damaged record stays damaged, so that `verify` names it.
     let records = old
