@@ -53,8 +53,9 @@ def test_an_agent_gets_what_it_said_and_did_within_the_budget(memory):
             agent.respond(message)
         with pytest.raises(KeyError):
             weather("Oslo")
+    day = next(memory.list(tiers=["user"])).observed_at.date()
     assert [(it["role"], it["content"]) for it in contexts[1]] == [
-        ("system", "## About the user\n- Gets seasick on a ferry\n"),
+        ("system", f"## About the user\n- [{day}] Gets seasick on a ferry\n"),
         ("user", "Take the ferry?"),
         ("assistant", 'weather (tool call): {"city": "Bergen"}'),
         ("user", "weather (tool result): grey"),

@@ -66,7 +66,7 @@ test("replies are bounded", async () => {
   await new Client().batch({ ops: Array.from({ length: 50 }, (_, n) => long(n)) });
   const { text } = await host(["mcp"]);
   for (const reply of [await text("recall", { query: "ferry", limit: 1000 }), await text("context", {})]) {
-    assert.ok(reply.length < 11_000 && reply.includes("more characters]"), String(reply.length));
+    assert.ok(reply.length < 11_000 && reply.includes("[…"), String(reply.length));
   }
 });
 
