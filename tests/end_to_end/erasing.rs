@@ -17,11 +17,6 @@ fn run_erasure_at(home: &Home, wire: &mut Wire, now: i64) {
     assert_eq!(task(wire, "erasure")["failures"], 0);
 }
 
-/// A watch's position changes with every commit to the store.
-fn position(home: &Home) -> Value {
-    home.connect("default").ok("watch", json!({}))["position"].clone()
-}
-
 #[test]
 fn a_deleted_memory_is_erased_from_records_snapshots_and_the_change_log_within_a_day() {
     let (mut home, mut wire) = start_with_clock();
@@ -159,9 +154,12 @@ fn what_the_first_release_had_deleted_is_erased_after_the_upgrade() {
 
 #[test]
 fn an_erasure_keeps_watches_open_leaves_other_users_alone_and_then_writes_nothing() {
-    let (home, mut wire) = start_with_clock();
+    // This backend has no index on disk, so its files change only with a commit.
+    let mut home = Home::offline().with_clock().on("file");
+    let mut wire = home.serve();
     let (mut other, mut watcher) = (home.connect("other"), home.connect("default"));
-    let start = position(&home);
+    let [own_start, other_start] =
+        ["default", "other"].map(|user| home.connect(user).ok("watch", json!({}))["position"].clone());
     watcher.ok("watch", json!({"all_users": true}));
     // Neither a duplicate nor a new link deletes anything.
     let ids = other.put_all([json!({"text": "a"}), json!({"text": "b"})]);
@@ -170,20 +168,20 @@ fn an_erasure_keeps_watches_open_leaves_other_users_alone_and_then_writes_nothin
     wire.put_all(["kept", "deleted"].map(|key| json!({"key": key, "text": key})));
     wire.ok("delete", json!({"key": "deleted"}));
 
-    let before = position(&home);
+    let before = home.data();
     run_erasure_at(&home, &mut wire, START + 18 * HOUR);
-    assert_eq!(position(&home), before);
+    assert!(home.data() == before);
     run_erasure_at(&home, &mut wire, START + DAY);
-    let after = position(&home);
-    assert_ne!(after, before);
+    let after = home.data();
+    assert!(after != before);
     run_erasure_at(&home, &mut wire, START + 5 * DAY);
-    assert_eq!(position(&home), after);
+    assert!(home.data() == after);
 
     wire.put(json!({"text": "later"}));
     let types = [(); 7].map(|()| watcher.receive().unwrap()["event"]["type"].clone());
     assert_eq!(types, ["put", "put", "put", "put", "put", "delete", "put"]);
     // Old events open only while their user has the old key.
-    for (mut wire, first) in [(other, "put"), (wire, "gap")] {
+    for (mut wire, start, first) in [(other, other_start, "put"), (wire, own_start, "gap")] {
         wire.ok("watch", json!({"position": start}));
         assert_eq!(wire.receive().unwrap()["event"]["type"], first);
     }
