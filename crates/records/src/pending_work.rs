@@ -23,6 +23,9 @@ reply! {
         pub next_expiry: Option<Millis>,
         pub next_past_retention: Option<Millis>,
         pub next_due: Option<Millis>,
+        /// The latest `due_at` that a `due` event has been sent for.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub last_announced: Option<Millis>,
         pub oldest_receipt: Option<Millis>,
         /// The digest of the retention settings that `next_past_retention` was computed with.
         pub retention: Option<Digest>,
@@ -40,6 +43,20 @@ reply! {
 }
 
 impl PendingWork {
+    /// Returns pending work that claims something for every task, for a user whose own record is lost.
+    pub fn unknown(user: UserId, tiers: Vec<Tier>, revision: u64) -> Self {
+        Self {
+            user,
+            tiers,
+            last_change: revision,
+            has_backlog: true,
+            has_unjudged: true,
+            next_expiry: Some(0),
+            oldest_receipt: Some(0),
+            ..Self::default()
+        }
+    }
+
     pub fn erasure(&self) -> ErasureState {
         self.erasure.unwrap_or(ErasureState::UNKNOWN)
     }

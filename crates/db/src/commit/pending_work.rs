@@ -37,7 +37,9 @@ pub(crate) fn pending_work_after(
         changes.embedded.iter().filter(|embedded| embedded.is_valid_for(index.table().by_id(embedded.id)));
     let mut unjudged = index.table().rows(index.table().unjudged());
     let new_turns = changes.rows.all().filter(|row| row.tier == Tier::Session).map(|row| row.id);
-    let changes_memories = !changes.memories.is_empty() || !changes.embedded.is_empty();
+    let changes_memories = !changes.memories.is_empty()
+        || !changes.embedded.is_empty()
+        || changes.records.keys().any(|(kind, _)| *kind == RecordKind::Fields);
     PendingWork {
         user: user.clone(),
         tiers: store
@@ -55,6 +57,7 @@ pub(crate) fn pending_work_after(
         next_expiry: next_on(Timeline::Ttl),
         next_past_retention: next_on(Timeline::Retention),
         next_due: next_on(Timeline::DueEventPending),
+        last_announced: old.last_announced,
         oldest_receipt: changes.receipts.values().map(|receipt| receipt.at).chain(old.oldest_receipt).min(),
         retention: Some(policy.retention_digest),
         compression: old.compression.filter(|_| old.compression == compression),
