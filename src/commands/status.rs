@@ -117,8 +117,7 @@ fn describe_stats(stats: &Figures) -> Rows {
         ("tasks", tasks),
         ("last backup", or_none(stats.last_backup.map(|at| time::local(at, MINUTE)).unwrap_or_default())),
     ];
-    let is_shown =
-        |(name, _): &(&str, String)| sees_daemon || !["RAM", "tasks"].contains(name);
+    let is_shown = |(name, _): &(&str, String)| sees_daemon || !["RAM", "tasks"].contains(name);
     rows.into_iter().filter(is_shown).chain(alerts.map(|alerts| ("alerts", or_none(alerts)))).collect()
 }
 

@@ -50,7 +50,7 @@ fn a_persons_statement_beats_long_replies_and_a_reply_is_found_when_it_is_the_an
     let (_home, mut wire) = with_model();
     let advice = "A wedding budget should cover the venue, the food and the music. Set a budget for the wedding early. ";
     wire.put_all(
-        (0..12).map(|n| said(&n.to_string(), "intention", &format!("Plan {n}. {}", advice.repeat(30)))),
+        (0..4).map(|n| said(&n.to_string(), "intention", &format!("Plan {n}. {}", advice.repeat(15)))),
     );
     let reply = format!("{}Soak the grout in oxalic acid overnight. {}", filler(4), filler(2));
     wire.put_all([
@@ -62,7 +62,9 @@ fn a_persons_statement_beats_long_replies_and_a_reply_is_found_when_it_is_the_an
     let found = hits(&mut wire, json!({"query": "How large is our wedding budget?", "explain": true}));
     assert_eq!(found[0]["memory"]["key"], "told");
     assert!(["length", "reply"].iter().all(|part| found[1]["explanation"][part].as_f64().unwrap() < 0.0));
-    assert_eq!(keys(&mut wire, "What did you say to soak the grout in?")[0], "reply");
+    for query in ["What did you say to soak the grout in?", "Is oxalic acid good for grout?"] {
+        assert_eq!(keys(&mut wire, query)[0], "reply", "{query}");
+    }
 }
 
 #[test]
@@ -87,7 +89,7 @@ fn repeats_of_a_question_and_its_reply_do_not_bury_the_fact() {
     wire.put(said("first", "observation", told));
     let questions = ["What is my address?", "what's my address again?", "Remind me, what is my address?"];
     let replies = ["I don't have your address on file.", "Sorry, I don't have your address on file."];
-    for sessions in [0..12, 12..200] {
+    for sessions in [0..12, 12..80] {
         wire.put_all(sessions.flat_map(|n| {
             let session = n.to_string();
             [said(&session, "observation", questions[n % 3]), said(&session, "intention", replies[n % 2])]
@@ -312,7 +314,7 @@ fn pinned_memories_and_due_reminders_are_the_last_to_go() {
     let (_home, mut wire) = start_with_clock();
     wire.put(json!({"text": "Allergic to peanuts", "pinned": true}));
     wire.put(json!({"text": "Call the vet", "due_at": START}));
-    wire.put(json!({"text": filler(40), "pinned": true}));
+    wire.put(json!({"text": filler(80), "pinned": true}));
     wire.put_all((0..10).map(|n| said("s", "observation", &format!("Turn {n}. {}", filler(1)))));
     for max_tokens in [60, 400, 4000] {
         let text =

@@ -13,7 +13,10 @@ const MAX_WORDS: u16 = 60;
 /// Versions are looked for among this many of the best candidates.
 const MAX_VERSIONED: usize = 64;
 /// A memory answers as well as another if it has the same words of the query, and this share of its score.
-const EQUALLY_WELL: f32 = 0.9;
+/// The second figure applies if they lack some of the query's words, because their meaning must then decide.
+const EQUALLY_WELL: [f32; 2] = [0.85, 0.93];
+/// From this share, a memory has the whole query.
+const WHOLE_QUERY: f32 = 0.99;
 /// Two such memories must be this near. The second figure is for turns, and for matches by meaning alone.
 const SAME_SUBJECT: [f32; 2] = [0.5, 0.75];
 /// A match rests on words if they make up this share of the query.
@@ -26,7 +29,7 @@ const ANCHOR_SHARE: f32 = 0.8;
 const MAX_NEIGHBOURS: usize = 3;
 const NEIGHBOUR_SHARE: f32 = 0.7;
 /// A neighbour is at least this near. The turns of a conversation are all alike, so they need the second figure.
-const LEAST_CLOSENESS: [f32; 2] = [0.24, 0.6];
+const LEAST_CLOSENESS: [f32; 2] = [0.24, 0.5];
 /// One search compares this many vectors with its candidates, so that its time has a bound in a large store.
 const COMPARED_VECTORS: usize = 50_000;
 
@@ -67,7 +70,8 @@ impl CandidatePool<'_> {
 
     fn is_version(&self, later: &Scored, earlier: &Scored) -> bool {
         let (new, old) = (&later.signals, &earlier.signals);
-        let answers_as_well = later.score >= EQUALLY_WELL * earlier.score
+        let answers_as_well = later.score
+            >= EQUALLY_WELL[usize::from(old.coverage < WHOLE_QUERY)] * earlier.score
             && old.query_words & !new.query_words == 0
             && new.exact >= old.exact
             && new.by_named_author >= old.by_named_author;
@@ -83,7 +87,7 @@ impl CandidatePool<'_> {
                 search.cosine_with(later.slot, &search.vector_of(earlier.slot))
                     >= SAME_SUBJECT[usize::from(needs_more)]
             }
-            None => old.query_words.count_ones() >= 2 && (!needs_more || old.coverage > 0.99),
+            None => old.query_words.count_ones() >= 2 && (!needs_more || old.coverage >= WHOLE_QUERY),
         }
     }
 

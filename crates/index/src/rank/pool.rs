@@ -157,12 +157,23 @@ impl<'a> CandidatePool<'a> {
         let within = self.within;
         let count = self.count_for(wanted);
         let mut slots = self.matches.best(within, count);
+        // Long memories and replies must not take all the places, since they may yet lose to short ones.
+        let has_long_or_reply = |slots: &[Slot]| slots.iter().any(|&slot| self.prior(slot) < 1.0);
+        if has_long_or_reply(&slots) {
+            slots.extend(self.matches.best_weighted(within, count, |slot| self.prior(slot)));
+        }
         slots.extend(self.background.iter().flat_map(|background| background.best(within, count)));
         let lists =
             self.literals.iter().map(|(form, _)| *form).chain(self.authors.iter().map(|[own, _]| *own));
         slots.extend(lists.flat_map(|list| self.matches.best_in_list(list, within, count)));
         if let Some(search) = &self.search {
-            slots.extend(TopK::of(search.nearest(wanted).iter().map(Bounds::scored), count).slots());
+            let nearest = search.nearest(wanted);
+            let best = TopK::of(nearest.iter().map(Bounds::scored), count).slots();
+            if has_long_or_reply(&best) {
+                let weighted = nearest.iter().map(|it| (it.middle() * self.prior(it.slot), it.slot));
+                slots.extend(TopK::of(weighted, count).slots());
+            }
+            slots.extend(best);
         }
         if let Some(period) = &self.search_request.period {
             let dated = period.spans.iter().flat_map(|span| self.index.table.observed_in(span.clone()).rev());
@@ -207,7 +218,7 @@ impl<'a> CandidatePool<'a> {
             subject_words: self.search_request.period.as_ref().map(|period| period.subject_words),
             words,
             words_around: words,
-            by_named_author: self.authors.iter().any(is_by),
+            by_named_author: is_asked_for || self.authors.iter().any(is_by),
             date: self
                 .search_request
                 .period

@@ -23,7 +23,7 @@ const SHORT_WORDS: f32 = 60.0;
 const LENGTH_EXPONENT: f32 = 0.15;
 const LEAST_LENGTH_PRIOR: f32 = 0.7;
 /// An agent's reply keeps this share, because it mostly restates what the person said.
-pub const REPLY_PRIOR: f32 = 0.85;
+pub const REPLY_PRIOR: f32 = 0.8;
 /// Neither loss applies to a passage that has the whole query, which is no chance match. They fade with this
 /// power of the share that it has.
 const COVERAGE_EXPONENT: i32 = 4;
@@ -32,7 +32,7 @@ const COVERAGE_EXPONENT: i32 = 4;
 const AUTHOR: f64 = 0.2;
 const DATE: f64 = 0.6;
 const WHEN: f64 = 0.2;
-const TOPIC: f64 = 0.15;
+const TOPIC: f64 = 0.2;
 const INSTRUCTION: f64 = 0.2;
 /// Together they add at most this share.
 const ALL_BOOSTS: f64 = 0.95;
@@ -134,7 +134,7 @@ impl Signals {
         } else {
             self.add_boosts(&mut parts);
         }
-        let exact = EXACT * f64::from(self.exact).powi(2) * (1.0 - length_loss) * (1.0 - reply_loss);
+        let exact = EXACT * f64::from(self.exact).powi(3) * (1.0 - length_loss) * (1.0 - reply_loss);
         parts.exact = (1.0 - parts.total()) * exact;
         parts.repeat -= parts.total() * (1.0 - COPY) * f64::from(self.is_copy);
         parts

@@ -89,13 +89,25 @@ impl<'a> Bm25Scores<'a> {
 
     /// Returns the `count` memories of `within` that match best.
     pub fn best(&self, within: &RoaringBitmap, count: usize) -> Vec<Slot> {
-        self.best_of(self.scores.iter(), within, count)
+        self.best_weighted(within, count, |_| 1.0)
+    }
+
+    /// Works like [`Self::best`], but multiplies each memory's score by a weight of at most 1.
+    pub fn best_weighted(
+        &self,
+        within: &RoaringBitmap,
+        count: usize,
+        weight: impl Fn(Slot) -> f32,
+    ) -> Vec<Slot> {
+        self.best_of(self.scores.iter(), within, count, weight)
     }
 
     /// Works like [`Self::best`], but considers only the passages in `list`.
     pub fn best_in_list(&self, list: PostingList<'_>, within: &RoaringBitmap, count: usize) -> Vec<Slot> {
         let passages = list.postings.iter().map(|&posting| passage_of(posting));
-        self.best_of(passages.flat_map(|passage| self.scores_in(passage..passage + 1)), within, count)
+        self.best_of(passages.flat_map(|passage| self.scores_in(passage..passage + 1)), within, count, |_| {
+            1.0
+        })
     }
 
     fn best_of<'s>(
@@ -103,11 +115,13 @@ impl<'a> Bm25Scores<'a> {
         scores: impl Iterator<Item = &'s (u32, f32)>,
         within: &RoaringBitmap,
         count: usize,
+        weight: impl Fn(Slot) -> f32,
     ) -> Vec<Slot> {
         let mut best = TopK::new(count);
         for &(passage, score) in scores {
             if score >= best.threshold() && within.contains(self.words.owners[passage as usize]) {
-                best.offer(score, self.words.owners[passage as usize]);
+                let slot = self.words.owners[passage as usize];
+                best.offer(score * weight(slot), slot);
             }
         }
         best.slots()

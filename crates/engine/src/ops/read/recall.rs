@@ -6,7 +6,9 @@ use foldhash::HashSet;
 use jiff::tz::TimeZone;
 use memoryd_db::{Db, Projection, ReadResult, Reader, blocking};
 use memoryd_index::{Index, Query, SearchRequest, SpaceId, VersionRef, apply_recency, unit};
-use memoryd_protocol::{Address, Code, Error, Hit, Id, Mode, Recall, Recalled, Result, Similar, UserId};
+use memoryd_protocol::{
+    Address, Code, Error, Hit, Id, Mode, Recall, Recalled, Result, Similar, Tier, UserId,
+};
 use memoryd_records::Parts;
 use roaring::RoaringBitmap;
 
@@ -189,7 +191,13 @@ impl<'a> Plan<'a> {
                 Some(slot) => drop(slots.remove(slot)),
                 None => self.check_spaces(index, &slots, reader.settings().model_name(), unembedded)?,
             }
-            Ok((index.shortlist(&self.search_request, &slots, self.wanted().max(least)), unembedded))
+            let shortlist = |slots| index.shortlist(&self.search_request, &slots, self.wanted().max(least));
+            if !only_relevant {
+                return Ok((shortlist(slots), unembedded));
+            }
+            // Each tier has its own threshold, so one tier's chance matches must not crowd out another's hits.
+            let tiers = Tier::ALL.iter().filter_map(|&tier| Some(index.table().in_tier(tier)? & &slots));
+            Ok((tiers.filter(|slots| !slots.is_empty()).flat_map(shortlist).collect(), unembedded))
         })?;
         let mut ranked = rescore(reader, &self.search_request, shortlist, usize::MAX)?;
         if only_relevant {

@@ -17,6 +17,8 @@ const COSINE_OFFSET: f64 = 0.1;
 /// A later neighbour gets its closeness plus this share of the earlier hit's score, up to the second figure.
 const NEIGHBOUR_BASE: f64 = 0.25;
 const NEIGHBOUR_MOST: f64 = 0.95;
+/// Many turns are near one another, so a later turn gets only this share, and displaces no good hit.
+const NEIGHBOUR_TURN: f64 = 0.55;
 /// The best hit's nearest later fact is among this many first hits.
 const ASSURED_PLACES: usize = 5;
 /// Puts a hit just above another without changing its score visibly.
@@ -90,6 +92,9 @@ impl Ranked {
                 Relation::Version => {
                     tie_break += TIE_BREAK;
                     earlier + tie_break
+                }
+                Relation::Neighbour { .. } if hit.candidate.version_ref.tier == Tier::Session => {
+                    NEIGHBOUR_TURN * earlier
                 }
                 Relation::Neighbour { closeness, is_assured } => {
                     let share = (NEIGHBOUR_BASE + f64::from(closeness)).min(NEIGHBOUR_MOST);
