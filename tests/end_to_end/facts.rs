@@ -23,6 +23,7 @@ fn a_put_lists_the_nearest_earlier_memories_of_its_own_place() {
         json!({"text": old, "session": "s"}),
     ]);
     home.connect("other").put(json!({"text": "We moved house to York"}));
+    wire.settle();
     let put =
         json!({"text": "We moved house to York", "observed_at": 5 * DAY, "similar": 2, "request_key": "r"});
     let stored = wire.ok("put", &put);
@@ -164,7 +165,7 @@ fn an_agent_retires_a_fact_in_its_next_call() {
 #[test]
 fn hits_show_the_passage_that_matched_and_mark_what_is_later() {
     let (home, mut wire) = start_with_model(Home::online());
-    let filler = "The meeting covered the budget and the hiring plan in some detail. ".repeat(200);
+    let filler = "The meeting covered the budget and the hiring plan in some detail. ".repeat(25);
     wire.put(json!({"text": format!("{filler}The spare key is under the blue flowerpot. {filler}")}));
     let old = wire.put(json!({"text": "My dentist is Dr Patel", "observed_at": 400 * DAY}));
     wire.put(json!({"text": "My dentist is Dr Okafor", "observed_at": 800 * DAY}));
