@@ -8,7 +8,7 @@ use memoryd_protocol::{Explanation, Id, Tier};
 
 /// Once a tier has a relevant hit, the query is on its subject, and its other hits need only this share of the
 /// chance score.
-const ON_SUBJECT: f64 = 2.0 / 3.0;
+const ON_SUBJECT: f64 = 0.5;
 /// A best hit with this many times the next one's score is no chance match, however many memories there are.
 const STANDS_OUT: f64 = 2.0;
 /// A cosine by itself is about this much higher than the hybrid score of a chance match.
