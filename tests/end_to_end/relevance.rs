@@ -62,7 +62,7 @@ fn a_persons_statement_beats_long_replies_and_a_reply_is_found_when_it_is_the_an
     let found = hits(&mut wire, json!({"query": "How large is our wedding budget?", "explain": true}));
     assert_eq!(found[0]["memory"]["key"], "told");
     assert!(["length", "reply"].iter().all(|part| found[1]["explanation"][part].as_f64().unwrap() < 0.0));
-    for query in ["What did you say to soak the grout in?", "Is oxalic acid good for grout?"] {
+    for query in ["What did you say to soak the grout in?", "Which acid should the grout soak in?"] {
         assert_eq!(keys(&mut wire, query)[0], "reply", "{query}");
     }
 }

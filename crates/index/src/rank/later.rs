@@ -17,8 +17,9 @@ const MAX_VERSIONED: usize = 64;
 const EQUALLY_WELL: [f32; 2] = [0.85, 0.93];
 /// From this share, a memory has the whole query.
 const WHOLE_QUERY: f32 = 0.99;
-/// Two such memories must be this near. The second figure is for turns, and for matches by meaning alone.
-const SAME_SUBJECT: [f32; 2] = [0.5, 0.75];
+/// Two such memories must be this near if both have the whole query, some of it, or hardly any. Turns need the
+/// next higher figure.
+const SAME_SUBJECT: [f32; 3] = [0.25, 0.5, 0.75];
 /// A match rests on words if they make up this share of the query.
 const MATCHED_BY_WORDS: f32 = 0.3;
 
@@ -81,13 +82,17 @@ impl CandidatePool<'_> {
         {
             return false;
         }
-        let needs_more = self.is_turn(later.slot) || old.coverage < MATCHED_BY_WORDS;
+        let has_several_words = old.query_words.count_ones() >= 2;
+        let doubt = match old.coverage {
+            WHOLE_QUERY.. if has_several_words => 0,
+            MATCHED_BY_WORDS.. => 1,
+            _ => 2,
+        } + usize::from(self.is_turn(later.slot));
         match self.search.as_ref().filter(|_| later.cosine.is_some() && earlier.cosine.is_some()) {
             Some(search) => {
-                search.cosine_with(later.slot, &search.vector_of(earlier.slot))
-                    >= SAME_SUBJECT[usize::from(needs_more)]
+                search.cosine_with(later.slot, &search.vector_of(earlier.slot)) >= SAME_SUBJECT[doubt.min(2)]
             }
-            None => old.query_words.count_ones() >= 2 && (!needs_more || old.coverage >= WHOLE_QUERY),
+            None => has_several_words && doubt < 2,
         }
     }
 

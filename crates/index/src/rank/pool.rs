@@ -200,16 +200,21 @@ impl<'a> CandidatePool<'a> {
             own.contains(slot) || (row().author.is_none() && mentions.contains(slot))
         };
         let present = self.literals.iter().filter(|(form, _)| form.contains(slot));
+        // Without a code, a few capitalised words of a longer query are weak evidence.
+        let exact = present.map(|(_, share)| share).sum::<f32>().clamp(0.0, 1.0);
         let words = with_background(self.matches.evidence(slot));
         let profile = self.index.words.profile(slot);
         let (is_turn, is_reply) = (self.index.turns.session(slot).is_some(), self.is_reply(slot));
         let is_asked_for = is_reply && self.query.asks_what_you_said;
         let query_words = self.matches.words_in(slot);
         let coverage = self.matches.share_of(query_words);
+        // A question brings up a subject without answering, and in a session the subject is already set.
+        let topic_share =
+            if (is_turn && profile.is_question) || self.background.is_some() { 0.5 } else { 1.0 };
         let alone = Signals {
             query_words,
             coverage,
-            introduces: coverage,
+            introduces: topic_share * coverage,
             length_loss: if is_asked_for { 0.0 } else { 1.0 - length_prior(profile.words) },
             reply_loss: if is_reply && !is_asked_for { 1.0 - REPLY_PRIOR } else { 0.0 },
             is_question: is_turn && profile.is_question,
@@ -225,7 +230,7 @@ impl<'a> CandidatePool<'a> {
                 .as_ref()
                 .map_or(0.0, |period| period.nearness(row().observed_at)),
             mentions_time: self.time_mentions.is_some_and(|mentions| mentions.contains(slot)),
-            exact: present.map(|(_, share)| share).sum::<f32>().clamp(0.0, 1.0),
+            exact: if self.query.literals.iter().any(|it| it.is_code) { exact } else { exact * exact.sqrt() },
             is_hybrid: self.search.is_some(),
             ..Signals::default()
         };
@@ -245,7 +250,7 @@ impl<'a> CandidatePool<'a> {
             words_around: with_background(self.matches.joint_evidence(shares.chain([(slot, 1.0)])))
                 .max(words),
             meaning_beside: beside.fold(0.0, f32::max),
-            introduces: self.matches.share_of(new_words),
+            introduces: topic_share * self.matches.share_of(new_words),
             ..alone
         }
     }

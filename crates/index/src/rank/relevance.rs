@@ -134,7 +134,7 @@ impl Signals {
         } else {
             self.add_boosts(&mut parts);
         }
-        let exact = EXACT * f64::from(self.exact).powi(3) * (1.0 - length_loss) * (1.0 - reply_loss);
+        let exact = EXACT * f64::from(self.exact).powi(2) * (1.0 - length_loss) * (1.0 - reply_loss);
         parts.exact = (1.0 - parts.total()) * exact;
         parts.repeat -= parts.total() * (1.0 - COPY) * f64::from(self.is_copy);
         parts
