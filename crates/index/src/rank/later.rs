@@ -13,9 +13,13 @@ const MAX_WORDS: u16 = 60;
 /// Versions are looked for among this many of the best candidates.
 const MAX_VERSIONED: usize = 64;
 /// A memory answers as well as another if it has the same words of the query, and this share of its score.
-const EQUALLY_WELL: f32 = 0.9;
-/// Two such memories must be this near. The second figure is for turns, and for matches by meaning alone.
-const SAME_SUBJECT: [f32; 2] = [0.5, 0.75];
+/// The second figure applies if they lack some of the query's words, because their meaning must then decide.
+const EQUALLY_WELL: [f32; 2] = [0.85, 0.93];
+/// From this share, a memory has the whole query.
+const WHOLE_QUERY: f32 = 0.99;
+/// Two such memories must be this near if both have the whole query, some of it, or hardly any. Turns need the
+/// next higher figure.
+const SAME_SUBJECT: [f32; 3] = [0.25, 0.5, 0.75];
 /// A match rests on words if they make up this share of the query.
 const MATCHED_BY_WORDS: f32 = 0.3;
 
@@ -26,7 +30,7 @@ const ANCHOR_SHARE: f32 = 0.8;
 const MAX_NEIGHBOURS: usize = 3;
 const NEIGHBOUR_SHARE: f32 = 0.7;
 /// A neighbour is at least this near. The turns of a conversation are all alike, so they need the second figure.
-const LEAST_CLOSENESS: [f32; 2] = [0.24, 0.6];
+const LEAST_CLOSENESS: [f32; 2] = [0.24, 0.5];
 /// One search compares this many vectors with its candidates, so that its time has a bound in a large store.
 const COMPARED_VECTORS: usize = 50_000;
 
@@ -67,7 +71,8 @@ impl CandidatePool<'_> {
 
     fn is_version(&self, later: &Scored, earlier: &Scored) -> bool {
         let (new, old) = (&later.signals, &earlier.signals);
-        let answers_as_well = later.score >= EQUALLY_WELL * earlier.score
+        let answers_as_well = later.score
+            >= EQUALLY_WELL[usize::from(old.coverage < WHOLE_QUERY)] * earlier.score
             && old.query_words & !new.query_words == 0
             && new.exact >= old.exact
             && new.by_named_author >= old.by_named_author;
@@ -77,13 +82,17 @@ impl CandidatePool<'_> {
         {
             return false;
         }
-        let needs_more = self.is_turn(later.slot) || old.coverage < MATCHED_BY_WORDS;
+        let has_several_words = old.query_words.count_ones() >= 2;
+        let doubt = match old.coverage {
+            WHOLE_QUERY.. if has_several_words => 0,
+            MATCHED_BY_WORDS.. => 1,
+            _ => 2,
+        } + usize::from(self.is_turn(later.slot));
         match self.search.as_ref().filter(|_| later.cosine.is_some() && earlier.cosine.is_some()) {
             Some(search) => {
-                search.cosine_with(later.slot, &search.vector_of(earlier.slot))
-                    >= SAME_SUBJECT[usize::from(needs_more)]
+                search.cosine_with(later.slot, &search.vector_of(earlier.slot)) >= SAME_SUBJECT[doubt.min(2)]
             }
-            None => old.query_words.count_ones() >= 2 && (!needs_more || old.coverage > 0.99),
+            None => has_several_words && doubt < 2,
         }
     }
 
