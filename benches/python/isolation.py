@@ -70,9 +70,9 @@ def overwrite(client: Client) -> None:
 
 
 def fill_for_reranking(client: Client) -> None:
-    client.put_all({"text": "report " + words(60)} for _ in range(100))
-    client.wait_for_embedding()
-    client.hits(query="report", rerank=True)
+    client.put_all({"text": "report " + words(12), "embed": False} for _ in range(30))
+    # This loads the models, and fails if one is unavailable.
+    client.hits(query="report", rerank=True, mode="keyword")
 
 
 def recall_slowly(client: Client) -> None:
