@@ -19,7 +19,7 @@ const MAX_DATED: usize = 4096;
 /// The weights of the neighbouring turns' words, in the order of [`crate::turns::Turns::around`].
 ///
 /// An answer often lacks the words of the question before it.
-const NEIGHBOUR_WEIGHTS: [f32; 4] = [0.7, 0.3, 0.3, 0.15];
+const NEIGHBOUR_WEIGHTS: [f32; 4] = [0.8, 0.3, 0.3, 0.15];
 /// The background's words can add this share of the gap between the query's evidence and 1.
 const BACKGROUND_SHARE: f32 = 0.5;
 
@@ -219,7 +219,8 @@ impl<'a> CandidatePool<'a> {
             reply_loss: if is_reply && !is_asked_for { 1.0 - REPLY_PRIOR } else { 0.0 },
             is_question: is_turn && profile.is_question,
             is_acknowledgement: is_turn && !is_reply && profile.is_acknowledgement,
-            is_instruction: !is_reply && profile.is_instruction,
+            // Between two people, "Never give up" is no instruction to an agent.
+            is_instruction: profile.is_instruction && (!is_turn || row().origin == Some(Origin::Observation)),
             subject_words: self.search_request.period.as_ref().map(|period| period.subject_words),
             words,
             words_around: words,

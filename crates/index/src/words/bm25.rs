@@ -11,7 +11,7 @@ use crate::Slot;
 use crate::top_k::TopK;
 
 const K1: f32 = 0.9;
-const B: f32 = 0.4;
+const B: f32 = 0.5;
 
 /// A passage of average length that has each query word once gets evidence 1 − exp(−STEEPNESS), or 0.8.
 const STEEPNESS: f32 = 1.6;
