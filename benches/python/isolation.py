@@ -134,6 +134,7 @@ def peak_mb(daemon: psutil.Process) -> float:
 
 def measure(name: str) -> list[object]:
     case = CASES[name]
+    print(f"Measuring: {case.title}", file=sys.stderr)
     with running() as daemon:
         other = daemon.connect("other")
         process = psutil.Process(other.call("info")["pid"])
