@@ -26,7 +26,7 @@ fn use_survives_a_restart_and_goes_with_the_memories() {
     wire.recalled(json!({"query": "fares"}), "id");
     wire.get(json!({"id": ids[0]}));
     home.set_clock(START + HOUR);
-    wire.ok("context", json!({"query": "fares", "max_tokens": 15}));
+    wire.ok("context", json!({"query": "fares"}));
     wire.get(json!({"id": ids[2], "peek": true}));
     assert_eq!(wire.recalled(json!({"query": "oven", "peek": true}), "id"), [ids[2].clone()]);
     assert!(

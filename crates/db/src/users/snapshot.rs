@@ -118,7 +118,10 @@ pub(crate) fn replay(
         let Some(user_records) = stores[store].user_records(user) else { continue };
         let Some(record) = user_records.readable_record(id, Parts::ALL)? else {
             // A migration may have moved the memory to another store.
-            if index.table().by_id(id).is_some_and(|row| stores.position_of(row.tier) == store) {
+            if let Some(row) = index.table().by_id(id).filter(|row| stores.position_of(row.tier) == store) {
+                stores[store]
+                    .damaged
+                    .set_memory_key(&user_records.key(RecordKind::Fields, id), row.full_key());
                 index.remove(id);
             }
             continue;

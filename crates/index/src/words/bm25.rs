@@ -1,9 +1,12 @@
 //! Scores passages against a query's words with BM25.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::ops::Range;
 
+use foldhash::HashMap;
 use roaring::RoaringBitmap;
+use smallvec::{SmallVec, smallvec};
 
 use super::keyword_index::{KeywordIndex, MAX_COUNT, Posting, PostingList, passage_of};
 use super::query::Query;
@@ -26,6 +29,17 @@ pub struct Bm25Scores<'a> {
     per_length: f32,
     /// The score of each passage that has any of the words, sorted by passage.
     scores: Vec<(u32, f32)>,
+    found: RefCell<FoundWords>,
+}
+
+/// The query's words in the best passage of each memory that has been looked at. A turn is looked at again for
+/// each of its neighbours, and searching every posting list each time would dominate a recall.
+#[derive(Default)]
+struct FoundWords {
+    /// Each memory's part of `frequencies`.
+    by_slot: HashMap<Slot, Range<usize>>,
+    /// A word's position in the query, and its frequency.
+    frequencies: Vec<(usize, f32)>,
 }
 
 fn saturated(frequency: f32) -> f32 {
@@ -47,6 +61,7 @@ impl<'a> Bm25Scores<'a> {
             per_length: B * words.live_passages as f32 / words.live_length.max(1) as f32,
             scores: Vec::new(),
             terms: Vec::new(),
+            found: RefCell::default(),
         };
         let mut by_size: Vec<_> = terms.iter().collect();
         by_size.sort_by_key(|(list, _)| list.len());
@@ -147,15 +162,29 @@ impl<'a> Bm25Scores<'a> {
         self.as_evidence(self.best_passage(slot).map_or(0.0, |(_, score)| score))
     }
 
+    /// Visits the position and the frequency of each query word that the memory's best passage has.
+    fn for_each_word(&self, slot: Slot, mut visit: impl FnMut(usize, f32)) {
+        let FoundWords { by_slot, frequencies } = &mut *self.found.borrow_mut();
+        let part = by_slot.entry(slot).or_insert_with(|| {
+            let start = frequencies.len();
+            if let Some((passage, _)) = self.best_passage(slot) {
+                frequencies.extend(self.terms.iter().enumerate().filter_map(|(position, (postings, _))| {
+                    let list = PostingList { words: self.words, postings };
+                    Some((position, self.frequency(list.first_in(passage as usize..passage as usize + 1)?)))
+                }));
+            }
+            start..frequencies.len()
+        });
+        for &(position, frequency) in &frequencies[part.clone()] {
+            visit(position, frequency);
+        }
+    }
+
     /// Returns which of the query's first 64 words the memory's best passage has, with one bit for each.
     pub fn words_in(&self, slot: Slot) -> u64 {
-        let Some((passage, _)) = self.best_passage(slot) else { return 0 };
-        let has = |postings: &[Posting]| {
-            PostingList { words: self.words, postings }
-                .first_in(passage as usize..passage as usize + 1)
-                .is_some()
-        };
-        (0..u64::BITS).zip(&self.terms).map(|(bit, (postings, _))| u64::from(has(postings)) << bit).sum()
+        let mut words = 0;
+        self.for_each_word(slot, |position, _| words |= 1u64.checked_shl(position as u32).unwrap_or(0));
+        words
     }
 
     /// Returns the share of the query that some of its words make up, where a rare word counts for more.
@@ -167,15 +196,13 @@ impl<'a> Bm25Scores<'a> {
     /// Returns the evidence of several memories read as one text. Each memory has a weight, and each word
     /// counts by its highest weighted frequency.
     pub fn joint_evidence(&self, shares: impl Iterator<Item = (Slot, f32)>) -> f32 {
-        let passages: Vec<_> =
-            shares.filter_map(|(slot, share)| Some((self.best_passage(slot)?.0 as usize, share))).collect();
-        let score = |(postings, idf): &(Cow<'_, [Posting]>, f32)| {
-            let list = PostingList { words: self.words, postings };
-            let frequency = |&(passage, share): &(usize, f32)| {
-                list.first_in(passage..passage + 1).map_or(0.0, |posting| share * self.frequency(posting))
-            };
-            idf * saturated(passages.iter().map(frequency).fold(0.0, f32::max))
-        };
-        self.as_evidence(self.terms.iter().map(score).sum())
+        let mut best: SmallVec<[f32; 32]> = smallvec![0.0; self.terms.len()];
+        for (slot, share) in shares {
+            self.for_each_word(slot, |position, frequency| {
+                best[position] = best[position].max(share * frequency)
+            });
+        }
+        let present = self.idfs().zip(best).filter(|&(_, frequency)| frequency > 0.0);
+        self.as_evidence(present.map(|(idf, frequency)| idf * saturated(frequency)).sum())
     }
 }
