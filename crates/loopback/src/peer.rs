@@ -25,13 +25,14 @@ mod system {
         Some((ip.to_canonical(), u16::from_str_radix(port, 16).ok()?))
     }
 
-    fn owner_in(line: &str, peer: SocketAddr, local: SocketAddr) -> Option<u32> {
+    /// Returns `None` if the line is about another socket, and otherwise the socket's owner if it has one.
+    fn owner_in(line: &str, peer: SocketAddr, local: SocketAddr) -> Option<Option<u32>> {
         let fields: Vec<_> = line.split_whitespace().collect();
         let [_, from, to, _, _, _, _, uid, _, inode, ..] = fields[..] else { return None };
         let is =
             |text, wanted: SocketAddr| address(text) == Some((wanted.ip().to_canonical(), wanted.port()));
         // A socket that its owner has closed has no inode, and is listed as root's.
-        (is(from, peer) && is(to, local) && inode != "0").then(|| uid.parse().ok())?
+        (is(from, peer) && is(to, local)).then(|| uid.parse().ok().filter(|_| inode != "0"))
     }
 
     /// Root is admitted too, since it can read the store anyway.
@@ -39,7 +40,7 @@ mod system {
         let tables = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().filter_map(|path| File::open(path).ok());
         let mut lines = tables.flat_map(|table| BufReader::new(table).lines().map_while(Result::ok));
         match lines.find_map(|line| owner_in(&line, peer, local)) {
-            Some(owner) => owner == uid || owner == 0,
+            Some(owner) => owner.is_some_and(|owner| owner == uid || owner == 0),
             // Under WSL the browser runs on Windows, whose sockets are not listed.
             None => std::env::var_os("WSL_DISTRO_NAME").is_some(),
         }
