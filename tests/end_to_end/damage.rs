@@ -8,8 +8,10 @@ use crate::support::*;
 fn filled(memories: usize) -> (Home, Vec<Value>) {
     let mut home = Home::offline().with_clock().on("sled");
     let mut wire = home.serve();
-    let ids =
-        wire.put_all((0..memories).map(|n| json!({"key": n.to_string(), "text": format!("memory word{n}")})));
+    let ids = wire.put_all(
+        (0..memories)
+            .map(|n| json!({"key": n.to_string(), "text": format!("memory word{n}"), "embed": false})),
+    );
     for pair in ids[..memories.min(201)].windows(2) {
         wire.ok("link", json!({"from": pair[0], "to": pair[1], "type": "next"}));
     }
