@@ -92,7 +92,7 @@ fn whichever_request_meets_the_damage_first_goes_on_without_the_memory() {
     let requests: [fn(&Home, &mut Wire); 8] = [
         |_, wire| assert_eq!(wire.listed(json!({"limit": 10_000}), "key").len(), 1199),
         |_, wire| assert_eq!(wire.recalled(json!({"query": "word100 word7"}), "key"), ["7"]),
-        |_, wire| assert_eq!(wire.count(json!({"where": {"meta.absent": {"$exists": false}}})), 1199),
+        |_, wire| assert_eq!(wire.count(json!({"where": {"text": {"$ne": "other"}}})), 1199),
         |_, wire| {
             assert!(wire.ok("context", json!({"query": "word100 word7"})).to_string().contains("word7"))
         },
