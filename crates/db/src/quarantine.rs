@@ -24,7 +24,7 @@ pub(crate) fn quarantine_damaged(db: &DbState, user: &User) -> Result<()> {
     }
     let failed_reads = db.stores.failed_reads();
     for store in db.stores.iter() {
-        let Some(user_records) = store.user_records(&user.id) else { continue };
+        let user_records = store.user_records(&user.id);
         for kind in RecordKind::OF_MEMORIES {
             for (id, _) in user_records.damaged(kind) {
                 check(db, user, store, &user_records, id)?;

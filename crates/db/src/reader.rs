@@ -143,16 +143,11 @@ impl<'a> Reader<'a> {
         Err(too_busy())
     }
 
-    /// Returns `None` if the user has been forgotten since the memory was chosen.
-    fn user_records(&self, version_ref: VersionRef) -> Option<UserRecords<'_>> {
-        self.db.stores.of(version_ref.tier).user_records(&self.user.id)
-    }
-
     /// Groups the ids of `refs` by store, and skips the stores that hold none of them.
     fn by_store(&self, refs: &[VersionRef]) -> impl Iterator<Item = (UserRecords<'_>, Vec<Id>)> {
         self.db.stores.iter().filter_map(move |store| {
             let ids: Vec<_> = refs.iter().filter(|it| store.holds(it.tier)).map(|it| it.id).collect();
-            Some((store.user_records(&self.user.id).filter(|_| !ids.is_empty())?, ids))
+            (!ids.is_empty()).then(|| (store.user_records(&self.user.id), ids))
         })
     }
 
@@ -185,8 +180,7 @@ impl<'a> Reader<'a> {
 
     /// Returns the memory's current version, which may be newer than `version_ref`, unless it is damaged.
     pub fn record(&self, version_ref: VersionRef, parts: Parts) -> Result<Option<Record>> {
-        self.user_records(version_ref)
-            .map_or(Ok(None), |user_records| user_records.readable_record(version_ref.id, parts))
+        self.db.stores.of(version_ref.tier).user_records(&self.user.id).readable_record(version_ref.id, parts)
     }
 
     pub fn vectors(&self, version_ref: VersionRef) -> Result<Option<VectorRecord>> {

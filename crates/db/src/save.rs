@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use memoryd_protocol::{Result, frame};
-use memoryd_records::{RecordKind, Store, UserRecords, codec, numbered};
+use memoryd_records::{RecordKind, Store, codec, numbered};
 
 use crate::commit::pause::catch_up_all;
 use crate::reader::{Reader, spawn_read};
@@ -55,16 +55,12 @@ struct TakenSnapshot {
     /// The number of unsaved changes that the snapshot covers.
     changes: u64,
     /// The generation of the user's keys before the snapshot was taken.
-    key_generation: Option<u64>,
-}
-
-fn key_generation(user_records: Option<UserRecords<'_>>) -> Option<u64> {
-    user_records.map(|user_records| user_records.keys.generation())
+    key_generation: u64,
 }
 
 fn take_snapshot(reader: &Reader<'_>) -> Result<TakenSnapshot> {
     let Reader { db, user } = reader;
-    let key_generation = key_generation(db.stores.home().user_records(&user.id));
+    let key_generation = db.stores.home().user_records(&user.id).keys.generation();
     catch_up_all(db)?;
     // The revisions are read first, so the index reflects at least these. Replaying a commit does no harm.
     let revisions = db.stores.revisions();
@@ -97,7 +93,7 @@ pub(crate) async fn save_snapshot(db: &Arc<DbState>, writers: &Writers, user: &A
         let piece = [&manifest.generation.to_be_bytes(), piece].concat();
         let put = writers.write(home, user, move |txn| {
             // Another daemon may be erasing what the snapshot holds, so it must not be sealed under a newer key.
-            let is_current = generation.is_none() || key_generation(txn.user_records()) == generation;
+            let is_current = txn.user_records().keys.generation() == generation;
             if is_current {
                 txn.set_record(RecordKind::Snapshot, numbered(number), Some(piece));
             }
@@ -117,16 +113,15 @@ pub(crate) async fn save_snapshot(db: &Arc<DbState>, writers: &Writers, user: &A
 /// Deletes what is left of the old snapshot, and writes the manifest if the new one has any pieces.
 fn finish_snapshot(txn: &mut Transaction<'_>, manifest: &Manifest) -> Result<bool> {
     let is_saved = manifest.pieces > 0;
-    if let Some(user_records) = txn.user_records() {
-        let mut after = is_saved.then(|| numbered(manifest.pieces));
-        while let left_over @ [.., (last, _)] =
-            &user_records.page(RecordKind::Snapshot, after, codec::SCAN_PAGE)?[..]
-        {
-            for (name, _) in left_over {
-                txn.set_record(RecordKind::Snapshot, *name, None);
-            }
-            after = Some(*last);
+    let user_records = txn.user_records();
+    let mut after = is_saved.then(|| numbered(manifest.pieces));
+    while let left_over @ [.., (last, _)] =
+        &user_records.page(RecordKind::Snapshot, after, codec::SCAN_PAGE)?[..]
+    {
+        for (name, _) in left_over {
+            txn.set_record(RecordKind::Snapshot, *name, None);
         }
+        after = Some(*last);
     }
     if is_saved {
         txn.set_record(RecordKind::Snapshot, numbered(0), Some(frame::to_bytes(manifest)));

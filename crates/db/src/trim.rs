@@ -73,7 +73,7 @@ fn find_behind(db: &DbState, position: usize, revision: u64) -> Result<Vec<Behin
     let home = db.stores.home();
     let read = |(user, sealed_manifest): (&UserId, Option<Bytes>)| {
         let sealed_manifest = sealed_manifest?;
-        let user_records = home.user_records(user)?;
+        let user_records = home.user_records(user);
         let manifest: Manifest =
             user_records.open(RecordKind::Snapshot, numbered(0), &sealed_manifest).ok()?;
         let list = ChangeList::read(&user_records, &manifest).ok()?;
@@ -122,17 +122,15 @@ fn list_changes(
 
 fn save_lists(db: &DbState, page: &[Behind]) -> Result<()> {
     let home = db.stores.home();
-    let seal =
-        |behind: &Behind| home.user_records(&behind.user).map(|user_records| behind.list.seal(&user_records));
+    let seal = |behind: &Behind| behind.list.seal(&home.user_records(&behind.user));
     let sealed: Vec<_> = page.iter().map(seal).collect();
     Committer::exclusive(db, db.stores.home_position(), |committer| {
         let manifests = sealed_manifests(home, page.iter().map(|behind| &behind.user))?;
         let mut records = Vec::new();
-        for ((behind, manifest), sealed) in page.iter().zip(manifests).zip(&sealed) {
+        for ((behind, manifest), (key, list)) in page.iter().zip(manifests).zip(&sealed) {
             // The snapshot or the user's key may have been replaced meanwhile.
-            if let Some(((key, list), user_records)) = sealed.as_ref().zip(home.user_records(&behind.user))
-                && manifest.as_ref() == Some(&behind.sealed_manifest)
-                && user_records.keys.is_sealed_with_newest_key(list)
+            if manifest.as_ref() == Some(&behind.sealed_manifest)
+                && home.user_records(&behind.user).keys.is_sealed_with_newest_key(list)
             {
                 records.push((key.clone(), Some(list.clone())));
             }

@@ -6,7 +6,7 @@ use crate::checks::check_count;
 use crate::encoding::to_bytes;
 use crate::{
     Address, Content, Decode, Edge, Entries, Error, Hit, Id, Kind, Member, Millis, Name, Novelty, Place, Raw,
-    Result, Selection, Token, arguments, limits, reply, text_enum,
+    Result, Selection, Token, Unset, arguments, limits, reply,
 };
 
 /// The most memories that the reply to a `put` lists.
@@ -71,33 +71,6 @@ impl Put {
         }
         check_count("similar", self.similar.filter(|&count| count > 0), MAX_SIMILAR)?;
         self.fields.check_whole()
-    }
-}
-
-text_enum! {
-    /// A field that `update` can clear, or reset to its default.
-    pub enum Unset {
-        Key = "key",
-        Session = "session",
-        Collection = "collection",
-        Kind = "kind",
-        Origin = "origin",
-        Author = "author",
-        Text = "text",
-        Value = "value",
-        Meta = "meta",
-        Category = "category",
-        Vector = "vector",
-        Model = "model",
-        Embed = "embed",
-        Importance = "importance",
-        Confidence = "confidence",
-        Pinned = "pinned",
-        ObservedAt = "observed_at",
-        ExpiresAt = "expires_at",
-        TtlMs = "ttl_ms",
-        DueAt = "due_at",
-        Superseded = "superseded",
     }
 }
 

@@ -30,7 +30,7 @@ pub(crate) fn tier_contents(store: &Store, tier: Tier) -> Result<TierContents> {
     let mut contents = TierContents::default();
     // Pending work can still list a tier whose last memory has been removed.
     for user in store.users_with(|pending_work| pending_work.tiers.contains(&tier)) {
-        let Some(user_records) = store.user_records(&user) else { continue };
+        let user_records = store.user_records(&user);
         user_records.each_sealed(RecordKind::Fields, |id, sealed| {
             let record: Record = user_records.open(RecordKind::Fields, id, sealed)?;
             if record.memory.tier == tier {
@@ -42,9 +42,7 @@ pub(crate) fn tier_contents(store: &Store, tier: Tier) -> Result<TierContents> {
     }
     if tier == Tier::User {
         for user in store.users_with(|_| true) {
-            let saved = store
-                .user_records(&user)
-                .map_or(Ok(None), |user_records| user_records.plain(RecordKind::Preferences, numbered(0)))?;
+            let saved = store.user_records(&user).plain(RecordKind::Preferences, numbered(0))?;
             contents.settings += u64::from(saved.is_some());
             if let Some(saved) = &saved {
                 contents.add(&(&user, saved));

@@ -120,13 +120,10 @@ impl Store {
     }
 
     /// Every name has keys, so this succeeds even for a user who has never written.
-    pub fn user_records(&self, user: &UserId) -> Option<UserRecords<'_>> {
-        self.user_records_under(&self.keys.keyring.read(), user)
-    }
-
-    pub fn user_records_under(&self, keyring: &Keyring, user: &UserId) -> Option<UserRecords<'_>> {
+    pub fn user_records(&self, user: &UserId) -> UserRecords<'_> {
+        let keyring = self.keys.keyring.read();
         let prefix = keyring.prefix(user.as_str());
-        Some(self.user_records_with(prefix, keyring.user(&prefix)))
+        self.user_records_with(prefix, keyring.user(&prefix))
     }
 
     pub fn user_records_with(&self, prefix: Prefix, keys: Arc<Keys>) -> UserRecords<'_> {

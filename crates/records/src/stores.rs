@@ -14,7 +14,6 @@ use crate::meta::StoreMeta;
 use crate::pending_work::PendingWork;
 use crate::policy::Policy;
 use crate::store::{Store, check_durability};
-use crate::user_records::UserRecords;
 
 /// The stores in lock order: the store with the user tier comes first. Other code names a store by its position.
 pub struct Stores(Vec<Store>);
@@ -99,11 +98,10 @@ impl Stores {
     }
 
     pub fn read_policy(&self, user: &UserId, retention: Retention) -> Result<Policy> {
-        let read = |user_records: UserRecords<'_>| {
-            let saved = user_records.get(RecordKind::Preferences, numbered(0));
-            user_records.unless_damaged(RecordKind::Preferences, numbered(0), saved).map(Option::flatten)
-        };
-        Policy::new(self.home().user_records(user).map_or(Ok(None), read)?.unwrap_or_default(), retention)
+        let user_records = self.home().user_records(user);
+        let saved = user_records.get(RecordKind::Preferences, numbered(0));
+        let saved = user_records.unless_damaged(RecordKind::Preferences, numbered(0), saved)?;
+        Policy::new(saved.flatten().unwrap_or_default(), retention)
     }
 
     /// Returns how many reads have met a damaged record so far.
@@ -116,7 +114,7 @@ impl Stores {
     pub fn damaged_memories(&self, user: &UserId) -> Vec<(usize, Id, Option<FullKey>)> {
         let mut memories = Vec::new();
         for (position, store) in self.iter().enumerate().filter(|(_, store)| store.damaged.failures() > 0) {
-            let damaged = store.user_records(user).into_iter().flat_map(|it| it.damaged(RecordKind::Fields));
+            let damaged = store.user_records(user).damaged(RecordKind::Fields).into_iter();
             memories.extend(damaged.map(|(id, key)| (position, id, key)));
         }
         memories
@@ -136,10 +134,8 @@ impl Stores {
     pub fn changed_since(&self, user: &UserId, revisions: &[u64]) -> Result<Option<BTreeSet<(usize, Id)>>> {
         let mut changed = BTreeSet::new();
         for ((position, store), mut revision) in self.iter().enumerate().zip(revisions.iter().copied()) {
-            let Some((user_records, pending_work)) = store.user_records(user).zip(store.pending_work(user))
-            else {
-                continue;
-            };
+            let Some(pending_work) = store.pending_work(user) else { continue };
+            let user_records = store.user_records(user);
             while revision < pending_work.last_change {
                 let changes = store.backend.changes(revision, 64).map_err(from_store)?.unwrap_or_default();
                 let Some(last) = changes.last() else { return Ok(None) };

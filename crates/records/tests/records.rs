@@ -87,8 +87,8 @@ fn a_record_keeps_its_stored_field_names() {
 #[test]
 fn a_sealed_record_opens_only_for_its_own_user_kind_and_name() {
     let (store, [alice, bob]) = store_with(["alice", "bob"]);
-    let alice = store.user_records(&alice).unwrap();
-    let bob = store.user_records(&bob).unwrap();
+    let alice = store.user_records(&alice);
+    let bob = store.user_records(&bob);
     let sealed = alice.seal(RecordKind::Fields, numbered(1), b"secret");
 
     assert_eq!(alice.unseal(RecordKind::Fields, numbered(1), &sealed).unwrap(), b"secret");
@@ -104,19 +104,19 @@ fn a_sealed_record_opens_only_for_its_own_user_kind_and_name() {
 #[test]
 fn a_record_under_a_key_that_was_added_later_still_opens() {
     let (store, [alice]) = store_with(["alice"]);
-    let earlier = store.user_records(&alice).unwrap();
+    let earlier = store.user_records(&alice);
     let mut keyring = Keyring::clone(&store.keyring());
     keyring.add_data_key(&earlier.prefix, 10);
     store.keys.set_keyring(Arc::new(keyring));
 
-    let sealed = store.user_records(&alice).unwrap().seal(RecordKind::Fields, numbered(1), b"new");
+    let sealed = store.user_records(&alice).seal(RecordKind::Fields, numbered(1), b"new");
     assert_eq!(earlier.unseal(RecordKind::Fields, numbered(1), &sealed).unwrap(), b"new");
 }
 
 #[test]
 fn a_missing_large_value_is_damage_only_for_a_read_that_needs_it() {
     let (store, [alice]) = store_with(["alice"]);
-    let records = store.user_records(&alice).unwrap();
+    let records = store.user_records(&alice);
     let record = Record { has_large_value: true, ..Record::new(memory(Content::default()), 1, 0, None) };
     let id = record.memory.id;
     let sealed = records.seal(RecordKind::Fields, id, &frame::to_bytes(&record));
@@ -129,7 +129,7 @@ fn a_missing_large_value_is_damage_only_for_a_read_that_needs_it() {
 #[test]
 fn events_cannot_be_opened_once_their_users_keys_are_destroyed() {
     let (store, [alice]) = store_with(["alice"]);
-    let records = store.user_records(&alice).unwrap();
+    let records = store.user_records(&alice);
     let events = vec![LoggedEvent::without_memory(EventType::SessionEnd, Some("chat".into()))];
     let entry = UserEvents { user: "alice".into(), events }.seal(&records).unwrap();
     let with_keys = store.keyring();

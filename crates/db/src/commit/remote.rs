@@ -226,26 +226,25 @@ fn read_memories(guard: &CommitGuard<'_>, remote: &mut RemoteUserChanges) -> Res
     let tiers: Arc<[Tier]> = guard.store().tiers.as_slice().into();
     let ids = Vec::from_iter(remote.touched.memories.iter().copied());
     remote.edits.extend(ids.iter().map(|&id| (id, IndexEdit::RemoteRemove(id, Arc::clone(&tiers)))));
-    if let Some(user_records) = guard.store().user_records(&remote.user.id) {
-        for ids in ids.chunks(codec::SCAN_PAGE) {
-            for (&id, [fields, vectors]) in
-                ids.iter().zip(user_records.sealed_many([RecordKind::Fields, RecordKind::Vectors], ids)?)
-            {
-                let Some(fields) = fields else { continue };
-                let small: Record = user_records.open(RecordKind::Fields, id, &fields)?;
-                let Some(record) = user_records.complete(small, parts)? else { continue };
-                let vectors = vectors.map(|sealed| user_records.open_vectors(id, &sealed)).transpose();
-                let vectors = match vectors {
-                    own if record.dimensions > 0 => own?,
-                    // If the daemon's vectors are damaged or from another model, the text is embedded again.
-                    made => made.ok().flatten().filter(|it| it.model == guard.db.settings.model_name()),
-                };
-                remote.edits.insert(id, IndexEdit::Remote(Box::new((record, vectors))));
-            }
+    let user_records = guard.store().user_records(&remote.user.id);
+    for ids in ids.chunks(codec::SCAN_PAGE) {
+        for (&id, [fields, vectors]) in
+            ids.iter().zip(user_records.sealed_many([RecordKind::Fields, RecordKind::Vectors], ids)?)
+        {
+            let Some(fields) = fields else { continue };
+            let small: Record = user_records.open(RecordKind::Fields, id, &fields)?;
+            let Some(record) = user_records.complete(small, parts)? else { continue };
+            let vectors = vectors.map(|sealed| user_records.open_vectors(id, &sealed)).transpose();
+            let vectors = match vectors {
+                own if record.dimensions > 0 => own?,
+                // If the daemon's vectors are damaged or from another model, the text is embedded again.
+                made => made.ok().flatten().filter(|it| it.model == guard.db.settings.model_name()),
+            };
+            remote.edits.insert(id, IndexEdit::Remote(Box::new((record, vectors))));
         }
-        if remote.touched.usage {
-            remote.usage = user_records.plain(RecordKind::Usage, numbered(0)).ok().flatten();
-        }
+    }
+    if remote.touched.usage {
+        remote.usage = user_records.plain(RecordKind::Usage, numbered(0)).ok().flatten();
     }
     remote.touched = Touched::default();
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use memoryd_protocol::{Error, Millis, Result, UserId};
+use memoryd_protocol::{Error, Millis, Result};
 use memoryd_records::{PendingWork, RecordKind, Store, internal, numbered};
 use memoryd_store::Batch;
 use parking_lot::Mutex;
@@ -18,19 +18,15 @@ use crate::users::user::User;
 #[derive(PartialEq)]
 pub(crate) struct Premises {
     foreign_commits: u64,
-    key_generation: Option<u64>,
+    key_generation: u64,
     pending_work: Option<PendingWork>,
-}
-
-fn key_generation(store: &Store, user: &UserId) -> Option<u64> {
-    store.user_records(user).map(|user_records| user_records.keys.generation())
 }
 
 impl Premises {
     pub fn of(store: &Store, user: &User) -> Self {
         Self {
             foreign_commits: user.foreign_commits(),
-            key_generation: key_generation(store, &user.id),
+            key_generation: store.user_records(&user.id).keys.generation(),
             pending_work: store.pending_work(&user.id),
         }
     }
@@ -79,7 +75,7 @@ impl StagedChanges {
         if !changes.has_records() && !is_new {
             return Ok(Self { user, premises, sealed: None, changes_memories, bytes: 0 });
         }
-        let user_records = store.user_records(&user.id).ok_or_else(internal)?;
+        let user_records = store.user_records(&user.id);
         let has_preferences = changes.records.contains_key(&(RecordKind::Preferences, numbered(0)));
         let mut batch = Batch { only_deletes: changes.only_deletes(), ..Batch::default() };
         let edits = Arc::new(Mutex::new(seal_changes(store, &user_records, changes, &mut batch)?));
@@ -106,12 +102,11 @@ impl StagedChanges {
     pub fn add_to(&mut self, store: &Store, batch: &mut Batch, revision: u64) -> Result<SealedChanges> {
         // Only on a shared store can a conflict make the records needed again.
         let sealed = if store.is_shared() { self.sealed.clone() } else { self.sealed.take() };
-        let ((own, mut sealed), user_records) =
-            sealed.zip(store.user_records(&self.user.id)).ok_or_else(internal)?;
+        let (own, mut sealed) = sealed.ok_or_else(internal)?;
         if self.changes_memories {
             sealed.pending_work.last_change = revision;
         }
-        batch.records.push(user_records.seal_pending_work(&sealed.pending_work));
+        batch.records.push(store.user_records(&self.user.id).seal_pending_work(&sealed.pending_work));
         batch.records.extend(own.records);
         batch.events.extend(own.events);
         batch.graph.put.extend(own.graph.put);

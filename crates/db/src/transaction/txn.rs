@@ -93,8 +93,8 @@ impl<'a> Transaction<'a> {
         self.clock
     }
 
-    /// Returns the user's committed records in this store, or `None` if they have none.
-    pub fn user_records(&self) -> Option<UserRecords<'a>> {
+    /// Returns the user's committed records in this store.
+    pub fn user_records(&self) -> UserRecords<'a> {
         self.store.user_records(&self.changes.user.id)
     }
 
@@ -184,9 +184,7 @@ impl<'a> Transaction<'a> {
     pub fn read(&self, id: Id, parts: Parts) -> Result<Record> {
         let record = match self.changes.latest.get(&id) {
             Some(&position) => self.changes.memories[position].outcome.as_ref().ok().cloned(),
-            None => self
-                .user_records()
-                .map_or(Ok(None), |user_records| user_records.readable_record(id, parts))?,
+            None => self.user_records().readable_record(id, parts)?,
         };
         record.ok_or_else(|| corrupt(Loss::Memory(id).problem()))
     }
@@ -210,8 +208,8 @@ impl<'a> Transaction<'a> {
     /// Deletes a damaged memory that is not in the index, and the links to it. Returns false if this store
     /// has none. It cannot be rolled back.
     pub fn remove_damaged(&mut self, id: Id) -> Result<bool> {
-        let key = self.user_records().map(|user_records| user_records.key(RecordKind::Fields, id));
-        if self.by_id(id).is_some() || !key.is_some_and(|key| self.store.damaged.contains(&key)) {
+        let key = self.user_records().key(RecordKind::Fields, id);
+        if self.by_id(id).is_some() || !self.store.damaged.contains(&key) {
             return Ok(false);
         }
         self.cut_links_to(id, false)?;
@@ -298,7 +296,7 @@ impl<'a> Transaction<'a> {
     pub fn earlier_reply(&self, (key, request): &Claim) -> Result<Option<Packed>> {
         let mut receipt = self.changes.receipts.get(key).cloned();
         // A request key is unique for its user across all stores.
-        for user_records in self.stores.iter().filter_map(|store| store.user_records(&self.changes.user.id)) {
+        for user_records in self.stores.iter().map(|store| store.user_records(&self.changes.user.id)) {
             if receipt.is_none() {
                 receipt = user_records.get(RecordKind::Receipts, user_records.receipt_name(key))?;
             }

@@ -8,7 +8,7 @@ use memoryd_records::{Parts, Policy, RecordKind, Stores, UserRecords, VectorReco
 pub(crate) fn build_index(stores: &Stores, model: &str, user: &UserId, policy: &Policy) -> Result<Index> {
     let mut index = Index::new(policy.field_paths.clone());
     let parts = Parts::value_if(policy.indexes_values());
-    for user_records in stores.iter().filter_map(|store| store.user_records(user)) {
+    for user_records in stores.iter().map(|store| store.user_records(user)) {
         user_records.each_sealed(RecordKind::Fields, |id, sealed| {
             if let Some(record) = user_records.readable(id, sealed, parts)? {
                 index.put(record.entry(policy));

@@ -80,7 +80,7 @@ pub(crate) fn restore_snapshot(
     user: &UserId,
     policy: &Policy,
 ) -> Result<Option<(Index, u64)>> {
-    let Some(home) = stores.home().user_records(user) else { return Ok(None) };
+    let home = stores.home().user_records(user);
     let manifest = home.get::<Manifest>(RecordKind::Snapshot, numbered(0))?;
     let Some(manifest) = manifest.filter(|manifest| manifest.shape == snapshot_digest(stores, model, policy))
     else {
@@ -115,7 +115,7 @@ pub(crate) fn replay(
     changed: &BTreeSet<(usize, Id)>,
 ) -> Result<()> {
     for &(store, id) in changed {
-        let Some(user_records) = stores[store].user_records(user) else { continue };
+        let user_records = stores[store].user_records(user);
         let Some(record) = user_records.readable_record(id, Parts::ALL)? else {
             // A migration may have moved the memory to another store.
             if let Some(row) = index.table().by_id(id).filter(|row| stores.position_of(row.tier) == store) {

@@ -41,10 +41,9 @@ pub struct Usage(Mutex<Counts>);
 
 impl Usage {
     /// If the saved counts cannot be read, counting starts again from zero.
-    pub(crate) fn read(user_records: Option<UserRecords<'_>>, table: &Table) -> Self {
+    pub(crate) fn read(user_records: UserRecords<'_>, table: &Table) -> Self {
         let usage = Self::default();
-        let saved =
-            user_records.and_then(|user_records| user_records.plain(RecordKind::Usage, numbered(0)).ok()?);
+        let saved = user_records.plain(RecordKind::Usage, numbered(0)).ok().flatten();
         usage.merge(&saved.unwrap_or_default(), table);
         usage
     }

@@ -158,7 +158,7 @@ fn measure_user(db: &Db, user: &UserId, now: Millis) -> Result<SizeStats> {
     let policy = db.read_policy(user)?;
     let check_running = || if db.stopping().is_cancelled() { Err(daemon_stopping()) } else { Ok(()) };
     for store in db.stores().iter() {
-        let Some(user_records) = store.user_records(user) else { continue };
+        let user_records = store.user_records(user);
         let has_backlog = store.pending_work(user).is_some_and(|pending_work| pending_work.has_backlog);
         let mut unembedded = HashSet::default();
         user_records.each_sealed(RecordKind::Fields, |id, sealed| {

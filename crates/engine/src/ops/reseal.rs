@@ -65,7 +65,7 @@ pub async fn reseal(
             let limit = pace::records_per_step(db).max(fewest).min(most);
             let id = user.clone();
             let prepare = db.blocking(move |db| {
-                let Some(user_records) = db.stores()[store].user_records(&id) else { return Ok(None) };
+                let user_records = db.stores()[store].user_records(&id);
                 prepare_step(&user_records, kind, after, limit, reason)
             });
             let Some(step) = prepare.await? else { break };
@@ -166,7 +166,7 @@ async fn write_step(db: &Db, store: usize, user: &UserId, step: Step) -> Result<
     let step = Arc::new(step);
     let user = db.user(user).await?;
     db.write(store, &user, move |txn| {
-        let Some(user_records) = txn.user_records() else { return Ok(()) };
+        let user_records = txn.user_records();
         for (name, new) in step.still_valid(&user_records)? {
             if let Some(new) = new {
                 txn.set_resealed(step.kind, name, new);
@@ -181,7 +181,7 @@ async fn write_step(db: &Db, store: usize, user: &UserId, step: Step) -> Result<
 async fn write_step_in_reserve(db: &Db, store: usize, user: &UserId, step: Step) -> Result<()> {
     let (step, user) = (Arc::new(step), user.clone());
     let commit = move |committer: &mut Committer<'_>| {
-        let Some(user_records) = committer.store().user_records(&user) else { return Ok(()) };
+        let user_records = committer.store().user_records(&user);
         let valid = step.still_valid(&user_records)?.into_iter();
         let records = valid.map(|(name, new)| (user_records.key(step.kind, name), new)).collect();
         committer.commit_edit(StoreEdit { records, ..StoreEdit::default() })

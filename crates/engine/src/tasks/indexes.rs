@@ -76,9 +76,7 @@ async fn drop_old_receipts(
     let mut oldest_kept = None;
     loop {
         let page = db.read(&user, move |reader| {
-            let Some(user_records) = reader.stores()[store].user_records(reader.user().id()) else {
-                return Ok(Vec::new());
-            };
+            let user_records = reader.stores()[store].user_records(reader.user().id());
             let dated = |(name, sealed): (Id, Bytes)| {
                 // A damaged receipt counts as old.
                 let receipt = user_records.open::<Receipt>(RecordKind::Receipts, name, &sealed);

@@ -9,7 +9,7 @@ use memoryd_store::{Batch, Bytes, Outcome};
 use parking_lot::Mutex;
 
 use crate::access_table::AccessTable;
-use crate::error::{corrupt, from_store, internal};
+use crate::error::{corrupt, from_store};
 use crate::graph;
 use crate::graph::Outline;
 use crate::layout::{RecordKind, numbered};
@@ -103,10 +103,9 @@ impl TierCopy<'_> {
         let mut keyring = Keyring::clone(&self.target.keyring());
         let seals = self.target_meta.lock().seals;
         for user in users.iter().filter(|user| self.target.pending_work(user).is_none()) {
-            if let Some((from, to)) = source.user_records(user).zip(self.target.user_records(user))
-                && to.is_empty()?
-            {
-                keyring.add_user_with_hashing_key(&to.prefix, &from.keys, seals);
+            let to = self.target.user_records(user);
+            if to.is_empty()? {
+                keyring.add_user_with_hashing_key(&to.prefix, &source.user_records(user).keys, seals);
             }
         }
         keyring.inherit_forgotten(&source.keyring());
@@ -187,9 +186,9 @@ impl TierCopy<'_> {
 
     fn copy_user(&mut self, user: &UserId) -> Result<()> {
         let source = self.source.filter(|source| source.pending_work(user).is_some());
-        let from = source.and_then(|source| source.user_records(user));
+        let from = source.map(|source| source.user_records(user));
         let from = from.as_ref();
-        let to = &self.target.user_records(user).ok_or_else(internal)?;
+        let to = &self.target.user_records(user);
         if let Some(from) = from {
             pages(from, RecordKind::Fields, |page| {
                 let mut step = Vec::new();

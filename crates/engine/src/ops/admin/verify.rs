@@ -185,9 +185,7 @@ fn inspect(db: &Db, id: &UserId, user: Option<&User>) -> Result<(u64, u64, Fault
         faults: Vec::new(),
     };
     for (store, holder) in db.stores().iter().enumerate() {
-        holder
-            .user_records(id)
-            .map_or(Ok(()), |user_records| inspection.inspect_store(store, &user_records))?;
+        inspection.inspect_store(store, &holder.user_records(id))?;
     }
     inspection.inspect_across_stores();
     let Inspection { records, memories, mut faults, .. } = inspection;

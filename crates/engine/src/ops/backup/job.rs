@@ -205,14 +205,12 @@ impl BackupJob {
         if self.after.is_none() && store == db.stores().home_position() {
             self.take_preferences(user, &policy.preferences)?;
         }
-        while let Some(user_records) = &user_records
-            && let page @ [_, ..] = &user_records.page(RecordKind::Fields, self.after, codec::SCAN_PAGE)?[..]
-        {
+        while let page @ [_, ..] = &user_records.page(RecordKind::Fields, self.after, codec::SCAN_PAGE)?[..] {
             for (id, sealed) in page {
                 self.take(
                     user,
                     *id,
-                    Some(user_records).zip(user_records.readable(*id, sealed, Parts::default())?),
+                    Some(&user_records).zip(user_records.readable(*id, sealed, Parts::default())?),
                     &policy,
                 )?;
                 self.after = Some(*id);
@@ -240,14 +238,13 @@ impl BackupJob {
                 other => other.insert((user, db.read_policy(&name)?)),
             };
             self.changes_taken += 1;
-            let (Some(id), user_records) = (id, db.stores()[store].user_records(&name)) else {
+            let Some(id) = id else {
                 self.take_preferences(user, &policy.preferences)?;
                 continue;
             };
-            let small = user_records
-                .as_ref()
-                .map_or(Ok(None), |user_records| user_records.readable_record(id, Parts::default()))?;
-            self.take(user, id, user_records.as_ref().zip(small), policy)?;
+            let user_records = db.stores()[store].user_records(&name);
+            let small = user_records.readable_record(id, Parts::default())?;
+            self.take(user, id, Some(&user_records).zip(small), policy)?;
         }
         self.packer.end_round();
         Ok(())

@@ -155,8 +155,7 @@ impl LogReader {
         }
 
         let parts = Parts::value_if(self.criteria.reads_value());
-        let record =
-            store.user_records(user).map_or(Ok(None), |user_records| user_records.record(id, parts))?;
+        let record = store.user_records(user).readable_record(id, parts)?;
         let passes =
             filter.is_none() || record.as_ref().is_none_or(|record| self.criteria.holds(&record.memory));
         if filter.is_some() && self.user.is_some() {

@@ -171,8 +171,7 @@ async fn save(
                 )));
             }
             txn.finish()?;
-            let is_damaged =
-                txn.user_records().is_some_and(|it| !it.damaged(RecordKind::Preferences).is_empty());
+            let is_damaged = !txn.user_records().damaged(RecordKind::Preferences).is_empty();
             if preferences != txn.policy().preferences || is_damaged {
                 let bytes = Some(bytes).filter(|_| preferences != Preferences::default());
                 Policy::new(preferences, txn.policy().retention)?;

@@ -136,7 +136,7 @@ pub async fn destroy_old_keys(db: &Db, users: Vec<ResealedUser>) -> Result<()> {
 }
 
 fn is_empty(store: &Store, user: &UserId) -> Result<bool> {
-    store.user_records(user).map_or(Ok(true), |user_records| user_records.is_empty())
+    store.user_records(user).is_empty()
 }
 
 /// Returns whether a store has nothing to keep for the user, not even how far detection has read the turns in

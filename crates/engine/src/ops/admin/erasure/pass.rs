@@ -72,7 +72,7 @@ async fn reseal_user(db: &Db, id: &UserId, done: &mut Resealed) -> Result<()> {
 async fn has_record(db: &Db, user: &UserId, kind: RecordKind) -> Result<bool> {
     let user = user.clone();
     db.blocking(move |db| {
-        let Some(user_records) = db.stores().home().user_records(&user) else { return Ok(false) };
+        let user_records = db.stores().home().user_records(&user);
         user_records.sealed([kind], numbered(0)).map(|[sealed]| sealed.is_some())
     })
     .await
