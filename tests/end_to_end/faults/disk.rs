@@ -9,7 +9,10 @@ use crate::support::*;
 
 #[test]
 fn a_loss_of_power_takes_only_what_was_never_acknowledged() {
-    println!("power: {}", kills::kill_repeatedly(&mut shimmed(Home::offline()), rounds(12, 500), cut_power));
+    println!(
+        "power: {}",
+        kills::kill_repeatedly(&mut shimmed(Home::offline()), rounds(12, 400), 8, cut_power)
+    );
 }
 
 #[test]

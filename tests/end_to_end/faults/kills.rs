@@ -82,9 +82,12 @@ fn do_until_killed(mut wire: Wire, operation: &str, backup: &[u8], done: &Atomic
 }
 
 /// Kills and restarts the daemon, and returns the counts. `after_kill` may do further damage.
+///
+/// With a `stretch` above 1 the daemon runs that much longer, so that kills also reach the last steps of an operation.
 pub fn kill_repeatedly(
     home: &mut Home,
     kills: u64,
+    stretch: u64,
     mut after_kill: impl FnMut(&Home, &mut StdRng),
 ) -> String {
     home.serve();
@@ -114,7 +117,7 @@ pub fn kill_repeatedly(
             } else {
                 30_000
             };
-            std::thread::sleep(Duration::from_micros(random.random_range(0..longest_us)));
+            std::thread::sleep(Duration::from_micros(random.random_range(0..stretch * longest_us)));
             home.signal(Signal::KILL);
         });
         after_kill(home, &mut random);
@@ -141,7 +144,7 @@ fn no_kill_loses_a_write_halves_a_batch_or_brings_anything_back() {
         for (backend, kills) in [("sled", rounds(12, 6000)), ("file", rounds(8, 4000))] {
             let mut home = Home::offline().on(backend);
             scope.spawn(move || {
-                println!("SIGKILL, {backend}: {}", kill_repeatedly(&mut home, kills, |_, _| ()))
+                println!("SIGKILL, {backend}: {}", kill_repeatedly(&mut home, kills, 1, |_, _| ()))
             });
         }
     });
