@@ -1,7 +1,8 @@
 //! The header and the limits, which the reader and the writer share.
 
 pub(crate) const MAGIC: &[u8; 14] = b"memoryd backup";
-pub(crate) const FORMAT: u8 = 1;
+/// Format 1 differs only in its keyring, and in that an archive has no links that lead to its memories.
+pub(crate) const FORMAT: u8 = 2;
 
 /// The header holds the magic bytes, the format and the kind.
 pub const HEADER_BYTES: usize = MAGIC.len() + 2;
@@ -23,12 +24,12 @@ impl Kind {
 
     /// Returns the kind of the file that starts with these bytes, or `None` if it is not a backup.
     pub fn of(start: &[u8]) -> Option<Self> {
-        [Self::Backup, Self::Archive].into_iter().find(|kind| start.starts_with(&kind.header()))
+        let [1..=FORMAT, kind, ..] = start.strip_prefix(MAGIC)? else { return None };
+        [Self::Backup, Self::Archive].into_iter().find(|&known| known as u8 == *kind)
     }
+}
 
-    /// Returns the bytes that are authenticated with a chunk, so that no chunk can be dropped, repeated or
-    /// moved.
-    pub(crate) fn chunk_context(self, number: u64) -> Vec<u8> {
-        [self.header(), number.to_be_bytes().into()].concat()
-    }
+/// Returns the bytes that are authenticated with a chunk, so that no chunk can be dropped, repeated or moved.
+pub(crate) fn chunk_context(header: &[u8], number: u64) -> Vec<u8> {
+    [header, &number.to_be_bytes()].concat()
 }

@@ -3,7 +3,7 @@
 use memoryd_protocol::{Code, Error, Result, frame};
 use memoryd_seal::{Keyring, MasterKeys};
 
-use crate::format::{FORMAT, HEADER_BYTES, Kind, MAGIC, MAX_CHUNK_BYTES};
+use crate::format::{FORMAT, HEADER_BYTES, Kind, MAGIC, MAX_CHUNK_BYTES, chunk_context};
 use crate::{Chunk, Origin};
 
 pub struct Reader {
@@ -11,6 +11,7 @@ pub struct Reader {
     bytes: Vec<u8>,
     /// How much of `bytes` has been read.
     read: usize,
+    header: Vec<u8>,
     kind: Option<Kind>,
     keyring: Option<Keyring>,
     origin: Option<Origin>,
@@ -24,7 +25,7 @@ fn altered(problem: impl std::fmt::Display) -> Error {
 
 fn read_header(header: &[u8]) -> Result<Kind> {
     Kind::of(header).ok_or_else(|| match header.strip_prefix(MAGIC) {
-        Some([FORMAT, ..]) => altered("its header names an unknown kind of backup"),
+        Some([..=FORMAT, ..]) => altered("its header names an unknown format or kind of backup"),
         Some([format, ..]) => Error::new(
             Code::Unsupported,
             format!("the backup has format {format}, which needs a newer memoryd"),
@@ -39,6 +40,7 @@ impl Reader {
             keys,
             bytes: Vec::new(),
             read: 0,
+            header: Vec::new(),
             kind: None,
             keyring: None,
             origin: None,
@@ -70,14 +72,12 @@ impl Reader {
     /// Returns the next chunk that is about a user, or `None` if more bytes are needed or the backup has
     /// ended.
     pub fn next_chunk(&mut self) -> Result<Option<Chunk>> {
-        let kind = match (self.kind, self.bytes.get(..HEADER_BYTES)) {
-            (Some(kind), _) => kind,
-            (None, None) => return Ok(None),
-            (None, Some(header)) => {
-                self.read = HEADER_BYTES;
-                *self.kind.insert(read_header(header)?)
-            }
-        };
+        if self.kind.is_none() {
+            let Some(header) = self.bytes.get(..HEADER_BYTES) else { return Ok(None) };
+            self.kind = Some(read_header(header)?);
+            self.header = header.to_vec();
+            self.read = HEADER_BYTES;
+        }
         while !self.has_ended {
             let Some(block) = self.next_block()? else { return Ok(None) };
             let Some(keyring) = &self.keyring else {
@@ -86,7 +86,8 @@ impl Reader {
             };
             let number = self.chunks;
             let sealed = &self.bytes[block];
-            let plain = keyring.store().open_within(&kind.chunk_context(number), sealed, MAX_CHUNK_BYTES);
+            let plain =
+                keyring.store().open_within(&chunk_context(&self.header, number), sealed, MAX_CHUNK_BYTES);
             let plain =
                 plain.map_err(|_| altered(format_args!("part {number} fails its integrity check")))?;
             let chunk: Chunk = frame::from_bytes(&plain)

@@ -3,6 +3,7 @@
 use memoryd_protocol::frame;
 use memoryd_seal::{Compression, Keyring, MasterKey};
 
+use crate::format::chunk_context;
 use crate::{Chunk, Kind, Origin};
 
 pub struct Writer {
@@ -32,8 +33,11 @@ impl Writer {
 
     /// Adds a chunk that is already encoded as MessagePack.
     pub fn add_encoded(&mut self, chunk: &[u8]) {
-        let sealed =
-            self.keyring.store().seal(&self.kind.chunk_context(self.chunks), chunk, Compression::default());
+        let sealed = self.keyring.store().seal(
+            &chunk_context(&self.kind.header(), self.chunks),
+            chunk,
+            Compression::default(),
+        );
         self.add_block(&sealed.into_bytes());
         self.chunks += 1;
     }
