@@ -135,10 +135,10 @@ impl User {
         }
     }
 
+    /// Returns once every commit so far is applied. A reader may have taken the updates and still be applying
+    /// them, so this locks the index even if none is waiting.
     pub(crate) fn apply_updates(&self) {
-        if self.updates.is_waiting() {
-            drop(self.index_mut());
-        }
+        drop(self.index());
     }
 
     fn index_mut(&self) -> RwLockWriteGuard<'_, Index> {
