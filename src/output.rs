@@ -151,6 +151,7 @@ fn two_lines(lead: &str, said: &str, memory: &Memory) -> String {
         ),
         Some(memory.collection.to_string()).filter(|collection| collection != DEFAULT_COLLECTION),
         memory.key.as_ref().map(|key| format!("key {key}")),
+        memory.citation(),
         memory.novelty.map(|novelty| novelty.to_string()),
         memory.superseded.map(|_| "superseded".into()),
         Some(memory.id.to_string()),

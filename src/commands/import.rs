@@ -140,7 +140,7 @@ async fn send(client: &Client, entries: Vec<ImportedMemory>, dry_run: bool, more
         entries.first().and_then(|it| it.user.clone()).map_or(client.clone(), |user| client.for_user(user));
     let (positions, memories): (Vec<_>, _) = entries.into_iter().map(|it| (it.position, it.memory)).unzip();
     client
-        .import(&Import { memories, dry_run: Some(dry_run), more: Some(more), request_key: None })
+        .import(&Import { memories, dry_run: Some(dry_run), more: Some(more), ..Import::default() })
         .await
         .map_err(|error| {
             let index = if let Error::Refused(refusal) = &error { refusal.index } else { None };
@@ -220,7 +220,7 @@ struct Report {
 
 impl Report {
     fn describe(&self) -> Result<String> {
-        let Imported { stored, skipped, expired } = self.totals;
+        let Imported { stored, skipped, expired, .. } = self.totals;
         let reasons = [("already stored or repeated", skipped), ("expired", expired)];
         let reasons = reasons.into_iter().chain(self.left_out.clone()).filter(|(_, count)| *count > 0);
         let skips: String = reasons.map(|(why, count)| format!("; skipped {count} {why}")).collect();

@@ -27,12 +27,15 @@ fn requirements(op: &str, ids: &[Value]) -> (usize, bool, Value) {
         "list" | "count" | "settle" | "watch" | "session.list" | "session.info" | "index.list" | "info" => {
             (read, json!({"timeout_ms": (op == "settle").then_some(0)}))
         }
-        "stats" | "analytics" => (read, json!({})),
+        "stats" | "analytics" | "notes.list" | "settings.get" => (read, json!({})),
         "put" => (write, json!({"key": "k", "text": "new words"})),
         "update" => (write, json!({"key": "k", "set": {"text": "new words"}})),
         "delete" => (write, json!({"key": "k"})),
         "batch" => (write, json!({"ops": [{"op": "delete", "args": {"key": "k"}}]})),
         "import" => (write, json!({"memories": [{"key": "k", "text": "new words"}]})),
+        "notes.sync" => {
+            (write, json!({"files": [{"path": "a", "notes": [{"line": 1, "text": "new words"}]}]}))
+        }
         "forget" => (write, json!({"all": true})),
         "link" | "unlink" => (write, json!({"from": ids[0], "to": ids[1]})),
         "collection.configure" => (write, json!({"max_items": 1})),

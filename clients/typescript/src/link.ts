@@ -21,6 +21,7 @@ const KEYED = new Set([
     "delete",
     "batch",
     "import",
+    "notes.sync",
     "forget",
     "link",
     "unlink",

@@ -82,11 +82,18 @@ export class Operations {
   }
 
   /** Imports memories atomically, and skips those that were stored before. */
-  import(
-    args: t.Keyed & { memories: readonly Partial<t.Memory>[]; dry_run?: boolean; more?: boolean },
-    options?: t.CallOptions,
-  ): Promise<t.Imported> {
+  import(args: t.Import, options?: t.CallOptions): Promise<t.Imported> {
     return this.call("import", args, options);
+  }
+
+  /** Brings the memories of some files into step with the notes that those files now hold. */
+  notesSync(args: t.SyncNotes, options?: t.CallOptions): Promise<t.NotesSynced> {
+    return this.call("notes.sync", args, options);
+  }
+
+  /** Returns a page of the files that the user has notes from. */
+  notesList(args: t.ListNoteFiles = {}, options?: t.CallOptions): Promise<t.SyncedFiles> {
+    return this.call("notes.list", args, options);
   }
 
   /** Yields the selection in time order, up to `limit` memories if that is given. */
@@ -215,6 +222,11 @@ export class Operations {
     options?: t.CallOptions,
   ): Promise<t.Index[]> {
     return this.field("indexes", "index.drop", args, options);
+  }
+
+  /** Returns the settings and indexes that the user has saved. */
+  settingsGet(options?: t.CallOptions): Promise<t.SavedSettings> {
+    return this.call("settings.get", {}, options);
   }
 
   info(options?: t.CallOptions): Promise<t.Info> {

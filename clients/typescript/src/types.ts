@@ -96,10 +96,52 @@ export interface Stored {
   notice?: string;
 }
 
+export type Incoming = Partial<Memory> & { repeat?: number; source_id?: string };
+
+export interface Import extends Keyed {
+  memories: readonly Incoming[];
+  dry_run?: boolean;
+  more?: boolean;
+  revive?: boolean;
+}
+
 export interface Imported {
   stored: number;
   skipped: number;
   expired: number;
+  forgotten: number;
+}
+
+export type Destination = Pick<Place, "collection" | "session">;
+
+export interface NoteFile extends Pick<Content, "meta" | "observed_at"> {
+  path: string;
+  renamed_from?: string;
+  title?: string;
+  modified_at?: number;
+  notes: readonly { line: number; headings?: readonly string[]; text: string; imported_as?: Incoming }[];
+}
+
+export interface SyncNotes extends Destination, Keyed {
+  files: readonly NoteFile[];
+  revive?: boolean;
+}
+
+export interface NotesSynced {
+  stored: number;
+  unchanged: number;
+  superseded: number;
+  forgotten: number;
+}
+
+export interface ListNoteFiles extends Destination {
+  limit?: number;
+  cursor?: string;
+}
+
+export interface SyncedFiles {
+  files: { path: string; sample: number[] }[];
+  cursor: string | null;
 }
 
 export interface Narrowing {
@@ -253,6 +295,13 @@ export interface DiscoveryRules {
 export interface Index {
   path: string;
   type: IndexType;
+}
+
+export interface SavedSettings {
+  context: Budget;
+  collections: CollectionSettings[];
+  discovery: DiscoveryRules;
+  indexes: Index[];
 }
 
 export interface Subscribe extends Selection {

@@ -81,6 +81,8 @@ arguments! {
         pub detected_up_to: Option<Id>,
         pub memories: Option<Vec<Saved>>,
         pub deleted: Option<Vec<Id>>,
+        /// The digests of the imported memories that the user has forgotten.
+        pub tombstones: Option<Vec<Digest>>,
         /// In an archive, the links that lead to its memories. Deleting those memories cuts them.
         pub links: Option<Vec<SavedLink>>,
         pub end: Option<bool>,

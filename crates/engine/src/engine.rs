@@ -10,10 +10,11 @@ use memoryd_embed::{Embedder, Reranker};
 use memoryd_protocol::{
     Alert, Analysis, Analytics, Chain, Compacted, ConfigureCollection, ConfigureContext, ConfigureDiscovery,
     ConfigureQuota, Context, Count, Counted, CreateIndex, CreateToken, CreatedToken, Cypher, DaemonInfo,
-    DescribeSession, DropIndex, Error, Figures, Forget, Found, Get, History, Id, Indexes, List, ListSessions,
-    ListUsers, Maintain, Maintained, Millis, Name, Packed, Page, Prompt, Put, QuotaUse, Recall, Recalled,
-    Related, Relatives, Result, RotateKey, Rotated, Rows, SessionInfo, Sessions, Settle, Settled, Similar,
-    Stats, Stored, TokenInfo, Tokens, UserId, Users, Verified, Verify, Watch,
+    DescribeSession, DropIndex, Error, Figures, Forget, Found, Get, History, Id, Indexes, List,
+    ListNoteFiles, ListSessions, ListUsers, Maintain, Maintained, Millis, Name, Packed, Page, Prompt, Put,
+    QuotaUse, Recall, Recalled, Related, Relatives, Result, RotateKey, Rotated, Rows, SavedSettings,
+    SessionInfo, Sessions, Settle, Settled, Similar, Stats, Stored, SyncedFiles, TokenInfo, Tokens, UserId,
+    Users, Verified, Verify, Watch,
 };
 use memoryd_records::{Clock, Config, KeyHome, MasterKeyStore, StoreSetup};
 use memoryd_seal::MasterKeys;
@@ -26,7 +27,7 @@ use crate::monitor::stopwatch::Stopwatch;
 use crate::monitor::{info, stats};
 use crate::ops::admin::access::{Credential, Grant};
 use crate::ops::admin::{access, erasure, quota, reconfigure, rotation, verify};
-use crate::ops::read::{analytics, cypher, get, history, list, recall, related, sessions};
+use crate::ops::read::{analytics, cypher, get, history, list, note_files, recall, related, sessions};
 use crate::ops::watch::Watcher;
 use crate::ops::write::request::{Caller, Write};
 use crate::ops::write::submit::Prepared;
@@ -207,6 +208,14 @@ impl Engine {
         configure::list_indexes(&self.db, user).await
     }
 
+    pub async fn get_settings(&self, user: &UserId) -> Result<SavedSettings> {
+        configure::get_settings(&self.db, user).await
+    }
+
+    pub async fn list_note_files(&self, user: &UserId, args: ListNoteFiles) -> Result<SyncedFiles> {
+        note_files::list_note_files(&self.db, user, args).await
+    }
+
     // Access
 
     pub fn credential(&self, token: Option<&str>) -> Credential {
@@ -327,6 +336,11 @@ impl Engine {
     /// Records the result of a job that runs outside the engine, for `info` to show.
     pub fn report_task(&self, name: &str, outcome: Result<String, String>) {
         self.monitor.tasks.report(name, self.now(), outcome);
+    }
+
+    /// Removes a job from `info`, because it is no longer in the settings.
+    pub fn remove_task(&self, name: &str) {
+        self.monitor.tasks.remove(name);
     }
 
     /// Removes a failed job from `info`, because it no longer runs on this daemon.

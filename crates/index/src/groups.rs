@@ -68,6 +68,11 @@ impl<K: Hash + Eq + Copy> SparseGroups<K> {
         }
     }
 
+    /// A key may be returned twice.
+    pub fn keys(&self) -> impl Iterator<Item = K> {
+        self.first.keys().chain(self.others.0.keys()).copied()
+    }
+
     pub fn get(&self, key: &K) -> impl Iterator<Item = Slot> + use<'_, K> {
         self.first.get(key).copied().into_iter().chain(self.others.get(key).into_iter().flatten())
     }

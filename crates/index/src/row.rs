@@ -1,7 +1,8 @@
 //! The index's copy of one memory, which has every field except the large ones.
 
 use memoryd_protocol::{
-    DEFAULT_IMPORTANCE, Digest, Edge, FullKey, Id, Kind, Memory, Millis, Name, Novelty, Origin, Tier,
+    DEFAULT_IMPORTANCE, Digest, Edge, FullKey, Id, Kind, Memory, Millis, Name, NoteOrigin, Novelty, Origin,
+    Tier,
 };
 use serde::{Deserialize, Serialize};
 
@@ -93,6 +94,7 @@ pub(crate) struct RareFields {
     pub edited_at: Option<Millis>,
     pub call: Option<Digest>,
     pub links: Vec<Edge>,
+    pub note: Option<Box<NoteOrigin>>,
     /// The memory's values at the paths that have a field index. Missing values are left out.
     pub indexed: Vec<(Name, CachedValue)>,
 }
@@ -106,6 +108,7 @@ static NO_RARE_FIELDS: RareFields = RareFields {
     edited_at: None,
     call: None,
     links: Vec::new(),
+    note: None,
     indexed: Vec::new(),
 };
 
@@ -127,6 +130,7 @@ impl Row {
                 .and_then(|id| index_key("", id))
                 .map(|id| Digest::of(&(memory.tier, &memory.session, id))),
             links: memory.edges().to_vec(),
+            note: memory.note_origin().map(Box::new),
             indexed: indexed.filter(|(_, cached)| *cached != CachedValue::Missing).collect(),
         };
         Self {
@@ -206,6 +210,19 @@ impl Row {
 
     pub fn links(&self) -> &[Edge] {
         &self.rare().links
+    }
+
+    /// Returns where the memory came from, if that is a file of notes.
+    pub fn note(&self) -> Option<&NoteOrigin> {
+        self.rare().note.as_deref()
+    }
+
+    /// Returns the digests by which an import would recognise the memory.
+    pub fn import_digests(&self) -> impl Iterator<Item = Digest> {
+        let of_note = self.note().map(|NoteOrigin { file, fingerprint, .. }| {
+            [NoteOrigin::digest_in_file(file, *fingerprint), fingerprint.digest_of_text()]
+        });
+        self.derived.source.into_iter().chain(of_note.into_iter().flatten())
     }
 
     /// Returns the space of the vector that the caller supplied.

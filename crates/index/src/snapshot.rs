@@ -9,7 +9,7 @@ use crate::words::{KeywordIndex, SavedKeywords};
 use crate::{Index, Row, Slot};
 
 /// Increase this with any change to rows, terms or codes. A snapshot in another format is ignored.
-pub const SNAPSHOT_FORMAT: u64 = 3;
+pub const SNAPSHOT_FORMAT: u64 = 4;
 
 #[derive(Serialize, Deserialize)]
 struct Saved<'a, R>(Vec<R>, #[serde(borrow)] SavedKeywords<'a>, Vec<SavedSpace>);

@@ -51,6 +51,7 @@ pub struct Table {
     tiers: Groups<Tier>,
     collections: Groups<Name>,
     sessions: Groups<Name>,
+    note_files: Groups<Name>,
     scopes: Groups<Scope>,
     scope_bytes: HashMap<Scope, u64>,
     bytes: u64,
@@ -153,6 +154,9 @@ impl Table {
         if let Some(session) = &row.session {
             self.sessions.set(session.clone(), slot, is_member);
         }
+        if let Some(note) = row.note() {
+            self.note_files.set(note.file.clone(), slot, is_member);
+        }
     }
 
     /// Empties the table, and returns its rows by slot.
@@ -215,6 +219,11 @@ impl Table {
         self.rows(self.link_sources.get(&id))
     }
 
+    /// Returns the memories that have a link to one that this table lacks.
+    pub fn with_outside_links(&self) -> impl Iterator<Item = &Row> {
+        self.link_sources.keys().filter(|id| self.by_id(*id).is_none()).flat_map(|id| self.linking_to(id))
+    }
+
     /// Returns the timeline's memories with their times, earliest first.
     pub fn timeline(&self, timeline: Timeline) -> impl Iterator<Item = (Millis, &Row)> {
         self.timelines[timeline as usize].iter().map(|&(time, slot)| (time, self.row(slot)))
@@ -245,6 +254,14 @@ impl Table {
         self.sessions.iter().map(|(session, _)| session)
     }
 
+    pub fn in_note_file(&self, path: &Name) -> impl Iterator<Item = &Row> + use<'_> {
+        self.rows(self.note_files.get(path).into_iter().flatten())
+    }
+
+    pub fn note_files(&self) -> impl Iterator<Item = &Name> {
+        self.note_files.iter().map(|(path, _)| path)
+    }
+
     pub fn in_scope(&self, scope: &Scope) -> impl Iterator<Item = &Row> + use<'_> {
         self.rows(self.scopes.get(scope).into_iter().flatten())
     }
@@ -273,6 +290,7 @@ impl Table {
     /// Whether recall and context may use the memory, as they stand now or as they stood at `as_of`.
     ///
     /// If the memory that superseded it is gone, the time of that change is unknown, so it stays left out.
+    /// Only a note that has left its file records that time itself.
     pub fn is_searchable(&self, row: &Row, as_of: Option<Millis>) -> bool {
         let is_superseded_after = |time| {
             let supersedes =
@@ -281,6 +299,7 @@ impl Table {
                 .filter(supersedes)
                 .map(|it| it.observed_at)
                 .min()
+                .or_else(|| row.note()?.removed_at)
                 .is_some_and(|at| at > time)
         };
         !row.derived.is_unsearchable

@@ -126,16 +126,19 @@ impl Decode for String {
 
 impl<T: Decode> Decode for Vec<T> {
     fn decode(raw: Raw<'_>) -> Result<Self> {
-        let Token::List(length) = raw.token() else { return Err(raw.wrong_type("a list")) };
-        let limit = limits::BATCH_OPERATIONS;
-        if length as usize > limit {
-            return Err(Error::too_large(format!("has {length} items; the limit is {limit}")));
-        }
-        let item = |(index, raw): (usize, Raw<'_>)| {
-            T::decode(raw).map_err(|error| error.in_field(&index.to_string()).at_index(index))
-        };
-        raw.children().enumerate().map(item).collect()
+        list_within(raw, limits::BATCH_OPERATIONS)
     }
+}
+
+pub(crate) fn list_within<T: Decode>(raw: Raw<'_>, limit: usize) -> Result<Vec<T>> {
+    let Token::List(length) = raw.token() else { return Err(raw.wrong_type("a list")) };
+    if length as usize > limit {
+        return Err(Error::too_large(format!("has {length} items; the limit is {limit}")));
+    }
+    let item = |(index, raw): (usize, Raw<'_>)| {
+        T::decode(raw).map_err(|error| error.in_field(&index.to_string()).at_index(index))
+    };
+    raw.children().enumerate().map(item).collect()
 }
 
 impl Decode for Error {

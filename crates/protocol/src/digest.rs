@@ -24,6 +24,15 @@ impl Digest {
         u128::from_le_bytes(self.0)
     }
 
+    pub fn to_hex(self) -> String {
+        format!("{:032x}", self.bits())
+    }
+
+    pub(crate) fn from_hex(text: &str) -> Option<Self> {
+        let bits = u128::from_str_radix(text, 16).ok().filter(|_| text.len() == 32)?;
+        Some(Self(bits.to_le_bytes()))
+    }
+
     fn finish(hasher: &blake3::Hasher) -> Self {
         let mut bytes = [0; 16];
         bytes.copy_from_slice(&hasher.finalize().as_bytes()[..16]);

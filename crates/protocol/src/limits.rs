@@ -13,6 +13,10 @@ pub const NESTING: usize = 128;
 pub const VECTOR_DIMENSIONS: usize = 16_384;
 /// The number of operations in a batch, and of items in any other list of arguments.
 pub const BATCH_OPERATIONS: usize = 10_000;
+/// The number of notes in one file.
+pub const FILE_NOTES: usize = 100_000;
+/// The size of the files in one `notes.sync`.
+pub const NOTES_BYTES: usize = 48 * MIB;
 /// The number of memories in a page, and of hits in a recall.
 pub const PAGE_MEMORIES: usize = 10_000;
 /// The product of a recall's `limit` and `overfetch`.

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use crate::{Code, Decode, Error, Raw, Result};
 use crate::{
-    access::*, admin::*, analytics::*, backup::*, context::*, cypher::*, keys::*, link::*, preferences::*,
-    read::*, session::*, stats::*, watch::*, write::*,
+    access::*, admin::*, analytics::*, backup::*, context::*, cypher::*, keys::*, link::*, notes::*,
+    preferences::*, read::*, session::*, stats::*, watch::*, write::*,
 };
 
 /// Calls `$then!` with every operation: its name on the wire, its client method, and its types.
@@ -27,6 +27,10 @@ macro_rules! for_each_operation {
             "batch" batch(Batch) -> BatchResults;
             /// Imports memories, all or none, and skips those that are already stored.
             "import" import(Import) -> Imported;
+            /// Brings the memories of some files into step with the notes that those files now hold.
+            "notes.sync" notes_sync(SyncNotes) -> NotesSynced;
+            /// Lists the files that the user has notes from.
+            "notes.list" notes_list(ListNoteFiles) -> SyncedFiles;
             /// Reads a page of a selection, in time order.
             "list" list(List) -> Page;
             /// Counts a selection.
@@ -75,6 +79,8 @@ macro_rules! for_each_operation {
             "index.list" index_list(ListIndexes) -> Indexes;
             /// Drops an index.
             "index.drop" index_drop(DropIndex) -> Indexes;
+            /// Returns the settings and indexes that the user has saved.
+            "settings.get" settings_get(GetSettings) -> SavedSettings;
             /// Runs the background tasks now.
             "maintain" maintain(Maintain) -> Maintained;
             /// Decrypts every record, and checks the indexes and links against the records.

@@ -1,6 +1,6 @@
 //! A user's settings for collections, discoveries and indexes.
 
-use crate::{Error, Member, Meta, Name, Result, Tier, arguments, limits, reply, text_enum};
+use crate::{ContextOptions, Error, Member, Meta, Name, Result, Tier, arguments, limits, reply, text_enum};
 
 text_enum! {
     pub enum Evict {
@@ -167,6 +167,23 @@ reply! {
 
 reply! {
     pub struct Indexes {
+        pub indexes: Vec<IndexInfo>,
+    }
+}
+
+arguments! {
+    #[derive(Default)]
+    pub struct GetSettings {}
+}
+
+reply! {
+    #[derive(Default)]
+    pub struct SavedSettings {
+        /// Only the options that the user has saved.
+        pub context: ContextOptions,
+        /// The collections whose settings differ from the default.
+        pub collections: Vec<CollectionSettings>,
+        pub discovery: DiscoveryRules,
         pub indexes: Vec<IndexInfo>,
     }
 }

@@ -5,8 +5,8 @@ use serde::Serialize;
 use crate::checks::check_count;
 use crate::encoding::to_bytes;
 use crate::{
-    Address, Content, Decode, Edge, Entries, Error, Hit, Id, Kind, Member, Millis, Name, Novelty, Place, Raw,
-    Result, Selection, Token, Unset, arguments, limits, reply,
+    Address, Content, Decode, Digest, Edge, Entries, Error, Hit, Id, Kind, Member, Millis, Name, Novelty,
+    Place, Raw, Result, Selection, Token, Unset, arguments, limits, reply,
 };
 
 /// The most memories that the reply to a `put` lists.
@@ -221,11 +221,22 @@ arguments! {
         pub links: Option<Vec<Edge>>,
         /// The number of identical memories before this one in its source. All of them are kept.
         pub repeat: Option<u64>,
+        /// What identifies the memory in its source. By default, all of its fields together do.
+        pub source_id: Option<Name>,
         ..fields: Fields,
     }
 }
 
 impl Incoming {
+    /// Returns the digest by which later imports recognise the memory, even once it is edited or forgotten.
+    pub fn source(&self) -> Digest {
+        match (&self.source_id, self.id) {
+            (Some(name), _) => Digest::from_hex(name).unwrap_or_else(|| Digest::of(name)),
+            (None, Some(id)) => Digest::of(&[id]),
+            (None, None) => Digest::of(self),
+        }
+    }
+
     fn check(&self) -> Result<()> {
         if self.id.is_some_and(|id| !id.is_plausible()) {
             return Err(Error::invalid("`id` is not an id that memoryd generated"));
@@ -248,6 +259,8 @@ arguments! {
         pub dry_run: Option<bool>,
         /// Keeps links to missing memories, since later requests of the same import may bring those.
         pub more: Option<bool>,
+        /// Stores the memories that the user has forgotten, too.
+        pub revive: Option<bool>,
         pub request_key: Option<Name>,
     }
 }
@@ -319,5 +332,7 @@ reply! {
         pub skipped: u64,
         /// The number of memories that are past their `expires_at`.
         pub expired: u64,
+        /// The number of memories that the user has forgotten since an earlier import.
+        pub forgotten: u64,
     }
 }

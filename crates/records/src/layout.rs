@@ -26,11 +26,13 @@ pub enum RecordKind {
     Preferences = b'p',
     Usage = b'a',
     Snapshot = b'i',
+    /// The digest of an imported memory that the user has forgotten.
+    Tombstone = b'f',
 }
 
 impl RecordKind {
     pub const OF_MEMORIES: [Self; 3] = [Self::Fields, Self::LargeValue, Self::Vectors];
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Fields,
         Self::LargeValue,
         Self::Vectors,
@@ -38,6 +40,7 @@ impl RecordKind {
         Self::Preferences,
         Self::Usage,
         Self::Snapshot,
+        Self::Tombstone,
     ];
 
     /// Returns the prefix of the keys of all of a user's records of this kind.

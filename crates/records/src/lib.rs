@@ -30,6 +30,7 @@ mod rules;
 mod store;
 mod store_keys;
 mod stores;
+mod tombstones;
 mod user_records;
 
 pub use access_table::{AccessTable, OwnQuota, Token};

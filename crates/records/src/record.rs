@@ -47,6 +47,16 @@ reply! {
         /// A discovery's short fields, if its value is too large to be read with the record.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub short_fields: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub kept_vectors: Option<KeptVectors>,
+    }
+}
+
+reply! {
+    /// Says that vectors which were made from an earlier text still serve, as they do when a heading is renamed.
+    pub struct KeptVectors {
+        pub made_from: Digest,
+        pub valid_for: Digest,
     }
 }
 
@@ -93,6 +103,7 @@ impl Record {
             unjudged: (is_discovery && same.is_none_or(|same| same.derived.needs_novelty_check))
                 .then_some(true),
             announced: old.filter(|old| old.derived.is_due_event_sent).and_then(Row::due_at),
+            kept_vectors: None,
             memory,
         }
     }
@@ -134,6 +145,22 @@ impl Record {
         Some(self.with_author(&text))
     }
 
+    /// Returns the digest that the daemon's vectors must carry. `text` is that of [`Self::text_to_embed`].
+    pub fn embedding_digest(&self, text: &str) -> Digest {
+        let digest = Digest::of(text);
+        self.kept_vectors
+            .as_ref()
+            .filter(|kept| kept.valid_for == digest)
+            .map_or(digest, |kept| kept.made_from)
+    }
+
+    /// Keeps the daemon's vectors of the `old` version, even if the text has changed.
+    pub fn keep_vectors_of(&mut self, old: &Row, policy: &Policy) {
+        let digests = old.derived.embeds.zip(self.text_to_embed(policy).as_ref().map(Digest::of));
+        let changed = digests.filter(|(old, new)| old != new);
+        self.kept_vectors = changed.map(|(made_from, valid_for)| KeptVectors { made_from, valid_for });
+    }
+
     /// Prefixes the author, because questions often name the person who said something.
     pub fn with_author(&self, text: &str) -> String {
         self.memory.content.author.as_ref().map_or_else(|| text.into(), |author| format!("{author}: {text}"))
@@ -149,7 +176,7 @@ impl Record {
             expiry_cause: expiry_cause.unwrap_or_default(),
             content: self.content_digest,
             source: self.source,
-            embeds: to_embed.as_ref().map(Digest::of),
+            embeds: to_embed.as_ref().map(|text| self.embedding_digest(text)),
             is_long: to_embed.is_some_and(|text| text.len() > LONG_TEXT_BYTES),
             dimensions: self.dimensions as u32,
             bytes: self.bytes as u32,

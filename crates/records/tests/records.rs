@@ -64,7 +64,7 @@ fn field_names(encoded: &[u8]) -> Vec<String> {
 fn backend_keys_keep_their_stored_layout() {
     let user = [7; 16];
     let name = Id::from_bytes([9; 16]);
-    for (kind, byte) in RecordKind::ALL.into_iter().zip(*b"mlvrpai") {
+    for (kind, byte) in RecordKind::ALL.into_iter().zip(*b"mlvrpaif") {
         let key = kind.key(&user, name);
         assert_eq!(key.to_vec(), [&b"d"[..], &user, &[byte], &[9; 16]].concat());
         assert_eq!(parse_key(&key), Some((&user, kind, name)));

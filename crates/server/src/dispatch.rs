@@ -51,6 +51,7 @@ pub async fn dispatch(
         Request::Delete(delete) => Write::One(Step::Delete(delete).into()),
         Request::Batch(batch) => Write::Batch(batch),
         Request::Import(import) => Write::Import(import),
+        Request::SyncNotes(sync) => Write::SyncNotes(sync),
         Request::Link(link) => Write::Link(link),
         Request::Unlink(unlink) => Write::Unlink(unlink),
         Request::PruneSession(prune) => Write::PruneSession(prune),
@@ -108,6 +109,10 @@ pub async fn dispatch(
             return connection.run_in_order(id, engine.drop_index(user, args), none).await;
         }
         Request::ListIndexes(_) => return connection.run_in_order(id, engine.list_indexes(user), none).await,
+        Request::GetSettings(_) => return connection.run_in_order(id, engine.get_settings(user), none).await,
+        Request::ListNoteFiles(args) => {
+            return connection.run_in_order(id, engine.list_note_files(user, args), none).await;
+        }
         Request::Info(_) => {
             return connection
                 .run_in_order(id, visibility::info(engine, connection.credential, user), none)

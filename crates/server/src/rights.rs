@@ -32,6 +32,8 @@ impl Permission {
             | Request::ListSessions(_)
             | Request::DescribeSession(_)
             | Request::ListIndexes(_)
+            | Request::GetSettings(_)
+            | Request::ListNoteFiles(_)
             | Request::Stats(_)
             | Request::Analytics(_)
             | Request::Info(_) => own(Rights::Read),
@@ -41,6 +43,7 @@ impl Permission {
             | Request::Delete(_)
             | Request::Batch(_)
             | Request::Import(_)
+            | Request::SyncNotes(_)
             | Request::Forget(_)
             | Request::Link(_)
             | Request::Unlink(_)

@@ -62,6 +62,7 @@ pub fn required_arguments(op: &str) -> Value {
     match op {
         "batch" => json!({"ops": []}),
         "import" => json!({"memories": []}),
+        "notes.sync" => json!({"files": []}),
         "session.info" | "session.end" => json!({"session": "s"}),
         "session.prune" => json!({"session": "s", "keep_last": 0}),
         "link" | "unlink" => json!({"from": "a", "to": "b", "type": "t"}),

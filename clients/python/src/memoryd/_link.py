@@ -22,6 +22,7 @@ VERSION = "0.2.0"
 _KEYED = frozenset(
     {"put", "update", "delete", "batch", "import", "forget", "link", "unlink", "session.prune", "session.end"}
     | {"context.configure", "collection.configure", "discovery.configure", "index.create", "index.drop"}
+    | {"notes.sync"}
 )
 #: These operations are never sent twice.
 _UNREPEATABLE = frozenset({"token.create", "token.revoke", "key.rotate", "stop"})

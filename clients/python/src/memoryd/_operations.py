@@ -108,6 +108,19 @@ class Operations(Scoped[M]):
         incoming = [vars(it) if isinstance(it, Memory) else _wire.arguments(it) for it in memories]
         return replies.Imported.of(await self._call("import", options, memories=incoming))
 
+    @method
+    async def notes_sync(
+        self, files: Iterable[Mapping[str, Any]], **options: Unpack[takes.SyncNotes]
+    ) -> replies.NotesSynced:
+        """Brings the memories of some files into step with the notes that those files now hold."""
+        given = [_wire.arguments(file) for file in files]
+        return replies.NotesSynced.of(await self._call("notes.sync", options, files=given))
+
+    @method
+    async def notes_list(self, **options: Unpack[takes.ListNoteFiles]) -> replies.SyncedFiles:
+        """Returns a page of the files that the user has notes from."""
+        return replies.SyncedFiles.of(await self._call("notes.list", options))
+
     @iterator
     async def list(self, **selection: Unpack[takes.List]) -> AsyncGenerator[Memory, None]:
         """Yields the selection in time order, up to `limit` memories if that is given."""
@@ -230,6 +243,11 @@ class Operations(Scoped[M]):
         self, path: str, type: takes.IndexType | None = None, **options: Unpack[takes.Keyed]
     ) -> builtins.list[replies.Index]:
         return await self._indexes("index.drop", options, path=path, type=type)
+
+    @method
+    async def settings_get(self) -> replies.SavedSettings:
+        """Returns the settings and indexes that the user has saved."""
+        return replies.SavedSettings.of(await self._call("settings.get", {}))
 
     @method
     async def info(self) -> replies.Info:

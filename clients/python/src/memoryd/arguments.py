@@ -239,6 +239,21 @@ class ConfigureQuota(TypedDict, total=False):
 class Import(Keyed, total=False):
     dry_run: bool
     more: bool
+    revive: bool
+
+
+class Destination(TypedDict, total=False):
+    collection: str
+    session: str
+
+
+class SyncNotes(Destination, Keyed, total=False):
+    revive: bool
+
+
+class ListNoteFiles(Destination, total=False):
+    limit: int
+    cursor: str
 
 
 class CreateToken(TypedDict, total=False):

@@ -110,6 +110,24 @@ class Imported(Reply):
     stored: int
     skipped: int
     expired: int
+    forgotten: int
+
+
+class NotesSynced(Reply):
+    stored: int
+    unchanged: int
+    superseded: int
+    forgotten: int
+
+
+class SyncedFile(Reply):
+    path: str
+    sample: list[int]
+
+
+class SyncedFiles(Reply):
+    files: list[SyncedFile] = _each(SyncedFile)
+    cursor: str | None = None
 
 
 class Hit(Reply):
@@ -260,6 +278,13 @@ class DiscoveryRules(Reply):
 class Index(Reply):
     path: str
     type: IndexType
+
+
+class SavedSettings(Reply):
+    context: dict[str, Any]
+    collections: list[CollectionSettings] = _each(CollectionSettings)
+    discovery: DiscoveryRules = _read(DiscoveryRules.of)
+    indexes: list[Index] = _each(Index)
 
 
 class Alert(Reply):

@@ -92,8 +92,8 @@ fn earliest_deletion(changes: &PendingChanges, committed: &Table, now: Millis) -
     let removes_records = changes.records.iter().any(|((kind, _), plain)| match kind {
         RecordKind::Fields | RecordKind::LargeValue | RecordKind::Vectors => plain.is_none(),
         RecordKind::Preferences => changes.user.policy().preferences != Preferences::default(),
-        // Receipts may be all that has kept a forgotten user's name in the store.
-        RecordKind::Receipts => plain.is_none() && committed.stored() == 0,
+        // These may be all that has kept a forgotten user's name in the store.
+        RecordKind::Receipts | RecordKind::Tombstone => plain.is_none() && committed.stored() == 0,
         RecordKind::Usage | RecordKind::Snapshot => false,
     });
     of_memories.chain(removes_records.then_some(now)).min()

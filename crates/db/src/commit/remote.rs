@@ -148,7 +148,7 @@ fn collect_keys(guard: &CommitGuard<'_>, commits: &mut [Change], remote: &mut Re
             RecordKind::Preferences => user.refresh = user.refresh.max(Refresh::Policy),
             RecordKind::Usage => user.touched.usage = true,
             RecordKind::Snapshot => user.has_snapshot |= name == numbered(0),
-            RecordKind::Receipts => {}
+            RecordKind::Receipts | RecordKind::Tombstone => {}
         }
     }
 }

@@ -58,9 +58,13 @@ impl SealedChanges {
 pub(crate) fn seal_changes(
     store: &Store,
     user_records: &UserRecords<'_>,
-    changes: PendingChanges,
+    mut changes: PendingChanges,
     batch: &mut Batch,
 ) -> Result<Vec<IndexEdit>> {
+    for (name, plain) in changes.forgotten().map(|digest| user_records.tombstone(digest)).collect::<Vec<_>>()
+    {
+        changes.records.entry((RecordKind::Tombstone, name)).or_insert(Some(plain));
+    }
     let user = Arc::clone(&changes.user);
     let index = user.index();
     let policy = user.policy();

@@ -113,6 +113,12 @@ impl PendingChanges {
             && self.resealed.keys().all(|(kind, _)| *kind == RecordKind::Receipts)
     }
 
+    /// Returns the digests that get a tombstone, because these changes delete an imported memory on purpose.
+    pub fn forgotten(&self) -> impl Iterator<Item = Digest> {
+        let deletions = self.memories.iter().filter(|change| matches!(change.outcome, Err(Removal::Delete)));
+        deletions.flat_map(|change| change.row.import_digests())
+    }
+
     /// Returns what `find` finds in the `committed` rows with these changes applied.
     pub fn rows_over<'t, I>(
         &'t self,

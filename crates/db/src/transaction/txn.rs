@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use memoryd_index::{Index, Row, Scope, Table};
 use memoryd_protocol::{
-    Code, CollectionSettings, DETECTED_IN, Error, EventType, FullKey, Id, Millis, Name, Packed, Quota,
-    Result, UserId,
+    Code, CollectionSettings, DETECTED_IN, Digest, Error, EventType, FullKey, Id, Millis, Name, Packed,
+    Quota, Result, UserId,
 };
 use memoryd_records::{
     Claim, GuardedClock, Loss, Parts, PendingWork, Policy, Receipt, Record, RecordKind, Store, Stores,
@@ -265,6 +265,22 @@ impl<'a> Transaction<'a> {
     /// Writes a record that the index does not cover. `None` deletes it.
     pub fn set_record(&mut self, kind: RecordKind, name: Id, plain: Option<Vec<u8>>) {
         self.changes.records.insert((kind, name), plain);
+    }
+
+    /// Returns a set that has each of `digests` whose imported memory the user has forgotten.
+    pub fn forgotten(&self, digests: &[Digest]) -> Result<HashSet<Digest>> {
+        Ok(self
+            .user_records()
+            .with_tombstones(digests)?
+            .into_iter()
+            .chain(self.changes.forgotten())
+            .collect())
+    }
+
+    /// Adds or deletes a tombstone. It cannot be rolled back.
+    pub fn set_forgotten(&mut self, digest: Digest, is_forgotten: bool) {
+        let (name, plain) = self.user_records().tombstone(digest);
+        self.set_record(RecordKind::Tombstone, name, is_forgotten.then_some(plain));
     }
 
     /// Replaces a record with the same content sealed again, unless this commit also writes it.

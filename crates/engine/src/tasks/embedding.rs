@@ -100,8 +100,9 @@ fn embed(
     let mut sources = Vec::<(Id, Digest, String)>::new();
     for &version_ref in refs {
         let record = reader.record(version_ref, Parts::value_if(policy.indexes_values()))?;
-        let text = record.and_then(|record| record.text_to_embed(&policy));
-        sources.extend(text.map(|text| (version_ref.id, Digest::of(&text), text)));
+        let Some(record) = record else { continue };
+        let text = record.text_to_embed(&policy);
+        sources.extend(text.map(|text| (version_ref.id, record.embedding_digest(&text), text)));
     }
     let is_wanted = |(id, digest, _): &(Id, Digest, String)| {
         reader.index().table().by_id(*id).is_some_and(|row| row.derived.embeds == Some(*digest))

@@ -68,6 +68,10 @@ impl TaskStatus {
         );
     }
 
+    pub fn remove(&self, name: &str) {
+        self.scheduled.lock().remove(name);
+    }
+
     /// Removes a failed job that no longer runs on this daemon.
     pub fn clear_task_failure(&self, name: &str) {
         self.scheduled.lock().retain(|task, info| task != name || !info.failing);

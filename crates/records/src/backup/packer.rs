@@ -74,6 +74,10 @@ impl Packer {
         chunk.memories.get_or_insert_default().push(saved);
     }
 
+    pub fn add_tombstone(&mut self, user: &UserId, digest: Digest) {
+        self.room_for(user, 0).tombstones.get_or_insert_default().push(digest);
+    }
+
     pub fn add_deletion(&mut self, user: &UserId, id: Id) {
         self.room_for(user, 0).deleted.get_or_insert_default().push(id);
     }

@@ -206,6 +206,13 @@ impl TierCopy<'_> {
                 }
                 self.copy_memories(user, from, to, step)
             })?;
+            pages(from, RecordKind::Tombstone, |page| {
+                let copies = from.open_tombstones(&page).into_iter().map(|digest| {
+                    let (name, plain) = to.tombstone(digest);
+                    (to.key(RecordKind::Tombstone, name), Some(to.seal(RecordKind::Tombstone, name, &plain)))
+                });
+                self.commit_for(user, to, Batch { records: copies.collect(), ..Batch::default() })
+            })?;
             // Receipts have hashed names, so they are useless if the target already hashes this user's names
             // differently.
             if from.keys.hash(b"") == to.keys.hash(b"") {
@@ -220,9 +227,9 @@ impl TierCopy<'_> {
             self.copy_records(user, from, to, kind, vec![(numbered(0), Bytes::new())])?;
         }
         if from.is_none() && self.has_user_tier() {
-            pages(to, RecordKind::Snapshot, |page| {
-                self.copy_records(user, None, to, RecordKind::Snapshot, page)
-            })?;
+            for kind in [RecordKind::Snapshot, RecordKind::Tombstone] {
+                pages(to, kind, |page| self.copy_records(user, None, to, kind, page))?;
+            }
         }
         Ok(())
     }

@@ -103,6 +103,7 @@ impl Inspection<'_> {
         }
         for (kind, what) in [
             (RecordKind::Receipts, "a receipt"),
+            (RecordKind::Tombstone, "the digest of a forgotten memory"),
             (RecordKind::Usage, "the use counts"),
             (RecordKind::Snapshot, "the index snapshot"),
             (RecordKind::Preferences, "the user's settings"),

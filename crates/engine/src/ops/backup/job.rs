@@ -219,6 +219,18 @@ impl BackupJob {
                 }
             }
         }
+        if self.before.is_none() && db.stores()[store].tiers.iter().any(|&tier| self.extent.has_tier(tier)) {
+            let mut after = None;
+            while let page @ [.., (last, _)] =
+                &user_records.page(RecordKind::Tombstone, after, codec::SCAN_PAGE)?[..]
+            {
+                user_records
+                    .open_tombstones(page)
+                    .into_iter()
+                    .for_each(|it| self.packer.add_tombstone(&name, it));
+                after = Some(*last);
+            }
+        }
         self.to_scan.pop();
         self.after = None;
         Ok(())

@@ -142,9 +142,12 @@ impl Restore {
             let here: Vec<_> = memories.extract_if(.., is_here).collect();
             let Admitted { counts, links, embedded } =
                 db.write(store, &user, move |txn| admit_saved(txn, here, rules)).await?;
+            // A tombstone does not name its tier, so each store gets it.
+            let tombstones = chunk.tombstones.clone().filter(|_| !rules.is_dry).unwrap_or_default();
             // Vectors need a second commit, because they can be added only to a memory that the index has.
             db.write(store, &user, |txn| {
                 txn.add_embeddings(embedded);
+                tombstones.into_iter().for_each(|digest| txn.set_forgotten(digest, true));
                 Ok(())
             })
             .await?;

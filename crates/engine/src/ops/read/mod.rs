@@ -5,6 +5,7 @@ pub mod cypher;
 pub mod get;
 pub mod history;
 pub mod list;
+pub mod note_files;
 pub mod recall;
 pub mod related;
 pub mod rerank;

@@ -7,7 +7,7 @@ use memoryd_index::Row;
 use memoryd_protocol::{
     CollectionSettings, ConfigureCollection, ConfigureContext, ConfigureDiscovery, ContextDefaults,
     ContextOptions, CreateIndex, DEFAULT_COLLECTION, DiscoveryRules, DropIndex, Error, IndexInfo, IndexType,
-    Indexes, Packed, Result, Tier, UserId, frame, limits,
+    Indexes, Packed, Result, SavedSettings, Tier, UserId, frame, limits,
 };
 use memoryd_records::{Claim, Policy, Preferences, RecordKind, Rules, claim, default_settings, numbered};
 
@@ -134,6 +134,12 @@ pub async fn drop_index(db: &Db, user: &UserId, drop: DropIndex) -> Result<Packe
 
 pub async fn list_indexes(db: &Db, user: &UserId) -> Result<Indexes> {
     Ok(Indexes { indexes: db.user(user).await?.policy().preferences.indexes.clone() })
+}
+
+pub async fn get_settings(db: &Db, user: &UserId) -> Result<SavedSettings> {
+    let Preferences { context, collections, discovery, indexes, .. } =
+        db.user(user).await?.policy().preferences.clone();
+    Ok(SavedSettings { context, collections, discovery, indexes })
 }
 
 pub async fn edit_preferences(

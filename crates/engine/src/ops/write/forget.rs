@@ -6,7 +6,7 @@ use memoryd_db::{Db, Freshness, Reader, Removal, Transaction, User};
 use memoryd_index::{Criteria, Row, VersionRef};
 use memoryd_protocol::{Deleted, Error, Forget, Id, Millis, Packed, Result, UserId};
 use memoryd_records::{
-    Claim, ErasureState, Forgetting, Parts, Preferences, Store, claim, daemon_stopping, internal,
+    Claim, ErasureState, Forgetting, Parts, Preferences, RecordKind, Store, claim, daemon_stopping, internal,
 };
 
 use super::configure::edit_preferences;
@@ -166,6 +166,11 @@ pub async fn finish_forgetting(db: &Db, id: &UserId) -> Result<()> {
             let is_unfinished = is_unfinished.clone();
             db.write(store, &user, move |txn| Ok(is_unfinished() && txn.remove_damaged(damaged)?)).await?;
         }
+        for store in 0..db.stores().len() {
+            let is_unfinished = is_unfinished.clone();
+            let step = move |txn: &mut Transaction<'_>| Ok(is_unfinished() && delete_some_tombstones(txn)?);
+            while db.write(store, &user, step.clone()).await? {}
+        }
         let reset = move |preferences: &mut Preferences| {
             if is_unfinished() {
                 *preferences = Preferences::default();
@@ -178,6 +183,13 @@ pub async fn finish_forgetting(db: &Db, id: &UserId) -> Result<()> {
         }
     }
     finish_erasure(db, std::slice::from_ref(id)).await.map(drop)
+}
+
+/// Returns false if there are none left.
+fn delete_some_tombstones(txn: &mut Transaction<'_>) -> Result<bool> {
+    let page = txn.user_records().page(RecordKind::Tombstone, None, STEP_MEMORIES)?;
+    page.iter().for_each(|(name, _)| txn.set_record(RecordKind::Tombstone, *name, None));
+    Ok(!page.is_empty())
 }
 
 fn covers(forgetting: Forgetting, row: &Row) -> bool {

@@ -14,49 +14,64 @@ pub fn import(txn: &mut Transaction<'_>, import: Import, agent: &Option<Name>) -
     let mark = txn.mark();
     let mut counts = Imported::default();
     let highest_id = import.memories.iter().filter_map(|incoming| incoming.id).max();
-    for (index, incoming) in import.memories.into_iter().enumerate() {
+    let sources: Vec<Digest> = import.memories.iter().map(Incoming::source).collect();
+    let forgotten = txn.forgotten(&sources)?;
+    let revives = import.revive == Some(true);
+    for (index, (incoming, &source)) in import.memories.into_iter().zip(&sources).enumerate() {
         if incoming.fields.content.expires_at.is_some_and(|expires_at| expires_at <= txn.now()) {
             counts.expired += 1;
-        } else if import_one(txn, incoming, agent).map_err(|error| error.at_index(index))? {
+        } else if is_stored(txn, &incoming, source) {
+            counts.skipped += 1;
+        } else if forgotten.contains(&source) && !revives {
+            counts.forgotten += 1;
+        } else if import_one(txn, incoming, source, agent).map_err(|error| error.at_index(index))? {
             counts.stored += 1;
         } else {
             counts.skipped += 1;
         }
     }
     if import.more != Some(true) {
-        let targets = txn.rows(Table::all).flat_map(Row::links).map(|edge| edge.to);
-        let damaged: BTreeSet<Id> =
-            txn.stores().damaged_memories(txn.user_id()).into_iter().map(|(_, id, _)| id).collect();
-        for missing in
-            targets.filter(|id| txn.by_id(*id).is_none() && !damaged.contains(id)).collect::<BTreeSet<Id>>()
-        {
-            txn.cut_links_to(missing, false)?;
-        }
+        cut_dangling_links(txn)?;
     }
     txn.finish()?;
     if import.dry_run == Some(true) {
         txn.roll_back(mark);
     } else {
         txn.advance_ids_to(highest_id.unwrap_or_default());
+        for source in sources.into_iter().filter(|source| revives && forgotten.contains(source)) {
+            txn.set_forgotten(source, false);
+        }
     }
     Ok(counts)
 }
 
-/// Returns false if the store already has the memory, or has a newer one under its key.
-fn import_one(txn: &mut Transaction<'_>, incoming: Incoming, agent: &Option<Name>) -> Result<bool> {
-    // A line with no id is recognised by its digest, which its memory keeps through later changes.
-    let source = incoming.id.is_none().then(|| Digest::of(&incoming));
-    let is_known = match (incoming.id, &source) {
-        (Some(id), _) => txn.by_id(id).is_some_and(|row| row.is_visible(txn.now()) || !txn.is_here(&row)),
-        (None, source) => {
-            source.is_some_and(|source| {
-                txn.rows(|table| table.by_source(&source)).any(|row| row.is_visible(txn.now()))
-            }) || duplicate_of(txn, &incoming.fields).is_some()
+fn cut_dangling_links(txn: &mut Transaction<'_>) -> Result<()> {
+    let damaged: BTreeSet<Id> =
+        txn.stores().damaged_memories(txn.user_id()).into_iter().map(|(_, id, _)| id).collect();
+    let targets = txn.rows(Table::with_outside_links).flat_map(Row::links).map(|edge| edge.to);
+    let missing: BTreeSet<Id> =
+        targets.filter(|id| txn.by_id(*id).is_none() && !damaged.contains(id)).collect();
+    missing.into_iter().try_for_each(|id| txn.cut_links_to(id, false))
+}
+
+/// A line with no id is recognised by its digest, which its memory keeps through later changes.
+fn is_stored(txn: &Transaction<'_>, incoming: &Incoming, source: Digest) -> bool {
+    match incoming.id {
+        Some(id) => txn.by_id(id).is_some_and(|row| row.is_visible(txn.now()) || !txn.is_here(&row)),
+        None => {
+            txn.rows(|table| table.by_source(&source)).any(|row| row.is_visible(txn.now()))
+                || duplicate_of(txn, &incoming.fields).is_some()
         }
-    };
-    if is_known {
-        return Ok(false);
     }
+}
+
+/// Returns false if the store has a newer memory under its key.
+fn import_one(
+    txn: &mut Transaction<'_>,
+    incoming: Incoming,
+    source: Digest,
+    agent: &Option<Name>,
+) -> Result<bool> {
     // An exported memory has already passed the rules of the store that it came from.
     if incoming.id.is_none() {
         txn.policy().rules.check(incoming.fields.place.tier(), &incoming.fields.content)?;
@@ -86,7 +101,8 @@ fn import_one(txn: &mut Transaction<'_>, incoming: Incoming, agent: &Option<Name
         links: incoming.links.filter(|links| !links.is_empty()).or(memory.links),
         ..memory
     };
-    let mut record = Record { source, ..Record::new(memory, txn.revision(), txn.now(), old.as_ref()) };
+    let mut record =
+        Record { source: Some(source), ..Record::new(memory, txn.revision(), txn.now(), old.as_ref()) };
     if incoming.novelty.is_some() && record.memory.tier == Tier::Discovery {
         record.memory.novelty = incoming.novelty;
         record.unjudged = None;

@@ -6,6 +6,7 @@ pub mod delete;
 pub mod forget;
 pub mod import;
 pub mod links;
+pub mod notes;
 pub mod put;
 pub mod request;
 pub mod sessions;

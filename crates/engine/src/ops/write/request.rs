@@ -1,6 +1,8 @@
 //! The writes that a connection can pipeline.
 
-use memoryd_protocol::{Batch, EndSession, Import, Link, Name, PruneSession, Step, Unlink, UserId};
+use memoryd_protocol::{
+    Batch, EndSession, Import, Link, Name, PruneSession, Step, SyncNotes, Unlink, UserId,
+};
 use serde::Serialize;
 
 /// The user and agent on whose behalf a request is made.
@@ -16,6 +18,7 @@ pub enum Write {
     One(Box<Step>),
     Batch(Batch),
     Import(Import),
+    SyncNotes(SyncNotes),
     Link(Link),
     Unlink(Unlink),
     PruneSession(PruneSession),
@@ -28,6 +31,7 @@ impl Write {
             Self::One(step) => step.request_key(),
             Self::Batch(Batch { request_key, .. })
             | Self::Import(Import { request_key, .. })
+            | Self::SyncNotes(SyncNotes { request_key, .. })
             | Self::Link(Link { request_key, .. })
             | Self::Unlink(Unlink { request_key, .. })
             | Self::PruneSession(PruneSession { request_key, .. })

@@ -11,7 +11,7 @@ use memoryd_protocol::{
 use super::common::spans_backends;
 use super::request::{Caller, Write};
 use super::sessions::{end_session, prune_session};
-use super::{delete, import, links, put, update};
+use super::{delete, import, links, notes, put, update};
 use crate::models::Models;
 
 /// A write whose store is known.
@@ -75,6 +75,7 @@ fn run_write(txn: &mut Transaction<'_>, write: Write, agent: &Option<Name>) -> R
         },
         Write::Batch(batch) => Packed::new(&run_batch(txn, batch, agent)?),
         Write::Import(args) => Packed::new(&import::import(txn, args, agent)?),
+        Write::SyncNotes(args) => Packed::new(&notes::sync_notes(txn, &args, agent)?),
         Write::Link(args) => Packed::new(&links::link(txn, args)?),
         Write::Unlink(args) => Packed::new(&links::unlink(txn, &args)?),
         Write::PruneSession(args) => Packed::new(&prune_session(txn, &args)),
@@ -122,6 +123,7 @@ fn route(db: &Db, Prepared { write, user, .. }: &Prepared) -> Result<usize> {
         Write::Import(import) => {
             import.memories.iter().map(|memory| Some(memory.fields.place.tier())).collect()
         }
+        Write::SyncNotes(sync) => vec![Some(sync.destination.place().tier())],
         Write::Link(Link { from, .. }) | Write::Unlink(Unlink { from, .. }) => vec![tier_of(from)],
         Write::PruneSession(_) => vec![Some(Tier::Session)],
         Write::EndSession(_) => vec![Some(Tier::Working)],
