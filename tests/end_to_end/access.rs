@@ -27,7 +27,8 @@ fn requirements(op: &str, ids: &[Value]) -> (usize, bool, Value) {
         "list" | "count" | "settle" | "watch" | "session.list" | "session.info" | "index.list" | "info" => {
             (read, json!({"timeout_ms": (op == "settle").then_some(0)}))
         }
-        "stats" | "analytics" | "notes.list" | "settings.get" => (read, json!({})),
+        "project.configure" => (write, json!({})),
+        "stats" | "analytics" | "notes.list" | "project.list" | "settings.get" => (read, json!({})),
         "put" => (write, json!({"key": "k", "text": "new words"})),
         "update" => (write, json!({"key": "k", "set": {"text": "new words"}})),
         "delete" => (write, json!({"key": "k"})),

@@ -213,6 +213,18 @@ export class Operations {
     return this.field("indexes", "index.create", args, options);
   }
 
+  projectList(options?: t.CallOptions): Promise<t.Projects> {
+    return this.call("project.list", {}, options);
+  }
+
+  /** Replaces the whole list of projects. */
+  projectConfigure(
+    args: t.Keyed & { projects: t.Project[]; if_version?: string },
+    options?: t.CallOptions,
+  ): Promise<t.Projects> {
+    return this.call("project.configure", args, options);
+  }
+
   indexList(options?: t.CallOptions): Promise<t.Index[]> {
     return this.field("indexes", "index.list", {}, options);
   }

@@ -292,6 +292,19 @@ export interface DiscoveryRules {
   detect: { name: string; description: string; examples: string[] }[];
 }
 
+export interface Project {
+  name: string;
+  collections: string[];
+  checkouts: { id: string; folder: string; origin?: string }[];
+  commit?: string;
+  capture: boolean;
+}
+
+export interface Projects {
+  projects: (Project & { folder: string | null; memories: number })[];
+  version: string;
+}
+
 export interface Index {
   path: string;
   type: IndexType;

@@ -9,12 +9,12 @@ use memoryd_db::{Db, DbSetup, Dispatch, Distribution, Freshness};
 use memoryd_embed::{Embedder, Reranker};
 use memoryd_protocol::{
     Alert, Analysis, Analytics, Chain, Compacted, ConfigureCollection, ConfigureContext, ConfigureDiscovery,
-    ConfigureQuota, Context, Count, Counted, CreateIndex, CreateToken, CreatedToken, Cypher, DaemonInfo,
-    DescribeSession, DropIndex, Error, Figures, Forget, Found, Get, History, Id, Indexes, List,
-    ListNoteFiles, ListSessions, ListUsers, Maintain, Maintained, Millis, Name, Packed, Page, Prompt, Put,
-    QuotaUse, Recall, Recalled, Related, Relatives, Result, RotateKey, Rotated, Rows, SavedSettings,
-    SessionInfo, Sessions, Settle, Settled, Similar, Stats, Stored, SyncedFiles, TokenInfo, Tokens, UserId,
-    Users, Verified, Verify, Watch,
+    ConfigureProjects, ConfigureQuota, Context, Count, Counted, CreateIndex, CreateToken, CreatedToken,
+    Cypher, DaemonInfo, DescribeSession, DropIndex, Error, Figures, Forget, Found, Get, History, Id, Indexes,
+    List, ListNoteFiles, ListSessions, ListUsers, Maintain, Maintained, Millis, Name, Packed, Page, Projects,
+    Prompt, Put, QuotaUse, Recall, Recalled, Related, Relatives, Result, RotateKey, Rotated, Rows,
+    SavedSettings, SessionInfo, Sessions, Settle, Settled, Similar, Stats, Stored, SyncedFiles, TokenInfo,
+    Tokens, UserId, Users, Verified, Verify, Watch,
 };
 use memoryd_records::{Clock, Config, KeyHome, MasterKeyStore, StoreSetup};
 use memoryd_seal::MasterKeys;
@@ -32,7 +32,7 @@ use crate::ops::watch::Watcher;
 use crate::ops::write::request::{Caller, Write};
 use crate::ops::write::submit::Prepared;
 use crate::ops::write::{configure, forget, submit};
-use crate::ops::{context, put_similar, watch};
+use crate::ops::{context, projects, put_similar, watch};
 use crate::tasks::leases;
 use crate::tasks::status::TaskStatus;
 use crate::tasks::supervisor::Tasks;
@@ -142,6 +142,10 @@ impl Engine {
         configure::configure_discovery(&self.db, user, args).await
     }
 
+    pub async fn configure_projects(&self, user: &UserId, args: ConfigureProjects) -> Result<Projects> {
+        projects::configure(&self.db, user, args).await
+    }
+
     pub async fn create_index(&self, user: &UserId, args: CreateIndex) -> Result<Packed> {
         configure::create_index(&self.db, user, args).await
     }
@@ -202,6 +206,10 @@ impl Engine {
 
     pub async fn watch(&self, user: &UserId, args: Watch) -> Result<Watcher> {
         watch::watch(&self.db, self.monitor.alerts.subscribe(), user, args).await
+    }
+
+    pub async fn list_projects(&self, user: &UserId) -> Result<Projects> {
+        projects::list(&self.db, user).await
     }
 
     pub async fn list_indexes(&self, user: &UserId) -> Result<Indexes> {

@@ -262,6 +262,10 @@ impl Table {
         self.note_files.iter().map(|(path, _)| path)
     }
 
+    pub fn collections(&self) -> impl Iterator<Item = (&Name, &RoaringBitmap)> {
+        self.collections.iter()
+    }
+
     pub fn in_scope(&self, scope: &Scope) -> impl Iterator<Item = &Row> + use<'_> {
         self.rows(self.scopes.get(scope).into_iter().flatten())
     }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::{Code, Decode, Error, Raw, Result};
 use crate::{
     access::*, admin::*, analytics::*, backup::*, context::*, cypher::*, keys::*, link::*, notes::*,
-    preferences::*, read::*, session::*, stats::*, watch::*, write::*,
+    preferences::*, project::*, read::*, session::*, stats::*, watch::*, write::*,
 };
 
 /// Calls `$then!` with every operation: its name on the wire, its client method, and its types.
@@ -57,6 +57,10 @@ macro_rules! for_each_operation {
             "collection.configure" collection_configure(ConfigureCollection) -> CollectionSettings;
             /// Sets the rules of the discovery tier.
             "discovery.configure" discovery_configure(ConfigureDiscovery) -> DiscoveryRules;
+            /// Lists the user's projects.
+            "project.list" project_list(ListProjects) -> Projects;
+            /// Replaces the list of the user's projects.
+            "project.configure" project_configure(ConfigureProjects) -> Projects;
             /// Links one memory to another.
             "link" link(Link) -> Linked;
             /// Removes links from one memory to another.

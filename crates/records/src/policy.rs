@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use memoryd_protocol::{
     CollectionSettings, ContextOptions, Digest, DiscoveryRules, Evict, IndexInfo, IndexType, Millis, Name,
-    Result, Tier, reply,
+    Project, Result, Tier, reply,
 };
 
 use crate::config::Retention;
@@ -20,9 +20,23 @@ reply! {
         pub collections: Vec<CollectionSettings>,
         pub discovery: DiscoveryRules,
         pub indexes: Vec<IndexInfo>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub projects: Option<Vec<Project>>,
         /// The last time that a `max_age_ms` was changed. The memories that this hid get a grace period from
         /// then.
         pub ages_changed_at: Millis,
+    }
+}
+
+impl Preferences {
+    pub fn projects(&self) -> &[Project] {
+        self.projects.as_deref().unwrap_or_default()
+    }
+
+    /// Keeps the projects that say more than their collection's name does.
+    pub fn set_projects(&mut self, mut projects: Vec<Project>) {
+        projects.retain(|project| *project != Project::named(&project.name));
+        self.projects = Some(projects).filter(|projects| !projects.is_empty());
     }
 }
 

@@ -102,6 +102,12 @@ pub async fn dispatch(
         Request::ConfigureDiscovery(args) => {
             return connection.run_in_order(id, engine.configure_discovery(user, args), none).await;
         }
+        Request::ConfigureProjects(args) => {
+            return connection.run_in_order(id, engine.configure_projects(user, args), none).await;
+        }
+        Request::ListProjects(_) => {
+            return connection.run_in_order(id, engine.list_projects(user), none).await;
+        }
         Request::CreateIndex(args) => {
             return connection.run_in_order(id, engine.create_index(user, args), none).await;
         }

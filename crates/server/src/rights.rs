@@ -34,6 +34,7 @@ impl Permission {
             | Request::ListIndexes(_)
             | Request::GetSettings(_)
             | Request::ListNoteFiles(_)
+            | Request::ListProjects(_)
             | Request::Stats(_)
             | Request::Analytics(_)
             | Request::Info(_) => own(Rights::Read),
@@ -52,6 +53,7 @@ impl Permission {
             | Request::ConfigureContext(_)
             | Request::ConfigureCollection(_)
             | Request::ConfigureDiscovery(_)
+            | Request::ConfigureProjects(_)
             | Request::CreateIndex(_)
             | Request::DropIndex(_) => own(Rights::Write),
 

@@ -67,6 +67,7 @@ pub fn required_arguments(op: &str) -> Value {
         "session.prune" => json!({"session": "s", "keep_last": 0}),
         "link" | "unlink" => json!({"from": "a", "to": "b", "type": "t"}),
         "index.create" | "index.drop" => json!({"path": "meta.a"}),
+        "project.configure" => json!({"projects": []}),
         "cypher" => json!({"query": "RETURN 1"}),
         "similar" => json!({"id": "a"}),
         "unwatch" => json!({"watch": 1}),

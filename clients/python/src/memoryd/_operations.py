@@ -225,6 +225,18 @@ class Operations(Scoped[M]):
         """Lists what a memory has superseded and what has superseded it, oldest first."""
         return replies.Chain.of(await self._call("history", address, id=id))
 
+    @method
+    async def project_list(self) -> replies.Projects:
+        return replies.Projects.of(await self._call("project.list", {}))
+
+    @method
+    async def project_configure(
+        self, projects: Iterable[takes.Project], if_version: str | None = None, **options: Unpack[takes.Keyed]
+    ) -> replies.Projects:
+        """Replaces the whole list of projects."""
+        saved = await self._call("project.configure", options, projects=[*projects], if_version=if_version)
+        return replies.Projects.of(saved)
+
     async def _indexes(self, op: str, given: Mapping[str, Any], **more: Any) -> builtins.list[replies.Index]:
         return [replies.Index.of(index) for index in (await self._call(op, given, **more))["indexes"]]
 

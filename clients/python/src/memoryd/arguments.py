@@ -222,6 +222,17 @@ class Category(TypedDict):
     examples: Sequence[str]
 
 
+class _Commit(TypedDict, total=False):
+    commit: str | None
+
+
+class Project(_Commit):
+    name: str
+    collections: Sequence[str]
+    checkouts: Sequence[Mapping[str, str]]
+    capture: bool
+
+
 class ConfigureDiscovery(Configure, total=False):
     min_confidence: float
     categories: Sequence[str]

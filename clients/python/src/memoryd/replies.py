@@ -275,6 +275,21 @@ class DiscoveryRules(Reply):
     detect: list[Category]
 
 
+class Project(Reply):
+    name: str
+    collections: list[str]
+    checkouts: list[dict[str, str]]
+    commit: str | None = None
+    capture: bool
+    folder: str | None
+    memories: int
+
+
+class Projects(Reply):
+    projects: list[Project] = _each(Project)
+    version: str
+
+
 class Index(Reply):
     path: str
     type: IndexType

@@ -4,6 +4,7 @@ pub mod admin;
 pub mod backup;
 pub mod context;
 pub mod pace;
+pub mod projects;
 pub mod put_similar;
 pub mod read;
 pub mod reseal;

@@ -6,7 +6,8 @@ use foldhash::{HashMap, HashSet};
 use memoryd_backup::{Chunk, Kind};
 use memoryd_db::{Db, User, blocking};
 use memoryd_protocol::{
-    BeginRestore, Code, Decode, Edge, Error, Id, Packed, Restored, Result, Tier, UserId, limits,
+    BeginRestore, Code, Decode, Edge, Error, Id, Packed, Project, Restored, Result, Tier, UserId,
+    add_projects, limits,
 };
 use memoryd_records::{Policy, Preferences, store_identity};
 use memoryd_seal::MasterKeys;
@@ -128,12 +129,18 @@ impl Restore {
             .retain(|it| self.options.extent.has_tier(it.memory.0.tier) && is_latest(Some(it.memory.0.id)));
         let user = db.user(&id).await?;
         let preferences = chunk.preferences.filter(|_| is_latest(None));
-        if let Some(preferences) = preferences.filter(|_| !rules.is_dry)
-            && (rules.overwrites || user.policy().preferences == Preferences::default())
-        {
-            let detected_up_to =
-                chunk.detected_up_to.filter(|_| self.options.extent.has_tier(Tier::Discovery));
-            adopt_preferences(db, &user, preferences, detected_up_to).await?;
+        if let Some(saved) = preferences.filter(|_| !rules.is_dry) {
+            let saved = Preferences::decode(saved.raw())?;
+            // Projects are recorded by use and not by choice, so they do not count as the user's own settings.
+            let chosen = Preferences { projects: None, ..user.policy().preferences.clone() };
+            if saved.projects.is_some() {
+                restore_projects(db, &id, saved.projects().to_vec()).await?;
+            }
+            if rules.overwrites || chosen == Preferences::default() {
+                let detected_up_to =
+                    chunk.detected_up_to.filter(|_| self.options.extent.has_tier(Tier::Discovery));
+                adopt_preferences(db, &user, saved, detected_up_to).await?;
+            }
         }
 
         for store in 0..db.stores().len() {
@@ -177,10 +184,20 @@ impl Restore {
     }
 }
 
+async fn restore_projects(db: &Db, user: &UserId, saved: Vec<Project>) -> Result<()> {
+    let add = edit_preferences(db, user, None, move |preferences| {
+        let mut projects = preferences.projects().to_vec();
+        add_projects(&mut projects, saved);
+        preferences.set_projects(projects);
+        Packed::new(&())
+    });
+    add.await.map(drop)
+}
+
 async fn adopt_preferences(
     db: &Db,
     user: &Arc<User>,
-    saved: Packed,
+    adopted: Preferences,
     detected_up_to: Option<Id>,
 ) -> Result<()> {
     // This comes first. Otherwise detection would examine the restored turns again, and bring back deleted
@@ -196,11 +213,11 @@ async fn adopt_preferences(
     }
     let now = db.clock().now();
     let adopt = edit_preferences(db, user.id(), None, move |preferences| {
-        let adopted = Preferences::decode(saved.raw())?;
         // As after any change to `max_age_ms`, the memories that it hides get a grace period.
         let has_ages = adopted.collections.iter().any(|collection| collection.max_age_ms.is_some());
-        *preferences = Preferences { ages_changed_at: if has_ages { now } else { 0 }, ..adopted };
-        Ok(saved)
+        let ages_changed_at = if has_ages { now } else { 0 };
+        *preferences = Preferences { ages_changed_at, projects: preferences.projects.take(), ..adopted };
+        Packed::new(&())
     });
     adopt.await.map(drop)
 }
