@@ -1,7 +1,7 @@
 //! The `memoryd` binary: commands, settings and wiring.
 //!
-//! `daemon` implements `memoryd serve`, and `doctor` works without a daemon. The other commands are clients of
-//! the daemon, and are in `commands`.
+//! `daemon` implements `memoryd serve`, `hook` is run by coding agents, and `doctor` works without a daemon. The
+//! other commands are clients of the daemon, and are in `commands`.
 
 mod backups;
 mod cli;
@@ -11,6 +11,8 @@ mod daemon;
 mod doctor;
 mod files;
 mod global_flags;
+mod hook;
+mod hosts;
 mod lock;
 mod output;
 mod placement;
@@ -41,6 +43,10 @@ fn run(cli: Cli) -> Result<()> {
             anyhow::ensure!(cli.global.user.len() < 2, "this command takes one --user");
             commands::mcp::serve(cli.global, mcp)
         }
+        Command::Hook { host } => {
+            hook::run(cli.global, host);
+            Ok(())
+        }
         Command::Doctor => runtime()?.block_on(doctor::run(&cli.global)),
         Command::Client(command) => {
             let settings = Settings::load(&cli.global)?;
@@ -68,7 +74,17 @@ fn exit_on_usage(error: &clap::Error) -> ! {
         text.split("\n\n").filter(|part| !part.starts_with("Usage:") && !part.starts_with("For more"));
     let lines: Vec<_> =
         paragraphs.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
-    output::note(&format!("{} (see --help)", lines.join("; ").trim_start_matches("error: ")));
+    let problem = format!("{} (see --help)", lines.join("; ").trim_start_matches("error: "));
+    let commands = Cli::command();
+    if std::env::args_os()
+        .skip(1)
+        .find(|word| commands.find_subcommand(word).is_some())
+        .is_some_and(|it| it == "hook")
+    {
+        hook::refuse(problem);
+        std::process::exit(0);
+    }
+    output::note(&problem);
     std::process::exit(error.exit_code());
 }
 

@@ -41,7 +41,10 @@ pub struct PlaceFlags {
     session: Option<String>,
     /// The collection within the tier [default: default]
     #[arg(long)]
-    collection: Option<String>,
+    pub collection: Option<String>,
+    /// The project, by its name or its folder, in place of a collection
+    #[arg(long, conflicts_with = "collection")]
+    pub project: Option<String>,
 }
 
 impl PlaceFlags {
@@ -59,9 +62,10 @@ impl PlaceFlags {
 #[command(group(ArgGroup::new("address").required(true).args(["id", "key"])))]
 pub struct AddressFlags {
     /// The memory's id; or name it with --key
+    #[arg(conflicts_with = "project")]
     id: Option<String>,
     #[command(flatten)]
-    place: PlaceFlags,
+    pub place: PlaceFlags,
 }
 
 impl AddressFlags {
@@ -145,7 +149,10 @@ pub struct SelectionFlags {
     tier: Vec<Tier>,
     /// Only this collection; may be repeated
     #[arg(long)]
-    collection: Vec<String>,
+    pub collection: Vec<String>,
+    /// Only this project, by its name or its folder. A search also covers what the project's agents share
+    #[arg(long, conflicts_with = "collection")]
+    pub project: Option<String>,
     /// Only this session
     #[arg(long)]
     session: Option<String>,

@@ -1,9 +1,10 @@
-//! The arguments of `import` and `mcp`.
+//! The arguments of `import`, `mcp` and `setup`.
 
 use std::path::PathBuf;
 
 use clap::Args;
 use memoryd_formats::{DateOrder, Format};
+use memoryd_hosts::Host;
 
 use super::flags::one_of;
 
@@ -27,10 +28,29 @@ pub struct Import {
 
 #[derive(Args)]
 pub struct Mcp {
-    /// Give this project a collection of its own; "" for none [default: the git repository that it starts in]
+    /// The project of every call; "" for none [default: the project of the host's folder]
     #[arg(long, value_name = "NAME")]
     pub project: Option<String>,
     /// Offer the tools of the reference knowledge-graph memory server instead
     #[arg(long)]
     pub graph: bool,
+}
+
+#[derive(Args)]
+pub struct Setup {
+    /// The hosts to connect [default: all that are installed]
+    #[arg(value_name = "HOST", ignore_case = true, value_parser = one_of::<Host>(Host::WORDS))]
+    pub hosts: Vec<Host>,
+    /// Do not ask; make the changes, and import past transcripts
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Take out what `setup` has put in. The memories stay
+    #[arg(long)]
+    pub remove: bool,
+    /// Do not import past transcripts
+    #[arg(long, conflicts_with = "remove")]
+    pub no_import: bool,
 }

@@ -19,6 +19,9 @@ pub struct Context {
     /// Only this collection; may be repeated
     #[arg(long)]
     pub collection: Vec<String>,
+    /// Only this project, by its name or its folder, and what its agents share with others
+    #[arg(long, conflicts_with = "collection")]
+    pub project: Option<String>,
     /// Search only among the memories that pass this filter
     #[arg(long = "where", value_name = "JSON", value_parser = parse_json)]
     pub filter: Option<Value>,
@@ -44,7 +47,7 @@ pub struct Context {
     #[arg(long, value_parser = one_of::<Tokenizer>(Tokenizer::WORDS), ignore_case = true)]
     pub tokenizer: Option<Tokenizer>,
     /// Save the given options as this user's defaults, and show all the defaults
-    #[arg(long, conflicts_with_all = ["query", "session", "collection", "filter", "as_of"])]
+    #[arg(long, conflicts_with_all = ["query", "session", "collection", "project", "filter", "as_of"])]
     pub save: bool,
 }
 

@@ -6,19 +6,22 @@ mod backends;
 mod flags;
 mod integrations;
 mod manage;
+mod projects;
 
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
+use memoryd_hosts::Host;
 use memoryd_protocol::{Millis, Mode, Unset};
 
 pub use self::admin::*;
 pub use self::analytics::*;
 pub use self::backends::*;
-pub use self::flags::{AddressFlags, names};
-use self::flags::{FieldFlags, PlaceFlags, SelectionFlags, one_of};
+pub use self::flags::{AddressFlags, PlaceFlags, names};
+use self::flags::{FieldFlags, SelectionFlags, one_of};
 pub use self::integrations::*;
 pub use self::manage::*;
+pub use self::projects::*;
 use crate::global_flags::GlobalFlags;
 use crate::time;
 
@@ -38,9 +41,14 @@ pub enum Command {
     Serve(Serve),
     /// Serve MCP on standard input and output, for a host to run
     Mcp(Mcp),
+    /// Handle a host's event from standard input, for a host to run. It always exits with 0
+    Hook {
+        #[arg(ignore_case = true, value_parser = one_of::<Host>(Host::WITH_HOOKS))]
+        host: Host,
+    },
     #[command(flatten)]
     Client(Box<ClientCommand>),
-    /// Check the socket, permissions, key, model, backends and service
+    /// Check the socket, permissions, key, model, backends, service and hosts
     Doctor,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
@@ -48,6 +56,8 @@ pub enum Command {
 
 #[derive(Subcommand)]
 pub enum ClientCommand {
+    /// Connect the coding agents on this machine to memoryd
+    Setup(Setup),
     /// Store a memory
     Remember(Remember),
     /// Find the memories that best match a question
@@ -95,6 +105,9 @@ pub enum ClientCommand {
     Cypher(Cypher),
     /// Print events as they happen
     Watch(Watch),
+    /// List, rename, merge or forget projects, or turn their capture off
+    #[command(subcommand)]
+    Project(Project),
     /// List, describe, prune or end sessions
     #[command(subcommand)]
     Session(Session),

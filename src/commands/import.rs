@@ -263,3 +263,22 @@ pub async fn run(context: &Context, flags: cli::Import) -> Result<()> {
     })?;
     context.show(&Report { totals, left_out: summary.left_out, users: summary.users }, Report::describe)
 }
+
+pub async fn import_transcripts(context: &Context, folders: &[std::path::PathBuf]) -> Result<String> {
+    let mut found = Vec::new();
+    for entry in
+        folders.iter().flat_map(|folder| ignore::WalkBuilder::new(folder).standard_filters(false).build())
+    {
+        let entry = entry?;
+        if entry.path().is_file() {
+            found.extend(memoryd_hosts::Transcript::recognise(entry.path())?);
+        }
+    }
+    let redacts_secrets = context.settings.agents.redacts_secrets;
+    let rules = super::transcripts::Rules { collection: None, redacts_secrets, revives: false };
+    let mut outcome = super::transcripts::Outcome::default();
+    for error in super::transcripts::import(&context.client().await?, found, &rules, &mut outcome).await? {
+        output::note(&format!("{error:#}"));
+    }
+    Report { totals: outcome.totals, left_out: outcome.left_out, users: BTreeSet::new() }.describe()
+}

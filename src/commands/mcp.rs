@@ -1,35 +1,25 @@
-//! `mcp` chooses the collections, and gives the MCP server a function that connects to the daemon.
-
-use std::process::{Command, Stdio};
+//! `mcp` chooses the tools, and gives the MCP server a function that connects to the daemon.
 
 use anyhow::{Context as _, Result};
 use memoryd_formats::graph;
-use memoryd_mcp::Tools;
+use memoryd_mcp::{Options, Tools};
 use tokio::runtime::{Builder, Handle};
 
 use crate::cli;
 use crate::connect::{self, Role};
 use crate::global_flags::GlobalFlags;
-use crate::settings::Settings;
-
-/// Returns the git repository's full path, since two may share a name. All its work trees return the same path.
-fn repository() -> Option<String> {
-    let mut git = Command::new("git");
-    git.args(["rev-parse", "--path-format=absolute", "--git-common-dir"]).stdin(Stdio::null());
-    let found = git.output().ok().filter(|output| output.status.success())?;
-    let folder = String::from_utf8_lossy(&found.stdout);
-    Some(folder.trim_end_matches('\n').trim_end_matches("/.git").to_owned())
-}
+use crate::settings::{Agents, Settings};
 
 pub fn serve(flags: GlobalFlags, cli::Mcp { project, graph }: cli::Mcp) -> Result<()> {
     // An error in the settings is reported at once, so that the host shows it.
-    Settings::load(&flags)?;
-    // The reference server has one graph, wherever it starts.
-    let project = project.or_else(|| (!graph).then(repository).flatten()).filter(|name| !name.is_empty());
-    let tools = match (graph, project) {
-        (true, None) => Tools::Graph(graph::COLLECTION.into()),
-        (true, Some(project)) => Tools::Graph(format!("{}/{project}", graph::COLLECTION).into()),
-        (false, project) => Tools::Memory(project.map(|project| format!("project:{project}").into())),
+    let Agents { collections, redacts_secrets } = Settings::load(&flags)?.agents;
+    let tools = match project {
+        _ if !graph => Tools::Memory(Options { project, collections, redacts_secrets }),
+        Some(project) if !project.is_empty() => {
+            Tools::Graph(format!("{}/{project}", graph::COLLECTION).into())
+        }
+        // The reference server has one graph, wherever it starts.
+        _ => Tools::Graph(graph::COLLECTION.into()),
     };
     let connect: memoryd_mcp::Connect = Box::new(move |host| {
         let (flags, runtime) = (flags.clone(), Handle::current());

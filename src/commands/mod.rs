@@ -15,9 +15,13 @@ mod manage;
 pub mod mcp;
 mod migrate;
 mod model;
+mod project;
+mod project_flag;
 mod read;
 mod service;
+mod setup;
 mod status;
+mod transcripts;
 mod ui;
 mod write;
 
@@ -26,7 +30,7 @@ use anyhow::{Result, ensure};
 pub use self::context::Context;
 use crate::cli::{self, ClientCommand};
 
-pub async fn run(context: &Context, command: Box<ClientCommand>) -> Result<()> {
+pub async fn run(context: &Context, mut command: Box<ClientCommand>) -> Result<()> {
     let takes_several = matches!(
         *command,
         ClientCommand::Backup(_)
@@ -35,7 +39,10 @@ pub async fn run(context: &Context, command: Box<ClientCommand>) -> Result<()> {
             | ClientCommand::Token(cli::Token::Create { .. })
     );
     ensure!(takes_several || context.named_users.len() < 2, "this command takes one --user");
+    project_flag::resolve(context, &mut command).await?;
     match *command {
+        ClientCommand::Setup(setup) => setup::run(context, setup).await,
+        ClientCommand::Project(command) => project::run(context, command).await,
         ClientCommand::Remember(remember) => write::remember(context, remember).await,
         ClientCommand::Recall(recall) => read::recall(context, recall).await,
         ClientCommand::Get { address, with_vector } => read::get(context, &address, with_vector).await,

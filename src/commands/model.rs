@@ -17,7 +17,7 @@ const MULTILINGUAL_MODEL: &str = "sentence-transformers/paraphrase-multilingual-
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Downloads the model if necessary, and tests it. Returns the megabytes of RAM that loading it takes.
-fn fetch_and_test(config: EmbedderConfig) -> Result<u64> {
+pub fn fetch_and_test(config: EmbedderConfig) -> Result<u64> {
     if matches!(config.provider, Provider::None) {
         return Ok(0);
     }

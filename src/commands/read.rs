@@ -3,11 +3,12 @@
 use anyhow::{Context as _, Result};
 use memoryd_formats::jsonl;
 use memoryd_protocol::{
-    self as protocol, ConfigureContext, ContextOptions, Cut, Get, Hit, List, Mode, Recall, Recalled,
-    Selection, Similar, Weighting,
+    self as protocol, ConfigureContext, ContextOptions, Cut, Get, Hit, List, Mode, Operation, Recall,
+    Recalled, Selection, Similar, Weighting,
 };
 
 use super::context::Context;
+use super::project_flag::show_present_names;
 use crate::{cli, output};
 
 fn describe_hit(hit: &Hit) -> Result<String> {
@@ -38,6 +39,13 @@ fn describe_hits(recalled: &Recalled) -> Result<String> {
     Ok(recalled.hits.iter().map(describe_hit).collect::<Result<Vec<_>>>()?.join("\n"))
 }
 
+async fn show_hits(context: &Context, search: &impl Operation<Reply = Recalled>) -> Result<()> {
+    let client = context.client().await?;
+    let mut recalled = client.call(search).await?;
+    show_present_names(context, &client, recalled.hits.iter_mut().map(|hit| &mut hit.memory)).await?;
+    context.show(&recalled, describe_hits)
+}
+
 pub async fn recall(context: &Context, recall: cli::Recall) -> Result<()> {
     let half_life_ms = recall.half_life.map(|ms| ms as f64);
     let recall = Recall {
@@ -59,12 +67,12 @@ pub async fn recall(context: &Context, recall: cli::Recall) -> Result<()> {
         selection: recall.selection.selection()?,
         ..Recall::query(recall.query.join(" "))
     };
-    context.show(&context.client().await?.recall(&recall).await?, describe_hits)
+    show_hits(context, &recall).await
 }
 
 pub async fn similar(context: &Context, id: String, limit: Option<u64>, selection: Selection) -> Result<()> {
     let similar = Similar { limit, selection, ..Similar::to(id) };
-    context.show(&context.client().await?.similar(&similar).await?, describe_hits)
+    show_hits(context, &similar).await
 }
 
 pub async fn build_context(context: &Context, flags: cli::Context) -> Result<()> {
@@ -120,7 +128,9 @@ pub async fn list(context: &Context, list: cli::List) -> Result<()> {
         fields: cli::names(&list.fields),
         selection: list.selection.selection()?,
     };
-    let page = context.client().await?.list(&list).await?;
+    let client = context.client().await?;
+    let mut page = client.list(&list).await?;
+    show_present_names(context, &client, &mut page.memories).await?;
     context.show(&page, |page| {
         Ok(page
             .memories

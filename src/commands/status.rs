@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::context::Context;
 use crate::connect::{self, Role};
 use crate::doctor::{FIX_LANGUAGE, NOT_ENGLISH};
+use crate::hook::{Failure, recent_failures};
 use crate::{output, time};
 
 const MINUTE: &str = "%Y-%m-%d %H:%M";
@@ -20,6 +21,7 @@ struct Status {
     #[serde(flatten)]
     info: Option<DaemonInfo>,
     stats: Figures,
+    hook_failures: Vec<Failure>,
 }
 
 type Rows = Vec<(&'static str, String)>;
@@ -123,9 +125,11 @@ fn describe_stats(stats: &Figures) -> Rows {
 
 pub async fn run(context: &Context) -> Result<()> {
     let socket = context.settings.sockets.chosen.display();
-    let client = connect::to_running(&context.settings, Role::command().with_reserve())
-        .await?
-        .with_context(|| format!("no daemon is running on {socket}"))?;
+    let hook_failures = recent_failures();
+    let connected = connect::to_running(&context.settings, Role::command().with_reserve()).await;
+    let client = connected
+        .and_then(|client| client.with_context(|| format!("no daemon is running on {socket}")))
+        .inspect_err(|_| hook_failures.iter().for_each(|failure| output::note(&failure.to_string())))?;
     let info = match client.info(&Info {}).await {
         Err(Error::Refused(error)) if error.code != Code::Unauthorized => {
             output::note(&format!("the user's memories cannot be read: {error}"));
@@ -139,10 +143,10 @@ pub async fn run(context: &Context) -> Result<()> {
         }
         stats => stats?,
     };
-    context.show(&Status { info, stats }, |Status { info, stats }| {
+    context.show(&Status { info, stats, hook_failures }, |Status { info, stats, hook_failures }| {
         let daemon = info.iter().flat_map(describe_daemon);
-        Ok(output::table(
-            [("socket", socket.to_string())].into_iter().chain(daemon).chain(describe_stats(stats)),
-        ))
+        let hooks = hook_failures.iter().map(|failure| ("hooks", failure.to_string()));
+        let rows = [("socket", socket.to_string())].into_iter().chain(daemon).chain(describe_stats(stats));
+        Ok(output::table(rows.chain(hooks)))
     })
 }

@@ -98,17 +98,22 @@ pub async fn forget(context: &Context, forget: cli::Forget) -> Result<()> {
 async fn forget_many(context: &Context, forget: cli::Forget) -> Result<()> {
     let selection = forget.selection.selection()?;
     ensure!(forget.all || !selection.is_empty(), "say what to forget: an id, --key, a selection, or --all");
-    let client = context.client().await?;
-    if !forget.yes {
+    forget_selection(context, selection, forget.yes).await
+}
+
+/// An empty selection forgets the user.
+pub async fn forget_selection(context: &Context, selection: Selection, is_confirmed: bool) -> Result<()> {
+    let (client, is_all) = (context.client().await?, selection.is_empty());
+    if !is_confirmed {
         confirm(context, &client, &selection).await?;
     }
     let deleted =
-        client.forget(&Forget { all: forget.all.then_some(true), selection, request_key: None }).await?;
+        client.forget(&Forget { all: is_all.then_some(true), selection, request_key: None }).await?;
     context.show(&deleted, |deleted| Ok(format!("Forgot {}", output::memories(deleted.deleted))))?;
     note_remaining_copies(
         context,
         deleted.deleted > 0,
-        if forget.all { "the user's key is destroyed" } else { UNTIL_ERASED },
+        if is_all { "the user's key is destroyed" } else { UNTIL_ERASED },
     );
     Ok(())
 }

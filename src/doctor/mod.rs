@@ -4,6 +4,7 @@
 
 mod advice;
 mod folders;
+mod hosts;
 mod machine;
 mod report;
 mod running;
@@ -31,6 +32,7 @@ async fn run_checks(flags: &GlobalFlags, report: &mut Report) {
     machine::check_permissions(&settings, report);
     machine::check_disk(&settings, report);
     machine::check_service(&settings, report);
+    hosts::check(&settings, report);
     match machine::check_socket(&settings, report).await {
         Some(client) => running::check(&settings, &client, report).await,
         None => stopped::check(&settings, report).await,

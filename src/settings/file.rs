@@ -49,6 +49,7 @@ impl File {
                         continue;
                     }
                     DeValue::String(text) => text.to_string(),
+                    DeValue::Array(_) => text[value.span()].to_owned(),
                     _ => text[value.span()].replace('_', ""),
                 };
                 ensure!(

@@ -1,5 +1,6 @@
 //! The settings and the paths in use. A flag overrides a variable, which overrides the file.
 
+mod agents;
 mod edit;
 mod engine;
 mod file;
@@ -22,6 +23,7 @@ use memoryd_client::folders::{Folders, KEY_FILE, SETTINGS_FILE, STORE_FOLDER};
 use memoryd_engine::Config;
 use memoryd_protocol::{Tier, UserId};
 
+pub use self::agents::Agents;
 pub use self::edit::Draft;
 pub use self::engine::parse_backend;
 use self::file::File;
@@ -55,6 +57,7 @@ pub struct Settings {
     pub engine: Config,
     pub embedding: memoryd_embed::EmbedderConfig,
     pub reranker: memoryd_embed::Source,
+    pub agents: Agents,
     pub schedule: Schedule,
     pub alerting: Alerting,
     pub metrics_address: Option<SocketAddr>,
@@ -116,6 +119,7 @@ impl Settings {
         engine.allow_volatile |= backend.is_volatile() && backends.len() == 1;
         let embedding = models::embedding(&mut resolver, &from_file_folder)?;
         let reranker = models::reranker(&mut resolver, &from_file_folder)?;
+        let agents = agents::agents(&mut resolver)?;
         let schedule = schedule::schedule(&mut resolver, &from_file_folder)?;
         let alerting = monitoring::alerting(&mut resolver, &embedding)?;
         let metrics_address = monitoring::metrics_address(&mut resolver)?;
@@ -138,6 +142,7 @@ impl Settings {
             engine,
             embedding,
             reranker,
+            agents,
             schedule,
             alerting,
             metrics_address,

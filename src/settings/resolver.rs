@@ -28,7 +28,8 @@ impl ResolvedSetting {
     /// Whether a running daemon keeps the value that it started with.
     pub fn needs_restart(&self) -> bool {
         let live = ["user", "memory_limit_mb", "gc_threshold", "require_token", "collect_figures"];
-        let live_tables = ["retention.", "compression.", "quota.", "backup.", "compact.", "alerts."];
+        let live_tables =
+            ["agents.", "retention.", "compression.", "quota.", "backup.", "compact.", "alerts."];
         !live.contains(&&*self.name) && !live_tables.iter().any(|table| self.name.starts_with(table))
     }
 }

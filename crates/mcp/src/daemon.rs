@@ -58,24 +58,37 @@ impl Daemon {
         }
     }
 
-    async fn call_with_retries<O: Operation>(&self, arguments: &O) -> Result<O::Reply> {
+    async fn with_retries<T, F>(&self, work: impl Fn(Client) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let is_passing = |error: &anyhow::Error| {
+            matches!(error.downcast_ref(), Some(Error::Disconnected))
+                || code_of(error) == Some(Code::Unavailable)
+        };
         for _ in 0..RETRIES {
-            match self.client().await?.call(arguments).await {
-                Err(Error::Disconnected) => {}
-                Err(Error::Refused(refusal)) if refusal.code == Code::Unavailable => {}
-                outcome => return Ok(outcome?),
+            match work(self.client().await?).await {
+                Err(error) if is_passing(&error) => {}
+                outcome => return outcome,
             }
             *self.client.lock().await = None;
             sleep(RETRY_DELAY).await;
         }
-        Ok(self.client().await?.call(arguments).await?)
+        work(self.client().await?).await
     }
 
-    /// Calls an operation with retries, so a write must have a [`request_key`].
-    pub async fn call<O: Operation>(&self, arguments: &O) -> Result<O::Reply> {
-        timeout(CALL_TIMEOUT, self.call_with_retries(arguments))
+    /// Runs `work` again if the daemon restarts meanwhile, so a write must have a [`request_key`].
+    pub async fn run<T, F>(&self, work: impl Fn(Client) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        timeout(CALL_TIMEOUT, self.with_retries(work))
             .await
             .ok()
             .context("the daemon did not answer in time")?
+    }
+
+    pub async fn call<O: Operation>(&self, arguments: &O) -> Result<O::Reply> {
+        self.run(|client| async move { Ok(client.call(arguments).await?) }).await
     }
 }

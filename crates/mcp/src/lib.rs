@@ -1,16 +1,17 @@
 //! The MCP server, on standard input and output. It is a client of the daemon like any other.
 //!
 //! A request goes through `transport` and `message`, and its arguments through `router` and `arguments`.
-//! `tools` has memoryd's own tools, and `graph` those of the reference knowledge-graph server.
+//! `tools` has memoryd's own tools, and `graph` those of the reference knowledge-graph server. `workspace` finds the
+//! project of a call.
 
 mod arguments;
 mod daemon;
 mod graph;
 mod message;
-mod render;
 mod router;
 mod tools;
 mod transport;
+mod workspace;
 
 use anyhow::Result;
 use memoryd_client::protocol::Name;
@@ -19,10 +20,10 @@ use rmcp::{ServerHandler, ServiceExt};
 
 pub use crate::daemon::Connect;
 use crate::daemon::Daemon;
+pub use crate::tools::Options;
 
 pub enum Tools {
-    /// With the collection of the project, if there is one.
-    Memory(Option<Name>),
+    Memory(Options),
     /// With the collection that holds the graph.
     Graph(Name),
 }
@@ -38,7 +39,7 @@ async fn run(server: impl ServerHandler) -> Result<()> {
 pub async fn serve(tools: Tools, connect: Connect) -> Result<()> {
     let daemon = Daemon::new(connect);
     match tools {
-        Tools::Memory(project) => run(tools::Server::new(daemon, project)).await,
+        Tools::Memory(options) => run(tools::Server::new(daemon, options)).await,
         Tools::Graph(collection) => run(graph::Server::new(daemon, collection)).await,
     }
 }

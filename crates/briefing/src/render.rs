@@ -5,23 +5,55 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use memoryd_client::protocol::{DEFAULT_COLLECTION, Hit, Id, Memory, Millis, Note, Tier};
+use memoryd_client::protocol::{Hit, Id, Memory, Millis, Note, Tier};
+use memoryd_projects::Collections;
+use serde::Deserialize;
 
 /// The limit on the memories' content in one reply.
 const REPLY_BYTES: usize = 8000;
-const NAME_BYTES: usize = 40;
+const NAME_BYTES: usize = 60;
+const PATH_BYTES: usize = 120;
+const FILES_SHOWN: usize = 5;
 
 fn breaks_line(c: char) -> bool {
     matches!(c, '\n'..='\r' | '\u{1c}'..='\u{1e}' | '\u{85}' | '\u{2028}' | '\u{2029}')
 }
 
-fn date(time: Millis) -> String {
+fn local(time: Millis, format: &str) -> String {
     let local = Timestamp::from_millisecond(time).map(|time| time.to_zoned_datetime(TimeZone::system()));
-    local.map(|time| time.date().to_string()).unwrap_or_default()
+    local.map(|time| time.strftime(format).to_string()).unwrap_or_default()
 }
 
-pub fn scope(memory: &Memory) -> &'static str {
-    if &*memory.collection == DEFAULT_COLLECTION { "global" } else { "project" }
+fn date(time: Millis) -> String {
+    local(time, "%Y-%m-%d")
+}
+
+pub fn local_time(time: Millis) -> String {
+    local(time, "%Y-%m-%d %H:%M")
+}
+
+/// Returns the start of a name, on one line.
+fn short(name: &str) -> String {
+    name[..name.floor_char_boundary(NAME_BYTES)].replace(breaks_line, " ")
+}
+
+/// Returns the end of a path, on one line.
+fn end_of(path: &str) -> String {
+    let start = path.ceil_char_boundary(path.len().saturating_sub(PATH_BYTES));
+    format!("{}{}", if start > 0 { "…" } else { "" }, path[start..].replace(breaks_line, " "))
+}
+
+/// Names the files that an agent edited in a turn.
+fn edited_files(memory: &Memory) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Edits {
+        files: Vec<String>,
+    }
+    let Edits { files } = memory.content.meta.as_ref().filter(|_| memory.tier == Tier::Session)?.to().ok()?;
+    let names: Vec<_> = files.iter().take(FILES_SHOWN).map(|file| end_of(file)).collect();
+    let more =
+        Some(files.len() - names.len()).filter(|&more| more > 0).map(|more| format!(" and {more} more"));
+    Some(format!("edited {}{}", names.join(" "), more.unwrap_or_default()))
 }
 
 /// A memory, with what a search has found out about it.
@@ -53,7 +85,15 @@ impl<'a> Entry<'a> {
         Self { memory, score: None, excerpt, later_than: note.and_then(|note| note.later_than) }
     }
 
-    fn body(&self) -> String {
+    pub fn without_score(self) -> Self {
+        Self { score: None, ..self }
+    }
+
+    pub(crate) fn id(&self) -> Id {
+        self.memory.id
+    }
+
+    pub(crate) fn body(&self) -> String {
         let content = &self.memory.content;
         let details =
             Some(self.memory).filter(|it| it.tier == Tier::Discovery).map(|_| content.short_fields());
@@ -65,24 +105,33 @@ impl<'a> Entry<'a> {
         body.replace("\r\n", "\n").replace(breaks_line, "\n  | ")
     }
 
-    fn notes(&self) -> String {
+    /// Returns what comes before the text: the id, the date, the place, and whatever else is known.
+    pub(crate) fn label(&self, collections: &Collections) -> String {
         let memory = self.memory;
         let content = &memory.content;
-        let author = content
-            .author
-            .as_deref()
-            .map(|it| it[..it.floor_char_boundary(NAME_BYTES)].replace(breaks_line, " "));
+        let host = memory.agent.as_deref().filter(|_| memory.tier == Tier::Session);
+        let host = host.map(|host| format!(" in {}", short(host))).unwrap_or_default();
         let notes = [
             Some(date(memory.stated_at())),
-            Some(scope(memory).into()),
-            author.map(|author| format!("by {author}")),
+            Some(short(&collections.describe(&memory.collection))),
+            content.author.as_deref().map(|author| format!("by {}{host}", short(author))),
+            edited_files(memory),
+            memory.citation().map(|place| format!("from {}", end_of(&place))),
             (content.pinned == Some(true)).then(|| "pinned".into()),
             content.due_at.map(|due_at| format!("due {}", date(due_at))),
             (memory.superseded == Some(true)).then(|| "since replaced".into()),
             self.later_than.map(|other| format!("later than {other}")),
             self.score.map(|score| format!("score {score:.2}")),
         ];
-        notes.into_iter().flatten().collect::<Vec<_>>().join(", ")
+        format!("[{}] ({})", memory.id, notes.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    }
+
+    /// Joins a label to at most `bytes` of its body.
+    pub(crate) fn line(label: &str, body: &str, bytes: usize) -> String {
+        match body.split_at(body.floor_char_boundary(bytes)) {
+            (whole, "") => format!("{label} {whole}"),
+            (shown, rest) => format!("{label} {shown} [… {} more characters]", rest.chars().count()),
+        }
     }
 }
 
@@ -102,18 +151,13 @@ fn share_of_reply(bodies: &[String]) -> usize {
 }
 
 /// Formats all the memories of one reply.
-pub fn lines<'a>(entries: impl IntoIterator<Item = impl Into<Entry<'a>>>) -> Vec<String> {
+pub fn lines<'a>(
+    collections: &Collections,
+    entries: impl IntoIterator<Item = impl Into<Entry<'a>>>,
+) -> Vec<String> {
     let entries: Vec<Entry<'a>> = entries.into_iter().map(Into::into).collect();
     let bodies: Vec<String> = entries.iter().map(Entry::body).collect();
     let share = share_of_reply(&bodies);
-    let line = |(entry, body): (&Entry<'a>, &String)| {
-        let (shown, rest) = body.split_at(body.floor_char_boundary(share));
-        let cut = if rest.is_empty() {
-            String::new()
-        } else {
-            format!(" [… {} more characters]", rest.chars().count())
-        };
-        format!("[{}] ({}) {shown}{cut}", entry.memory.id, entry.notes())
-    };
+    let line = |(entry, body): (&Entry<'a>, &String)| Entry::line(&entry.label(collections), body, share);
     entries.iter().zip(&bodies).map(line).collect()
 }
