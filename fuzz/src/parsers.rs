@@ -39,7 +39,7 @@ pub fn import_lines(file: &[u8]) -> bool {
         |format| memoryd_formats::read(format, file, &options).is_ok_and(|mut all| all.all(|it| it.is_ok()));
     // Any text is valid Markdown, so this result is ignored.
     accepts(Format::Markdown);
-    accepts(Format::Csv) | Format::of("".as_ref(), file).is_ok_and(accepts)
+    accepts(Format::Csv) | Format::of("".as_ref(), file, &options).is_ok_and(accepts)
 }
 
 pub fn backup_of(chunk: &[u8]) -> Vec<u8> {

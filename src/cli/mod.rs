@@ -120,12 +120,15 @@ pub enum ClientCommand {
     /// Create, list or drop indexes on paths in meta and value
     #[command(subcommand)]
     Index(Index),
-    /// Import memories from a file, skipping those already stored
+    /// Import notes, chats and exports, skipping what is already stored
     Import(Import),
     /// Write memories as JSON Lines, unencrypted
     Export {
         /// The file [default: standard output]
         file: Option<PathBuf>,
+        /// Leave out the first line, which has the user's settings and indexes unless a selection is given
+        #[arg(long)]
+        no_settings: bool,
         #[command(flatten)]
         selection: SelectionFlags,
     },

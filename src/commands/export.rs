@@ -6,8 +6,9 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result};
 use memoryd_client::Client;
-use memoryd_formats::jsonl;
-use memoryd_protocol::{Count, Id, List, Memory, Selection};
+use memoryd_formats::{UserSettings, jsonl};
+use memoryd_protocol::{Count, GetSettings, Id, List, ListProjects, Memory, Project, Selection};
+use serde_json::json;
 
 use super::context::Context;
 use crate::{output, time};
@@ -31,9 +32,26 @@ fn to_line(memory: &Memory) -> Result<String> {
     output::json_text(&line)
 }
 
+/// Returns `None` if the user has changed no setting.
+async fn settings_line(client: &Client) -> Result<Option<String>> {
+    let projects = client.project_list(&ListProjects {}).await?.projects.into_iter().map(|it| it.project);
+    // A project that is known only by its collection comes back with its memories.
+    let projects = projects.filter(|project| *project != Project::named(&project.name)).collect();
+    let settings = UserSettings { projects, saved: client.settings_get(&GetSettings {}).await? };
+    (settings != UserSettings::default())
+        .then(|| output::json_text(&json!({"settings": settings})))
+        .transpose()
+}
+
+/// What an export holds.
+struct Contents {
+    settings_line: Option<String>,
+    selection: Selection,
+}
+
 async fn write_lines(
     client: &Client,
-    selection: Selection,
+    Contents { settings_line, selection }: Contents,
     to: impl Write,
     show_progress: bool,
 ) -> Result<Exported> {
@@ -43,6 +61,9 @@ async fn write_lines(
         .transpose()?;
     let mut list = List { limit: Some(PAGE_MEMORIES), with_vector: Some(true), selection, ..List::default() };
     let (mut to, mut written) = (BufWriter::new(to), 0);
+    if let Some(line) = settings_line {
+        writeln!(to, "{line}")?;
+    }
     loop {
         let page = client.list(&list).await?;
         for memory in &page.memories {
@@ -65,24 +86,32 @@ async fn write_lines(
 }
 
 /// Replaces the file only once the export is complete. Only its owner can read the new file.
-async fn write_file(client: &Client, selection: Selection, path: &Path) -> Result<Exported> {
+async fn write_file(client: &Client, contents: Contents, path: &Path) -> Result<Exported> {
     if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
-        return write_lines(client, selection, File::create(path)?, true).await;
+        return write_lines(client, contents, File::create(path)?, true).await;
     }
     let path = std::path::absolute(path)?;
     let mut temporary = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    let written = write_lines(client, selection, &mut temporary, true).await?;
+    let written = write_lines(client, contents, &mut temporary, true).await?;
     temporary.as_file().sync_all()?;
     temporary.persist(&path)?;
     Ok(written)
 }
 
-pub async fn run(context: &Context, path: Option<&Path>, selection: Selection) -> Result<()> {
+pub async fn run(
+    context: &Context,
+    path: Option<&Path>,
+    with_settings: bool,
+    selection: Selection,
+) -> Result<()> {
     let client = context.client().await?;
+    let settings_line =
+        if with_settings && selection.is_empty() { settings_line(&client).await? } else { None };
+    let contents = Contents { settings_line, selection };
     let Some(path) = path.filter(|path| *path != "-") else {
-        return write_lines(&client, selection, io::stdout(), !io::stdout().is_terminal()).await.map(drop);
+        return write_lines(&client, contents, io::stdout(), !io::stdout().is_terminal()).await.map(drop);
     };
-    let exported = write_file(&client, selection, path)
+    let exported = write_file(&client, contents, path)
         .await
         .with_context(|| format!("cannot export to {}", path.display()))?;
     context.show(&exported, |Exported { exported, .. }| {

@@ -21,7 +21,6 @@ mod read;
 mod service;
 mod setup;
 mod status;
-mod transcripts;
 mod ui;
 mod write;
 
@@ -50,8 +49,8 @@ pub async fn run(context: &Context, mut command: Box<ClientCommand>) -> Result<(
         ClientCommand::List(list) => read::list(context, list).await,
         ClientCommand::Forget(forget) => write::forget(context, forget).await,
         ClientCommand::Import(import) => import::run(context, import).await,
-        ClientCommand::Export { file, selection } => {
-            export::run(context, file.as_deref(), selection.selection()?).await
+        ClientCommand::Export { file, no_settings, selection } => {
+            export::run(context, file.as_deref(), !no_settings, selection.selection()?).await
         }
         ClientCommand::Context(flags) => read::build_context(context, flags).await,
         ClientCommand::Similar { id, limit, selection } => {

@@ -85,6 +85,11 @@ pub async fn resolve(context: &Context, command: &mut Command) -> Result<()> {
             selection.collection = vec![holder(&client, &project, selection.place_of(key)?).await?];
             Ok(())
         }
+        Command::Import(cli::Import { project: Some(given), collection, .. }) => {
+            *collection =
+                Some(existing_or_new(&context.client().await?, given).await?.collection().to_string());
+            Ok(())
+        }
         Command::Context(flags) => select(context, &flags.project, &mut flags.collection, true).await,
         Command::Recall(cli::Recall { selection, .. }) | Command::Similar { selection, .. } => {
             select(context, &selection.project, &mut selection.collection, true).await

@@ -8,6 +8,7 @@ mod listeners;
 mod metrics;
 mod reload;
 mod schedule;
+mod sources;
 mod supervisor;
 
 use std::convert::Infallible;
@@ -43,6 +44,7 @@ use crate::settings::{Settings, check_store_is_reachable};
 const BLOCKING_THREADS: usize = 2 * READS_IN_PLACE;
 /// File descriptors that are reserved for the store, the model and refused connections.
 const RESERVED_FILES: u64 = 512;
+const SOURCES_STOP_TIMEOUT: Duration = Duration::from_secs(5);
 const SOCKET_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub fn serve(flags: &GlobalFlags, serve: Serve) -> Result<()> {
@@ -125,11 +127,14 @@ fn run(
             settings.data.clone(),
             alertings,
         )));
+        let (sources, source_lists) = watch::channel(settings.sources.clone());
+        let syncing = tokio::spawn(sources::run(engine.clone(), source_lists, shutdown.clone()));
         let reloader = Reloader {
             engine: engine.clone(),
             flags: flags.clone(),
             at_start: settings.resolved.clone(),
             schedule,
+            sources,
             alerting,
         };
         let server = Server::new(engine.clone(), shutdown.clone(), max_connections);
@@ -148,6 +153,8 @@ fn run(
         supervisor::notify(NotifyState::Stopping);
         drop((alerts, metrics, listeners));
         server.drain().await;
+        // A folder on a disk that does not answer must not keep the daemon from stopping.
+        tokio::time::timeout(SOURCES_STOP_TIMEOUT, syncing).await.ok();
         engine.stop().await;
         tracing::info!("stopped");
         Ok(())

@@ -13,7 +13,7 @@ use tokio::sync::{Notify, watch};
 
 use crate::files::create_parent;
 use crate::global_flags::GlobalFlags;
-use crate::settings::{Alerting, ResolvedSetting, Schedule, Settings};
+use crate::settings::{Alerting, ResolvedSetting, Schedule, Settings, Source};
 
 /// An editor saves in several steps, and the file can be empty or missing between them.
 const DEBOUNCE: Duration = Duration::from_millis(200);
@@ -62,6 +62,7 @@ pub struct Reloader {
     pub flags: GlobalFlags,
     pub at_start: Vec<ResolvedSetting>,
     pub schedule: watch::Sender<Schedule>,
+    pub sources: watch::Sender<Vec<Source>>,
     pub alerting: watch::Sender<Alerting>,
 }
 
@@ -85,14 +86,16 @@ impl Reloader {
             Err(error) => return Ok(vec![format!("{error:#}; the earlier settings stay in force")]),
         };
         self.schedule.send_replace(settings.schedule);
+        self.sources.send_replace(settings.sources);
         self.alerting.send_replace(settings.alerting);
         // This runs as its own task, because a shutdown must not cancel it while it has paused a user's writes.
         let engine = self.engine.clone();
         tokio::spawn(async move { engine.reconfigure(settings.engine).await }).await??;
         tracing::info!("reloaded the settings");
-        let changed =
-            settings.resolved.iter().zip(&self.at_start).filter(|(now, then)| now.value != then.value);
-        let waiting = changed.map(|(now, _)| now).filter(|now| now.needs_restart());
+        let has_changed = |now: &&ResolvedSetting| {
+            !self.at_start.iter().any(|it| it.name == now.name && it.value == now.value)
+        };
+        let waiting = settings.resolved.iter().filter(|now| now.needs_restart()).filter(has_changed);
         Ok(waiting
             .map(|now| format!("`{}` has changed, and needs a restart: run `memoryd stop`", now.name))
             .collect())

@@ -48,6 +48,16 @@ impl File {
                         open.push((name + ".", inner));
                         continue;
                     }
+                    // The tables of a list, such as `[[sources]]`, are numbered from 1.
+                    DeValue::Array(items)
+                        if items.iter().all(|item| item.get_ref().is_table()) && !items.is_empty() =>
+                    {
+                        let tables = items.iter().filter_map(|item| item.get_ref().as_table());
+                        open.extend(
+                            (1..).zip(tables).map(|(number, inner)| (format!("{name}.{number}."), inner)),
+                        );
+                        continue;
+                    }
                     DeValue::String(text) => text.to_string(),
                     DeValue::Array(_) => text[value.span()].to_owned(),
                     _ => text[value.span()].replace('_', ""),
@@ -65,6 +75,15 @@ impl File {
         self.0.contains_key(name)
     }
 
+    /// `table` ends with a dot.
+    pub fn has_table(&self, table: &str) -> bool {
+        self.0.keys().any(|name| name.starts_with(table))
+    }
+
+    pub fn value_of(&self, name: &str) -> Option<String> {
+        self.0.get(name).map(|(value, ..)| value.clone())
+    }
+
     pub fn take(&mut self, name: &str) -> Option<(String, usize)> {
         self.0.remove(name).map(|(value, line, _)| (value, line))
     }
@@ -76,7 +95,7 @@ impl File {
     pub fn refuse_unknown<'a>(&self, known: impl Iterator<Item = &'a str>) -> Result<()> {
         let Some((name, (_, line, _))) = self.0.iter().next() else { return Ok(()) };
         // A top-level setting that is added at the end of the file ends up in the last table.
-        let similarity = |known: &str| match name.split_once('.') {
+        let similarity = |known: &str| match name.rsplit_once('.') {
             Some((_, inner)) if inner == known => 1.0,
             _ => strsim::normalized_damerau_levenshtein(name, known),
         };

@@ -11,6 +11,7 @@ mod monitoring;
 mod resolver;
 mod schedule;
 mod sockets;
+mod sources;
 
 use std::env;
 use std::ffi::OsString;
@@ -35,6 +36,7 @@ pub use self::resolver::ResolvedSetting;
 use self::resolver::Resolver;
 pub use self::schedule::Schedule;
 pub use self::sockets::{Sockets, link, lock_of, usual_runtime_folder};
+pub use self::sources::Source;
 use crate::files::create_parent;
 use crate::global_flags::GlobalFlags;
 use crate::lock::{Holder, Lock};
@@ -59,6 +61,7 @@ pub struct Settings {
     pub reranker: memoryd_embed::Source,
     pub agents: Agents,
     pub schedule: Schedule,
+    pub sources: Vec<Source>,
     pub alerting: Alerting,
     pub metrics_address: Option<SocketAddr>,
     pub shares_metrics: bool,
@@ -95,6 +98,7 @@ impl Settings {
         };
         let from_file_folder = |text: &str| path_from(&config, text);
 
+        let user_in_file = resolver.file.value_of("user").unwrap_or_else(|| "default".into());
         let user = resolver.with_flag("user", &flags.user.first().cloned(), "default", |name| {
             name.parse::<UserId>().map_err(|error| anyhow!("it {}", error.message))
         })?;
@@ -124,6 +128,7 @@ impl Settings {
         let alerting = monitoring::alerting(&mut resolver, &embedding)?;
         let metrics_address = monitoring::metrics_address(&mut resolver)?;
         let shares_metrics = monitoring::shares_metrics(&mut resolver)?;
+        let sources = sources::sources(&mut resolver, &user_in_file, &from_file_folder)?;
         resolver
             .file
             .refuse_unknown(resolver.resolved.iter().map(|it| it.name.as_str()))
@@ -144,6 +149,7 @@ impl Settings {
             reranker,
             agents,
             schedule,
+            sources,
             alerting,
             metrics_address,
             shares_metrics,

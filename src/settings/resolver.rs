@@ -29,7 +29,7 @@ impl ResolvedSetting {
     pub fn needs_restart(&self) -> bool {
         let live = ["user", "memory_limit_mb", "gc_threshold", "require_token", "collect_figures"];
         let live_tables =
-            ["agents.", "retention.", "compression.", "quota.", "backup.", "compact.", "alerts."];
+            ["agents.", "retention.", "compression.", "quota.", "backup.", "compact.", "alerts.", "sources."];
         !live.contains(&&*self.name) && !live_tables.iter().any(|table| self.name.starts_with(table))
     }
 }

@@ -154,3 +154,55 @@ fn times_with_offsets_sort_by_the_moment_in_any_local_zone() {
         assert_eq!(each(&home.json(&["list"])["memories"], "text"), ["first", "second"]);
     }
 }
+
+#[test]
+fn an_export_brings_its_settings_and_overrides_none_and_deletes_nothing() {
+    let (home, mut wire) = start();
+    wire.put(json!({"collection": "log", "text": "exported"}));
+    wire.ok("collection.configure", json!({"collection": "log", "max_items": 1, "evict": "least_used"}));
+    wire.ok("context.configure", json!({"max_tokens": 500}));
+    wire.ok("discovery.configure", json!({"min_confidence": 0.9, "schemas": {"bug": {"type": "object"}}}));
+    wire.ok("index.create", json!({"path": "meta.topic", "type": "text"}));
+    let shop = json!({"name": "shop", "collections": ["project:shop", "project:old"], "checkouts": [], "capture": false});
+    wire.ok("project.configure", json!({"projects": [shop]}));
+    let file = home.write("all.jsonl", home.run(&["export"]));
+    for flags in [&["--no-settings"][..], &["--collection", "log"]] {
+        assert_eq!(home.run(&[&["export"], flags].concat()).lines().count(), 1);
+    }
+
+    assert_eq!(home.run(&["import", &file, "--user", "new"]), "Imported 1 memory and 5 settings\n");
+    for op in ["settings.get", "project.list"] {
+        assert_eq!(home.connect("new").ok(op, json!({})), wire.ok(op, json!({})));
+    }
+    assert_eq!(
+        home.json(&["import", &file, "--user", "new"]),
+        json!({"stored": 0, "skipped": 1, "expired": 0})
+    );
+
+    let mut used = home.connect("used");
+    used.put_all(["a", "b"].map(|text| json!({"collection": "log", "text": text})));
+    used.ok("context.configure", json!({"max_tokens": 900}));
+    let report = home.run(&["import", &file, "--user", "used"]);
+    assert!(report.contains("set differently here") && report.contains("could delete memories"), "{report}");
+    assert_eq!(used.count(json!({})), 3);
+    assert_eq!(used.ok("settings.get", json!({}))["context"], json!({"max_tokens": 900}));
+}
+
+#[test]
+fn a_source_id_identifies_a_memory_through_an_edit_a_backup_and_forgetting() {
+    let (home, mut wire) = start();
+    let turn = |text: &str| json!({"memories": [{"source_id": "turn 1", "session": "s", "text": text}]});
+    assert_eq!(wire.ok("import", turn("first"))["stored"], 1);
+    assert_eq!(wire.ok("import", turn("reworded"))["skipped"], 1);
+    wire.ok("forget", json!({"session": "s"}));
+    assert_eq!(wire.ok("import", turn("first"))["forgotten"], 1);
+
+    wire.put(json!({"text": "kept"}));
+    wire.ok("backup.begin", json!({}));
+    let backup = wire.read_backup();
+    let mut other = Home::offline();
+    std::fs::copy(home.path("key"), other.path("key")).unwrap();
+    let mut restored = other.serve();
+    restored.restore(json!({}), &backup).unwrap();
+    assert_eq!(restored.ok("import", turn("first"))["forgotten"], 1);
+}

@@ -24,10 +24,10 @@ fn assert_copies_are_whole(home: &Home, users: &[&str]) {
     home.run(&["backup", &home.place("all.backup")]);
     restored.run(&["restore", &home.place("all.backup"), "--key-file", &home.place("key")]);
     for user in users {
-        let export = home.run(&["export", "--user", user]);
+        let export = home.run(&["export", "--no-settings", "--user", user]);
         imported.run(&["import", &home.write("export.jsonl", &export), "--user", user]);
         for copy in [&restored, &imported] {
-            assert_eq!(copy.run(&["export", "--user", user]), export);
+            assert_eq!(copy.run(&["export", "--no-settings", "--user", user]), export);
         }
     }
 }
@@ -78,7 +78,10 @@ fn a_store_a_backup_and_exports_that_already_have_such_ids_open_whole() {
         let export = far_ids(&format!("{user}.jsonl"));
         imported.run(&["import", &export, "--user", user]);
         for home in [&home, &restored, &imported] {
-            assert_eq!(home.run(&["export", "--user", user]), fs::read_to_string(&export).unwrap());
+            assert_eq!(
+                home.run(&["export", "--no-settings", "--user", user]),
+                fs::read_to_string(&export).unwrap()
+            );
         }
     }
     let usual = imported.connect("default").put(json!({"text": "new"}));

@@ -39,7 +39,7 @@ pub fn parse_as_of(text: &str) -> Result<Millis> {
     }
 }
 
-/// A two-digit year is refused, because it could also be a day.
+/// `%Y` also matches two digits, which could be a day, so such a year is refused.
 fn parse_with_formats(text: &str, dates: &[&str]) -> Option<DateTime> {
     let formats = dates.iter().flat_map(|date| TIMES.map(|time| format!("{date}{time}")));
     formats.into_iter().find_map(|format| {
@@ -49,8 +49,25 @@ fn parse_with_formats(text: &str, dates: &[&str]) -> Option<DateTime> {
     })
 }
 
+/// Reads a date with a two-digit year, such as 5/13/24. Its year could also come first, so it needs `order`.
+fn with_short_year(text: &str, order: Option<DateOrder>) -> Result<DateTime> {
+    let day_first = parse_with_formats(text, &["%d/%m/%y", "%d-%m-%y", "%d.%m.%y"]);
+    let month_first = parse_with_formats(text, &["%m/%d/%y", "%m-%d-%y", "%m.%d.%y"]);
+    let named_month = parse_with_formats(text, &["%d-%b-%y", "%d %b %y"]);
+    let read = match order {
+        Some(DateOrder::DayFirst) => day_first.or(named_month),
+        Some(DateOrder::MonthFirst) => month_first.or(named_month),
+        None if day_first.or(month_first).or(named_month).is_some() => {
+            bail!("is not a date with a four-digit year; give --date-order dmy or mdy to read it")
+        }
+        None => None,
+    };
+    read.with_context(|| format!("is not a date that can be read; {HINT}"))
+}
+
 fn civil(text: &str, order: Option<DateOrder>) -> Result<DateTime> {
-    let text = text.replace(',', " ").split_whitespace().collect::<Vec<_>>().join(" ");
+    let text = text.replace(',', " ");
+    let text = text.split_whitespace().filter(|word| *word != "at").collect::<Vec<_>>().join(" ");
     if let Some(time) = text.parse().ok().or_else(|| parse_with_formats(&text, &PLAIN_DATES)) {
         return Ok(time);
     }
@@ -62,7 +79,7 @@ fn civil(text: &str, order: Option<DateOrder>) -> Result<DateTime> {
         (Some(one), Some(other)) if one != other => {
             bail!("may have its day or its month first; give --date-order dmy or mdy")
         }
-        _ => day_first.or(month_first).with_context(|| format!("is not a date that can be read; {HINT}")),
+        _ => day_first.or(month_first).map_or_else(|| with_short_year(&text, order), Ok),
     }
 }
 
@@ -76,7 +93,8 @@ fn from_number(number: f64) -> Result<Millis> {
 }
 
 fn from_text(text: &str, order: Option<DateOrder>) -> Result<Millis> {
-    if let Ok(number) = text.parse() {
+    // Eight digits are a date, such as 20240508.
+    if let Some(number) = text.parse().ok().filter(|_| text.len() != "20240508".len()) {
         return from_number(number);
     }
     let exact = text.parse().or_else(|_| rfc2822::DateTimeParser::new().parse_timestamp(text));
@@ -96,13 +114,18 @@ pub(crate) fn day(name: &str, text: &str, order: Option<DateOrder>) -> Result<Da
     Ok(with_field_name(name, text, civil(text, order))?.date())
 }
 
-/// Converts another program's time to memoryd's format. A time without an offset is read as local time.
-pub(crate) fn read(name: &str, given: &Value, order: Option<DateOrder>) -> Result<Value> {
+/// Reads another program's time. A time without an offset is read as local time.
+pub(crate) fn read_millis(name: &str, given: &Value, order: Option<DateOrder>) -> Result<Option<Millis>> {
     let text = match given {
-        Value::Null => return Ok(Value::Null),
+        Value::Null => return Ok(None),
         Value::String(text) => text.trim().to_owned(),
         other => other.to_string(),
     };
-    let ms = with_field_name(name, &text, from_text(&text, order))?;
-    Ok(Timestamp::from_millisecond(ms)?.to_string().into())
+    with_field_name(name, &text, from_text(&text, order)).map(Some)
+}
+
+/// Converts another program's time to memoryd's format.
+pub(crate) fn read(name: &str, given: &Value, order: Option<DateOrder>) -> Result<Value> {
+    let time = read_millis(name, given, order)?.map(Timestamp::from_millisecond).transpose()?;
+    Ok(time.map(|time| time.to_string()).into())
 }

@@ -4,7 +4,7 @@
 //! find it.
 
 use std::collections::HashMap;
-use std::io::Read;
+use std::io::BufRead;
 
 use anyhow::{Context, Result, bail};
 use base64::Engine;
@@ -12,9 +12,12 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use memoryd_protocol::{Digest, frame, limits};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
+use crate::fields::add_field;
+use crate::options::DateOrder;
 use crate::parsed::{Parsed, ParsedRecords};
+use crate::position::Position;
 use crate::records::{self, Record};
 
 pub const COLLECTION: &str = "graph";
@@ -90,15 +93,28 @@ impl Relation {
 enum Part {
     Entity(Entity),
     Relation(Relation),
-    /// A repeated entity, whose observations were added to the first entity with that name.
-    Merged,
 }
 
-fn part(mut record: Record) -> Result<Part> {
+/// An entity or a relation, with the fields that some servers add to it.
+struct Line {
+    part: Part,
+    created_at: Option<Value>,
+    updated_at: Option<Value>,
+    others: Map<String, Value>,
+}
+
+fn take_part(record: &mut Record) -> Result<Part> {
     let (is_entity, is_relation) = (record.has("entitytype"), record.has("relationtype"));
-    let observations: Option<Vec<String>> = serde_json::from_value(record.take("observations"))
-        .ok()
-        .context("`observations` must be a list of texts")?;
+    if record
+        .get("type")
+        .as_str()
+        .is_some_and(|it| ["entity", "relation"].contains(&&*it.trim().to_lowercase()))
+    {
+        record.take("type");
+    }
+    let observations = if is_entity { record.take("observations") } else { Value::Null };
+    let observations: Option<Vec<String>> =
+        serde_json::from_value(observations).ok().context("`observations` must be a list of texts")?;
     let mut text = |name: &str| match record.has(name) {
         true => Ok(record.text(name)?.unwrap_or_default()),
         false => bail!("`{name}` is missing"),
@@ -117,27 +133,69 @@ fn part(mut record: Record) -> Result<Part> {
     })
 }
 
-pub(crate) fn read(file: impl Read) -> Result<ParsedRecords<'static>> {
-    let mut parts = Vec::new();
+impl Line {
+    fn read(mut record: Record, order: Option<DateOrder>) -> Result<Self> {
+        Ok(Self {
+            part: take_part(&mut record)?,
+            created_at: record.take_time(&["createdat", "timestamp"], order)?,
+            updated_at: record.take_time(&["updatedat", "lastmodified"], order)?,
+            others: record.into_fields(),
+        })
+    }
+
+    /// Adds a later line about the same entity.
+    fn merge(&mut self, later: Self) {
+        if let (Part::Entity(first), Part::Entity(entity)) = (&mut self.part, later.part) {
+            first.observe(entity.observations);
+            if entity.entity_type != first.entity_type {
+                add_field(&mut self.others, "entityType".into(), entity.entity_type.into());
+            }
+        }
+        self.updated_at = later.updated_at.or(self.updated_at.take());
+        later.others.into_iter().for_each(|(name, value)| add_field(&mut self.others, name, value));
+    }
+
+    fn into_parsed(self) -> Parsed {
+        let mut fields = match self.part {
+            Part::Entity(entity) => entity.fields(),
+            Part::Relation(relation) => relation.fields(),
+        };
+        fields["created_at"] = self.created_at.into();
+        fields["updated_at"] = self.updated_at.into();
+        fields["meta"] = Some(self.others).filter(|others| !others.is_empty()).into();
+        fields.into()
+    }
+}
+
+pub(crate) fn read(file: impl BufRead, order: Option<DateOrder>) -> Result<ParsedRecords<'static>> {
+    // A line is `None` once it is merged into the first one with its entity's name.
+    let mut lines = Vec::<Result<(Position, Option<Line>)>>::new();
     let mut first_by_name = HashMap::new();
     for record in records::read(file)? {
-        let (position, record) = record?;
-        let mut part = part(record).context(position)?;
-        if let Part::Entity(entity) = &part
-            && let index = *first_by_name.entry(entity.name.clone()).or_insert(parts.len())
-            && let Some((_, Part::Entity(first))) = parts.get_mut(index)
+        let (position, line) =
+            match record.and_then(|(at, record)| Ok((at, Line::read(record, order).context(at)?))) {
+                Ok(line) => line,
+                Err(error) if error.is::<Position>() => {
+                    lines.push(Err(error));
+                    continue;
+                }
+                Err(error) => return Err(error),
+            };
+        if let Part::Entity(entity) = &line.part
+            && let index = *first_by_name.entry(entity.name.clone()).or_insert(lines.len())
+            && let Some(Ok((_, Some(first)))) = lines.get_mut(index)
         {
-            first.observe(entity.observations.clone());
-            part = Part::Merged;
+            first.merge(line);
+            lines.push(Ok((position, None)));
+        } else {
+            lines.push(Ok((position, Some(line))));
         }
-        parts.push((position, part));
     }
-    Ok(Box::new(parts.into_iter().map(|(position, part)| {
-        let parsed = match part {
-            Part::Entity(entity) => entity.fields().into(),
-            Part::Relation(relation) => relation.fields().into(),
-            Part::Merged => Parsed::Skipped("merged with an entity of the same name"),
-        };
-        Ok((position, parsed))
+    Ok(Box::new(lines.into_iter().map(|line| {
+        let (position, line) = line?;
+        Ok((
+            position,
+            line.map_or(Parsed::Skipped("merged with an entity of the same name"), Line::into_parsed),
+        ))
     })))
 }

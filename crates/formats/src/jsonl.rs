@@ -1,10 +1,10 @@
 //! Reads memoryd's own format, which has one memory on each line as JSON.
 
 use std::collections::BTreeMap;
-use std::io::Read;
+use std::io::BufRead;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use memoryd_protocol::{Decode, Incoming, JSON_ESCAPE, Name, Packed, Token, frame};
+use memoryd_protocol::{Decode, Error, Incoming, JSON_ESCAPE, Name, Packed, Token, frame};
 use serde::ser::Error as _;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::json::parse_json;
 use crate::parsed::Parsed;
 use crate::position::Position;
-use crate::{dates, text};
+use crate::{dates, fields, text};
 
 pub const TIME_FIELDS: [&str; 6] =
     ["observed_at", "created_at", "updated_at", "edited_at", "expires_at", "due_at"];
@@ -90,14 +90,29 @@ pub(crate) fn memory(object: Value, defaults: [(&str, &Option<Name>); 2]) -> Res
     Ok(frame::from_bytes(&frame::to_bytes(&fields))?)
 }
 
-pub(crate) fn read(file: impl Read) -> impl Iterator<Item = Result<(Position, Parsed)>> {
-    text::lines(text::decoded(file)).map(|line| {
-        let (position, line) = line?;
-        ensure!(
-            line.starts_with('{'),
-            "{position}: it is not a JSON object; the file must have one whole object on each line, \
-             or --format must name its format"
+fn parse(line: &str) -> Result<Parsed> {
+    ensure!(
+        line.starts_with('{'),
+        "it is not a JSON object; the file must have one whole object on each line, or --format must name its format"
+    );
+    let mut object = parse_line(line)?;
+    let names = || object.as_object().into_iter().flat_map(|fields| fields.keys());
+    if names().eq(["settings"]) {
+        return Ok(Parsed::Settings(object["settings"].take()));
+    }
+    if let Some(name) = names().find(|name| !fields::is_own(name)) {
+        bail!(
+            "a memory has no field `{}`; --format json keeps such fields in `meta`, and --text-column names \
+             the one with the text",
+            Error::excerpt(name)
         );
-        Ok((position, parse_line(&line).context(position)?.into()))
+    }
+    Ok(object.into())
+}
+
+pub(crate) fn read(file: impl BufRead) -> impl Iterator<Item = Result<(Position, Parsed)>> {
+    text::lines(file).map(|line| {
+        let (position, line) = line?;
+        Ok((position, parse(&line).context(position)?))
     })
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::dates;
 use crate::options::DateOrder;
-use crate::parsed::{NO_TEXT, Parsed};
+use crate::parsed::{NO_TEXT, Parsed, ParsedMemory};
 use crate::records::Record;
 
 pub fn parse(mut record: Record, order: Option<DateOrder>) -> Result<Parsed> {
@@ -28,6 +28,7 @@ pub fn parse(mut record: Record, order: Option<DateOrder>) -> Result<Parsed> {
     // The text's hash and a search's score have no meaning here, so they are kept out of `meta`.
     record.take("hash");
     record.take("score");
+    ["userid", "runid", "agentid"].into_iter().for_each(|name| record.inherit(name));
     let user = record.text("userid")?;
     let fields = json!({
         "key": record.text("id")?,
@@ -39,7 +40,7 @@ pub fn parse(mut record: Record, order: Option<DateOrder>) -> Result<Parsed> {
         "updated_at": if updated_at.is_null() { &created_at } else { &updated_at },
         "created_at": created_at,
         "expires_at": expires_at,
-        "meta": record.into_meta()?,
+        "meta": record.into_meta(),
     });
-    Ok(Parsed::Memory { fields, user })
+    Ok(Parsed::Memory(ParsedMemory { fields, user, identity: None }))
 }

@@ -40,7 +40,7 @@ fn seconds(name: &str, given: Value, order: Option<DateOrder>) -> Result<Option<
 }
 
 pub fn parse(mut record: Record, order: Option<DateOrder>) -> Result<Parsed> {
-    let mut nested = Record::new(record.take("provenance"), 0).ok();
+    let mut nested = Record::new(record.take("provenance")).ok();
     let provenance = nested.as_mut().unwrap_or(&mut record);
     let (source, author) = (provenance.text("source")?, provenance.text("author")?);
     let observed_at = seconds("observed_at", provenance.take("observedat"), order)?;
@@ -48,8 +48,13 @@ pub fn parse(mut record: Record, order: Option<DateOrder>) -> Result<Parsed> {
         seconds("created_at", record.take("createdat"), order)?.context("`created_at` is missing")?;
     let vector = vector(record.take("vector"))?;
     let model = record.text("embeddingmodel")?;
-    // Prism has only one kind, so the field is dropped.
-    record.take("kind");
+    // Prism has only one kind, so the field says nothing unless it names another.
+    if record.get("kind") == "observation" {
+        record.take("kind");
+    }
+    if let Some(others) = nested.map(Record::into_meta) {
+        record.add("provenance", others);
+    }
     Ok(Parsed::from(json!({
         "tier": "user",
         "key": record.text("id")?.context("`id` is missing")?,
@@ -61,6 +66,6 @@ pub fn parse(mut record: Record, order: Option<DateOrder>) -> Result<Parsed> {
         "model": (!vector.is_null()).then(|| model.as_deref().unwrap_or("unnamed")),
         "vector": vector,
         "embed": false,
-        "meta": record.into_meta()?,
+        "meta": record.into_meta(),
     })))
 }

@@ -4,11 +4,12 @@ use std::io::Cursor;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use csv::{ReaderBuilder, StringRecord, Trim};
-use memoryd_protocol::{Error, Id};
+use memoryd_protocol::Error;
 use serde_json::{Map, Value, json};
 
+use crate::fields::{self, COLUMN_FIELDS, TEXT_NAMES, TIME_NAMES};
 use crate::json::parse_json;
-use crate::options::DateOrder;
+use crate::options::{DateOrder, Options};
 use crate::parsed::{NO_TEXT, Parsed, ParsedRecords};
 use crate::position::Position;
 use crate::records::normalise_name;
@@ -16,33 +17,12 @@ use crate::{dates, jsonl, text};
 
 /// The header may come after a title, within this many rows.
 const TITLE_ROWS: usize = 20;
-/// The text column is the first of these that the header has.
-const TEXT_COLUMNS: [&str; 7] = ["text", "memory", "content", "message", "fact", "note", "notes"];
-const TIME_COLUMNS: [&str; 3] = ["observedat", "timestamp", "date"];
-const OTHER_FIELDS: [&str; 22] = [
-    "id",
-    "key",
-    "tier",
-    "session",
-    "collection",
-    "kind",
-    "origin",
-    "author",
-    "agent",
-    "category",
-    "value",
-    "meta",
-    "vector",
-    "model",
-    "embed",
-    "importance",
-    "confidence",
-    "pinned",
-    "created_at",
-    "updated_at",
-    "expires_at",
-    "due_at",
-];
+/// A column with one of these names often means something else, and then goes into `meta`.
+const AMBIGUOUS_FIELDS: [&str; 5] = ["id", "kind", "tier", "origin", "model"];
+
+fn filled_cells(row: &StringRecord) -> usize {
+    row.iter().filter(|cell| !cell.is_empty()).count()
+}
 
 fn rows<Text: AsRef<[u8]>>(text: Text, delimiter: u8) -> impl Iterator<Item = csv::Result<StringRecord>> {
     let mut format = ReaderBuilder::new();
@@ -60,30 +40,51 @@ struct Header {
 }
 
 impl Header {
-    fn new(delimiter: u8, rows: usize, names: StringRecord) -> Option<Self> {
+    fn new(delimiter: u8, rows: usize, names: StringRecord, text_names: &[&str]) -> Option<Self> {
         let plain_names: Vec<_> = names.iter().map(normalise_name).collect();
         let first_of =
             |wanted: &[&str]| wanted.iter().find_map(|it| plain_names.iter().position(|name| name == it));
-        let mut fields: Vec<_> = plain_names
-            .iter()
-            .map(|name| OTHER_FIELDS.into_iter().find(|it| normalise_name(it) == *name))
-            .collect();
-        fields[first_of(&TEXT_COLUMNS)?] = Some("text");
-        if let Some(column) = first_of(&TIME_COLUMNS) {
+        let mut fields = vec![None; plain_names.len()];
+        for field in COLUMN_FIELDS {
+            if let Some(column) = first_of(&[&normalise_name(field)]) {
+                fields[column] = Some(field);
+            }
+        }
+        if let Some(column) = first_of(&TIME_NAMES) {
             fields[column] = Some("observed_at");
         }
+        fields[first_of(text_names)?] = Some("text");
         Some(Self { delimiter, rows, names, fields })
     }
 
     /// A title such as "Notes" can look like a header, so a row with several columns is preferred.
-    fn find(text: &str) -> Result<Self> {
-        let headers = [b',', b';', b'\t', b'|'].into_iter().flat_map(|delimiter| {
-            let rows = (1..=TITLE_ROWS).zip(rows(text, delimiter).map_while(Result::ok));
-            rows.filter_map(move |(number, row)| Header::new(delimiter, number, row))
-        });
-        let is_wide = |header: &Self| header.names.iter().filter(|name| !name.is_empty()).count() > 1;
-        let header = headers.min_by_key(|header| (!is_wide(header), header.rows)).with_context(|| {
-            format!("it has no header that names a column of text: {}", TEXT_COLUMNS.join(", "))
+    fn find(text: &str, text_column: Option<&str>) -> Result<Self> {
+        let chosen = text_column.map(normalise_name);
+        let text_names = chosen.as_deref().map_or(TEXT_NAMES.to_vec(), |name| vec![name]);
+        let (mut headers, mut widest) = (Vec::new(), StringRecord::new());
+        for delimiter in [b',', b';', b'\t', b'|'] {
+            let mut cells_above = 0;
+            for (number, row) in (1..=TITLE_ROWS).zip(rows(text, delimiter).map_while(Result::ok)) {
+                let cells = filled_cells(&row);
+                if cells > filled_cells(&widest) {
+                    widest = row.clone();
+                }
+                // A row below one that is as wide is data, even if a cell of it says "Note".
+                if cells_above < cells.max(2) || (number == 2 && chosen.is_some()) {
+                    headers.extend(Header::new(delimiter, number, row, &text_names));
+                }
+                cells_above = cells;
+            }
+        }
+        let header = headers.into_iter().min_by_key(|header| (filled_cells(&header.names) < 2, header.rows));
+        let header = header.with_context(|| {
+            let columns: Vec<_> =
+                widest.iter().take(TITLE_ROWS).map(|name| format!("{:?}", Error::excerpt(name))).collect();
+            format!(
+                "it has no header that names a column of text ({}); give --text-column with one of {}",
+                text_column.map_or_else(|| TEXT_NAMES.join(", "), String::from),
+                columns.join(", ")
+            )
         })?;
         let mut seen = std::collections::HashSet::new();
         if let Some(name) =
@@ -94,7 +95,7 @@ impl Header {
         Ok(header)
     }
 
-    fn parse(&self, row: &StringRecord, order: Option<DateOrder>) -> Result<Parsed> {
+    fn parse(&self, row: &StringRecord, order: Option<DateOrder>) -> Result<Vec<Parsed>> {
         let (mut fields, mut extra) = (Map::new(), Map::new());
         for (column, cell) in row.iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {
             let name = self.names.get(column).with_context(|| {
@@ -103,20 +104,23 @@ impl Header {
                     self.delimiter as char
                 )
             })?;
-            match self.fields[column].filter(|&field| field != "id" || cell.parse::<Id>().is_ok()) {
+            match self.fields[column] {
                 Some(field) => fields.insert(field.into(), read_cell(field, cell, order)?),
                 None if name.is_empty() => extra.insert(format!("column {}", column + 1), cell.into()),
                 None => extra.insert(name.to_lowercase(), cell.into()),
             };
         }
         if !["text", "value", "vector"].iter().any(|it| fields.contains_key(*it)) {
-            return Ok(NO_TEXT);
+            return Ok(vec![NO_TEXT]);
         }
+        let mut parsed = fields::set_aside_unfit(AMBIGUOUS_FIELDS, &mut fields, &mut extra);
         if !extra.is_empty() {
             let meta = fields.entry("meta").or_insert(json!({}));
-            meta.as_object_mut().context("`meta` must be a JSON object")?.extend(extra);
+            let meta = meta.as_object_mut().context("`meta` must be a JSON object")?;
+            extra.into_iter().for_each(|(name, value)| fields::add_field(meta, name, value));
         }
-        Ok(Value::from(fields).into())
+        parsed.push(Value::from(fields).into());
+        Ok(parsed)
     }
 }
 
@@ -157,23 +161,35 @@ fn check_quotes(text: &str, delimiter: u8) -> Result<()> {
     Ok(())
 }
 
-pub fn read(text: String, order: Option<DateOrder>) -> Result<ParsedRecords<'static>> {
-    let header = Header::find(&text)?;
+/// Whether a row is only a line that a spreadsheet or a chat puts around a table.
+fn is_framing(row: &StringRecord) -> bool {
+    let first = row.get(0).unwrap_or_default();
+    filled_cells(row) == 0
+        || (filled_cells(row) == 1
+            && (first.starts_with("```") && first.len() < 8 || first.starts_with("sep=")))
+}
+
+pub fn read(text: String, options: &Options) -> Result<ParsedRecords<'static>> {
+    let (header, order) = (Header::find(&text, options.text_column.as_deref())?, options.date_order);
     check_quotes(&text, header.delimiter)?;
     let text = std::rc::Rc::<[u8]>::from(text.into_bytes());
-    Ok(Box::new(rows(text.clone(), header.delimiter).skip(header.rows).filter_map(move |row| {
+    Ok(Box::new(rows(text.clone(), header.delimiter).enumerate().flat_map(move |(index, row)| {
         let row = match row {
             // Joined files repeat their header.
-            Ok(row) if row.iter().all(str::is_empty) || row == header.names => return None,
-            // A table copied from a chat ends with a code fence.
-            Ok(row) if row == ["```"][..] => return None,
+            Ok(row) if is_framing(&row) || row == header.names => return Vec::new(),
             Ok(row) => row,
-            Err(error) => return Some(Err(error.into())),
+            Err(error) => return vec![Err(error.into())],
         };
         // The reader counts the blank lines before a row as part of it.
-        let start = row.position()?;
-        let blank = text[start.byte() as usize..].iter().take_while(|&&byte| byte == b'\n').count();
-        let position = Position::Line(start.line() + blank as u64);
-        Some(header.parse(&row, order).context(position).map(|parsed| (position, parsed)))
+        let (offset, line) = row.position().map_or((0, 1), |start| (start.byte() as usize, start.line()));
+        let position =
+            Position::Line(line + text[offset..].iter().take_while(|&&byte| byte == b'\n').count() as u64);
+        if index < header.rows {
+            return vec![Ok((position, Parsed::Skipped("above the header")))];
+        }
+        match header.parse(&row, order).context(position) {
+            Ok(parsed) => parsed.into_iter().map(|parsed| Ok((position, parsed))).collect(),
+            Err(error) => vec![Err(error)],
+        }
     })))
 }

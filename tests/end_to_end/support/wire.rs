@@ -1,5 +1,6 @@
 //! A client that shares no code with the daemon, so that it checks the protocol as it is documented.
 
+use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
@@ -129,6 +130,25 @@ impl Wire {
     #[track_caller]
     pub fn listed(&mut self, args: Value, field: &str) -> Vec<Value> {
         each(&self.ok("list", args)["memories"], field)
+    }
+
+    /// Returns the named fields of each memory, as a list of lists.
+    #[track_caller]
+    pub fn rows(&mut self, names: &[&str]) -> Value {
+        let listed = self.ok("list", json!({}));
+        let row = |memory: &Value| names.iter().map(|name| memory[name].clone()).collect::<Value>();
+        listed["memories"].as_array().unwrap().iter().map(row).collect()
+    }
+
+    /// Returns the memories that are not superseded, by their texts.
+    pub fn current(&mut self) -> BTreeMap<String, Value> {
+        let listed = self.ok("list", json!({"limit": 10_000}));
+        let current = listed["memories"].as_array().unwrap().iter().filter(|it| it["superseded"] != true);
+        current.map(|memory| (memory["text"].as_str().unwrap().into(), memory.clone())).collect()
+    }
+
+    pub fn current_texts(&mut self) -> Vec<String> {
+        self.current().into_keys().collect()
     }
 
     #[track_caller]

@@ -29,6 +29,11 @@ fn digests_of(entry: &Entry<'_>) -> impl Iterator<Item = Digest> {
     by_text(entry).chain(by_file(entry)).chain([entry.source])
 }
 
+/// `imported_as` is left out, since notes of other files can have the same one.
+fn renewed_digests(entry: &Entry<'_>) -> impl Iterator<Item = Digest> {
+    by_file(entry).chain([entry.fingerprint.digest_of_text(), entry.source])
+}
+
 impl TombstoneEdits {
     pub fn new(revives: bool) -> Self {
         Self { revives, digests: Vec::new() }
@@ -61,7 +66,7 @@ impl TombstoneEdits {
             .extract_if(.., |entry| is_renamed_file || has_same_text(entry) || is_renamed(entry))
             .collect();
         self.digests
-            .extend(left_out.iter().flat_map(digests_of).filter(|digest| !forgotten.contains(digest)));
+            .extend(left_out.iter().flat_map(renewed_digests).filter(|digest| !forgotten.contains(digest)));
         Ok(left_out.len() as u64)
     }
 

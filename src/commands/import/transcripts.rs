@@ -1,18 +1,18 @@
 //! Imports the hosts' transcripts into their projects. A turn that a hook has stored is not stored again.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use memoryd_client::Client;
 use memoryd_hosts::{Line, Role, Transcript, Turn};
-use memoryd_protocol::{DEFAULT_COLLECTION, Digest, Import, Imported, Incoming, Millis, Name, Project};
+use memoryd_protocol::{DEFAULT_COLLECTION, Digest, Millis, Name, Project};
 
+use super::batches::{Batches, Origin};
+use super::report::Report;
 use crate::output;
 
-/// A batch is sent once it has this many turns, or `BATCH_BYTES` bytes.
-const BATCH_TURNS: usize = 1000;
-const BATCH_BYTES: usize = 4 << 20;
 /// The project of the transcripts that name no folder. As global memories, they would reach every project.
 const UNPLACED: &str = "unknown-folder";
 
@@ -20,15 +20,18 @@ pub struct Rules {
     /// The collection for every turn, in place of its project's.
     pub collection: Option<Name>,
     pub redacts_secrets: bool,
-    pub revives: bool,
 }
 
-#[derive(Default)]
-pub struct Outcome {
-    pub totals: Imported,
-    pub secrets: usize,
-    pub left_out: BTreeMap<&'static str, u64>,
-    pub projects: BTreeSet<Name>,
+/// Returns the transcripts among these files. One that cannot be opened is not known to be one.
+pub fn among<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<Transcript> {
+    let is_json = |path: &&PathBuf| path.extension().is_some_and(|it| it == "jsonl" || it == "json");
+    paths.into_iter().filter(is_json).filter_map(|path| Transcript::recognise(path).ok()?).collect()
+}
+
+/// Returns the transcripts in a host's folder, which a repository of dotfiles is likely to ignore.
+pub fn in_host_folder(folder: &Path) -> Vec<Transcript> {
+    let entries = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
+    among(&entries.map(|entry| entry.into_path()).filter(|path| path.is_file()).collect::<Vec<_>>())
 }
 
 /// Tells the turns that were said again from those that were only written again. It takes about 100 bytes a turn.
@@ -57,7 +60,8 @@ impl Repeats {
 struct Importer<'a> {
     client: &'a Client,
     rules: &'a Rules,
-    outcome: &'a mut Outcome,
+    batches: &'a mut Batches,
+    report: &'a mut Report,
     repeats: Repeats,
     /// The project of each folder and remote that has been seen.
     projects: HashMap<(PathBuf, Option<String>), Option<Project>>,
@@ -77,7 +81,7 @@ impl Importer<'_> {
                 }
                 None => Some(memoryd_projects::named(self.client, UNPLACED).await?),
             };
-            self.outcome.projects.extend(project.iter().filter(|it| it.capture).map(|it| it.name.clone()));
+            self.report.projects.extend(project.iter().filter(|it| it.capture).map(|it| it.name.clone()));
             self.projects.insert(key.clone(), project);
         }
         Ok(match &self.projects[&key] {
@@ -86,71 +90,55 @@ impl Importer<'_> {
         })
     }
 
-    async fn send(&mut self, memories: Vec<Incoming>) -> Result<()> {
-        if memories.is_empty() {
-            return Ok(());
-        }
-        let import =
-            Import { memories, more: Some(true), revive: Some(self.rules.revives), ..Import::default() };
-        let (counts, totals) = (self.client.import(&import).await?, &mut self.outcome.totals);
-        totals.stored += counts.stored;
-        totals.skipped += counts.skipped;
-        totals.forgotten += counts.forgotten;
-        Ok(())
-    }
-
     async fn import(&mut self, transcript: &Transcript) -> Result<()> {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let file: Rc<str> = transcript.path.display().to_string().into();
         for line in transcript.read()? {
             let (session, folder, remote, mut turn) = match line? {
                 Line::Turn { session, folder, remote, turn } => (session, folder, remote, turn),
                 Line::Skipped(why) => {
-                    *self.outcome.left_out.entry(why).or_default() += 1;
+                    self.report.leave_out(why, 1);
                     continue;
                 }
             };
             let Some(collection) = self.collection(folder.clone(), remote).await? else {
-                *self.outcome.left_out.entry("turns of projects whose capture is off").or_default() += 1;
+                self.report.leave_out("turns of projects whose capture is off", 1);
                 continue;
             };
             let Some(repeat) = self.repeats.count(&session, &turn) else {
-                self.outcome.totals.skipped += 1;
+                self.report.skipped += 1;
                 continue;
             };
-            self.outcome.secrets += if self.rules.redacts_secrets { turn.redact() } else { 0 };
-            bytes += turn.text.len();
+            self.report.redacted += if self.rules.redacts_secrets { turn.redact() } else { 0 };
             let folder = folder.as_deref().unwrap_or(Path::new(""));
-            batch.push(turn.memory(transcript.host, &session, &collection, folder, repeat)?);
-            if batch.len() >= BATCH_TURNS || bytes >= BATCH_BYTES {
-                bytes = 0;
-                self.send(std::mem::take(&mut batch)).await?;
-            }
+            let memory = turn.memory(transcript.host, &session, &collection, folder, repeat)?;
+            self.batches
+                .add(Origin { file: file.clone(), position: None }, None, memory, self.report)
+                .await?;
         }
-        self.send(batch).await
+        Ok(())
     }
 }
 
-/// Returns the errors of the files that could not be imported whole. The other files are imported all the same.
-pub async fn import(
+/// Transcripts are too large to read twice, so one that cannot be read whole is reported, and the others go on.
+pub async fn store(
     client: &Client,
     mut transcripts: Vec<Transcript>,
     rules: &Rules,
-    outcome: &mut Outcome,
-) -> Result<Vec<anyhow::Error>> {
+    batches: &mut Batches,
+    report: &mut Report,
+) -> Result<()> {
     // An original comes before its forks, so that the turns that they share stay in its session.
     let age = |path: &Path| path.metadata().and_then(|file| file.created().or(file.modified())).ok();
     transcripts.sort_by_cached_key(|it| (age(&it.path), it.path.clone()));
     let bar = output::progress("Importing", transcripts.len() as u64, "{pos} of {len} transcripts")?;
     let mut importer =
-        Importer { client, rules, outcome, repeats: Repeats::default(), projects: HashMap::new() };
-    let mut errors = Vec::new();
+        Importer { client, rules, batches, report, repeats: Repeats::default(), projects: HashMap::new() };
     for transcript in bar.wrap_iter(transcripts.iter()) {
-        match importer.import(transcript).await.with_context(|| transcript.path.display().to_string()) {
-            Err(error) if matches!(error.downcast_ref(), Some(memoryd_client::Error::Disconnected)) => {
-                return Err(error);
-            }
-            imported => errors.extend(imported.err()),
+        match importer.import(transcript).await {
+            Ok(()) => {}
+            Err(error) if error.is::<memoryd_client::Error>() => return Err(error),
+            Err(error) => importer.report.add_failure(&transcript.path.display().to_string(), &error),
         }
     }
-    Ok(errors)
+    Ok(())
 }

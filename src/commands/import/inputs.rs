@@ -1,0 +1,123 @@
+//! Decides what kind of input each path is.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use memoryd_formats::{Format, Options};
+use memoryd_hosts::Transcript;
+use memoryd_sync::Folder;
+
+use super::notes::NoteFiles;
+use super::record_file::{Bytes, RecordFile};
+use super::report::{Report, refusal};
+use super::{archive, transcripts};
+
+pub struct Inputs {
+    pub records: Vec<RecordFile>,
+    pub notes: NoteFiles,
+    pub transcripts: Vec<Transcript>,
+    format: Option<Format>,
+    options: Options,
+}
+
+impl Inputs {
+    /// `format` applies to the files that are named, and not to those in a folder.
+    pub fn gather(
+        paths: &[PathBuf],
+        format: Option<Format>,
+        options: Options,
+        report: &mut Report,
+    ) -> Result<Self> {
+        let mut inputs = Self {
+            records: Vec::new(),
+            transcripts: Vec::new(),
+            notes: NoteFiles::new(options.clone()),
+            format,
+            options,
+        };
+        for path in paths {
+            if path == "-" {
+                inputs.add_pipe("standard input", "".as_ref(), io::stdin())?;
+                continue;
+            }
+            let name = path.display().to_string();
+            let unreadable = || format!("cannot read {name}");
+            let kind = path.metadata().with_context(unreadable)?;
+            if kind.is_dir() {
+                inputs.add_folder(Folder::scan(path, &[]).with_context(unreadable)?, report)?;
+            } else if kind.is_file() {
+                inputs.add_file(path, report).with_context(|| refusal(&name))?;
+            } else {
+                inputs.add_pipe(&name, path, File::open(path).with_context(unreadable)?)?;
+            }
+        }
+        Ok(inputs)
+    }
+
+    fn add_file(&mut self, path: &Path, report: &mut Report) -> Result<()> {
+        if self.format.is_none() && archive::is_archive(path) {
+            self.records.extend(archive::conversations_in(path, &self.options, report)?);
+            return Ok(());
+        }
+        if self.format.is_none()
+            && let Some(transcript) = Transcript::recognise(path)?
+        {
+            self.transcripts.push(transcript);
+            return Ok(());
+        }
+        let file = RecordFile::new(
+            path.display().to_string(),
+            path,
+            Bytes::At(path.into()),
+            self.format,
+            &self.options,
+        )?;
+        match file.format {
+            Format::Markdown => self.notes.add_file(path.canonicalize()?),
+            _ => self.records.push(file),
+        }
+        Ok(())
+    }
+
+    fn add_pipe(&mut self, name: &str, path: &Path, pipe: impl Read) -> Result<()> {
+        let bytes = Bytes::copy_of(pipe).with_context(|| format!("cannot read {name}"))?;
+        let file = RecordFile::new(name.into(), path, bytes, self.format, &self.options);
+        self.records.push(file.with_context(|| refusal(name))?);
+        Ok(())
+    }
+
+    fn add_folder(&mut self, folder: Folder, report: &mut Report) -> Result<()> {
+        let is_hidden = folder.root.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
+        let found = if is_hidden {
+            transcripts::in_host_folder(&folder.root)
+        } else {
+            transcripts::among(&folder.other_files)
+        };
+        // The other files in a host's folder are its logs and its tools' output.
+        if !found.is_empty() {
+            let others = (folder.notes.len() + folder.other_files.len()).saturating_sub(found.len());
+            report.leave_out("other files in a folder of transcripts", others as u64);
+            self.transcripts.extend(found);
+            return Ok(());
+        }
+        for path in &folder.other_files {
+            if !self.add_if_recognised(path) {
+                report.leave_out("not named .md or .txt", 1);
+            }
+        }
+        report.leave_out("hidden or ignored", folder.count_ignored());
+        report.leave_out("behind a symbolic link", folder.links);
+        self.notes.add_folder(folder, report)
+    }
+
+    /// Adds a file of a folder that is not a note, if it is certain to be something to import.
+    fn add_if_recognised(&mut self, path: &Path) -> bool {
+        let open =
+            || RecordFile::new(path.display().to_string(), path, Bytes::At(path.into()), None, &self.options);
+        let file = archive::is_conversations(path).then(open).and_then(Result::ok);
+        let chats = file.filter(|file| matches!(file.format, Format::Chatgpt | Format::Claude));
+        chats.map(|file| self.records.push(file)).is_some()
+    }
+}
