@@ -302,6 +302,9 @@ pub struct Forget {
     /// Do not ask for confirmation
     #[arg(long, short)]
     pub yes: bool,
+    /// Only show what would be deleted, with the findings that would go too
+    #[arg(long)]
+    pub dry_run: bool,
     #[command(flatten)]
     pub selection: SelectionFlags,
 }

@@ -55,7 +55,7 @@ async fn write_lines(
     to: impl Write,
     show_progress: bool,
 ) -> Result<Exported> {
-    let total = client.count(&Count { consistent: None, selection: selection.clone() }).await?.count;
+    let total = client.count(&Count { selection: selection.clone(), ..Count::default() }).await?.count;
     let bar = show_progress
         .then(|| output::progress("Exporting", total, "{human_pos} of {human_len}"))
         .transpose()?;

@@ -28,7 +28,7 @@ pub async fn session(context: &Context, command: cli::Session) -> Result<()> {
     let client = context.client().await?;
     match command {
         cli::Session::List { limit } => context.show(
-            &client.session_list(&ListSessions { consistent: None, limit, cursor: None }).await?,
+            &client.session_list(&ListSessions { limit, ..ListSessions::default() }).await?,
             |list| {
                 if list.cursor.is_some() {
                     output::note("there are more; raise --limit");

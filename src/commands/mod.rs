@@ -7,6 +7,7 @@ mod context;
 mod control;
 mod cypher;
 mod export;
+mod forget;
 mod import;
 mod keys;
 mod links;
@@ -47,7 +48,7 @@ pub async fn run(context: &Context, mut command: Box<ClientCommand>) -> Result<(
         ClientCommand::Get { address, with_vector } => read::get(context, &address, with_vector).await,
         ClientCommand::Update(update) => write::update(context, update).await,
         ClientCommand::List(list) => read::list(context, list).await,
-        ClientCommand::Forget(forget) => write::forget(context, forget).await,
+        ClientCommand::Forget(forget) => forget::forget(context, forget).await,
         ClientCommand::Import(import) => import::run(context, import).await,
         ClientCommand::Export { file, no_settings, selection } => {
             export::run(context, file.as_deref(), !no_settings, selection.selection()?).await

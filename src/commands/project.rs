@@ -5,8 +5,8 @@ use memoryd_client::Client;
 use memoryd_protocol::{Project, ProjectInfo, Selection};
 
 use super::context::Context;
+use super::forget::forget_selection;
 use super::project_flag::existing;
-use super::write::forget_selection;
 use crate::{cli, output};
 
 fn take(projects: &mut Vec<Project>, name: &str) -> Result<Project> {

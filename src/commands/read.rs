@@ -123,6 +123,7 @@ pub async fn list(context: &Context, list: cli::List) -> Result<()> {
         limit: list.limit,
         cursor: list.cursor.map(Into::into),
         offset: None,
+        as_of: None,
         newest_first: Some(list.newest_first),
         with_vector: None,
         fields: cli::names(&list.fields),

@@ -29,6 +29,7 @@ fn requirements(op: &str, ids: &[Value]) -> (usize, bool, Value) {
         }
         "project.configure" => (write, json!({})),
         "stats" | "analytics" | "notes.list" | "project.list" | "settings.get" => (read, json!({})),
+        "forget.preview" | "conflicts" => (read, json!({})),
         "put" => (write, json!({"key": "k", "text": "new words"})),
         "update" => (write, json!({"key": "k", "set": {"text": "new words"}})),
         "delete" => (write, json!({"key": "k"})),

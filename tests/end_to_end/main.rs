@@ -42,6 +42,7 @@ mod ranking;
 mod reads;
 mod relevance;
 mod reload;
+mod review;
 #[cfg(feature = "s3")]
 mod s3;
 mod secrecy;

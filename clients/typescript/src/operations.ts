@@ -101,13 +101,18 @@ export class Operations {
     return this.pages("memories", "list", args, options);
   }
 
-  count(args: t.Selection & t.Consistent = {}, options?: t.CallOptions): Promise<number> {
+  count(args: t.Selection & t.Consistent & { as_of?: Date } = {}, options?: t.CallOptions): Promise<number> {
     return this.field("count", "count", args, options);
   }
 
   /** Deletes a selection, or with `all: true` erases the user. Backups keep their copies. */
   forget(args: t.Selection & t.Keyed & { all?: boolean }, options?: t.CallOptions): Promise<number> {
     return this.field("deleted", "forget", args, options);
+  }
+
+  /** Tells which findings would be deleted with a selection, and which would stay. */
+  forgetPreview(args: t.Selection, options?: t.CallOptions): Promise<t.ForgetPreview> {
+    return this.call("forget.preview", args, options);
   }
 
   /** Finds the memories that best match a query, a vector or both. */
@@ -146,7 +151,7 @@ export class Operations {
 
   /** Yields the sessions, most recently active first. */
   sessionList(
-    args: t.Consistent & { limit?: number } = {},
+    args: t.Selection & t.Consistent & { limit?: number } = {},
     options?: t.CallOptions,
   ): AsyncGenerator<t.SessionInfo> {
     return this.pages("sessions", "session.list", args, options);
@@ -204,6 +209,14 @@ export class Operations {
   /** Lists what a memory has superseded and what has superseded it, oldest first. */
   history(id: string | t.History, options?: t.CallOptions): Promise<t.Chain> {
     return this.call("history", address(id), options);
+  }
+
+  /** Finds pairs of current facts that are so alike that one may outdate the other. */
+  conflicts(
+    args: t.Selection & { limit?: number; cursor?: string } = {},
+    options?: t.CallOptions,
+  ): Promise<t.Conflicts> {
+    return this.call("conflicts", args, options);
   }
 
   indexCreate(

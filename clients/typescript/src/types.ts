@@ -172,6 +172,7 @@ export interface Reading extends Consistent {
 export interface List extends Narrowing, Reading {
   offset?: number;
   newest_first?: boolean;
+  as_of?: Date;
   with_vector?: boolean;
 }
 
@@ -222,6 +223,20 @@ export type History = Address & Omit<Reading, "limit">;
 export interface Chain {
   memories: Memory[];
   truncated: boolean;
+}
+
+export interface ForgetPreview {
+  selected: number;
+  /** How many of the selected memories are pinned. */
+  pinned: number;
+  /** The findings outside the selection that would be deleted with it. */
+  deleted_findings: { count: number; memories: Memory[] };
+  kept_findings: { count: number; memories: Memory[] };
+}
+
+export interface Conflicts {
+  pairs: { earlier: Memory; later: Memory; similarity: number | null }[];
+  cursor: string | null;
 }
 
 export interface Budget {

@@ -9,12 +9,12 @@ use memoryd_db::{Db, DbSetup, Dispatch, Distribution, Freshness};
 use memoryd_embed::{Embedder, Reranker};
 use memoryd_protocol::{
     Alert, Analysis, Analytics, Chain, Compacted, ConfigureCollection, ConfigureContext, ConfigureDiscovery,
-    ConfigureProjects, ConfigureQuota, Context, Count, Counted, CreateIndex, CreateToken, CreatedToken,
-    Cypher, DaemonInfo, DescribeSession, DropIndex, Error, Figures, Forget, Found, Get, History, Id, Indexes,
-    List, ListNoteFiles, ListSessions, ListUsers, Maintain, Maintained, Millis, Name, Packed, Page, Projects,
-    Prompt, Put, QuotaUse, Recall, Recalled, Related, Relatives, Result, RotateKey, Rotated, Rows,
-    SavedSettings, SessionInfo, Sessions, Settle, Settled, Similar, Stats, Stored, SyncedFiles, TokenInfo,
-    Tokens, UserId, Users, Verified, Verify, Watch,
+    ConfigureProjects, ConfigureQuota, Conflicts, Context, Count, Counted, CreateIndex, CreateToken,
+    CreatedToken, Cypher, DaemonInfo, DescribeSession, DropIndex, Error, Figures, FindConflicts, Forget,
+    ForgetPreview, Found, Get, History, Id, Indexes, List, ListNoteFiles, ListSessions, ListUsers, Maintain,
+    Maintained, Millis, Name, Packed, Page, PreviewForget, Projects, Prompt, Put, QuotaUse, Recall, Recalled,
+    Related, Relatives, Result, RotateKey, Rotated, Rows, SavedSettings, SessionInfo, Sessions, Settle,
+    Settled, Similar, Stats, Stored, SyncedFiles, TokenInfo, Tokens, UserId, Users, Verified, Verify, Watch,
 };
 use memoryd_records::{Clock, Config, KeyHome, MasterKeyStore, StoreSetup};
 use memoryd_seal::MasterKeys;
@@ -27,7 +27,9 @@ use crate::monitor::stopwatch::Stopwatch;
 use crate::monitor::{info, stats};
 use crate::ops::admin::access::{Credential, Grant};
 use crate::ops::admin::{access, erasure, quota, reconfigure, rotation, verify};
-use crate::ops::read::{analytics, cypher, get, history, list, note_files, recall, related, sessions};
+use crate::ops::read::{
+    analytics, conflicts, cypher, forget_preview, get, history, list, note_files, recall, related, sessions,
+};
 use crate::ops::watch::Watcher;
 use crate::ops::write::request::{Caller, Write};
 use crate::ops::write::submit::Prepared;
@@ -186,6 +188,14 @@ impl Engine {
 
     pub async fn history(&self, user: &UserId, args: History) -> Result<Chain> {
         history::history(&self.db, user, args).await
+    }
+
+    pub async fn preview_forget(&self, user: &UserId, args: PreviewForget) -> Result<ForgetPreview> {
+        forget_preview::preview_forget(&self.db, user, args).await
+    }
+
+    pub async fn conflicts(&self, user: &UserId, args: FindConflicts) -> Result<Conflicts> {
+        conflicts::conflicts(&self.db, &self.models, user, args).await
     }
 
     pub async fn describe_session(&self, user: &UserId, args: DescribeSession) -> Result<SessionInfo> {

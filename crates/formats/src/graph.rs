@@ -1,18 +1,11 @@
-//! Reads the reference MCP server's knowledge graph file, and maps its entities and relations to memories.
-//!
-//! Each entity or relation is one memory. The memory's value holds it, and the memory's text lets `recall`
-//! find it.
+//! Reads the reference MCP server's knowledge graph file.
 
 use std::collections::HashMap;
 use std::io::BufRead;
 
 use anyhow::{Context, Result, bail};
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use memoryd_protocol::{Digest, frame, limits};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use memoryd_graph::{Entity, Part, Relation};
+use serde_json::{Map, Value};
 
 use crate::fields::add_field;
 use crate::options::DateOrder;
@@ -21,79 +14,6 @@ use crate::position::Position;
 use crate::records::{self, Record};
 
 pub const COLLECTION: &str = "graph";
-
-#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[schemars(inline)]
-pub struct Entity {
-    /// The entity's name. No two entities share a name.
-    pub name: String,
-    /// What kind of thing it is, such as person or project.
-    pub entity_type: String,
-    /// Facts about it, one in each text.
-    pub observations: Vec<String>,
-}
-
-#[derive(Clone, Debug, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[schemars(inline)]
-pub struct Relation {
-    /// The entity that it starts from.
-    pub from: String,
-    /// The entity that it leads to.
-    pub to: String,
-    /// A verb in the active voice, such as works_at.
-    pub relation_type: String,
-}
-
-/// The key is a digest, because names may be longer than the limit for keys.
-fn key(kind: &str, identity: &impl Serialize) -> String {
-    format!("{kind}/{}", BASE64_URL_SAFE_NO_PAD.encode(frame::to_bytes(&Digest::of(identity))))
-}
-
-fn fields(key: String, mut text: String, value: &impl Serialize) -> Value {
-    text.truncate(text.floor_char_boundary(limits::TEXT_BYTES));
-    json!({"tier": "user", "key": key, "text": text, "value": value})
-}
-
-impl Entity {
-    pub fn key_of(name: &str) -> String {
-        key("entity", &name)
-    }
-
-    /// Returns the fields of its memory, except for the collection.
-    pub fn fields(&self) -> Value {
-        let title = format!("{} ({})", self.name, self.entity_type);
-        fields(Self::key_of(&self.name), [&[title], &self.observations[..]].concat().join("\n"), self)
-    }
-
-    /// Adds the observations that the entity does not have yet, and returns them.
-    pub fn observe(&mut self, mut observations: Vec<String>) -> Vec<String> {
-        observations.retain(|it| !self.observations.contains(it));
-        self.observations.extend_from_slice(&observations);
-        observations
-    }
-}
-
-impl Relation {
-    pub fn key(&self) -> String {
-        key("relation", self)
-    }
-
-    /// Returns the fields of its memory, except for the collection.
-    pub fn fields(&self) -> Value {
-        fields(
-            self.key(),
-            format!("{} {} {}", self.from, self.relation_type.replace('_', " "), self.to),
-            self,
-        )
-    }
-}
-
-enum Part {
-    Entity(Entity),
-    Relation(Relation),
-}
 
 /// An entity or a relation, with the fields that some servers add to it.
 struct Line {

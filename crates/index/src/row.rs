@@ -1,8 +1,8 @@
 //! The index's copy of one memory, which has every field except the large ones.
 
 use memoryd_protocol::{
-    DEFAULT_IMPORTANCE, Digest, Edge, FullKey, Id, Kind, Memory, Millis, Name, NoteOrigin, Novelty, Origin,
-    Tier,
+    DEFAULT_IMPORTANCE, DETECTED_IN, Digest, Edge, FullKey, Id, Kind, Memory, Millis, Name, NoteOrigin,
+    Novelty, Origin, Tier,
 };
 use serde::{Deserialize, Serialize};
 
@@ -223,6 +223,19 @@ impl Row {
             [NoteOrigin::digest_in_file(file, *fingerprint), fingerprint.digest_of_text()]
         });
         self.derived.source.into_iter().chain(of_note.into_iter().flatten())
+    }
+
+    pub fn has_link(&self, r#type: &str, to: Id) -> bool {
+        self.links().iter().any(|edge| edge.to == to && &*edge.r#type == r#type)
+    }
+
+    /// Whether this is a finding that is deleted together with the turns for which `is_deleted` holds.
+    ///
+    /// A finding that someone has pinned or changed is their own, and no longer depends on its turns.
+    pub fn is_deleted_with(&self, is_deleted: impl Fn(Id) -> bool) -> bool {
+        let mut turns = self.links().iter().filter(|edge| &*edge.r#type == DETECTED_IN).peekable();
+        let is_untouched = self.version == 1 && !self.is_pinned();
+        is_untouched && turns.peek().is_some() && turns.all(|edge| is_deleted(edge.to))
     }
 
     /// Returns the space of the vector that the caller supplied.

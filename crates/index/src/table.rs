@@ -297,10 +297,8 @@ impl Table {
     /// Only a note that has left its file records that time itself.
     pub fn is_searchable(&self, row: &Row, as_of: Option<Millis>) -> bool {
         let is_superseded_after = |time| {
-            let supersedes =
-                |other: &&Row| other.links().iter().any(|it| it.to == row.id && &*it.r#type == SUPERSEDES);
             self.linking_to(row.id)
-                .filter(supersedes)
+                .filter(|other| other.has_link(SUPERSEDES, row.id))
                 .map(|it| it.observed_at)
                 .min()
                 .or_else(|| row.note()?.removed_at)
@@ -320,6 +318,11 @@ impl Table {
             slots.remove(slot);
         }
         slots
+    }
+
+    /// Returns the slots that were searchable at a time, or all of them if no time is given.
+    pub fn current_at(&self, slots: RoaringBitmap, as_of: Option<Millis>) -> RoaringBitmap {
+        if as_of.is_some() { self.searchable(slots, as_of) } else { slots }
     }
 
     pub fn unjudged(&self) -> &RoaringBitmap {

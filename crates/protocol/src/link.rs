@@ -7,6 +7,8 @@ use crate::{Address, Id, Member, Memory, Name, Result, Selection, arguments, lim
 pub const SUPERSEDES: &str = "supersedes";
 /// The type of link from a detected finding to the turn that it was found in.
 pub const DETECTED_IN: &str = "detected_in";
+/// The type of link between two similar facts that are both true, so that neither outdates the other.
+pub const HOLDS_WITH: &str = "holds_with";
 /// The type of link from a known discovery to the memory that it repeats.
 pub const REPEATS: &str = "repeats";
 /// The type of link from a novel discovery to the nearest earlier one.

@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::{Code, Decode, Error, Raw, Result};
 use crate::{
     access::*, admin::*, analytics::*, backup::*, context::*, cypher::*, keys::*, link::*, notes::*,
-    preferences::*, project::*, read::*, session::*, stats::*, watch::*, write::*,
+    preferences::*, project::*, read::*, review::*, session::*, stats::*, watch::*, write::*,
 };
 
 /// Calls `$then!` with every operation: its name on the wire, its client method, and its types.
@@ -37,6 +37,8 @@ macro_rules! for_each_operation {
             "count" count(Count) -> Counted;
             /// Deletes a selection.
             "forget" forget(Forget) -> Deleted;
+            /// Tells what deleting a selection would remove, and changes nothing.
+            "forget.preview" forget_preview(PreviewForget) -> ForgetPreview;
             /// Finds the memories that best match a query or vector.
             "recall" recall(Recall) -> Recalled;
             /// Waits until the user's texts are embedded.
@@ -71,6 +73,8 @@ macro_rules! for_each_operation {
             "history" history(History) -> Chain;
             /// Finds the memories nearest to a stored one.
             "similar" similar(Similar) -> Recalled;
+            /// Finds pairs of current facts that are so alike that one may outdate the other.
+            "conflicts" conflicts(FindConflicts) -> Conflicts;
             /// Runs a read-only query on a graph backend.
             "cypher" cypher(Cypher) -> Rows;
             /// Opens a stream of events on this connection.

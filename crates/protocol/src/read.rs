@@ -34,6 +34,8 @@ arguments! {
         /// The number of memories to skip first.
         pub offset: Option<u64>,
         pub newest_first: Option<bool>,
+        /// Keeps only the memories that a `recall` with this `as_of` would search.
+        pub as_of: Option<Millis>,
         pub with_vector: Option<bool>,
         /// The large fields to read and return. The other large fields are left out.
         pub fields: Option<Vec<Name>>,
@@ -56,6 +58,8 @@ impl List {
 arguments! {
     #[derive(Default)]
     pub struct Count {
+        /// Keeps only the memories that a `recall` with this `as_of` would search.
+        pub as_of: Option<Millis>,
         pub consistent: Option<bool>,
         ..selection: Selection,
     }

@@ -1,7 +1,7 @@
 //! The operations on a session as a whole.
 
 use crate::checks::check_count;
-use crate::{Member, Millis, Name, Result, Tier, arguments, limits, reply};
+use crate::{Member, Millis, Name, Result, Selection, Tier, arguments, limits, reply};
 
 arguments! {
     #[derive(Default)]
@@ -9,6 +9,7 @@ arguments! {
         pub limit: Option<u64>,
         pub cursor: Option<String>,
         pub consistent: Option<bool>,
+        ..selection: Selection,
     }
 }
 

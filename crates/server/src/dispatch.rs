@@ -1,7 +1,9 @@
 //! Maps each operation to its call in the engine, and decides how it is ordered with other requests.
 
 use memoryd_engine::{Caller, Write};
-use memoryd_protocol::{Analysis, Error, Memory, Recalled, Request, Sections, Step, Stopping, Stored};
+use memoryd_protocol::{
+    Analysis, Conflicts, Error, ForgetPreview, Memory, Recalled, Request, Sections, Step, Stopping, Stored,
+};
 
 use crate::connection::{Connection, RequestGuard};
 use crate::rights::Permission;
@@ -19,6 +21,14 @@ fn hits(recalled: &mut Recalled) -> Vec<&mut Memory> {
 
 fn similar(stored: &mut Stored) -> Vec<&mut Memory> {
     stored.similar.iter_mut().flatten().map(|hit| &mut hit.memory).collect()
+}
+
+fn findings(preview: &mut ForgetPreview) -> Vec<&mut Memory> {
+    preview.deleted_findings.memories.iter_mut().chain(&mut preview.kept_findings.memories).collect()
+}
+
+fn paired(conflicts: &mut Conflicts) -> Vec<&mut Memory> {
+    conflicts.pairs.iter_mut().flat_map(|pair| [&mut pair.earlier, &mut pair.later]).collect()
 }
 
 fn sections(
@@ -84,6 +94,12 @@ pub async fn dispatch(
             return connection
                 .run_in_order(id, engine.history(user, args), |it| it.memories.iter_mut().collect())
                 .await;
+        }
+        Request::PreviewForget(args) => {
+            return connection.run_in_order(id, engine.preview_forget(user, args), findings).await;
+        }
+        Request::FindConflicts(args) => {
+            return connection.run_in_order(id, engine.conflicts(user, args), paired).await;
         }
         Request::Count(args) => return connection.run_in_order(id, engine.count(user, args), none).await,
         Request::Forget(args) => return connection.run_in_order(id, engine.forget(user, args), none).await,

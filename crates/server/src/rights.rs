@@ -26,6 +26,8 @@ impl Permission {
             | Request::Similar(_)
             | Request::Related(_)
             | Request::History(_)
+            | Request::PreviewForget(_)
+            | Request::FindConflicts(_)
             | Request::Context(_)
             | Request::Settle(_)
             | Request::Watch(_)

@@ -17,7 +17,7 @@ use memoryd_loopback::{Listener, Method, Request, Response, StatusCode, read_bod
 use serde_json::{Value, json};
 
 use crate::auth::Authenticator;
-pub use crate::relay::Daemon;
+pub use crate::relay::{Daemon, Invocation};
 
 const MAX_REQUEST_BYTES: usize = 8 << 20;
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use memoryd_client::Client;
 use memoryd_client::protocol::*;
 use memoryd_formats::jsonl;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 /// How long the page waits for a change before it asks again.
@@ -14,17 +15,29 @@ const WAIT: Duration = Duration::from_secs(20);
 /// The page exchanges these fields as JSON text, since JavaScript would round their large numbers.
 const AS_TEXT: [&str; 2] = ["value", "meta"];
 
+/// The page gives up on a daemon that has not answered in this time.
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// How `memoryd ui` was run, so that the commands which the page suggests reach the same daemon and user.
+/// All but `user` are quoted for a shell.
+#[derive(Serialize)]
+pub struct Invocation {
+    pub user: String,
+    pub variable: Option<String>,
+    pub daemon_flags: Vec<String>,
+    pub user_flag: Option<String>,
+}
+
 pub struct Daemon {
     pub socket: PathBuf,
     pub hello: Hello,
+    pub invocation: Invocation,
 }
 
 fn failure(error: memoryd_client::Error) -> Error {
     match error {
         memoryd_client::Error::Refused(error) => error,
-        memoryd_client::Error::Connect(_) => {
-            Error::unavailable("no daemon is running; `memoryd start` starts it")
-        }
+        memoryd_client::Error::Connect(_) => Error::unavailable("no daemon is running"),
         other => Error::unavailable(other.to_string()),
     }
 }
@@ -49,12 +62,22 @@ async fn get(client: &Client, arguments: &Value) -> Result<Value> {
     Ok(found)
 }
 
-async fn update(client: &Client, mut arguments: Value) -> Result<Value> {
+fn parse_texts(fields: &mut Value) -> Result<()> {
     for field in AS_TEXT {
-        if let Some(data) = arguments.get_mut("set").and_then(|set| set.get_mut(field)) {
+        if let Some(data) = fields.get_mut(field) {
             *data = parse(data.as_str().unwrap_or_default().as_bytes()).map_err(|it| it.in_field(field))?;
         }
     }
+    Ok(())
+}
+
+async fn put(client: &Client, mut arguments: Value) -> Result<Value> {
+    parse_texts(&mut arguments)?;
+    call::<Put>(client, &arguments).await
+}
+
+async fn update(client: &Client, mut arguments: Value) -> Result<Value> {
+    arguments.get_mut("set").map(parse_texts).transpose()?;
     call::<Update>(client, &arguments).await
 }
 
@@ -71,15 +94,29 @@ async fn changes(client: &Client, arguments: &Value) -> memoryd_client::Result<V
 }
 
 impl Daemon {
+    pub(crate) async fn relay(&self, op: &str, body: &[u8]) -> Result<Value> {
+        if op == "invocation" {
+            return Ok(json!(self.invocation));
+        }
+        let arguments = parse(body).map_err(|error| error.in_field("args"))?;
+        let answered = tokio::time::timeout(TIMEOUT, self.ask(op, arguments)).await;
+        answered.map_err(|_| Error::unavailable("the daemon has not answered for a minute"))?
+    }
+
     /// Each request opens its own connection, so it neither waits for another nor suffers from a past
     /// restart.
-    pub(crate) async fn relay(&self, op: &str, body: &[u8]) -> Result<Value> {
-        let arguments = parse(body).map_err(|error| error.in_field("args"))?;
+    async fn ask(&self, op: &str, arguments: Value) -> Result<Value> {
         let client = &Client::connect(&self.socket, self.hello.clone()).await.map_err(failure)?;
         match op {
             Get::NAME => get(client, &arguments).await,
             Update::NAME => update(client, arguments).await,
-            Delete::NAME => call::<Delete>(client, &arguments).await,
+            Put::NAME => put(client, arguments).await,
+            Batch::NAME => call::<Batch>(client, &arguments).await,
+            PreviewForget::NAME => call::<PreviewForget>(client, &arguments).await,
+            Link::NAME => call::<Link>(client, &arguments).await,
+            Unlink::NAME => call::<Unlink>(client, &arguments).await,
+            History::NAME => call::<History>(client, &arguments).await,
+            FindConflicts::NAME => call::<FindConflicts>(client, &arguments).await,
             List::NAME => call::<List>(client, &arguments).await,
             Count::NAME => call::<Count>(client, &arguments).await,
             Recall::NAME => call::<Recall>(client, &arguments).await,

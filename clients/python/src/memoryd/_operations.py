@@ -137,6 +137,11 @@ class Operations(Scoped[M]):
         return int((await self._call("forget", selection))["deleted"])
 
     @method
+    async def forget_preview(self, **selection: Unpack[takes.Selection]) -> replies.ForgetPreview:
+        """Tells which findings would be deleted with a selection, and which would stay."""
+        return replies.ForgetPreview.of(await self._call("forget.preview", selection))
+
+    @method
     async def recall(self, query: str | None = None, **options: Unpack[takes.Recall]) -> replies.Recalled:
         """Finds the memories that best match a query, a vector or both."""
         return replies.Recalled.of(await self._call("recall", options, query=query))
@@ -172,7 +177,7 @@ class Operations(Scoped[M]):
 
     @iterator
     async def session_list(
-        self, limit: int | None = None, **options: Unpack[takes.Consistent]
+        self, limit: int | None = None, **options: Unpack[takes.ListSessions]
     ) -> AsyncGenerator[replies.SessionInfo, None]:
         """Yields the sessions, most recently active first."""
         async for session in self._pages("session.list", "sessions", {"limit": limit, **options}):
@@ -224,6 +229,11 @@ class Operations(Scoped[M]):
     async def history(self, id: str | None = None, **address: Unpack[takes.History]) -> replies.Chain:
         """Lists what a memory has superseded and what has superseded it, oldest first."""
         return replies.Chain.of(await self._call("history", address, id=id))
+
+    @method
+    async def conflicts(self, **options: Unpack[takes.Conflicts]) -> replies.Conflicts:
+        """Finds pairs of current facts that are so alike that one may outdate the other."""
+        return replies.Conflicts.of(await self._call("conflicts", options))
 
     @method
     async def project_list(self) -> replies.Projects:

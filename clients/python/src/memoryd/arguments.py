@@ -111,8 +111,12 @@ class Selection(Narrowing, total=False):
     session: str | None
 
 
-class Count(Selection, Consistent, total=False):
+class ListSessions(Selection, Consistent, total=False):
     pass
+
+
+class Count(Selection, Consistent, total=False):
+    as_of: datetime | None
 
 
 class Reading(Consistent, total=False):
@@ -123,6 +127,7 @@ class Reading(Consistent, total=False):
 class ListInTier(Narrowing, Reading, total=False):
     offset: int
     newest_first: bool
+    as_of: datetime | None
     with_vector: bool
 
 
@@ -161,6 +166,11 @@ class Recall(Search, Selection, total=False):
 
 class Similar(Selection, Reading, Peeking, total=False):
     min_score: float | None
+
+
+class Conflicts(Selection, total=False):
+    limit: int | None
+    cursor: str | None
 
 
 class History(Place, Consistent, total=False):

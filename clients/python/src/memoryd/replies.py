@@ -186,6 +186,29 @@ class Relatives(Reply):
     truncated: bool
 
 
+class Findings(Reply):
+    count: int
+    memories: list[Memory] = _each(Memory)
+
+
+class ForgetPreview(Reply):
+    selected: int
+    pinned: int
+    deleted_findings: Findings = _read(Findings.of)
+    kept_findings: Findings = _read(Findings.of)
+
+
+class Pair(Reply):
+    earlier: Memory = _read(Memory.of)
+    later: Memory = _read(Memory.of)
+    similarity: float | None
+
+
+class Conflicts(Reply):
+    pairs: list[Pair] = _each(Pair)
+    cursor: str | None
+
+
 class Chain(Reply):
     """A memory's history, oldest first."""
 

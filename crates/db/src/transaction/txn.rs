@@ -6,8 +6,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use memoryd_index::{Index, Row, Scope, Table};
 use memoryd_protocol::{
-    Code, CollectionSettings, DETECTED_IN, Digest, Error, EventType, FullKey, Id, Millis, Name, Packed,
-    Quota, Result, UserId,
+    Code, CollectionSettings, Digest, Error, EventType, FullKey, Id, Millis, Name, Packed, Quota, Result,
+    UserId,
 };
 use memoryd_records::{
     Claim, GuardedClock, Loss, Parts, PendingWork, Policy, Receipt, Record, RecordKind, Store, Stores,
@@ -344,14 +344,13 @@ impl<'a> Transaction<'a> {
         Ok(reply)
     }
 
-    /// Removes this store's links to a removed memory. If it was deleted `on_purpose`, the findings that were
-    /// detected only in it are deleted too.
+    /// Removes this store's links to a removed memory. If it was deleted `on_purpose`, the findings that depend
+    /// only on it are deleted too.
     pub fn cut_links_to(&mut self, gone: Id, on_purpose: bool) -> Result<()> {
         let linkers: Vec<Row> =
             self.rows(|table| table.linking_to(gone)).filter(|row| self.is_here(row)).cloned().collect();
         for row in linkers {
-            let mut sources = row.links().iter().filter(|edge| &*edge.r#type == DETECTED_IN).peekable();
-            if on_purpose && sources.peek().is_some() && sources.all(|edge| edge.to == gone) {
+            if on_purpose && row.is_deleted_with(|turn| turn == gone) {
                 self.remove(row, Removal::Delete);
             } else {
                 match self.touch(row.id, None, |record| record.memory.retain_edges(|edge| edge.to != gone)) {

@@ -1,11 +1,11 @@
 //! Finds the later memories that may outdate the best candidates. None is hidden on that guess.
 
 use foldhash::HashMap;
-use memoryd_protocol::Id;
+use memoryd_protocol::{HOLDS_WITH, Id};
 
 use super::pool::{CandidatePool, Scored};
 use super::threshold::{LEAST_RELEVANT, chance_score};
-use crate::Slot;
+use crate::{Index, Slot};
 
 /// Only a statement of up to this many words is taken for one fact.
 const MAX_WORDS: u16 = 60;
@@ -49,10 +49,35 @@ pub enum Relation {
     Neighbour { closeness: f32, is_assured: bool },
 }
 
+impl Index {
+    /// Whether the memory's text is short enough to be one fact, and is not a question.
+    pub fn is_statement(&self, slot: Slot) -> bool {
+        let profile = self.words.profile(slot);
+        (1..=MAX_WORDS).contains(&profile.words) && !profile.is_question
+    }
+
+    /// Whether the text has a word such as "also", so that it replaces no earlier fact.
+    pub fn is_addition(&self, slot: Slot) -> bool {
+        self.words.profile(slot).is_addition
+    }
+
+    /// Whether `later` was stated after `earlier`, and is not a copy of it.
+    pub fn is_later_statement(&self, later: Slot, earlier: Slot) -> bool {
+        let [new_wording, old_wording] = [later, earlier].map(|slot| self.words.profile(slot).wording);
+        self.table.row(later).statement_order() > self.table.row(earlier).statement_order()
+            && (new_wording != old_wording || new_wording == 0)
+    }
+
+    /// Whether someone has said that both memories are true.
+    pub fn both_hold(&self, one: Slot, other: Slot) -> bool {
+        let [one, other] = [one, other].map(|slot| self.table.row(slot));
+        one.has_link(HOLDS_WITH, other.id) || other.has_link(HOLDS_WITH, one.id)
+    }
+}
+
 impl CandidatePool<'_> {
     fn is_statement(&self, slot: Slot) -> bool {
-        let profile = self.index.words.profile(slot);
-        (1..=MAX_WORDS).contains(&profile.words) && !profile.is_question && !self.is_reply(slot)
+        self.index.is_statement(slot) && !self.is_reply(slot)
     }
 
     fn is_turn(&self, slot: Slot) -> bool {
@@ -62,10 +87,9 @@ impl CandidatePool<'_> {
     /// One person's turn does not outdate another person's, and a copy outdates nothing.
     fn could_outdate(&self, later: Slot, earlier: Slot) -> bool {
         let [new, old] = [later, earlier].map(|slot| self.index.table.row(slot));
-        let [new_wording, old_wording] = [later, earlier].map(|slot| self.index.words.profile(slot).wording);
-        new.statement_order() > old.statement_order()
+        self.index.is_later_statement(later, earlier)
             && self.is_statement(later)
-            && (new_wording != old_wording || new_wording == 0)
+            && !self.index.both_hold(later, earlier)
             && (new.author == old.author || !self.is_turn(later) || !self.is_turn(earlier))
     }
 
@@ -78,7 +102,7 @@ impl CandidatePool<'_> {
             && new.by_named_author >= old.by_named_author;
         if !answers_as_well
             || !self.could_outdate(later.slot, earlier.slot)
-            || self.index.words.profile(later.slot).is_addition
+            || self.index.is_addition(later.slot)
         {
             return false;
         }

@@ -145,6 +145,11 @@ impl Query {
             .collect()
     }
 
+    /// Returns the share of the query's words that `terms` has.
+    pub fn share_in(&self, terms: &Terms) -> f64 {
+        self.found_in(terms).len() as f64 / self.words.len().max(1) as f64
+    }
+
     /// Returns the passage of `text` that has the most query words. On a tie, the first one wins.
     pub fn best_passage<'a>(&self, text: &'a str) -> &'a str {
         let found = |passage: &&str| Reverse(self.found_in(&Terms::of_memory(None, passage)).len());

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result};
 use memoryd_client::protocol::Name;
-use memoryd_formats::graph::{Entity, Relation};
+use memoryd_graph::{Entity, Relation};
 use rmcp::handler::server::common::schema_for_output as schema;
 use rmcp::handler::server::tool::ToolRouter;
 use rmcp::handler::server::wrapper::Parameters;

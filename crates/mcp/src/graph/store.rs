@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use memoryd_client::protocol::{
-    Address, Batch, Code, Delete, Fields, Get, List, Memory, Name, Put, Selection, Step, Tier, frame,
+    Address, Batch, Code, Delete, Fields, Get, List, Memory, Name, Put, Selection, Set, Step, Tier, Update,
+    frame,
 };
-use memoryd_formats::graph::{Entity, Relation};
+use memoryd_graph::{Entity, Relation};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -75,7 +76,7 @@ impl Change<'_> {
     /// Returns false if the relation existed before this change.
     pub async fn create_relation(&mut self, relation: &Relation) -> Result<bool> {
         let is_new = !self.store.has(relation.key()).await?;
-        let put = self.store.put(&relation.fields(), 0)?;
+        let put = self.store.write(&relation.fields(), 0)?;
         if is_new && !self.steps.contains(&put) {
             self.steps.push(put);
         }
@@ -88,7 +89,7 @@ impl Change<'_> {
 
     async fn commit(mut self) -> Result<()> {
         for (entity, version) in &self.entities {
-            self.steps.push(self.store.put(&entity.fields(), *version)?);
+            self.steps.push(self.store.write(&entity.fields(), *version)?);
         }
         self.store.daemon.call(&Batch { ops: self.steps, request_key: request_key() }).await.map(drop)
     }
@@ -101,10 +102,17 @@ impl Store {
         address
     }
 
-    fn put(&self, fields: &Value, version: u64) -> Result<Step> {
+    /// An existing memory is updated and not replaced, so it keeps its pin and whatever else a person has set.
+    fn write(&self, fields: &Value, version: u64) -> Result<Step> {
         let mut fields: Fields = frame::from_bytes(&frame::to_bytes(fields))?;
         fields.place.collection = Some(self.collection.clone());
-        Ok(Step::Put(Put { fields, if_version: Some(version), ..Put::default() }))
+        let if_version = Some(version);
+        Ok(if version == 0 {
+            Step::Put(Put { fields, if_version, ..Put::default() })
+        } else {
+            let address = Address { id: None, place: std::mem::take(&mut fields.place) };
+            Step::Update(Update { address, set: Some(Set(fields)), if_version, ..Update::default() })
+        })
     }
 
     async fn get(&self, key: String) -> Result<Option<Memory>> {
@@ -142,7 +150,7 @@ impl Store {
             let (change, outcome) =
                 plan(Change { store: self, entities: Vec::new(), steps: Vec::new() }).await?;
             match change.commit().await {
-                Err(error) if code_of(&error) == Some(Code::Conflict) => {}
+                Err(error) if matches!(code_of(&error), Some(Code::Conflict | Code::NotFound)) => {}
                 committed => return committed.map(|()| outcome),
             }
             tokio::time::sleep(Duration::from_millis(rand::random_range(0..=attempt))).await;

@@ -29,7 +29,9 @@ pub async fn count(db: &Db, user: &UserId, count: Count) -> Result<Counted> {
     db.read(&db.user(user).await?, move |reader| {
         let mut selector = Selector::new(&count.selection)?;
         reader.consistently(|| {
-            selector.select(reader, reader.now(), |_, slots| Ok(Counted { count: slots.len() }))
+            selector.select(reader, reader.now(), |index, slots| {
+                Ok(Counted { count: index.table().current_at(slots, count.as_of).len() })
+            })
         })
     })
     .await

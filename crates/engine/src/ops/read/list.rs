@@ -9,13 +9,13 @@ use super::search::REPLY_BYTES;
 use super::select::{Selector, evaluate};
 
 /// A cursor is a position, so it stays valid even if the memories of the previous page are deleted.
-fn write_cursor(last: &Memory) -> Name {
-    format!("{}.{}", last.observed_at, last.id).into()
+pub fn write_cursor((observed_at, id): TimePosition) -> Name {
+    format!("{observed_at}.{id}").into()
 }
 
-fn read_cursor(cursor: &str) -> Result<TimePosition> {
+pub fn read_cursor(cursor: &str) -> Result<TimePosition> {
     let position = cursor.split_once('.').and_then(|(time, id)| time.parse().ok().zip(id.parse().ok()));
-    position.ok_or_else(|| Error::invalid("`cursor` is not one that `list` gave"))
+    position.ok_or_else(|| Error::invalid("`cursor` is not one that this operation gave"))
 }
 
 pub async fn list(db: &Db, user: &UserId, list: List) -> Result<Page> {
@@ -27,6 +27,7 @@ pub async fn list(db: &Db, user: &UserId, list: List) -> Result<Page> {
                 None | Some(0) => candidates_in_order(reader, &list, &selector.criteria, cursor),
                 // Skipping memories requires knowing whether each one matches.
                 Some(offset) => selector.select(reader, reader.now(), |index, slots| {
+                    let slots = index.table().current_at(slots, list.as_of);
                     let slots = index.table().in_order(&slots, cursor, list.newest_first == Some(true));
                     let rows = index.table().rows(slots.skip(offset as usize).take(list.limit() + 1));
                     Ok(rows.map(|row| (row.version_ref(), true)).collect())
@@ -47,7 +48,7 @@ fn candidates_in_order(
 ) -> Vec<(VersionRef, bool)> {
     let index = reader.index();
     let Selected { matches, undecided } = index.table().select(criteria, reader.now());
-    let possible = &matches | undecided;
+    let possible = index.table().current_at(&matches | undecided, list.as_of);
     let mut candidates = Vec::new();
     let mut sure = 0;
     for slot in index.table().in_order(&possible, cursor, list.newest_first == Some(true)) {
@@ -66,7 +67,7 @@ fn page(
     criteria: &Criteria,
     candidates: &[(VersionRef, bool)],
 ) -> ReadResult<Page> {
-    let mut memories = Vec::new();
+    let mut memories: Vec<Memory> = Vec::new();
     let mut bytes = 0;
     let mut matched = HashMap::default();
     for (position, &(version_ref, is_sure)) in candidates.iter().enumerate() {
@@ -86,7 +87,10 @@ fn page(
         bytes += next.as_ref().map_or(0, Memory::wire_size);
         match next {
             Some(memory) if bytes <= REPLY_BYTES => memories.push(memory),
-            _ => return Ok(Page { cursor: memories.last().map(write_cursor), memories, damaged: None }),
+            _ => {
+                let cursor = memories.last().map(|last| write_cursor((last.observed_at, last.id)));
+                return Ok(Page { memories, cursor, damaged: None });
+            }
         }
     }
     let damaged = reader.stores().damaged_memories(reader.user().id());

@@ -1,7 +1,9 @@
 //! The operations that read memories. [`get`] is the shortest.
 
 pub mod analytics;
+pub mod conflicts;
 pub mod cypher;
+pub mod forget_preview;
 pub mod get;
 pub mod history;
 pub mod list;

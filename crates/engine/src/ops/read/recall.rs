@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use jiff::tz::TimeZone;
 use memoryd_db::{Db, Projection, ReadResult, Reader, blocking};
-use memoryd_index::{Index, Query, SearchRequest, SpaceId, VersionRef, apply_recency, unit};
+use memoryd_index::{Index, SearchRequest, SpaceId, VersionRef, apply_recency, unit};
 use memoryd_protocol::{
     Address, Code, Error, Hit, Id, Mode, Recall, Recalled, Result, Similar, Tier, UserId,
 };
@@ -14,7 +14,7 @@ use roaring::RoaringBitmap;
 
 use super::rerank::{self, RERANKED};
 use super::search::{
-    ONLY_ENGLISH, REPLY_BYTES, Ranked, embed_query, find_row, matching_passages, question, rescore, vector_of,
+    REPLY_BYTES, Ranked, embed_query, find_row, matching_passages, question, rescore, resembling,
 };
 use super::select::Selector;
 use crate::models::Models;
@@ -145,30 +145,9 @@ impl<'a> Plan<'a> {
     ) -> ReadResult<Self> {
         let row = find_row(&reader.index(), address, reader.now()).cloned();
         let row = row.ok_or_else(|| Error::new(Code::NotFound, "`id` names no memory"))?;
-        let is_english_only = row.own_space().is_none() && models.embedder.is_english_only();
-        let is_unreadable = is_english_only && {
-            let index = reader.index();
-            index.table().slot(row.id).is_some_and(|slot| index.is_not_english(slot))
-        };
-        let vector = if is_unreadable { None } else { vector_of(reader, &row)? };
-        let policy = reader.policy();
-        let record = reader.fetch(row.version_ref(), Parts::value_if(policy.indexes_values()))?;
-        let query = record.searched_text(&policy).filter(|_| vector.is_none()).map(|text| Query::new(&text));
-        let reason = if is_unreadable { ONLY_ENGLISH } else { "the memory has no vector" };
-        let notice = vector.is_none().then(|| format!("answered by keyword only, because {reason}"));
-        Ok(Self {
-            recall,
-            search_request: SearchRequest {
-                query,
-                is_semantic: vector.is_some(),
-                vector,
-                is_english_only,
-                ..SearchRequest::default()
-            },
-            itself: Some(row.id),
-            notice,
-            reranked: None,
-        })
+        let (search_request, reason) = resembling(reader, models, &row)?;
+        let notice = reason.map(|reason| format!("answered by keyword only, because {reason}"));
+        Ok(Self { recall, search_request, itself: Some(row.id), notice, reranked: None })
     }
 
     /// Returns how many of the most relevant memories the reply is chosen from.

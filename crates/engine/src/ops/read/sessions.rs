@@ -4,20 +4,21 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use memoryd_db::Db;
-use memoryd_index::Table;
+use memoryd_index::{Row, Table};
 use memoryd_protocol::{
-    Code, DescribeSession, Error, ListSessions, Millis, Name, Result, SessionInfo, Sessions, TierCounts,
-    UserId,
+    Code, DescribeSession, Error, ListSessions, Name, Result, SessionInfo, Sessions, TierCounts, UserId,
 };
+
+use super::select::Selector;
 
 /// Only this many of a session's agents are named.
 const AGENTS: usize = 100;
 
-fn describe(table: &Table, session: &Name, now: Millis) -> Option<SessionInfo> {
+fn describe(table: &Table, session: &Name, is_wanted: impl Fn(&Row) -> bool) -> Option<SessionInfo> {
     let mut counts = TierCounts::default();
     let mut agents = BTreeSet::new();
     let mut times = None;
-    for row in table.in_session(session).filter(|row| row.is_visible(now)) {
+    for row in table.in_session(session).filter(|row| is_wanted(row)) {
         *counts.of(row.tier) += 1;
         agents.extend(&row.agent);
         let (first, last) = times.unwrap_or((row.observed_at, row.observed_at));
@@ -35,7 +36,8 @@ pub async fn describe_session(
     DescribeSession { session, .. }: DescribeSession,
 ) -> Result<SessionInfo> {
     db.read(&db.user(user).await?, move |reader| {
-        let info = describe(reader.index().table(), &session, reader.now());
+        let now = reader.now();
+        let info = describe(reader.index().table(), &session, |row| row.is_visible(now));
         info.ok_or_else(|| Error::new(Code::NotFound, "no memory has that `session`"))
     })
     .await
@@ -50,11 +52,16 @@ pub async fn list_sessions(db: &Db, user: &UserId, list: ListSessions) -> Result
     let cursor = list.cursor.as_deref().map(read_cursor).transpose()?;
     let limit = list.limit.unwrap_or(100) as usize;
     db.read(&db.user(user).await?, move |reader| {
-        let index = reader.index();
-        let now = reader.now();
+        let mut selector = Selector::new(&list.selection)?;
         let position = |info: &SessionInfo| (Reverse(info.last_activity), info.session.clone());
-        let sessions = index.table().sessions().filter_map(|session| describe(index.table(), session, now));
-        let mut sessions: Vec<_> = sessions.filter(|info| Some(position(info)) > cursor).collect();
+        let mut sessions: Vec<_> = reader.consistently(|| {
+            selector.select(reader, reader.now(), |index, slots| {
+                let table = index.table();
+                let is_selected = |row: &Row| table.slot(row.id).is_some_and(|slot| slots.contains(slot));
+                let sessions = table.sessions().filter_map(|session| describe(table, session, is_selected));
+                Ok(sessions.filter(|info| Some(position(info)) > cursor).collect())
+            })
+        })?;
         sessions.sort_by_key(position);
         let last = sessions.get(limit - 1).filter(|_| sessions.len() > limit);
         let cursor = last.map(|last| format!("{}.{}", last.last_activity, last.session));

@@ -30,6 +30,11 @@ pub fn find_visible(txn: &mut Transaction<'_>, address: &Address) -> Option<Row>
     txn.visible(row.filter(|row| txn.is_here(row)))
 }
 
+/// Returns the other visible memory that has this one's key.
+pub fn other_holder_of_key(txn: &mut Transaction<'_>, memory: &Memory) -> Option<Row> {
+    txn.visible(txn.by_key(&memory.full_key()?).filter(|holder| holder.id != memory.id))
+}
+
 /// Writes a complete memory, if its vector matches the model and size of its collection's vectors.
 pub fn store_memory(txn: &mut Transaction<'_>, record: Record) -> Result<()> {
     check_space(txn, &record)?;

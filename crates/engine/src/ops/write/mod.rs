@@ -4,6 +4,7 @@ pub mod common;
 pub mod configure;
 pub mod delete;
 pub mod forget;
+pub mod graph;
 pub mod import;
 pub mod links;
 pub mod notes;

@@ -6,6 +6,7 @@ use memoryd_protocol::{Content, Edge, Fields, Id, Memory, Millis, Name, Put, Res
 use memoryd_records::{Parts, Record, content_digest, lifetime};
 
 use super::common::{check_version, store_memory};
+use super::graph::follow_correction;
 use super::links::{add_edge, require_memory, set_superseded};
 use super::sessions::keep_turn_order;
 
@@ -29,6 +30,9 @@ pub fn put(txn: &mut Transaction<'_>, put: Put, agent: &Option<Name>) -> Result<
         Some(duplicate) => renewed(txn, duplicate, &put.fields)?,
         None => build_memory(txn, old.as_ref(), put.fields, agent.clone()),
     };
+    if let Some(old) = &old {
+        follow_correction(txn, old, &mut memory)?;
+    }
     if is_dated_now {
         keep_turn_order(txn, &mut memory)?;
     }

@@ -6,7 +6,8 @@ use memoryd_protocol::{
 };
 use memoryd_records::{Parts, Record, lifetime};
 
-use super::common::{check_version, find_visible, store_memory};
+use super::common::{check_version, find_visible, other_holder_of_key, store_memory};
+use super::graph::follow_correction;
 
 pub fn update(txn: &mut Transaction<'_>, update: Update) -> Result<Updated> {
     let not_found = || Error::new(Code::NotFound, "there is no such memory to update");
@@ -22,6 +23,7 @@ pub fn update(txn: &mut Transaction<'_>, update: Update) -> Result<Updated> {
     let fields = update.set.unwrap_or_default().0;
     let is_dated = fields.observed_at.is_some();
     let mut memory = set(memory, fields, txn.now());
+    follow_correction(txn, &row, &mut memory)?;
     if is_dated {
         memory.edited_at = None;
     } else if (&memory.content.text, &memory.content.value) != (&said.0, &said.1) {
@@ -34,8 +36,7 @@ pub fn update(txn: &mut Transaction<'_>, update: Update) -> Result<Updated> {
         txn.policy().rules.check(memory.tier, &memory.content)?;
     }
 
-    let holder = memory.full_key().and_then(|key| txn.by_key(&key)).filter(|holder| holder.id != row.id);
-    if let Some(holder) = txn.visible(holder) {
+    if let Some(holder) = other_holder_of_key(txn, &memory) {
         return Err(Error::new(Code::Conflict, format!("memory {} already has that `key` there", holder.id)));
     }
     let updated = Updated { id: memory.id, version: memory.version };

@@ -10,7 +10,7 @@ use memoryd_index::{
     Candidate, Index, Period, Query, Row, SearchRequest, SpaceId, cosine, is_not_english, unit,
 };
 use memoryd_protocol::{Address, Millis, Result, limits};
-use memoryd_records::VectorRecord;
+use memoryd_records::{Parts, VectorRecord};
 
 pub use self::passages::matching_passages;
 pub use self::ranked::Ranked;
@@ -85,6 +85,27 @@ pub fn vector_of(reader: &Reader<'_>, row: &Row) -> Result<Option<(SpaceId, Vec<
         .into_iter()
         .reduce(|sum, piece| sum.iter().zip(piece).map(|(a, b)| a + b).collect());
     Ok(sum.map(|sum| (SpaceId { model: record.model.into(), dimensions: sum.len() }, unit(&sum))))
+}
+
+/// Builds the search for memories like a stored one. If it goes by words, the reason comes with it.
+pub fn resembling(
+    reader: &Reader<'_>,
+    models: &Models,
+    row: &Row,
+) -> ReadResult<(SearchRequest, Option<&'static str>)> {
+    let is_english_only = row.own_space().is_none() && models.embedder.is_english_only();
+    let is_unreadable = is_english_only && {
+        let index = reader.index();
+        index.table().slot(row.id).is_some_and(|slot| index.is_not_english(slot))
+    };
+    let vector = if is_unreadable { None } else { vector_of(reader, row)? };
+    let policy = reader.policy();
+    let record = reader.fetch(row.version_ref(), Parts::value_if(policy.indexes_values()))?;
+    let is_semantic = vector.is_some();
+    let query = record.searched_text(&policy).filter(|_| !is_semantic).map(|text| Query::new(&text));
+    let reason = if is_unreadable { ONLY_ENGLISH } else { "the memory has no vector" };
+    let request = SearchRequest { query, is_semantic, vector, is_english_only, ..SearchRequest::default() };
+    Ok((request, (!is_semantic).then_some(reason)))
 }
 
 /// Scores a shortlist by its full vectors, and returns the `wanted` most relevant.
