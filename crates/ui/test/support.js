@@ -6,24 +6,33 @@ import { after, afterEach, before } from "node:test";
 
 import { chromium } from "playwright-core";
 
-import { BINARY, useHomes } from "../../../clients/typescript/test/support.js";
+import { BINARY, eventually, useHomes } from "../../../clients/typescript/test/support.js";
 
 export { Client } from "../../../clients/typescript/dist/index.js";
-export { eventually, inHome, memoryd, setClock } from "../../../clients/typescript/test/support.js";
+export { BINARY, eventually, host, inHome, memoryd, run } from "../../../clients/typescript/test/support.js";
 
 export const LAPTOP = { width: 1280, height: 800 };
 export const PHONE = { width: 360, height: 720 };
 
-export const launch = () =>
-  chromium.launch({ executablePath: execFileSync("which", ["chromium"], { encoding: "utf8" }).trim() });
+export const CHROMIUM = execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
+export const launch = () => chromium.launch({ executablePath: CHROMIUM });
+
+export const texts = (page, selector) => page.locator(selector).allInnerTexts();
+export const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
+export const follow = (page, name) => page.getByRole("link", { name, exact: true }).first().click();
+
+export async function shows(page, selector, expected) {
+  const isShown = async () => JSON.stringify(await texts(page, selector)) === JSON.stringify(expected);
+  await eventually(isShown).catch(async () => assert.deepEqual(await texts(page, selector), expected));
+}
 
 /** Runs `memoryd ui`. */
-export async function startViewer(env = {}) {
-  const command = spawn(BINARY, ["ui", "--no-open"], { env: { ...process.env, ...env }, stdio: "pipe" });
+export async function startViewer(env = {}, flags = ["--no-open"]) {
+  const command = spawn(BINARY, ["ui", ...flags], { env: { ...process.env, ...env }, stdio: "pipe" });
   const ended = once(command, "exit");
   const [link] = await Promise.race([once(createInterface(command.stdout), "line"), ended]);
   assert.match(String(link), /^http:\/\/127\.0\.0\.1:/);
-  return { link, origin: new URL(link).origin, stop: () => (command.kill(), ended) };
+  return { link, notes: command.stderr, origin: new URL(link).origin, stop: () => (command.kill(), ended) };
 }
 
 /** Each test gets a daemon of its own, and fails if its page has an error or asks another site for anything. */
@@ -38,8 +47,8 @@ export function useViewers() {
   useHomes();
   afterEach(() => assert.deepEqual(faults.splice(0), []));
 
-  async function viewer(env) {
-    const started = await startViewer(env);
+  async function viewer(env, flags) {
+    const started = await startViewer(env, flags);
     cleanUps.push(started.stop);
     return started;
   }
@@ -56,6 +65,7 @@ export function useViewers() {
     page.on("pageerror", (error) => faults.push(error.message));
     page.on("console", (it) => /Content Security|Trusted/.test(it.text()) && faults.push(it.text()));
     page.on("request", (it) => it.url().startsWith(new URL(link).origin) || faults.push(it.url()));
+    page.on("dialog", (it) => it.accept());
     page.go = (address) => page.evaluate((hash) => (location.hash = hash), address);
     page.sees = (text) => page.getByText(text).first().waitFor();
     await page.goto(link);

@@ -4,14 +4,9 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { test } from "node:test";
 
-import { Client, eventually, inHome, memoryd, PHONE, useViewers } from "./support.js";
+import { Client, eventually, inHome, memoryd, PHONE, press, shows, texts, useViewers } from "./support.js";
 
 const { open } = useViewers();
-
-const texts = (page, selector) => page.locator(selector).allInnerTexts();
-const shows = (page, selector, expected) =>
-  eventually(async () => JSON.stringify(await texts(page, selector)) === JSON.stringify(expected));
-const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
 
 test("an empty store shows how to add the first memory, which then appears", async () => {
   const page = await open();
@@ -72,7 +67,7 @@ test("100,000 memories scroll, by keyboard too, with few rows drawn", async () =
   await page.keyboard.press("ArrowUp");
   await page.sees("Note 1.");
   await page.keyboard.press("Enter");
-  await shows(page, ".memory .text", ["Note 1."]);
+  await shows(page, ".memory .card.text", ["Note 1."]);
   await page.goBack();
   await page.sees("Note 0.");
 });
@@ -119,26 +114,6 @@ test("a memory is read with its links, edited, pinned and forgotten", async () =
   assert.equal(await client.get(id), null);
 });
 
-test("a stale edit, or a stale forget, is a conflict", async () => {
-  const client = new Client();
-  const { id } = await client.put("At six");
-  const page = await open();
-  await page.go(`#/memory/${id}`);
-  await press(page, "Edit");
-  await page.getByLabel("Text").fill("At seven");
-  await client.update({ id, set: { text: "At eight" } });
-  await press(page, "Save");
-  await page.sees("It now says: At eight");
-  assert.equal(await page.getByLabel("Text").inputValue(), "At seven");
-  await press(page, "Cancel");
-  await press(page, "Forget");
-  await client.update({ id, set: { text: "At nine" } });
-  await page.sees("At nine");
-  await press(page, "Forget it");
-  await page.sees("Nothing was done");
-  assert.equal((await client.get(id)).text, "At nine");
-});
-
 test("a session reads in order, live, and goes on after a restart", async () => {
   const [client, session] = [new Client(), "a/b #1 100%"];
   await client.put({ session, text: "second", origin: "intention", observed_at: 2000 });
@@ -157,9 +132,9 @@ test("a session reads in order, live, and goes on after a restart", async () => 
   const ops = Array.from({ length: 200 }, (_, n) => ({ op: "put", args: { session, text: `turn ${n}` } }));
   await client.batch({ ops });
   await page.sees("turn 199");
-  await press(page, "Earlier");
+  await page.getByRole("link", { name: "Earlier" }).click();
   await shows(page, ".turn .text", ["first", "second", "third"]);
-  assert.equal(await page.locator("#trouble").isVisible(), false);
+  await page.locator("#trouble").waitFor({ state: "hidden" });
 });
 
 test("context shows what an agent gets, with the budget by section", async () => {
@@ -216,6 +191,8 @@ test("in the dark and on a phone, markup stays text and no view is too wide", as
   const [{ id }, other] = [await client.put(memory), await client.put(memory)];
   await client.link({ from: id, type: hostile, to: other.id });
   await client.get(id);
+  await client.put({ text: `${hostile} one`, collection: `project:${hostile}` });
+  await client.put({ text: `${hostile} two`, collection: `project:${hostile}` });
   const page = await open({ viewport: PHONE, colorScheme: "dark" });
   for (const view of [
     "search",
@@ -223,6 +200,8 @@ test("in the dark and on a phone, markup stays text and no view is too wide", as
     "sessions",
     `sessions/${encodeURIComponent(hostile)}`,
     "overview",
+    "projects",
+    "review",
     "context",
   ]) {
     await page.go(`#/${view}`);

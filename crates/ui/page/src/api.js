@@ -4,8 +4,11 @@
 
 const KEY = "memoryd-key";
 
-/** The error code for a browser that is not authenticated. All other codes are the protocol's. */
+/** The error code for a browser that is not authenticated. */
 export const UNAUTHENTICATED = "locked_out";
+
+/** The error code for a viewer whose command has ended. */
+export const CLOSED = "closed";
 
 export class ApiError extends Error {
   /** @param {{code: string, message: string}} error */
@@ -34,10 +37,7 @@ export async function call(op, args = {}, { signal, secret } = {}) {
     signal,
   }).catch(() => {
     signal?.throwIfAborted();
-    throw new ApiError({
-      code: "unavailable",
-      message: "The viewer has been closed. Run `memoryd ui` again.",
-    });
+    throw new ApiError({ code: CLOSED, message: "The viewer has been closed." });
   });
   if (!response.ok) {
     throw new ApiError({
@@ -59,9 +59,12 @@ export async function authenticate() {
     localStorage.setItem(KEY, (await call("open", {}, { secret: token })).key);
   } catch (error) {
     // This browser may have used the token earlier, in which case its key still works.
-    await call("info").catch(() => Promise.reject(error));
+    await call("invocation").catch(() => Promise.reject(error));
   }
 }
+
+/** @type {(ms: number) => Promise<void>} */
+export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /**
  * Runs one `task` at a time, and once more if it was requested in the meantime. An old reply therefore never

@@ -47,14 +47,22 @@ export const card = (title, ...children) => h("section", "card stack", h("h2", {
 /** @type {(title: string, ...children: Child[]) => HTMLElement} */
 export const empty = (title, ...children) => h("div", "empty stack", h("h1", {}, title), ...children);
 
-export const firstMemory = () =>
-  empty(
-    "Nothing is remembered yet",
-    h("p", {}, "Add the first memory in a terminal, and it appears here at once:"),
-    h("pre", {}, 'memoryd remember "Invoices go to 12 Harbour Road"'),
-    h("p", {}, "Or give an agent this as its MCP server:"),
-    h("pre", {}, "memoryd mcp"),
-  );
+/** @type {(selector: string) => HTMLElement} */
+export const find = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
+
+export const dateInput = () => h("input", { type: "date", max: "9998-12-31" });
+
+/** @type {(name: string, box: HTMLInputElement) => HTMLElement} */
+export const ticked = (name, box) => h("label", "ticked", box, h("span", {}, name));
+
+/**
+ * Adds the values that `select` does not have yet.
+ * @type {(select: HTMLSelectElement, values: string[]) => void}
+ */
+export function addOptions(select, values) {
+  const known = new Set([...select.options].map((option) => option.value));
+  select.append(...options(values.filter((value) => !known.has(value))));
+}
 
 /** @type {(element: HTMLElement, hue: number) => HTMLElement} */
 export function tinted(element, hue) {

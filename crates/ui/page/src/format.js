@@ -2,8 +2,6 @@
 
 /** @import { Memory } from "./types.js" */
 
-import { h } from "./dom.js";
-
 export const TIERS = ["working", "session", "discovery", "user"];
 export const KINDS = ["episodic", "semantic", "prospective", "procedural", "working"];
 
@@ -31,28 +29,17 @@ export const joinWithDots = (...parts) => parts.filter(Boolean).join(" · ");
 export const preview = ({ text, key }) =>
   text?.slice(0, PREVIEW_CHARACTERS) || `(data${key ? ` under ${key}` : ""})`;
 
-/** @type {(view: string, subject: string) => string} */
-export const address = (view, subject) => `#/${view}/${encodeURIComponent(subject)}`;
-
 /**
- * Draws a memory as a row of a list.
- * @param {Memory} memory
- * @param {(Node | string)[]} text
+ * Returns the time at which the local day `days` after `date` begins, or nothing for an empty date.
+ * @type {(date: string, days: number) => number | undefined}
  */
-export function row(memory, text = [preview(memory)]) {
-  const details = joinWithDots(
-    minute(memory.observed_at),
-    memory.tier === "session" ? memory.session : memory.tier,
-    memory.kind,
-    memory.collection !== "default" && memory.collection,
-    memory.agent && `via ${memory.agent}`,
-    memory.pinned && "pinned",
-    memory.superseded && "superseded",
-  );
-  return h(
-    "a",
-    { className: "row", href: address("memory", memory.id) },
-    h("span", "gist", memory.author && h("b", {}, h("bdi", {}, memory.author), ": "), h("bdi", {}, ...text)),
-    h("span", "quiet clipped", details),
-  );
+export function midnight(date, days) {
+  const time = new Date(`${date}T00:00`);
+  return time.setDate(time.getDate() + days) || undefined;
+}
+
+/** @param {string} date */
+export function endOfDay(date) {
+  const next = midnight(date, 1);
+  return next && next - 1;
 }

@@ -2,7 +2,8 @@
 
 /** @import { Relative } from "./types.js" */
 
-import { address, preview } from "./format.js";
+import { address } from "./address.js";
+import { preview } from "./format.js";
 
 const MAX_DRAWN = 8;
 const RADIUS = 7;

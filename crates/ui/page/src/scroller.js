@@ -1,10 +1,10 @@
 /** A list of any length, which fetches and draws only its visible rows. */
 
-/** @import { Memory } from "./types.js" */
+/** @import { Memory, Position } from "./types.js" */
 
 import { call, oneAtATime } from "./api.js";
 import { h } from "./dom.js";
-import { row } from "./format.js";
+import { ROW_FIELDS } from "./row.js";
 
 const ROW_PX = 88;
 const PAGE_ROWS = 100;
@@ -13,6 +13,12 @@ const MAX_CACHED_PAGES = 20;
 const MARGIN = 8;
 /** Browsers cannot draw an element much taller than this. A longer list scales its scroll position. */
 const MAX_HEIGHT_PX = 10_000_000;
+
+/**
+ * Superseding a memory does not change its version.
+ * @type {(memory: Memory | undefined) => string}
+ */
+const appearance = (memory) => `${memory?.id} ${memory?.version} ${memory?.superseded}`;
 
 export class Scroller {
   #spacer = h("div");
@@ -29,20 +35,22 @@ export class Scroller {
   #drawn = new Map();
   #selection = {};
   #total = 0;
-  #scrollState;
+  /** @type {Position} */
+  #position = { top: 0, selected: 0 };
+  #drawRow;
   #signal;
 
   /**
-   * @param {{top: number, selected: number}} scrollState Is updated, so that the caller can restore it.
+   * @param {(memory: Memory) => HTMLElement} drawRow
    * @param {AbortSignal} signal
    */
-  constructor(scrollState, signal) {
-    this.#scrollState = scrollState;
+  constructor(drawRow, signal) {
+    this.#drawRow = drawRow;
     this.#signal = signal;
     this.element.addEventListener(
       "scroll",
       () => {
-        scrollState.top = this.element.scrollTop;
+        if (!this.element.hidden) this.#position.top = this.element.scrollTop;
         this.#draw();
       },
       { signal },
@@ -55,16 +63,22 @@ export class Scroller {
    * Loads a selection. The current rows stay visible until the new ones arrive.
    * @param {object} selection
    * @param {number} total
+   * @param {Position} position Is updated as the user moves, so that the caller can restore it.
    */
-  load(selection, total) {
+  load(selection, total, position) {
     if (JSON.stringify(selection) !== JSON.stringify(this.#selection)) this.#pages.clear();
+    // New memories arrive at the top, and must not push away the rows that the user was reading.
+    const added = position.top > 0 ? Math.max(0, total - (position.total ?? total)) : 0;
     this.#selection = selection;
     this.#total = total;
     this.#pages.forEach((page) => (page.isStale = true));
     this.#spacer.style.height = `${Math.min(total * ROW_PX, MAX_HEIGHT_PX)}px`;
-    this.#scrollState.selected = Math.min(this.#scrollState.selected, total - 1);
-    if (Math.abs(this.element.scrollTop - this.#scrollState.top) > 1)
-      this.element.scrollTop = this.#scrollState.top;
+    this.#position = Object.assign(position, {
+      top: position.top + (added * ROW_PX) / this.#geometry().scale,
+      selected: Math.min(position.selected + added, total - 1),
+      total,
+    });
+    if (Math.abs(this.element.scrollTop - position.top) > 1) this.element.scrollTop = position.top;
     this.#draw();
     return this.#fetch();
   }
@@ -91,7 +105,7 @@ export class Scroller {
       const args = {
         ...selection,
         newest_first: true,
-        fields: ["text"],
+        fields: ROW_FIELDS,
         offset: page * PAGE_ROWS,
         limit: PAGE_ROWS,
       };
@@ -111,26 +125,28 @@ export class Scroller {
     for (let at = first; at < end; at++) {
       const memory = this.#pages.get(Math.floor(at / PAGE_ROWS))?.memories[at % PAGE_ROWS];
       const kept = before.get(at);
-      const isSame = kept && kept.memory?.id === memory?.id && kept.memory?.version === memory?.version;
+      const isSame = kept && appearance(kept.memory) === appearance(memory);
       const element = isSame ? kept.element : this.#rows.appendChild(this.#newRow(at, memory));
       if (isSame) before.delete(at);
       element.style.top = `${at * ROW_PX + shift}px`;
       Object.assign(element, {
-        ariaSelected: `${at === this.#scrollState.selected}`,
+        ariaSelected: `${at === this.#position.selected}`,
         ariaSetSize: `${this.#total}`,
       });
       this.#drawn.set(at, { memory, element });
     }
     before.forEach(({ element }) => element.remove());
-    this.element.setAttribute("aria-activedescendant", `row-${this.#scrollState.selected}`);
+    this.element.setAttribute("aria-activedescendant", `row-${this.#position.selected}`);
     if (this.#wantedPages().length > 0) this.#fetch();
   }
 
   /** @type {(at: number, memory: Memory | undefined) => HTMLElement} */
   #newRow(at, memory) {
-    const element = memory ? row(memory) : h("div", "row");
+    const element = memory ? this.#drawRow(memory) : h("div", "item");
+    // The list is one stop for the Tab key, and has keys of its own.
+    element.querySelectorAll("a, input").forEach((control) => control.setAttribute("tabindex", "-1"));
     element.style.height = `${ROW_PX}px`;
-    element.addEventListener("click", () => (this.#scrollState.selected = at));
+    element.addEventListener("click", () => (this.#position.selected = at));
     return Object.assign(element, {
       id: `row-${at}`,
       role: "option",
@@ -151,16 +167,19 @@ export class Scroller {
       End: Infinity,
       Home: -Infinity,
     }[event.key];
-    if (event.key === "Enter") this.#drawn.get(this.#scrollState.selected)?.element.click();
+    const control = { Enter: "a", " ": "input" }[event.key];
+    if (control) {
+      event.preventDefault();
+      const row = this.#drawn.get(this.#position.selected)?.element;
+      /** @type {HTMLElement | null | undefined} */ (row?.querySelector(control))?.click();
+    }
     if (step === undefined) return;
     event.preventDefault();
     // If the user has scrolled away from the selected row, continue from the first visible row.
-    const from = this.#drawn.has(this.#scrollState.selected)
-      ? this.#scrollState.selected
-      : Math.ceil(top / ROW_PX);
-    const selected = (this.#scrollState.selected = Math.max(0, Math.min(this.#total - 1, from + step)));
+    const from = this.#drawn.has(this.#position.selected) ? this.#position.selected : Math.ceil(top / ROW_PX);
+    const selected = (this.#position.selected = Math.max(0, Math.min(this.#total - 1, from + step)));
     const visibleTop = Math.min(selected * ROW_PX, Math.max(top, (selected + 1) * ROW_PX - clientHeight));
-    this.#scrollState.top = this.element.scrollTop = visibleTop / scale;
+    this.#position.top = this.element.scrollTop = visibleTop / scale;
     this.#draw();
   }
 }

@@ -10,21 +10,61 @@ export type Relative = Json<t.Relatives>["related"][number];
 export type Prompt = Json<t.Prompt>;
 export type Figures = Json<t.Figures>;
 export type Analysis = Json<t.Analysis>;
+export type Info = Json<t.Info>;
+export type Chain = Json<t.Chain>;
+export type Pair = Json<t.Conflicts>["pairs"][number];
+export type Findings = Json<t.ForgetPreview>["kept_findings"];
+export type Project = Json<t.Project>;
 export type Section = t.Section;
 
+/** How `memoryd ui` was run. All but `user` are quoted for a shell. */
+export interface Invocation {
+  user: string;
+  variable: string | null;
+  daemon_flags: string[];
+  user_flag: string | null;
+}
+
+/** An entry of the record that the hooks keep for a session. */
+export interface Injection {
+  at: number;
+  event: "start" | "prompt" | "compact";
+  ids?: string[];
+}
+
+export interface Position {
+  top: number;
+  selected: number;
+  /** The length of the list when it was last shown. */
+  total?: number;
+  /** The link by which the user left the page. */
+  link?: string;
+}
+
+/** The changed fields of a form, each with what it showed before. */
+export type Draft = Partial<Record<string, { before: string; value: string }>>;
+
 export interface Replies {
+  invocation: Invocation;
   open: { key: string };
   changes: { position: string; changed: boolean };
   get: { memory: Memory | null };
-  update: t.Stored;
-  delete: { deleted: number };
+  put: Json<t.Stored>;
+  update: Json<t.Stored>;
+  batch: unknown;
+  link: unknown;
+  unlink: unknown;
+  "forget.preview": Json<t.ForgetPreview>;
+  "project.list": { projects: Project[] };
+  history: Chain;
+  conflicts: Json<t.Conflicts>;
   list: { memories: Memory[]; cursor: string | null };
   count: { count: number };
   recall: Json<t.Recalled>;
   related: Json<t.Relatives>;
   context: Prompt;
   "session.list": { sessions: Json<t.SessionInfo>[]; cursor: string | null };
-  info: Json<t.Info>;
+  info: Info;
   stats: Figures;
   analytics: Analysis;
 }

@@ -2,9 +2,15 @@
 
 /** @import { ViewFactory, Prompt, Section } from "../types.js" */
 
+import { bindParams, current } from "../address.js";
 import { call, oneAtATime } from "../api.js";
-import { bar, card, h, labelled, options, show, tinted } from "../dom.js";
-import { joinWithDots, memories, number } from "../format.js";
+import { addOptions, bar, card, dateInput, h, labelled, options, show, tinted } from "../dom.js";
+import { endOfDay, joinWithDots, memories, number } from "../format.js";
+import { chosenCollections, scopeName } from "../scope.js";
+import { modelProblem, onStatus } from "../status.js";
+
+/** The budget of the MCP server's `context` tool. */
+const PROJECT_TOKENS = 1500;
 
 /** @type {[Section, string][]} */
 const SECTIONS = [
@@ -14,8 +20,6 @@ const SECTIONS = [
   ["long_term", "Earlier turns"],
   ["short_term", "Last turns"],
 ];
-
-const formState = { query: "", session: "", budget: "" };
 
 /** @param {Prompt} prompt */
 function budget({ tokens, max_tokens, section_tokens, sections, omitted }) {
@@ -44,54 +48,79 @@ function budget({ tokens, max_tokens, section_tokens, sections, omitted }) {
   );
 }
 
+/** Says whose context the preview is. */
+function audience() {
+  if (current().params.project)
+    return `An agent in ${scopeName()} gets its own memories and the global ones.`;
+  return scopeName()
+    ? `This is the context of a program that reads only ${scopeName()}.`
+    : "This draws on all memories. An agent in a project gets fewer: choose its project at the top.";
+}
+
 /** @type {ViewFactory} */
 export function context(_subject, signal) {
+  const { project, session } = current().params;
+  const usualBudget = project ? PROJECT_TOKENS : undefined;
   const controls = {
-    query: h("input", {
+    q: h("input", {
       type: "search",
       className: "question",
       placeholder: "What is the agent about to answer?",
       ariaLabel: "Question",
     }),
-    session: h(
-      "select",
-      {},
-      h("option", { value: "" }, "none"),
-      ...options(formState.session ? [formState.session] : []),
-    ),
-    budget: h("input", { type: "number", min: "0", max: "200000", placeholder: "the user's default" }),
+    session: h("select", {}, h("option", { value: "" }, "none"), ...options(session ? [session] : [])),
+    budget: h("input", {
+      type: "number",
+      min: "0",
+      max: "200000",
+      placeholder: `${usualBudget ?? "the user's default"}`,
+    }),
+    as_of: dateInput(),
   };
   const result = h("div", "stack");
+  const caveat = h("p", "notice");
 
   const refresh = oneAtATime(async () => {
     if (!controls.budget.validity.valid)
       return show(result, h("p", "problem", controls.budget.validationMessage));
-    const max_tokens = formState.budget ? Number(formState.budget) : undefined;
-    const args = { query: formState.query, session: formState.session || undefined, max_tokens, peek: true };
+    const collections = await chosenCollections({ withGlobal: true });
+    const args = {
+      collections,
+      query: controls.q.value,
+      session: controls.session.value || undefined,
+      max_tokens: controls.budget.value ? Number(controls.budget.value) : usualBudget,
+      as_of: endOfDay(controls.as_of.value),
+      peek: true,
+    };
     const [prompt, { sessions }] = await Promise.all([
       call("context", args, { signal }),
-      call("session.list", { limit: 200 }, { signal }),
+      call("session.list", { collections, limit: 200 }, { signal }),
     ]);
-    const known = new Set([...controls.session.options].map((option) => option.value));
-    controls.session.append(...options(sessions.map((it) => it.session).filter((it) => !known.has(it))));
-    const text = prompt.text
-      ? h("pre", {}, prompt.text)
-      : h("p", "quiet", "The context is empty. Ask a question, or choose a session.");
-    show(result, budget(prompt), card("What the agent gets", text));
+    addOptions(
+      controls.session,
+      sessions.map((it) => it.session),
+    );
+    const none = args.query.trim()
+      ? "No memory is relevant to this question."
+      : "The context is empty. Ask a question, or choose a session.";
+    show(
+      result,
+      budget(prompt),
+      card("What the agent gets", prompt.text ? h("pre", {}, prompt.text) : h("p", "quiet", none)),
+    );
   });
-  for (const name of /** @type {(keyof formState)[]} */ (Object.keys(formState))) {
-    controls[name].value = formState[name];
-    controls[name].addEventListener("input", () => {
-      formState[name] = controls[name].value;
-      refresh();
-    });
-  }
+  bindParams(controls, refresh);
+  onStatus(() => show(caveat, modelProblem()), signal);
 
   const fields = h(
     "div",
     "fields",
     labelled("In session", controls.session),
     labelled("Token budget", controls.budget),
+    labelled("As of", controls.as_of),
   );
-  return { element: h("div", "view", controls.query, fields, result), refresh };
+  return {
+    element: h("div", "view", controls.q, fields, h("p", "quiet text", audience()), caveat, result),
+    refresh,
+  };
 }

@@ -1,79 +1,77 @@
-/** The form that edits a memory. It saves only if the memory has not changed since the form was opened. */
+/** Edits a memory. A field that someone else has changed meanwhile is overwritten only after a warning. */
 
+/** @import { Child } from "../dom.js" */
 /** @import { Memory } from "../types.js" */
 
+import { address } from "../address.js";
 import { call, hasCode } from "../api.js";
-import { h, labelled, options, show } from "../dom.js";
-import { KINDS } from "../format.js";
+import { h } from "../dom.js";
+import { GLOBAL } from "../scope.js";
+import { LABELS, MemoryForm } from "./form.js";
+
+const GRAPH_KEY = /^(entity|relation)\//;
+
+/** @param {Partial<Memory>} memory */
+function hintFor({ key, meta }) {
+  if (key?.startsWith("entity/"))
+    return "This is an entity of a knowledge graph. The first line is its name and type, and each other line is one observation.";
+  if (key?.startsWith("relation/"))
+    return "This is a relation of a knowledge graph: two entities, with a verb between them.";
+  return String(meta).includes('"file":')
+    ? "An edit here does not change the file that this was imported from."
+    : undefined;
+}
 
 /**
- * @param {Memory} memory
+ * @param {string} id
+ * @param {Memory | null} memory Is null if only the draft is left.
  * @param {() => void} close
  */
-export function editor(memory, close) {
-  const controls = {
-    text: h("textarea", { rows: 5 }),
-    kind: h("select", {}, ...options(KINDS)),
-    author: h("input"),
-    category: h("input"),
-    importance: h("input", { type: "number", min: "0", max: "1", step: "any", placeholder: "0.5" }),
-    meta: h("textarea", { rows: 3, spellcheck: false }),
-    value: h("textarea", { rows: 3, spellcheck: false }),
-  };
-  const fields = /** @type {(keyof controls)[]} */ (Object.keys(controls)).map((name) => {
-    const control = controls[name];
-    control.value = String(memory[name] ?? "");
-    // A control may normalise its value, such as the line endings. That does not count as an edit.
-    return { name, control, before: control.value };
-  });
-  const problem = h("div", { className: "problem stack", role: "alert" });
+export function editor(id, memory, close) {
+  const gone = "This memory has been forgotten since you began. Save stores your draft as a new memory.";
+  let isGone = !memory;
+  let wasToldOfValue = false;
 
+  /** @returns {Promise<Child[] | void>} */
   async function save() {
-    const changed = fields.filter(({ control, before }) => control.value !== before);
-    const unset = changed.filter(({ control }) => control.value === "").map(({ name }) => name);
-    const given = changed.filter(({ control }) => control.value !== "");
-    const set = Object.fromEntries(
-      given.map(({ name, control }) => [name, name === "importance" ? Number(control.value) : control.value]),
-    );
-    try {
-      if (changed.length > 0) await call("update", { id: memory.id, if_version: memory.version, set, unset });
-      close();
-    } catch (error) {
-      if (!hasCode(error, "conflict")) return show(problem, /** @type {Error} */ (error).message);
-      const current = (await call("get", { id: memory.id, peek: true })).memory;
-      show(
-        problem,
+    if (isGone) {
+      const stored = await call("put", form.read({ all: true }).set);
+      return location.replace(address("memory", stored.id));
+    }
+    const latest = (await call("get", { id, peek: true })).memory;
+    isGone = !latest;
+    if (!latest) return [gone];
+    const clashes = form.rebase(latest);
+    if (clashes.length > 0) {
+      const says = (/** @type {keyof LABELS} */ name) =>
+        name === "text" ? "It now says" : `${LABELS[name]} is now`;
+      return [
         h("b", {}, "Not saved: this memory has been changed since you began."),
-        current?.text && h("p", "text", `It now says: ${current.text}`),
-        h("p", {}, "Your draft is still here to copy. Cancel, and edit the new version."),
-      );
+        ...clashes.map((name) => h("p", "text", `${says(name)}: ${latest[name] ?? "(nothing)"}`)),
+        h("p", {}, "Your draft is still here. Save again to replace that with it."),
+      ];
+    }
+    const { set, unset } = form.read();
+    if (Object.keys(set).length + unset.length === 0) return;
+    if (GRAPH_KEY.test(latest.key ?? "")) {
+      if (unset.includes("text") || unset.includes("value"))
+        return ["A knowledge graph's memory needs its text and its value. To remove it, forget it."];
+    } else if (latest.value && set.text && !set.value && !unset.includes("value") && !wasToldOfValue) {
+      wasToldOfValue = true;
+      return [
+        "Not saved yet: this memory also has a value, which the program that stored it may read instead of the text. Correct the value too, or save again to change only the text.",
+      ];
+    }
+    try {
+      await call("update", { id, if_version: latest.version, set, unset });
+    } catch (error) {
+      // The memory can also change between the read and the write.
+      if (hasCode(error, "conflict") && String(error).includes("if_version")) return save();
+      throw error;
     }
   }
 
-  const form = h(
-    "form",
-    "card stack",
-    labelled("Text", controls.text),
-    h(
-      "div",
-      "fields",
-      labelled("Kind", controls.kind),
-      labelled("Author", controls.author),
-      labelled("Category", controls.category),
-      labelled("Importance", controls.importance),
-    ),
-    h("div", "columns", labelled("Meta, in JSON", controls.meta), labelled("Value, in JSON", controls.value)),
-    problem,
-    h(
-      "div",
-      "line",
-      h("button", "primary", "Save"),
-      h("button", { type: "button", onclick: close }, "Cancel"),
-    ),
-  );
-  form.addEventListener("submit", (event) => {
-    event.preventDefault();
-    save();
-  });
-  return form;
+  const hint = memory ? hintFor(memory) : gone;
+  const form = new MemoryForm(id, memory ?? { collection: GLOBAL, kind: "semantic" }, { save, close, hint });
+  return form.element;
 }

@@ -1,19 +1,26 @@
-/** The memory view shows one memory's fields and links, and lets the user edit, pin or forget it. */
+/** The memory view shows one memory's fields, links and history, and lets the user edit, pin or forget it. */
 
 /** @import { Memory, ViewFactory, Relative } from "../types.js" */
 
+import { Actions } from "../actions.js";
+import { address, current, setParams } from "../address.js";
 import { call, hasCode, oneAtATime } from "../api.js";
+import { userCommand } from "../commands.js";
 import { card, empty, h, show } from "../dom.js";
-import { address, preview, second } from "../format.js";
+import { draftOf } from "../drafts.js";
+import { forget } from "../forget.js";
+import { preview, second } from "../format.js";
 import { graph } from "../graph.js";
+import { citation, ROW_FIELDS } from "../row.js";
 import { editor } from "./editor.js";
+import { historyCard, makeCurrent } from "./history.js";
 
 const SHOWN_CHARACTERS = 100_000;
 
 /** @type {(text: string) => string} */
 const bounded = (text) =>
   text.length > SHOWN_CHARACTERS
-    ? `${text.slice(0, SHOWN_CHARACTERS)}… (\`memoryd get\` shows it whole)`
+    ? `${text.slice(0, SHOWN_CHARACTERS)}… (\`${userCommand("get", current().subject)}\` shows it whole)`
     : text;
 
 /** @type {(name: string, value: unknown) => Node | string} */
@@ -57,89 +64,83 @@ function links(related, isTruncated) {
   );
 }
 
+/** @param {Memory} memory */
+function source({ meta }) {
+  const cited = citation(meta ? JSON.parse(String(meta)) : undefined);
+  return cited && h("p", "quiet text", `Imported from ${cited}`);
+}
+
 /** @type {ViewFactory} */
 export function memory(id, signal) {
   /** @type {Memory | null} */
   let shown = null;
-  let isForgotten = false;
+  /** @type {string | undefined} */
+  let forgotten;
   const body = h("div", "stack");
-  const problem = h("p", { className: "problem", role: "alert" });
-  const [edit, pin] = [h("button", {}, "Edit"), h("button", {}, "Pin")];
-  const forget = h("button", "danger", "Forget");
-  const actions = h("div", { className: "line", hidden: true }, h("h1", {}, "Memory"), edit, pin, forget);
+  const refresh = oneAtATime(load);
+  const actions = new Actions(refresh);
+  const edit = h("button", { onclick: openEditor }, "Edit");
+  const pin = actions.button(
+    "Pin",
+    async () => void (await call("update", { id, set: { pinned: !shown?.pinned } })),
+  );
+  const remove = actions.button("Forget", async () => void (forgotten = await forget([id])), "danger");
+  const restore = actions.button("Make current again", async () => (shown ? makeCurrent(shown) : undefined));
+  const buttons = h("div", { className: "line", hidden: true }, h("h1", {}, "Memory"), edit, pin, remove);
+  const retired = h(
+    "div",
+    { className: "notice line", hidden: true },
+    h("p", {}, "This memory is superseded, so agents no longer get it."),
+    restore,
+  );
 
-  const refresh = oneAtATime(async () => {
-    const { memory } = await call("get", { id, peek: true, with_vector: true }, { signal });
-    const relatives = memory && (await call("related", { id, limit: 100, fields: ["text"] }, { signal }));
-    if (body.querySelector("form")) return;
-    shown = memory;
-    actions.hidden = !memory;
-    pin.textContent = memory?.pinned ? "Unpin" : "Pin";
-    if (!memory || !relatives) {
-      return show(
-        body,
-        empty(
-          isForgotten ? "Forgotten" : "There is no such memory",
-          h("a", { href: "#/search" }, "Back to the search"),
-        ),
-      );
-    }
-    show(
-      body,
-      memory.text && h("p", { className: "card text", dir: "auto" }, bounded(memory.text)),
-      h("div", "columns", card("Fields", fields(memory)), links(relatives.related, relatives.truncated)),
-    );
-  });
-
-  /** @param {() => Promise<unknown>} write */
-  async function change(write) {
-    try {
-      await write();
-      show(problem);
-    } catch (error) {
-      const isStale = hasCode(error, "conflict");
-      show(
-        problem,
-        isStale
-          ? "Nothing was done: this memory has just been changed."
-          : /** @type {Error} */ (error).message,
-      );
-    }
-    await refresh();
-  }
-
-  edit.onclick = () => {
-    if (!shown) return;
+  function openEditor() {
     const close = async () => {
       body.replaceChildren();
       await refresh();
       edit.focus();
     };
-    actions.hidden = true;
-    body.replaceChildren(h("h1", {}, "Edit this memory"), editor(shown, close));
+    buttons.hidden = retired.hidden = true;
+    body.replaceChildren(h("h1", {}, "Edit this memory"), editor(id, shown, close));
     body.querySelector("textarea")?.focus();
-  };
-  pin.onclick = () =>
-    change(() => call("update", { id, if_version: shown?.version, set: { pinned: !shown?.pinned } }));
-  forget.onclick = () => {
-    // The memory may change while the dialog is open.
-    const if_version = shown?.version;
-    const [keep, confirm] = [h("button", {}, "Keep it"), h("button", "danger", "Forget it")];
-    const question = [
-      h("h2", {}, "Forget this memory?"),
-      h("p", {}, "No agent will recall it again, and it is erased from the store within 24 hours."),
-      h("p", {}, "Backups, exports and the files it was imported from still have it."),
-    ];
-    const dialog = h("dialog", "card stack", ...question, h("div", "line", keep, confirm));
-    dialog.onclose = () => dialog.remove();
-    keep.onclick = () => dialog.close();
-    confirm.onclick = () => {
-      dialog.close();
-      change(async () => (isForgotten = (await call("delete", { id, if_version })).deleted > 0));
-    };
-    element.appendChild(dialog).showModal();
-  };
+  }
 
-  const element = h("div", "view memory", actions, problem, body);
-  return { element, refresh };
+  async function load() {
+    const { memory } = await call("get", { id, peek: true, with_vector: true }, { signal });
+    const details =
+      memory &&
+      (await Promise.all([
+        call("related", { id, limit: 100, fields: ["text"] }, { signal }),
+        call("history", { id, fields: ROW_FIELDS }, { signal }),
+      ]).catch((error) => (hasCode(error, "not_found") ? null : Promise.reject(error))));
+    if (body.querySelector("form")) return;
+    shown = memory;
+    if (draftOf(id)) return openEditor();
+    [buttons.hidden, retired.hidden] = [!details, !memory?.superseded];
+    pin.textContent = memory?.pinned ? "Unpin" : "Pin";
+    if (!memory || !details) {
+      const back = h("a", { href: address("search") }, "Back to the search");
+      return show(
+        body,
+        forgotten
+          ? empty("Forgotten", h("p", {}, `Forgot ${forgotten}.`), back)
+          : empty("There is no such memory", back),
+      );
+    }
+    const [{ related, truncated }, chain] = details;
+    show(
+      body,
+      memory.text && h("p", { className: "card text", dir: "auto" }, bounded(memory.text)),
+      source(memory),
+      historyCard(id, chain),
+      h("div", "columns", card("Fields", fields(memory)), links(related, truncated)),
+    );
+  }
+
+  const { added } = current().params;
+  if (added) {
+    setParams({ added: "" });
+    actions.tell([added === "now" ? "Added." : "This was already remembered, so nothing was added."]);
+  }
+  return { element: h("div", "view memory", buttons, ...actions.elements, retired, body), refresh };
 }

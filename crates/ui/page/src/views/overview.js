@@ -2,41 +2,53 @@
 
 /** @import { Analysis, Figures, ViewFactory } from "../types.js" */
 
+import { address, bindParams } from "../address.js";
 import { call, hasCode, oneAtATime } from "../api.js";
 import { barChart, growthChart } from "../charts.js";
-import { bar, card, firstMemory, h, show } from "../dom.js";
-import {
-  address,
-  clock,
-  counted,
-  day,
-  joinWithDots,
-  preview,
-  megabytes,
-  memories,
-  minute,
-  number,
-} from "../format.js";
+import { daemonCommand, invocation } from "../commands.js";
+import { bar, card, h, show } from "../dom.js";
+import { clock, counted, day, joinWithDots, preview, megabytes, memories, number } from "../format.js";
+import { scopeName, scopeSelection, WITHOUT_HOOK_STATE } from "../scope.js";
+import { clearError, onStatus } from "../status.js";
+import { health } from "./health.js";
+import { firstMemory } from "./welcome.js";
 
 const REFRESH_MS = 5000;
 const DAY_MS = 86_400_000;
-const PERIODS = { "All time": 0, "Last 7 days": 7, "Last 30 days": 30, "Last year": 365 };
+const PERIODS = { "All time": "", "Last 7 days": 7, "Last 30 days": 30, "Last year": 365 };
 const MAX_OPERATIONS = 6;
 /** These are the viewer's own requests, which would crowd the agents' requests out of the chart. */
 const UNCHARTED = ["watch", "stats", "analytics", "info", "settle"];
 
-let days = 0;
-
 /** @type {(name: string, figure: string, detail: string) => HTMLElement} */
 const tile = (name, figure, detail) =>
-  h("div", "card", h("span", "quiet", name), h("b", {}, figure), h("span", "quiet clipped", detail));
+  h("div", "card", h("span", "quiet", name), h("b", {}, figure), h("span", "quiet text", detail));
 
-/** @type {(own: Figures, daemon: Figures) => HTMLElement[]} */
-function tiles(own, { ram, cache, agents, last_backup }) {
+/** @type {(own: Figures, total: number, analysis: Analysis) => HTMLElement[]} */
+function userTiles(own, total, { memories, earlier, sessions, active_days, agents }) {
+  return [
+    tile(
+      "Memories",
+      number(memories),
+      earlier > 0 || scopeName() ? `of the user's ${number(total)}` : `${number(own.unembedded)} to embed`,
+    ),
+    tile(
+      "Sessions",
+      number(sessions),
+      joinWithDots(counted(active_days, "active day"), counted(agents.length, "agent")),
+    ),
+    tile(
+      "Stored for the user",
+      own.measuring ? "…" : megabytes(own.stored_bytes),
+      `${megabytes(own.saved_bytes)} saved by compression`,
+    ),
+  ];
+}
+
+/** @param {Figures} figures */
+function daemonTiles({ ram, cache, agents, last_backup }) {
   const others = agents.filter(({ agent }) => agent !== "memoryd-ui");
   return [
-    tile("Memories", number(own.memories), `${number(own.unembedded)} to embed`),
-    tile("Stored", own.measuring ? "…" : megabytes(own.stored_bytes), `${megabytes(own.saved_bytes)} saved`),
     tile("RAM", ram.resident_mb ? `${ram.resident_mb} MB` : "–", `of ${ram.limit_mb} MB`),
     tile(
       "Cache hits",
@@ -54,18 +66,9 @@ function tiles(own, { ram, cache, agents, last_backup }) {
     tile(
       "Last backup",
       last_backup === null ? "None" : day(last_backup),
-      last_backup === null ? "memoryd backup" : clock(last_backup),
+      last_backup === null ? daemonCommand("backup") : clock(last_backup),
     ),
   ];
-}
-
-/** @param {Figures} figures */
-function alerts({ alerts }) {
-  if (!alerts) return [h("p", "quiet", "Alerts take an admin's rights.")];
-  const raised = alerts.map(({ kind, message, since }) =>
-    h("p", "problem", h("b", {}, `${kind.replaceAll("_", " ")}: `), `${message} (since ${minute(since)})`),
-  );
-  return raised.length > 0 ? raised : [h("p", "quiet", "No alerts: all is well.")];
 }
 
 /** @type {(analysis: Analysis, since: number | undefined) => [number[], number[]]} */
@@ -103,9 +106,9 @@ export function overview(_subject, signal) {
     { ariaLabel: "Period" },
     ...Object.entries(PERIODS).map(([name, value]) => h("option", { value: `${value}` }, name)),
   );
-  const alertList = h("div", "stack");
-  const figures = h("div", "tiles");
-  const summary = h("span", "quiet");
+  const problems = h("div", "stack");
+  const [userFigures, daemonFigures] = [h("div", "tiles"), h("div", "tiles")];
+  const daemonTitle = h("h2");
   const top = h("div", "stack ranking");
   const total = growthChart("Memories", signal);
   const hours = barChart({ by: "Hour", labels: ["Written", "Read"], isCount: true, namePx: 40 }, signal);
@@ -117,40 +120,42 @@ export function overview(_subject, signal) {
     "div",
     "columns",
     card("Growth", total.element),
-    card("Busy hours", hours.element),
-    card("Latency, in ms", latency.element),
-    card("Most recalled", top),
+    card(scopeName() ? "Busy hours (reads are the whole user's)" : "Busy hours", hours.element),
+    h("div", "wide", card("Most recalled", top)),
   );
+  /** @type {Figures | undefined} */
+  let daemon;
+  const showHealth = () => show(problems, ...health(daemon));
   const emptyHint = h("div", { className: "card", hidden: true }, firstMemory());
   let readAt = 0;
 
   const read = oneAtATime(async () => {
     readAt = Date.now();
-    const since = days > 0 ? readAt - days * DAY_MS : undefined;
+    const since = period.value ? readAt - Number(period.value) * DAY_MS : undefined;
     const time_zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
     const [own, all, analysis] = await Promise.all([
       call("stats", {}, { signal }),
       call("stats", { all_users: true }, { signal }).catch((error) =>
         hasCode(error, "unauthorized") ? null : Promise.reject(error),
       ),
-      call("analytics", { since, time_zone, limit: 5 }, { signal }).catch(
-        (/** @type {Error} */ error) => error,
-      ),
+      scopeSelection()
+        .then((selection) => call("analytics", { ...selection, since, time_zone, limit: 5 }, { signal }))
+        .catch((/** @type {Error} */ error) => error),
     ]);
-    const daemon = all ?? own;
-    show(alertList, ...alerts(daemon));
-    show(figures, ...tiles(own, daemon));
+    daemon = all ?? own;
+    showHealth();
+    show(
+      daemonTitle,
+      all
+        ? `The whole daemon, with ${counted(all.users, "user")}`
+        : `The daemon, as used by ${invocation.user}`,
+    );
+    show(daemonFigures, ...daemonTiles(daemon));
     // Alerts are shown first, because one of them explains the error if a backend is unreachable.
     if (analysis instanceof Error) throw analysis;
-    [charts.hidden, emptyHint.hidden] = [own.memories === 0, own.memories > 0];
-    show(
-      summary,
-      joinWithDots(
-        counted(analysis.sessions, "session"),
-        counted(analysis.active_days, "active day"),
-        counted(analysis.agents.length, "agent"),
-      ),
-    );
+    const { count } = await call("count", { where: WITHOUT_HOOK_STATE }, { signal });
+    [charts.hidden, emptyHint.hidden] = [count === 0, count > 0];
+    show(userFigures, ...userTiles(own, count, analysis));
     show(top, ...ranking(analysis));
     total.draw(...growth(analysis, since));
     hours.draw(analysis.hours.map(({ writes, reads }, hour) => [`${hour}:00`, writes, reads]));
@@ -163,22 +168,22 @@ export function overview(_subject, signal) {
     latency.draw(charted.map(({ op, median_ms, p99_ms }) => [op, median_ms, p99_ms]));
   });
 
-  period.value = `${days}`;
-  period.oninput = () => {
-    days = Number(period.value);
-    read();
-  };
-  const timer = setInterval(() => document.hidden || read(), REFRESH_MS);
+  bindParams({ days: period }, read);
+  onStatus(showHealth, signal);
+  const timer = setInterval(() => document.hidden || read().then(clearError), REFRESH_MS);
   signal.addEventListener("abort", () => clearInterval(timer));
   const element = h(
     "div",
     "view",
     h("div", "line", h("h1", {}, "Overview"), period),
-    summary,
-    alertList,
-    figures,
+    problems,
+    h("h2", "text", joinWithDots(`User ${invocation.user}`, scopeName())),
+    userFigures,
     charts,
     emptyHint,
+    daemonTitle,
+    daemonFigures,
+    card("Latency, in ms", latency.element),
   );
   // A refresh reads every memory, so it runs on a timer. Writes trigger it only while the store is empty.
   return { element, refresh: async () => (readAt && emptyHint.hidden ? undefined : read()) };

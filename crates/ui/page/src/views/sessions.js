@@ -2,17 +2,19 @@
 
 /** @import { Memory, ViewFactory } from "../types.js" */
 
+import { address, current, withParams } from "../address.js";
 import { call, oneAtATime } from "../api.js";
+import { userCommand } from "../commands.js";
 import { empty, h, show, tinted, withArrows } from "../dom.js";
-import { address, joinWithDots, preview, memories, minute } from "../format.js";
+import { counted, joinWithDots, preview, memories, minute } from "../format.js";
+import { keepScroll, positionIn } from "../positions.js";
+import { scopeName, scopeSelection, WITHOUT_HOOK_STATE } from "../scope.js";
+import { injections } from "./injected.js";
 
 const PAGE = 200;
 const SHOWN_CHARACTERS = 5000;
 /** A conversation that has been idle for this long opens at its start. */
 const LIVE_MS = 10 * 60 * 1000;
-
-/** The list's page and scroll position are kept when another session is chosen. */
-const listState = { pages: /** @type {string[]} */ ([]), top: 0 };
 
 /** @type {(memory: Memory, speakers: (string | undefined)[]) => HTMLElement} */
 function turn(memory, speakers) {
@@ -32,92 +34,101 @@ function turn(memory, speakers) {
 }
 
 /**
- * Creates buttons that page through a list that is read newest first.
- * @param {string[]} cursors The cursors of the pages that the user has moved past.
- * @param {() => Promise<void>} refresh
+ * Returns the links that page through a list that is read newest first.
+ * @type {(param: string, cursor: string | null) => (HTMLElement | false)[]}
  */
-function pager(cursors, refresh) {
-  /** @type {string | null} */
-  let next = null;
-  const earlier = h("button", { hidden: true }, "Earlier");
-  const later = h("button", { hidden: true }, "Later");
-  earlier.onclick = () => next && cursors.at(-1) !== next && cursors.push(next) && refresh();
-  later.onclick = () => cursors.pop() && refresh();
-  /** @param {string | null} cursor */
-  const update = (cursor) => {
-    next = cursor;
-    earlier.hidden = !cursor;
-    later.hidden = cursors.length === 0;
-  };
-  return { buttons: [earlier, later], update };
-}
+const pager = (param, cursor) => [
+  cursor !== null && h("a", { className: "button", href: withParams({ [param]: cursor }) }, "Earlier"),
+  param in current().params && h("a", { className: "button", href: withParams({ [param]: "" }) }, "Latest"),
+];
 
 /** @type {ViewFactory} */
 export function sessions(session, signal) {
-  const list = withArrows(h("div", { className: "panel", onscroll: () => (listState.top = list.scrollTop) }));
+  const { page: listCursor, before: turnCursor } = current().params;
+  const listAddress = address("sessions", "", { page: listCursor });
+  const list = withArrows(h("div", "panel"));
+  const restoreList = keepScroll(list, () => positionIn("sessions", listAddress), signal);
   const turns = withArrows(
-    h("div", { className: "panel stack turns", role: "log", ariaLabel: "Conversation" }),
+    h("div", { className: "panel stack turns", role: "log", ariaLabel: "Conversation", tabIndex: -1 }),
   );
-  /** @type {string[]} */
-  const turnPages = [];
-  let shownPage = -1;
+  const restoreTurns = keepScroll(turns, () => positionIn("turns"), signal);
+  const [listPager, turnPager] = [h("span", "line"), h("span", "line")];
+  let isFirst = true;
 
   async function showList() {
-    const page = await call("session.list", { limit: PAGE, cursor: listState.pages.at(-1) }, { signal });
+    const selection = await scopeSelection();
+    const page = await call("session.list", { ...selection, limit: PAGE, cursor: listCursor }, { signal });
     const rows = page.sessions.map((it) =>
       h(
         "a",
         {
           className: "row",
-          href: address("sessions", it.session),
+          href: address("sessions", it.session, { page: listCursor }),
           ariaCurrent: it.session === session ? "true" : null,
         },
         h("span", "clipped", it.session),
-        h("span", "quiet clipped", joinWithDots(memories(it.memories), minute(it.last_activity))),
+        h(
+          "span",
+          "quiet clipped",
+          joinWithDots(
+            minute(it.last_activity),
+            it.counts.session > 0 ? counted(it.counts.session, "turn") : memories(it.memories),
+          ),
+        ),
+        h("span", "quiet clipped", it.agents.join(", ")),
       ),
     );
-    const example = h("pre", {}, 'memoryd remember --session first "Hello"');
-    show(list, ...rows, rows.length === 0 && empty("No sessions yet", example));
-    list.scrollTop = listState.top;
-    listPager.update(page.cursor);
+    const none = scopeName()
+      ? empty(`No sessions in ${scopeName()}`)
+      : empty("No sessions yet", h("pre", {}, userCommand("remember", '--session first "Hello"')));
+    show(list, ...rows, rows.length === 0 && none);
+    show(listPager, ...pager("page", page.cursor));
+    restoreList();
   }
 
   async function showTurns() {
     if (!session) return show(turns, h("p", "empty quiet", "Choose a session to read it."));
-    const args = { session, newest_first: true, limit: PAGE, cursor: turnPages.at(-1), fields: ["text"] };
+    const where = WITHOUT_HOOK_STATE;
+    const args = { session, where, newest_first: true, limit: PAGE, cursor: turnCursor, fields: ["text"] };
     const page = await call("list", args, { signal });
+    // A cursor begins with the time of the turn that ends its page.
+    const period = {
+      from: page.cursor ? parseInt(page.cursor) : -Infinity,
+      to: turnCursor ? parseInt(turnCursor) : Infinity,
+    };
     const speakers = [...new Set(page.memories.map(({ author }) => author))].sort();
+    const said = page.memories
+      .toReversed()
+      .map((it) => ({ at: it.observed_at, element: turn(it, speakers) }));
+    const entries = [...said, ...(await injections(session, period, signal))].sort((a, b) => a.at - b.at);
     const wasAtEnd = turns.scrollHeight - turns.scrollTop - turns.clientHeight < 40;
     const isLive = Date.now() - (page.memories[0]?.observed_at ?? 0) < LIVE_MS;
     show(
       turns,
-      ...page.memories.toReversed().map((memory) => turn(memory, speakers)),
-      page.memories.length === 0 && empty("There is no such session"),
+      ...entries.map(({ element }) => element),
+      entries.length === 0 && empty("There is no such session"),
     );
-    const goesToEnd =
-      shownPage < 0
-        ? isLive || page.cursor
-        : shownPage === turnPages.length
-          ? wasAtEnd
-          : shownPage < turnPages.length;
-    if (goesToEnd || shownPage !== turnPages.length) turns.scrollTop = goesToEnd ? turns.scrollHeight : 0;
-    if (shownPage < 0) turns.focus();
-    shownPage = turnPages.length;
-    turnPager.update(page.cursor);
+    show(turnPager, ...pager("before", page.cursor));
+    const position = positionIn("turns");
+    const isNewVisit = position.total === undefined;
+    position.total = entries.length;
+    restoreTurns();
+    if (isFirst ? isNewVisit && (isLive || page.cursor || turnCursor) : wasAtEnd)
+      turns.scrollTop = turns.scrollHeight;
+    if (isFirst) turns.focus();
+    isFirst = false;
   }
 
   const refresh = oneAtATime(async () => void (await Promise.all([showList(), showTurns()])));
-  const [listPager, turnPager] = [pager(listState.pages, refresh), pager(turnPages, refresh)];
-  const back = h("a", { className: "narrow-only", href: "#/sessions" }, "← All");
-  turns.tabIndex = -1;
+  const back = h("a", { className: "narrow-only", href: listAddress }, "← All");
   const split = h(
     "div",
     session ? "split open" : "split",
-    h("section", "stack", h("div", "line", h("h1", {}, "Sessions"), ...listPager.buttons), list),
+    h("section", "stack", h("div", "line", h("h1", {}, "Sessions"), listPager), list),
     h(
       "section",
       "stack",
-      h("div", "line", back, h("h1", "clipped", session || "Conversation"), ...turnPager.buttons),
+      h("div", "line", back, h("h1", "clipped", session || "Conversation"), turnPager),
       turns,
     ),
   );

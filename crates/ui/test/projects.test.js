@@ -1,0 +1,114 @@
+/** The project filter, and addresses that hold the state. */
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { Client, eventually, follow, press, shows, texts, useViewers } from "./support.js";
+
+const { open } = useViewers();
+
+test("a project filters every view, and its preview is what its agent gets", async () => {
+  const client = new Client();
+  for (const [name, database] of [
+    ["shop", "PostgreSQL"],
+    ["blog", "SQLite"],
+  ]) {
+    const collection = `project:${name}`;
+    await client.put({ collection, text: `The database is ${database}` });
+    await client.put({ collection, session: `${name} chat`, text: "Hello" });
+  }
+  await client.put("Always back up a database first");
+  await client.put({ collection: "recipes", text: "A database of soups" });
+  const page = await open();
+  await follow(page, "Projects");
+  await shows(page, ".place b", ["blog", "shop", "default", "recipes"]);
+  await page.locator(".place b", { hasText: "shop" }).click();
+  await page.getByLabel("Search").fill("database");
+  await shows(page, ".gist:visible", ["The database is PostgreSQL"]);
+  await page.getByLabel("With global memories").check();
+  await page.sees("2 hits");
+
+  await follow(page, "Sessions");
+  await shows(page, ".row > :first-child", ["shop chat"]);
+  await follow(page, "Overview");
+  await page.sees("User default · project shop");
+  assert.equal((await texts(page, ".tiles b"))[0], "2");
+  await follow(page, "Context");
+  await page.getByLabel("Question").fill("database");
+  const collections = ["project:shop", "default"];
+  const prompt = await client.context({ query: "database", collections, max_tokens: 1500 });
+  await shows(page, "pre", [prompt.text]);
+  await page.getByLabel("Project or collection").selectOption({ label: "blog" });
+  await page.sees("SQLite");
+  assert.doesNotMatch(await page.locator("pre").innerText(), /PostgreSQL|soups/);
+
+  await follow(page, "Add");
+  await page.getByLabel("Text").fill("Posts are in Markdown");
+  await press(page, "Save");
+  await page.sees("Added.");
+  assert.equal(await client.count({ collections: ["project:blog"] }), 3);
+});
+
+test("a session shows what the hooks injected, and their record is no memory to the user", async () => {
+  const client = new Client();
+  const [rule, gone] = [await client.put("Deploy on Tuesdays"), await client.put("Forgotten since")];
+  await client.put({ session: "s", text: "When do we deploy?", observed_at: 2000 });
+  const value = [
+    { at: 1000, event: "start", ids: [gone.id] },
+    { at: 3000, event: "prompt", ids: [rule.id] },
+    { at: 4000, event: "compact" },
+  ];
+  await client.put({ tier: "working", session: "s", collection: "hooks", key: "injected", value });
+  await client.delete(gone.id);
+  await client.put({ collection: "hooks", text: "My notes on React" });
+  const page = await open();
+  await page.sees("3 memories");
+  await page.go("#/sessions/s");
+  await page.sees("Deploy on Tuesdays");
+  const [start, question, prompt, compaction, ...rest] = await texts(page, ".turn");
+  assert.match(start, /at the start[^]*since been forgotten/);
+  assert.match(question, /When do we deploy/);
+  assert.match(prompt, /with the prompt[^]*Tuesdays/);
+  assert.match(compaction, /compacted/);
+  assert.deepEqual(rest, []);
+});
+
+test("a reload keeps the search and its filters, and Back returns to the same place", async () => {
+  const client = new Client({ agent: "shell" });
+  const put = (_, n) => ({ op: "put", args: { text: `Ferry & bus ${n}.`, observed_at: n + 1 } });
+  await client.batch({ ops: Array.from({ length: 300 }, put) });
+  const page = await open();
+  const list = page.locator(".panel:visible");
+  const top = () => list.evaluate((it) => it.scrollTop);
+  for (const query of ["", "ferry & bus"]) {
+    await page.getByLabel("Search").fill(query);
+    await page.getByLabel("Agent").selectOption("shell");
+    await page.getByLabel("To", { exact: true }).fill("2001-01-01");
+    await page.sees(query ? "The best 50 hits" : "300 memories");
+    await list.evaluate((it) => new Promise((done) => ((it.onscroll = done), (it.scrollTop = 1500))));
+    await list.click();
+    await page.sees("Fields");
+    await page.goBack();
+    await eventually(async () => (await top()) === 1500);
+    await page.reload();
+    await eventually(async () => (await top()) === 1500);
+    const values = ["Search", "Agent"].map((name) => page.getByLabel(name, { exact: true }).inputValue());
+    assert.deepEqual(await Promise.all(values), [query, "shell"]);
+  }
+});
+
+test("an address that leads nowhere says so", async () => {
+  const client = new Client();
+  await client.put({ session: "100%", text: "All of it" });
+  const page = await open();
+  for (const [address, text] of [
+    ["#/sessions/100%", "All of it"],
+    ["#/memory/%E0%A4", "There is no such memory"],
+    ["#/nowhere", "There is no such page"],
+    ["#/search?project=none", "There is no project named none"],
+    ["#/search?tier=x&since=y&hits=z&q=%", "Nothing matches"],
+  ]) {
+    await page.go(address);
+    await page.sees(text);
+  }
+});
