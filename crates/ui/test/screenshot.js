@@ -9,22 +9,22 @@ import { Client, launch, memoryd, startViewer } from "./support.js";
 
 const SAMPLES = [
   [
-    "editor",
+    "claude-code",
     { text: "Deploys go out on Tuesdays, after the database migration has run on staging", pinned: true },
   ],
   [
-    "editor",
+    "claude-code",
     {
       text: "To roll back a deploy, promote the last green image and leave the schema alone",
       kind: "procedural",
     },
   ],
   [
-    "shell",
+    "codex",
     { text: "Can we ship the billing fix before the weekend?", session: "billing-fix", author: "user" },
   ],
   [
-    "shell",
+    "codex",
     {
       text: "It needs a migration, so I have put it in Tuesday's deploy.",
       session: "billing-fix",
@@ -32,17 +32,18 @@ const SAMPLES = [
     },
   ],
   [
-    "reviewer",
+    "gemini",
     { text: "Releases that skipped staging caused both of last quarter's outages", tier: "discovery" },
   ],
-  ["editor", { text: "Prefers short commit messages, in the imperative" }],
-  ["shell", { text: "Invoices go to 12 Harbour Road" }],
+  ["claude-code", { text: "Prefers short commit messages, in the imperative" }],
+  ["codex", { text: "Invoices go to 12 Harbour Road" }],
 ];
 
 process.env.MEMORYD_HOME = mkdtempSync(join(tmpdir(), "memoryd-"));
 process.env.PATH = `${dirname(BINARY)}:${process.env.PATH}`;
 for (const [position, [agent, memory]] of SAMPLES.entries()) {
   await new Client({ agent }).put({
+    collection: "project:shop",
     ...memory,
     observed_at: new Date(Date.now() - (9 - position) * 81_234_567),
   });
@@ -51,13 +52,16 @@ await new Client().settle({ timeout_ms: 120_000 });
 
 const [browser, viewer] = [await launch(), await startViewer()];
 const page = await browser.newPage({
-  viewport: { width: 1000, height: 620 },
+  viewport: { width: 1100, height: 660 },
   deviceScaleFactor: 1.5,
   locale: "en-GB",
 });
 await page.goto(viewer.link);
+await page.getByLabel("Project or collection").selectOption("project:shop");
+await page.getByLabel("With global memories").waitFor();
 await page.getByLabel("Search").fill("when do we deploy migrations?");
 await page.locator("mark").first().waitFor();
+await page.getByText(/^\d+ hits$/).waitFor();
 await page.screenshot({ path: join(ROOT, "docs/viewer.png") });
 await Promise.all([browser.close(), viewer.stop(), memoryd("stop")]);
 rmSync(process.env.MEMORYD_HOME, { recursive: true });
