@@ -46,8 +46,9 @@ fn chatgpts_chosen_branch_becomes_a_session_with_its_title_and_times() {
         json!({"title": "Ferry times", "conversation_id": "c-1", "model": "gpt-4o"})
     );
 
-    let later_export = CHATGPT.replace("Ferry times", "Renamed");
-    assert_eq!(home.json(&["import", &home.write("later.json", later_export)])["stored"], 0);
+    let later_export = CHATGPT.replace("Ferry times", "Renamed").replace("\"user\"", "\"User \"");
+    let report = home.json(&["import", &home.write("later.json", later_export)]);
+    assert_eq!([&report["stored"], &report["skipped"]], [0, 4]);
 }
 
 #[test]

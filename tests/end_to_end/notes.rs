@@ -5,7 +5,7 @@ use crate::support::*;
 #[test]
 fn a_note_keeps_the_words_that_give_it_its_meaning() {
     let (home, _wire) = start();
-    let cases: [(&str, &str, &[&str]); 16] = [
+    let cases: [(&str, &str, &[&str]); 18] = [
         (
             "notes.md",
             "# Standup\n\nThings we must NOT do:\n\n- Deploy on Fridays\n- Skip reviews",
@@ -32,6 +32,8 @@ fn a_note_keeps_the_words_that_give_it_its_meaning() {
             &["Alice > Allergies: Peanuts", "Bob > Allergies: Shellfish"],
         ),
         ("Bob.md", "# Allergies\n- Shellfish", &["Bob > Allergies: Shellfish"]),
+        ("Al.md", "# Allergies\n- Nuts", &["Al > Allergies: Nuts"]),
+        ("notes.md", "##\u{a0}Drinks\n-\u{a0}Tea\n-\u{a0}Milk", &["Drinks: Tea", "Drinks: Milk"]),
         ("bob.md", "# Bob Berg\n- Shellfish", &["Bob Berg: Shellfish"]),
         (
             "notes.md",

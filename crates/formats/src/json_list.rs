@@ -50,6 +50,12 @@ impl Nesting {
 }
 
 fn parse_item(bytes: &[u8], first_line: u64) -> Result<Value> {
+    if bytes.trim_ascii().is_empty() {
+        bail!(
+            "line {}: nothing follows a comma",
+            first_line + bytes.iter().filter(|&&byte| byte == b'\n').count() as u64
+        );
+    }
     parse_json(str::from_utf8(bytes).ok().context(NOT_UTF8)?).map_err(|error| {
         let message = error.to_string();
         let problem = message.split(" at line ").next().unwrap_or_default();

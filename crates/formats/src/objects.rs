@@ -11,6 +11,7 @@ use crate::records::{Record, normalise_name};
 use crate::{dates, jsonl};
 
 const NAME_FIELDS: [&str; 3] = ["key", "session", "collection"];
+const NUMBER_FIELDS: [&str; 2] = ["importance", "confidence"];
 
 fn take_text(record: &mut Record, options: &Options) -> Result<Option<String>> {
     let chosen = options.text_column.as_deref().map(normalise_name);
@@ -36,6 +37,9 @@ pub fn parse(mut record: Record, options: &Options) -> Result<Vec<Parsed>> {
             Value::String(text) if text.is_empty() => continue,
             time if jsonl::TIME_FIELDS.contains(&name) => dates::read(name, &time, options.date_order)?,
             Value::Number(number) if NAME_FIELDS.contains(&name) => number.to_string().into(),
+            Value::String(text) if NUMBER_FIELDS.contains(&name) => {
+                text.trim().parse().map_or_else(|_| text.as_str().into(), Value::Number)
+            }
             value => value,
         };
         fields.insert(name.into(), value);

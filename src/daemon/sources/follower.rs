@@ -22,12 +22,17 @@ const SCAN_INTERVAL: Duration = Duration::from_secs(60);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 /// A sync that the store has refused is repeated less often, since it reads every changed file again.
 const FAILURE_INTERVAL: Duration = Duration::from_secs(15);
+const GONE: &str = "the folder has gone, so its notes stay as they are";
 const SHOWN_WARNINGS: usize = 3;
 
 /// A folder's device, inode and time of creation. They change when a disk is mounted on it, or unmounted.
 type FolderId = (u64, u64, Option<SystemTime>);
 /// A file's inode, size and time of its last change, in seconds and nanoseconds.
 type Stamp = (u64, u64, i64, i64);
+
+fn id_of(folder: &Folder) -> Option<FolderId> {
+    folder.root.metadata().ok().map(|root| (root.dev(), root.ino(), root.created().ok()))
+}
 
 fn stamp_of(path: &Path) -> Option<Stamp> {
     path.metadata().ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
@@ -83,7 +88,7 @@ impl Follower {
     }
 
     /// `changed` is sorted.
-    async fn store(&mut self, folder: &Folder, changed: Vec<&PathBuf>) -> Result<()> {
+    async fn store(&mut self, id: FolderId, folder: &Folder, changed: Vec<&PathBuf>) -> Result<()> {
         let store = EngineStore { engine: self.engine.clone(), user: self.source.user.clone() };
         let mut syncer = Syncer::begin(store, &self.source.options, false).await?;
         let is_unchanged =
@@ -102,7 +107,7 @@ impl Follower {
             }
         }
         // The disk may have gone while its files were read.
-        ensure!(folder.root.exists(), "the folder has gone, so its notes stay as they are");
+        ensure!(id_of(folder) == Some(id), GONE);
         syncer.finish(|path| folder.has_lost(path)).await
     }
 
@@ -132,8 +137,7 @@ impl Follower {
         self.scan_interval = RETRY_INTERVAL;
         let folder = Folder::scan(&self.source.folder, &self.excluded)
             .context("the folder cannot be read, so its notes stay as they are")?;
-        let root = folder.root.metadata()?;
-        let id = (root.dev(), root.ino(), root.created().ok());
+        let id = id_of(&folder).context(GONE)?;
         let watched = self.watch(id, &folder);
         let earlier = self.synced.as_ref().filter(|(synced, _)| *synced == id).map(|(_, stamps)| stamps);
         if folder.is_empty && earlier.is_none() {
@@ -146,7 +150,7 @@ impl Follower {
                 |path: &&PathBuf| earlier.is_none_or(|earlier| earlier.get(*path) != stamps.get(*path));
             let changed = folder.notes.iter().filter(has_changed).collect();
             self.scan_interval = FAILURE_INTERVAL;
-            self.store(&folder, changed).await?;
+            self.store(id, &folder, changed).await?;
             self.synced = Some((id, stamps));
         }
         self.scan_interval = if watched.is_ok() { SCAN_INTERVAL } else { RETRY_INTERVAL };

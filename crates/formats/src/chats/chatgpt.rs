@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
-use super::conversation::{Conversation, Turn, branch_to};
+use super::conversation::{Conversation, Role, Turn, branch_to};
 use super::{INSTRUCTION, NOT_TEXT, OTHER_BRANCH, REASONING, TOOL_USE};
 use crate::options::DateOrder;
 use crate::parsed::Parsed;
@@ -35,22 +35,23 @@ fn without_references(text: &str) -> String {
     plain
 }
 
-fn reason_to_skip(message: &Value) -> Option<Parsed> {
+fn reason_to_skip(role: Role, message: &Value) -> Option<Parsed> {
     // The `bio` tool saves a fact about the user, which is worth keeping.
     let is_to_tool = !matches!(message["recipient"].as_str(), None | Some("all" | "bio"));
-    match (message["author"]["role"].as_str(), message["content"]["content_type"].as_str()) {
-        (Some("system"), _) | (_, Some("user_editable_context" | "model_editable_context")) => {
+    match (role, message["content"]["content_type"].as_str()) {
+        (Role::System, _) | (_, Some("user_editable_context" | "model_editable_context")) => {
             Some(INSTRUCTION)
         }
         (_, Some("thoughts" | "reasoning_recap")) => Some(REASONING),
         _ if message["metadata"]["is_visually_hidden_from_conversation"] == true => Some(INSTRUCTION),
-        (Some("user" | "assistant"), _) if !is_to_tool => None,
+        (Role::User | Role::Assistant, _) if !is_to_tool => None,
         _ => Some(TOOL_USE),
     }
 }
 
 fn add_message(conversation: &mut Conversation, id: &str, message: &Value) -> Result<()> {
-    if let Some(why) = reason_to_skip(message) {
+    let role = Role::parse(&message["author"]["role"])?;
+    if let Some(why) = reason_to_skip(role, message) {
         conversation.skip(why);
         return Ok(());
     }
@@ -67,7 +68,7 @@ fn add_message(conversation: &mut Conversation, id: &str, message: &Value) -> Re
     }
     conversation.add(Turn {
         id: id.into(),
-        is_user: message["author"]["role"] == "user",
+        is_user: role == Role::User,
         text: without_references(&texts.join("\n")),
         time: &message["create_time"],
         meta: json!({"model": metadata["model_slug"], "attachments": Some(files).filter(|it| !it.is_empty())}),

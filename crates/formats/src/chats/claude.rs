@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use memoryd_protocol::limits;
 use serde_json::{Value, json};
 
-use super::conversation::{Conversation, Turn, branch_to};
-use super::{NOT_TEXT, OTHER_BRANCH, REASONING, TOOL_USE};
+use super::conversation::{Conversation, Role, Turn, branch_to};
+use super::{INSTRUCTION, NOT_TEXT, OTHER_BRANCH, REASONING, TOOL_USE};
 use crate::options::DateOrder;
 use crate::parsed::Parsed;
 use crate::records::Record;
@@ -49,7 +49,12 @@ fn text_of(conversation: &mut Conversation, message: &Value) -> String {
 }
 
 fn add_message(conversation: &mut Conversation, id: &str, message: &Value, meta: Value) -> Result<()> {
-    let (is_user, time) = (message["sender"] != "assistant", &message["created_at"]);
+    let role = Role::parse(&message["sender"])?;
+    if matches!(role, Role::System | Role::Tool) {
+        conversation.skip(if role == Role::System { INSTRUCTION } else { TOOL_USE });
+        return Ok(());
+    }
+    let (is_user, time) = (role == Role::User, &message["created_at"]);
     // A long text that the user pasted is an attachment.
     let mut attached = 0;
     for (number, attachment) in list(&message["attachments"]).iter().enumerate() {

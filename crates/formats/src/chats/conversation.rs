@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use memoryd_protocol::{Digest, Millis};
 use serde_json::{Map, Value, json};
 
@@ -29,6 +29,26 @@ pub struct Turn<'a> {
     pub text: String,
     pub time: &'a Value,
     pub meta: Value,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    User,
+    Assistant,
+    System,
+    Tool,
+}
+
+impl Role {
+    pub fn parse(given: &Value) -> Result<Self> {
+        Ok(match &*given.as_str().unwrap_or_default().trim().to_lowercase() {
+            "user" | "human" => Self::User,
+            "assistant" => Self::Assistant,
+            "system" | "developer" => Self::System,
+            "tool" | "critic" | "unknown" => Self::Tool,
+            _ => bail!("a message's role is not user, human, assistant, system or tool"),
+        })
+    }
 }
 
 /// Returns the ids from the root of a tree down to `leaf`. A circle of parents ends the walk.

@@ -9,6 +9,8 @@ mod file_name;
 mod front_matter;
 mod sections;
 
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::io::Read;
 use std::path::Path;
 
@@ -22,7 +24,6 @@ use self::sections::Note;
 use crate::options::Options;
 use crate::parsed::{NO_TEXT, Parsed, ParsedRecords};
 use crate::position::Position;
-use crate::records::normalise_name;
 use crate::{jsonl, secrets, text};
 
 pub struct Notes {
@@ -51,8 +52,26 @@ fn read_text(file: impl Read, options: &Options) -> Result<String> {
         !source.contains('\0'),
         "it is not text; if it is UTF-16 with no byte-order mark, give --encoding utf-16le"
     );
-    // Word processors write their own bullets.
-    Ok(source.replace("\n• ", "\n- ").replace("\n•\t", "\n- "))
+    Ok(source.split_inclusive('\n').map(with_plain_marker).collect())
+}
+
+/// Word processors and web pages write their own bullets, and a no-break space after a marker.
+fn with_plain_marker(line: &str) -> Cow<'_, str> {
+    let text = line.trim_start_matches(' ');
+    let indent = &line[..line.len() - text.len()];
+    let is_marker = |word: &str| {
+        let is_number = word.strip_suffix('.').is_some_and(|digits| digits.parse::<u32>().is_ok());
+        is_number
+            || ["-", "*", "+"].contains(&word)
+            || (!word.is_empty() && word.bytes().all(|it| it == b'#'))
+    };
+    match text.split_once([' ', '\t', '\u{a0}']) {
+        Some(("•", rest)) => format!("{indent}- {rest}").into(),
+        Some((word, rest)) if is_marker(word) && text[word.len()..].starts_with('\u{a0}') => {
+            format!("{indent}{word} {rest}").into()
+        }
+        _ => line.into(),
+    }
 }
 
 /// Returns the memory that version 0.1.0 stored for a note, so that it is taken over and not doubled.
@@ -86,8 +105,14 @@ fn split(source: &str, front_matter: Option<&FrontMatter<'_>>, is_plain_text: bo
 /// Returns `title`, unless a heading above all of the notes already says it.
 fn needed_title(title: Option<String>, notes: &[Note]) -> Option<String> {
     let title = title?;
-    let words = normalise_name(&title);
-    let says_it = |note: &Note| normalise_name(note.headings.first().unwrap_or(&note.text)).contains(&words);
+    let words_of = |text: &str| -> HashSet<String> {
+        text.split(|it: char| !it.is_alphanumeric())
+            .filter(|word| !word.is_empty())
+            .map(str::to_lowercase)
+            .collect()
+    };
+    let words = words_of(&title);
+    let says_it = |note: &Note| words_of(note.headings.first().unwrap_or(&note.text)).is_superset(&words);
     let mut headed = notes.iter().filter(|note| !note.headings.is_empty() || notes.len() == 1).peekable();
     let is_said = headed.peek().is_some() && headed.all(says_it);
     (!is_said).then(|| title[..title.floor_char_boundary(limits::NAME_BYTES / 2)].into())
