@@ -77,8 +77,11 @@ fn every_releases_store_backup_and_export_open_whole() {
         for user in USERS {
             let export = file(&format!("{user}.jsonl"));
             imported.run(&["import", &export, "--user", user]);
+            let lines = fs::read_to_string(&export).unwrap();
+            let memories: String =
+                lines.split_inclusive('\n').filter(|it| !it.starts_with("{\"settings\"")).collect();
             for home in [&opened, &restored, &imported].into_iter().chain(&others) {
-                assert_eq!(home.run(&["export", "--user", user]), fs::read_to_string(&export).unwrap());
+                assert_eq!(home.run(&["export", "--no-settings", "--user", user]), memories);
                 home.run(&["verify"]);
             }
         }

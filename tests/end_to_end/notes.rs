@@ -69,6 +69,15 @@ fn a_note_keeps_the_words_that_give_it_its_meaning() {
 }
 
 #[test]
+fn a_note_further_down_is_not_taken_for_a_later_version() {
+    let (home, mut wire) = start();
+    home.run(&["import", &home.write("notes.md", "- The ferry leaves at six\n- The ferry leaves at nine")]);
+    let hits = wire.ok("recall", json!({"query": "ferry leaves", "mode": "keyword"}))["hits"].clone();
+    assert_eq!([&hits[0]["later_than"], &hits[1]["later_than"]], [&Value::Null; 2]);
+    assert_eq!(hits.as_array().unwrap().len(), 2);
+}
+
+#[test]
 fn front_matter_or_the_files_name_gives_the_date_and_the_rest_is_meta() {
     let (mut home, mut wire) = start();
     home.variables.insert("TZ", "UTC0".into());

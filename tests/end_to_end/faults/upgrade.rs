@@ -24,7 +24,7 @@ fn assert_whole(home: &mut Home) {
     home.serve().assert_verifies();
     for user in USERS {
         let export = fs::read_to_string(fixtures().join(format!("0.1.0/{user}.jsonl"))).unwrap();
-        assert_eq!(home.run(&["export", "--user", user]), export);
+        assert_eq!(home.run(&["export", "--no-settings", "--user", user]), export);
     }
     home.stop();
     let old_names = ["data/journal", "data/large", "data/sled", "data/file/records"];

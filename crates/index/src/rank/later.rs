@@ -64,7 +64,12 @@ impl Index {
     /// Whether `later` was stated after `earlier`, and is not a copy of it.
     pub fn is_later_statement(&self, later: Slot, earlier: Slot) -> bool {
         let [new_wording, old_wording] = [later, earlier].map(|slot| self.words.profile(slot).wording);
-        self.table.row(later).statement_order() > self.table.row(earlier).statement_order()
+        let [new, old] = [later, earlier].map(|slot| self.table.row(slot));
+        // Notes with one date were stored in the order of their files and lines, which says nothing about time.
+        let are_of_one_date =
+            new.note().is_some() && old.note().is_some() && new.stated_at() == old.stated_at();
+        new.statement_order() > old.statement_order()
+            && !are_of_one_date
             && (new_wording != old_wording || new_wording == 0)
     }
 
