@@ -44,6 +44,7 @@ pub async fn run(context: &Context, cli::Ui { port, no_open }: cli::Ui) -> Resul
         socket: settings.sockets.chosen.clone(),
         hello: Role::agent("memoryd-ui").hello(settings),
         invocation: invocation(settings)?,
+        agent_collections: settings.agents.collections.clone(),
     };
     let viewer = Viewer::listen(port.unwrap_or(0), daemon).await?;
     context.show(&serde_json::json!({"link": viewer.link}), |_| Ok(viewer.link.clone()))?;

@@ -33,6 +33,7 @@ const FILES: &[(&str, &str)] = files![
     "src/storage.js",
     "src/ticks.js",
     "src/views/add.js",
+    "src/views/briefing.js",
     "src/views/context.js",
     "src/views/editor.js",
     "src/views/form.js",

@@ -1,10 +1,11 @@
 //! `memoryd ui`: a web page that is built into the binary, and the server that connects it to the daemon.
 //!
-//! This crate depends on client, formats and loopback. Start at [`Viewer`]. `auth` authenticates requests,
-//! `relay` turns them into operations, and the page itself is in `page/`.
+//! This crate depends on client, briefing, projects, formats and loopback. Start at [`Viewer`]. `auth`
+//! authenticates requests, `relay` turns them into operations, and the page itself is in `page/`.
 
 mod assets;
 mod auth;
+mod preview;
 mod relay;
 
 use std::convert::Infallible;

@@ -9,6 +9,8 @@ use memoryd_formats::jsonl;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::preview::preview;
+
 /// How long the page waits for a change before it asks again.
 const WAIT: Duration = Duration::from_secs(20);
 
@@ -32,6 +34,8 @@ pub struct Daemon {
     pub socket: PathBuf,
     pub hello: Hello,
     pub invocation: Invocation,
+    /// The collections that the settings open to every project's agents.
+    pub agent_collections: Vec<Name>,
 }
 
 fn failure(error: memoryd_client::Error) -> Error {
@@ -126,6 +130,13 @@ impl Daemon {
             Info::NAME => call::<Info>(client, &arguments).await,
             Stats::NAME => call::<Stats>(client, &arguments).await,
             Analytics::NAME => call::<Analytics>(client, &arguments).await,
+            ListProjects::NAME => call::<ListProjects>(client, &arguments).await,
+            "preview" => {
+                let question =
+                    serde_json::from_value(arguments).map_err(|it| Error::invalid(it.to_string()))?;
+                let previewed = preview(client, &self.agent_collections, question).await;
+                previewed.map(|it| json!(it)).map_err(|error| Error::unavailable(error.to_string()))
+            }
             "changes" => changes(client, &arguments).await.map_err(failure),
             _ => Err(Error::new(Code::Unsupported, "the viewer has no such operation")),
         }

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { Client, eventually, follow, press, shows, texts, useViewers } from "./support.js";
+import { Client, eventually, follow, host, press, shows, texts, useViewers } from "./support.js";
 
 const { open } = useViewers();
 
@@ -19,6 +19,7 @@ test("a project filters every view, and its preview is what its agent gets", asy
   }
   await client.put("Always back up a database first");
   await client.put({ collection: "recipes", text: "A database of soups" });
+  const tool = await host(["mcp", "--project", "shop"]);
   const page = await open();
   await follow(page, "Projects");
   await shows(page, ".place b", ["blog", "shop", "default", "recipes"]);
@@ -35,12 +36,10 @@ test("a project filters every view, and its preview is what its agent gets", asy
   assert.equal((await texts(page, ".tiles b"))[0], "2");
   await follow(page, "Context");
   await page.getByLabel("Question").fill("database");
-  const collections = ["project:shop", "default"];
-  const prompt = await client.context({ query: "database", collections, max_tokens: 1500 });
-  await shows(page, "pre", [prompt.text]);
+  await shows(page, ".card:has-text('MCP tool') pre", [await tool.text("context", { query: "database" })]);
   await page.getByLabel("Project or collection").selectOption({ label: "blog" });
   await page.sees("SQLite");
-  assert.doesNotMatch(await page.locator("pre").innerText(), /PostgreSQL|soups/);
+  assert.doesNotMatch(await page.locator("main").innerText(), /PostgreSQL|soups/);
 
   await follow(page, "Add");
   await page.getByLabel("Text").fill("Posts are in Markdown");

@@ -50,6 +50,10 @@ export const empty = (title, ...children) => h("div", "empty stack", h("h1", {},
 /** @type {(selector: string) => HTMLElement} */
 export const find = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
 
+/** @type {(ariaLabel: string, placeholder: string) => HTMLInputElement} */
+export const questionInput = (ariaLabel, placeholder) =>
+  h("input", { type: "search", className: "question", ariaLabel, placeholder });
+
 export const dateInput = () => h("input", { type: "date", max: "9998-12-31" });
 
 /** @type {(name: string, box: HTMLInputElement) => HTMLElement} */

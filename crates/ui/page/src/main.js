@@ -12,6 +12,7 @@ import { keepScroll, positionIn } from "./positions.js";
 import { loadPlaces, showScope } from "./scope.js";
 import { clearError, monitor, report } from "./status.js";
 import { add } from "./views/add.js";
+import { briefing } from "./views/briefing.js";
 import { context } from "./views/context.js";
 import { memory } from "./views/memory.js";
 import { overview } from "./views/overview.js";
@@ -71,13 +72,14 @@ function focusLastLink() {
 }
 
 async function route() {
-  const { view: name, subject } = current();
+  const { view: name, subject, params } = current();
   const isReturn = history.state === "visited";
   history.replaceState("visited", "");
   viewAbort.abort();
   const { signal } = (viewAbort = new AbortController());
   clearError();
-  view = (VIEWS.get(name) ?? noSuchView)(subject, signal);
+  const factory = name === "context" && params.project ? briefing : VIEWS.get(name);
+  view = (factory ?? noSuchView)(subject, signal);
   showHeader();
   main.replaceChildren(view.element);
   main.scrollTop = 0;

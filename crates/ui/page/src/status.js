@@ -4,7 +4,7 @@
 
 import { call, CLOSED, hasCode, pause, UNAUTHENTICATED } from "./api.js";
 import { daemonCommand, userCommand } from "./commands.js";
-import { empty, find, h } from "./dom.js";
+import { empty, find, h, show } from "./dom.js";
 
 const CHECK_MS = 1000;
 /** A daemon that takes longer than this to describe itself is shown as not answering. */
@@ -54,6 +54,16 @@ export function modelProblem() {
     state !== "ready" &&
     `${cause}, so memories are matched only by their words${detail ? ` (${detail})` : ""}.`
   );
+}
+
+/**
+ * Returns an element that shows the model's problem for as long as there is one.
+ * @param {AbortSignal} signal
+ */
+export function modelNotice(signal) {
+  const notice = h("p", "notice", modelProblem());
+  onStatus(() => show(notice, modelProblem()), signal);
+  return notice;
 }
 
 export async function monitor() {

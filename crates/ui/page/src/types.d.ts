@@ -14,7 +14,7 @@ export type Info = Json<t.Info>;
 export type Chain = Json<t.Chain>;
 export type Pair = Json<t.Conflicts>["pairs"][number];
 export type Findings = Json<t.ForgetPreview>["kept_findings"];
-export type Project = Json<t.Project>;
+export type Project = Json<t.Projects>["projects"][number];
 export type Section = t.Section;
 
 /** How `memoryd ui` was run. All but `user` are quoted for a shell. */
@@ -63,6 +63,7 @@ export interface Replies {
   recall: Json<t.Recalled>;
   related: Json<t.Relatives>;
   context: Prompt;
+  preview: { start: string; prompt: string; tool: string };
   "session.list": { sessions: Json<t.SessionInfo>[]; cursor: string | null };
   info: Info;
   stats: Figures;

@@ -1,16 +1,24 @@
-/** The context view shows what an agent would get for a question, and how the tokens are spent. */
+/** The context view shows what the `context` operation returns for a question, and how the tokens are spent. */
 
 /** @import { ViewFactory, Prompt, Section } from "../types.js" */
 
 import { bindParams, current } from "../address.js";
 import { call, oneAtATime } from "../api.js";
-import { addOptions, bar, card, dateInput, h, labelled, options, show, tinted } from "../dom.js";
+import {
+  addOptions,
+  bar,
+  card,
+  dateInput,
+  h,
+  labelled,
+  options,
+  questionInput,
+  show,
+  tinted,
+} from "../dom.js";
 import { endOfDay, joinWithDots, memories, number } from "../format.js";
-import { chosenCollections, scopeName } from "../scope.js";
-import { modelProblem, onStatus } from "../status.js";
-
-/** The budget of the MCP server's `context` tool. */
-const PROJECT_TOKENS = 1500;
+import { scopeName, scopeSelection } from "../scope.js";
+import { modelNotice } from "../status.js";
 
 /** @type {[Section, string][]} */
 const SECTIONS = [
@@ -50,51 +58,42 @@ function budget({ tokens, max_tokens, section_tokens, sections, omitted }) {
 
 /** Says whose context the preview is. */
 function audience() {
-  if (current().params.project)
-    return `An agent in ${scopeName()} gets its own memories and the global ones.`;
   return scopeName()
     ? `This is the context of a program that reads only ${scopeName()}.`
-    : "This draws on all memories. An agent in a project gets fewer: choose its project at the top.";
+    : "This draws on all memories. To see what a coding agent gets, choose its project at the top.";
 }
 
 /** @type {ViewFactory} */
 export function context(_subject, signal) {
-  const { project, session } = current().params;
-  const usualBudget = project ? PROJECT_TOKENS : undefined;
+  const { session } = current().params;
   const controls = {
-    q: h("input", {
-      type: "search",
-      className: "question",
-      placeholder: "What is the agent about to answer?",
-      ariaLabel: "Question",
-    }),
+    q: questionInput("Question", "What is the agent about to answer?"),
     session: h("select", {}, h("option", { value: "" }, "none"), ...options(session ? [session] : [])),
     budget: h("input", {
       type: "number",
       min: "0",
       max: "200000",
-      placeholder: `${usualBudget ?? "the user's default"}`,
+      placeholder: "the user's default",
     }),
     as_of: dateInput(),
   };
   const result = h("div", "stack");
-  const caveat = h("p", "notice");
 
   const refresh = oneAtATime(async () => {
     if (!controls.budget.validity.valid)
       return show(result, h("p", "problem", controls.budget.validationMessage));
-    const collections = await chosenCollections({ withGlobal: true });
+    const selection = await scopeSelection();
     const args = {
-      collections,
+      ...selection,
       query: controls.q.value,
       session: controls.session.value || undefined,
-      max_tokens: controls.budget.value ? Number(controls.budget.value) : usualBudget,
+      max_tokens: controls.budget.value ? Number(controls.budget.value) : undefined,
       as_of: endOfDay(controls.as_of.value),
       peek: true,
     };
     const [prompt, { sessions }] = await Promise.all([
       call("context", args, { signal }),
-      call("session.list", { collections, limit: 200 }, { signal }),
+      call("session.list", { ...selection, limit: 200 }, { signal }),
     ]);
     addOptions(
       controls.session,
@@ -110,7 +109,6 @@ export function context(_subject, signal) {
     );
   });
   bindParams(controls, refresh);
-  onStatus(() => show(caveat, modelProblem()), signal);
 
   const fields = h(
     "div",
@@ -120,7 +118,15 @@ export function context(_subject, signal) {
     labelled("As of", controls.as_of),
   );
   return {
-    element: h("div", "view", controls.q, fields, h("p", "quiet text", audience()), caveat, result),
+    element: h(
+      "div",
+      "view",
+      controls.q,
+      fields,
+      h("p", "quiet text", audience()),
+      modelNotice(signal),
+      result,
+    ),
     refresh,
   };
 }

@@ -66,8 +66,12 @@ function links(related, isTruncated) {
 
 /** @param {Memory} memory */
 function source({ meta }) {
-  const cited = citation(meta ? JSON.parse(String(meta)) : undefined);
-  return cited && h("p", "quiet text", `Imported from ${cited}`);
+  const origin = meta ? JSON.parse(String(meta)) : undefined;
+  const cited = citation(origin);
+  return (
+    cited &&
+    h("p", "quiet text", `Imported from ${cited}`, origin.removed_at && ", which no longer says this")
+  );
 }
 
 /** @type {ViewFactory} */

@@ -10,7 +10,7 @@ import { keepBoth, replace } from "../facts.js";
 import { preview } from "../format.js";
 import { row } from "../row.js";
 import { chosenCollections, GLOBAL } from "../scope.js";
-import { modelProblem, onStatus } from "../status.js";
+import { modelNotice } from "../status.js";
 
 const QUOTED_CHARACTERS = 80;
 
@@ -47,7 +47,6 @@ function pairCard({ earlier, later }, actions) {
 /** @type {ViewFactory} */
 export function review(_subject, signal) {
   const list = h("div", "stack");
-  const caveat = h("p", "notice");
   const refresh = oneAtATime(async () => {
     const collections = await chosenCollections({ withGlobal: true });
     const { before } = current().params;
@@ -66,7 +65,6 @@ export function review(_subject, signal) {
     );
   });
   const actions = new Actions(refresh);
-  onStatus(() => show(caveat, modelProblem()), signal);
   const about =
     "These facts are on the same subject, and agents get both. A replaced fact leaves their searches, and stays in its history.";
   const outcome = h("div", "sticky", ...actions.elements);
@@ -76,7 +74,7 @@ export function review(_subject, signal) {
       "view",
       h("h1", {}, "Facts that may conflict"),
       h("p", "quiet", about),
-      caveat,
+      modelNotice(signal),
       outcome,
       list,
     ),

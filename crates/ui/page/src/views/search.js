@@ -8,7 +8,18 @@
 import { Actions } from "../actions.js";
 import { bindParams, current, setParams } from "../address.js";
 import { call, oneAtATime } from "../api.js";
-import { addOptions, dateInput, empty, h, labelled, options, show, ticked, withArrows } from "../dom.js";
+import {
+  addOptions,
+  dateInput,
+  empty,
+  h,
+  labelled,
+  options,
+  questionInput,
+  show,
+  ticked,
+  withArrows,
+} from "../dom.js";
 import { counted, day, endOfDay, joinWithDots, KINDS, memories, midnight, TIERS } from "../format.js";
 import { hitRow } from "../hit.js";
 import { keepScroll, positionIn } from "../positions.js";
@@ -26,12 +37,7 @@ function createControls() {
     h("select", {}, h("option", { value: "" }, "any"), ...options(values));
   const { agent } = current().params;
   return {
-    q: h("input", {
-      type: "search",
-      className: "question",
-      placeholder: "Ask, or type a few words",
-      ariaLabel: "Search",
-    }),
+    q: questionInput("Search", "Ask, or type a few words"),
     tier: choice(TIERS),
     kind: choice(KINDS),
     agent: choice(agent ? [agent] : []),
