@@ -8,6 +8,7 @@ use memoryd_ui::{Daemon, Invocation, Viewer};
 
 use super::context::Context;
 use crate::connect::Role;
+use crate::hook::recent_failures;
 use crate::settings::Settings;
 use crate::{cli, output};
 
@@ -45,6 +46,7 @@ pub async fn run(context: &Context, cli::Ui { port, no_open }: cli::Ui) -> Resul
         hello: Role::agent("memoryd-ui").hello(settings),
         invocation: invocation(settings)?,
         agent_collections: settings.agents.collections.clone(),
+        hook_failures: || recent_failures().iter().map(ToString::to_string).collect(),
     };
     let viewer = Viewer::listen(port.unwrap_or(0), daemon).await?;
     context.show(&serde_json::json!({"link": viewer.link}), |_| Ok(viewer.link.clone()))?;

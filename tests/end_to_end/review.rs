@@ -66,6 +66,22 @@ fn a_decided_pair_does_not_come_up_again_and_projects_stay_apart() {
 }
 
 #[test]
+fn most_changed_facts_are_paired_and_few_others() {
+    let labelled: Value = serde_json::from_str(include_str!("../data/conflicts.json")).unwrap();
+    let changes: Vec<[Value; 2]> = serde_json::from_value(labelled["changes"].clone()).unwrap();
+    let [earlier, later] = [0, 1].map(|side| changes.iter().map(move |change| &change[side]));
+    let (_home, mut wire) = start_with_model(Home::online());
+    for (days, text) in (1..).zip(earlier.chain(labelled["others"].as_array().unwrap()).chain(later)) {
+        wire.put(json!({"text": text, "observed_at": days * DAY}));
+    }
+    wire.settle();
+    let found = pairs(&mut wire, json!({"limit": 100}));
+    let right = found.iter().filter(|pair| changes.contains(pair)).count();
+    println!("{right} of {} changes, and {} other pairs", changes.len(), found.len() - right);
+    assert!(right >= 13 && found.len() - right <= 4, "{found:?}");
+}
+
+#[test]
 fn lists_follow_a_date_and_sessions_follow_a_selection() {
     let (_home, mut wire) = start();
     let old = wire.put(json!({"text": "old", "observed_at": DAY}));

@@ -17,6 +17,8 @@ const WAIT: Duration = Duration::from_secs(20);
 /// The page exchanges these fields as JSON text, since JavaScript would round their large numbers.
 const AS_TEXT: [&str; 2] = ["value", "meta"];
 
+const OPENING_BYTES: usize = 200;
+
 /// The page gives up on a daemon that has not answered in this time.
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -36,6 +38,8 @@ pub struct Daemon {
     pub invocation: Invocation,
     /// The collections that the settings open to every project's agents.
     pub agent_collections: Vec<Name>,
+    /// Reads the hooks' recent failures, which the daemon does not know of. It may block.
+    pub hook_failures: fn() -> Vec<String>,
 }
 
 fn failure(error: memoryd_client::Error) -> Error {
@@ -64,6 +68,19 @@ async fn get(client: &Client, arguments: &Value) -> Result<Value> {
         }
     }
     Ok(found)
+}
+
+/// Adds each session's collection and first words, since hosts name their sessions by random ids.
+async fn sessions(client: &Client, arguments: &Value) -> Result<Value> {
+    let mut page = call::<ListSessions>(client, arguments).await?;
+    for info in page["sessions"].as_array_mut().into_iter().flatten() {
+        let first = json!({"session": info["session"], "tiers": ["session"], "limit": 1, "fields": ["text"]});
+        let turn = &call::<List>(client, &first).await?["memories"][0];
+        let opening = turn["text"].as_str().map(|text| &text[..text.floor_char_boundary(OPENING_BYTES)]);
+        info["opening"] = opening.into();
+        info["collection"] = turn["collection"].clone();
+    }
+    Ok(page)
 }
 
 fn parse_texts(fields: &mut Value) -> Result<()> {
@@ -102,6 +119,10 @@ impl Daemon {
         if op == "invocation" {
             return Ok(json!(self.invocation));
         }
+        if op == "hook.failures" {
+            let failures = tokio::task::spawn_blocking(self.hook_failures).await;
+            return Ok(json!(failures.map_err(|error| Error::unavailable(error.to_string()))?));
+        }
         let arguments = parse(body).map_err(|error| error.in_field("args"))?;
         let answered = tokio::time::timeout(TIMEOUT, self.ask(op, arguments)).await;
         answered.map_err(|_| Error::unavailable("the daemon has not answered for a minute"))?
@@ -126,7 +147,7 @@ impl Daemon {
             Recall::NAME => call::<Recall>(client, &arguments).await,
             Related::NAME => call::<Related>(client, &arguments).await,
             Context::NAME => call::<Context>(client, &arguments).await,
-            ListSessions::NAME => call::<ListSessions>(client, &arguments).await,
+            ListSessions::NAME => sessions(client, &arguments).await,
             Info::NAME => call::<Info>(client, &arguments).await,
             Stats::NAME => call::<Stats>(client, &arguments).await,
             Analytics::NAME => call::<Analytics>(client, &arguments).await,

@@ -98,6 +98,32 @@ test("a pair is decided once, and a superseded fact has a history and a way back
   assert.deepEqual((await client.conflicts()).pairs, []);
 });
 
+test("a pair that the daemon does not suggest can be chosen, and the new fact takes the pin", async () => {
+  const client = new Client();
+  await client.put({ text: "Is a vegetarian", pinned: true });
+  const { id } = await client.put("Eats fish again");
+  const page = await open();
+  await page.sees("Eats fish");
+  await press(page, "Select all");
+  await follow(page, "Review this pair");
+  await press(page, "Later replaces earlier");
+  await page.sees("nothing to decide");
+  assert.deepEqual((await client.recall("vegetarian")).hits, []);
+  assert.ok((await client.get(id)).pinned);
+});
+
+test("the newest thousand memories can be forgotten at once", async () => {
+  const client = new Client();
+  const put = (_, n) => ({ op: "put", args: { text: `Note ${n}.`, observed_at: n + 1, pinned: n === 5 } });
+  await client.batch({ ops: Array.from({ length: 1001 }, put) });
+  const page = await open();
+  await press(page, "Select the first 1,000");
+  await press(page, "Forget selected");
+  await page.sees("This includes 1 pinned one");
+  await press(page, "Forget them");
+  await shows(page, ".gist:visible", ["Note 0."]);
+});
+
 test("a draft outlives leaving, a reload, a conflict and its memory", async () => {
   const client = new Client();
   const { id } = await client.put("At six");

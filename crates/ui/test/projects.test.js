@@ -1,9 +1,12 @@
 /** The project filter, and addresses that hold the state. */
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { mkdirSync } from "node:fs";
 import { test } from "node:test";
 
-import { Client, eventually, follow, host, press, shows, texts, useViewers } from "./support.js";
+import { Client, eventually, follow, host, inHome, press, shows, texts, useViewers } from "./support.js";
 
 const { open } = useViewers();
 
@@ -33,7 +36,7 @@ test("a project filters every view, and its preview is what its agent gets", asy
   await shows(page, ".row > :first-child", ["shop chat"]);
   await follow(page, "Overview");
   await page.sees("User default · project shop");
-  assert.equal((await texts(page, ".tiles b"))[0], "2");
+  await shows(page, ".tiles .card:has-text('Memories') b", ["2"]);
   await follow(page, "Context");
   await page.getByLabel("Question").fill("database");
   await shows(page, ".card:has-text('MCP tool') pre", [await tool.text("context", { query: "database" })]);
@@ -50,26 +53,36 @@ test("a project filters every view, and its preview is what its agent gets", asy
 
 test("a session shows what the hooks injected, and their record is no memory to the user", async () => {
   const client = new Client();
-  const [rule, gone] = [await client.put("Deploy on Tuesdays"), await client.put("Forgotten since")];
-  await client.put({ session: "s", text: "When do we deploy?", observed_at: 2000 });
-  const value = [
-    { at: 1000, event: "start", ids: [gone.id] },
-    { at: 3000, event: "prompt", ids: [rule.id] },
-    { at: 4000, event: "compact" },
-  ];
-  await client.put({ tier: "working", session: "s", collection: "hooks", key: "injected", value });
+  const [session_id, cwd] = [randomUUID(), inHome("shop")];
+  mkdirSync(cwd);
+  const hook = (hook_event_name, more) => {
+    const input = JSON.stringify({ session_id, cwd, hook_event_name, ...more });
+    const answer = execFileSync("memoryd", ["hook", "claude-code"], { input, encoding: "utf8" });
+    return answer && JSON.parse(answer).hookSpecificOutput.additionalContext;
+  };
+  const gone = await client.put({ collection: "project:shop", text: "Soon forgotten" });
+  const page = await open();
+  await page.go("#/context?project=shop");
+  await page.sees("Soon forgotten");
+  const [previewed] = await texts(page, "pre");
+  const injected = hook("SessionStart", { source: "startup" });
+  assert.equal(injected.split("\n").slice(1, -1).join("\n"), previewed);
+  await client.put("Deploy on Tuesdays");
+  hook("UserPromptSubmit", { prompt: "When do we deploy?" });
+  hook("SessionStart", { source: "compact" });
   await client.delete(gone.id);
   await client.put({ collection: "hooks", text: "My notes on React" });
-  const page = await open();
+
+  await page.go("#/search");
   await page.sees("3 memories");
-  await page.go("#/sessions/s");
-  await page.sees("Deploy on Tuesdays");
-  const [start, question, prompt, compaction, ...rest] = await texts(page, ".turn");
-  assert.match(start, /at the start[^]*since been forgotten/);
+  await follow(page, "Sessions");
+  await page.getByRole("link", { name: /When do we deploy.*project shop/ }).click();
+  await page.sees("compacted");
+  const [start, question, prompt, compaction] = await texts(page, ".turn");
+  assert.match(start, /as the briefing[^]*since been forgotten/);
   assert.match(question, /When do we deploy/);
   assert.match(prompt, /with the prompt[^]*Tuesdays/);
   assert.match(compaction, /compacted/);
-  assert.deepEqual(rest, []);
 });
 
 test("a reload keeps the search and its filters, and Back returns to the same place", async () => {
@@ -91,7 +104,7 @@ test("a reload keeps the search and its filters, and Back returns to the same pl
     await eventually(async () => (await top()) === 1500);
     await page.reload();
     await eventually(async () => (await top()) === 1500);
-    const values = ["Search", "Agent"].map((name) => page.getByLabel(name, { exact: true }).inputValue());
+    const values = ["Search", "Agent"].map((name) => page.getByLabel(name).inputValue());
     assert.deepEqual(await Promise.all(values), [query, "shell"]);
   }
 });

@@ -1,6 +1,7 @@
 /** The page says what is so: about the daemon, the hits, and whose memories it shows. */
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { test } from "node:test";
@@ -55,6 +56,9 @@ test("the overview says that all is well only while it is", async () => {
     process.kill(pid, "SIGCONT");
   }
   await page.sees("all is well");
+  execFileSync("memoryd", ["hook", "claude-code"], { input: "{" });
+  await page.sees("a hook of claude-code failed");
+  assert.ok(!(await isWell()));
   await memoryd("stop");
   await page.sees("no daemon is running");
   await page.sees("state unknown");

@@ -4,6 +4,9 @@
 
 import { call } from "./api.js";
 
+/** @type {(memory: Memory) => boolean} */
+export const isOfGraph = ({ key = "" }) => /^(entity|relation)\//.test(key);
+
 /**
  * Retires `old` in favour of `fact`, which takes over its pin.
  * @param {Memory} fact

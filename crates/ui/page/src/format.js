@@ -1,6 +1,6 @@
 /** Formats numbers, times and memories for display. */
 
-/** @import { Memory } from "./types.js" */
+/** @import { Memory, Session } from "./types.js" */
 
 export const TIERS = ["working", "session", "discovery", "user"];
 export const KINDS = ["episodic", "semantic", "prospective", "procedural", "working"];
@@ -28,6 +28,12 @@ export const joinWithDots = (...parts) => parts.filter(Boolean).join(" · ");
 /** @type {(memory: Memory) => string} */
 export const preview = ({ text, key }) =>
   text?.slice(0, PREVIEW_CHARACTERS) || `(data${key ? ` under ${key}` : ""})`;
+
+/** @type {(session: string) => boolean} */
+export const isRandomName = (session) => /[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(session);
+
+/** @type {(info: Session) => string} */
+export const sessionTitle = ({ session, opening }) => (isRandomName(session) && opening?.trim()) || session;
 
 /**
  * Returns the time at which the local day `days` after `date` begins, or nothing for an empty date.

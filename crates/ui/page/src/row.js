@@ -4,7 +4,7 @@
 
 import { address } from "./address.js";
 import { h } from "./dom.js";
-import { joinWithDots, minute, preview } from "./format.js";
+import { isRandomName, joinWithDots, minute, preview } from "./format.js";
 import { GLOBAL, placeName, scopeName } from "./scope.js";
 
 /** The large fields that a row needs. */
@@ -31,7 +31,7 @@ export function row(memory, text = [preview(memory)]) {
   const details = joinWithDots(
     source && source.split("/").slice(-2).join("/"),
     minute(memory.observed_at),
-    memory.tier === "session" ? memory.session : memory.tier,
+    memory.tier === "session" && !isRandomName(memory.session ?? "") ? memory.session : memory.tier,
     memory.kind,
     memory.agent && `via ${memory.agent}`,
   );

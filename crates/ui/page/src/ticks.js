@@ -1,8 +1,9 @@
-/** The check boxes of a list, with which the user chooses memories to forget. */
+/** The check boxes of a list, with which the user chooses memories to forget or to review. */
 
 /** @import { Actions } from "./actions.js" */
 /** @import { Memory } from "./types.js" */
 
+import { address } from "./address.js";
 import { h } from "./dom.js";
 import { forget } from "./forget.js";
 import { number, preview } from "./format.js";
@@ -17,6 +18,7 @@ export class Ticks {
   #count = h("b");
   #all = h("button", {}, "Select all");
   #clear = h("button", {}, "Clear selection");
+  #compare = h("a", "button", "Review this pair");
   #forget;
   #view;
   element;
@@ -37,7 +39,7 @@ export class Ticks {
       return [`Forgot ${forgotten}.`];
     };
     this.#forget = actions.button("Forget selected", forgetTicked, "danger");
-    this.element = h("span", "line small", this.#count, this.#forget, this.#clear, this.#all);
+    this.element = h("span", "line small", this.#count, this.#compare, this.#forget, this.#clear, this.#all);
     this.update(0);
   }
 
@@ -54,6 +56,8 @@ export class Ticks {
     choice.ids = new Set([...ids].slice(0, MAX_TICKED));
     this.#count.textContent = `${number(choice.ids.size)} selected`;
     for (const part of [this.#count, this.#forget, this.#clear]) part.hidden = choice.ids.size === 0;
+    this.#compare.hidden = choice.ids.size !== 2;
+    this.#compare.href = address("review", "", { pair: [...choice.ids].slice(0, 2).join() });
     for (const box of this.#view.querySelectorAll("input")) {
       if (box.name === "memory") box.checked = choice.ids.has(box.value);
     }

@@ -15,6 +15,7 @@ export type Chain = Json<t.Chain>;
 export type Pair = Json<t.Conflicts>["pairs"][number];
 export type Findings = Json<t.ForgetPreview>["kept_findings"];
 export type Project = Json<t.Projects>["projects"][number];
+export type Session = Json<t.SessionInfo> & { opening: string | null; collection: string | null };
 export type Section = t.Section;
 
 /** How `memoryd ui` was run. All but `user` are quoted for a shell. */
@@ -46,6 +47,7 @@ export type Draft = Partial<Record<string, { before: string; value: string }>>;
 
 export interface Replies {
   invocation: Invocation;
+  "hook.failures": string[];
   open: { key: string };
   changes: { position: string; changed: boolean };
   get: { memory: Memory | null };
@@ -64,7 +66,7 @@ export interface Replies {
   related: Json<t.Relatives>;
   context: Prompt;
   preview: { start: string; prompt: string; tool: string };
-  "session.list": { sessions: Json<t.SessionInfo>[]; cursor: string | null };
+  "session.list": { sessions: Session[]; cursor: string | null };
   info: Info;
   stats: Figures;
   analytics: Analysis;

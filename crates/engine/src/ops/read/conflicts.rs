@@ -26,6 +26,8 @@ const MAX_PAIRS_OF_FACT: usize = 3;
 /// Two facts are on the same subject from this cosine, or without vectors from this share of common words.
 const LEAST_COSINE: f64 = 0.5;
 const LEAST_COMMON_WORDS: f64 = 0.5;
+/// A change is often put in other words, so the nearest earlier fact needs only this cosine.
+const LEAST_NEAREST_COSINE: f64 = 0.35;
 
 /// Leaves out turns, working memory, and whatever recall would not return.
 fn facts_among(index: &Index, slots: RoaringBitmap) -> RoaringBitmap {
@@ -100,7 +102,7 @@ impl Search<'_> {
         let nearest =
             rescore(self.reader, &request, earlier.iter().map(|it| it.0).collect(), MAX_PAIRS_OF_FACT)?;
         let mut pairs = Vec::new();
-        for hit in nearest {
+        for (rank, hit) in nearest.into_iter().enumerate() {
             let version_ref = hit.candidate.version_ref;
             if earlier
                 .iter()
@@ -109,7 +111,7 @@ impl Search<'_> {
                 continue;
             }
             let is_alike = match (hit.similarity, &request.query) {
-                (Some(cosine), _) => cosine >= LEAST_COSINE,
+                (Some(cosine), _) => cosine >= if rank == 0 { LEAST_NEAREST_COSINE } else { LEAST_COSINE },
                 (None, Some(query)) => {
                     let terms =
                         self.reader.fetch(version_ref, Parts::default())?.terms(&self.reader.policy());

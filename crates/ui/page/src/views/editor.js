@@ -6,10 +6,9 @@
 import { address } from "../address.js";
 import { call, hasCode } from "../api.js";
 import { h } from "../dom.js";
+import { isOfGraph } from "../facts.js";
 import { GLOBAL } from "../scope.js";
 import { LABELS, MemoryForm } from "./form.js";
-
-const GRAPH_KEY = /^(entity|relation)\//;
 
 /** @param {Partial<Memory>} memory */
 function hintFor({ key, meta }) {
@@ -53,7 +52,7 @@ export function editor(id, memory, close) {
     }
     const { set, unset } = form.read();
     if (Object.keys(set).length + unset.length === 0) return;
-    if (GRAPH_KEY.test(latest.key ?? "")) {
+    if (isOfGraph(latest)) {
       if (unset.includes("text") || unset.includes("value"))
         return ["A knowledge graph's memory needs its text and its value. To remove it, forget it."];
     } else if (latest.value && set.text && !set.value && !unset.includes("value") && !wasToldOfValue) {

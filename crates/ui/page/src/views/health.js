@@ -10,8 +10,11 @@ import { modelProblem, status } from "../status.js";
 /** @type {(title: string, text: string) => HTMLElement} */
 const problem = (title, text) => h("p", "problem", h("b", {}, `${title}: `), text);
 
-/** @param {Figures | undefined} figures */
-export function health(figures) {
+/**
+ * @param {Figures | undefined} figures
+ * @param {string[]} hookFailures
+ */
+export function health(figures, hookFailures) {
   const { info, outage, viewError } = status;
   if (outage)
     return [problem("state unknown", "The daemon cannot be asked, so any figures below are out of date.")];
@@ -31,6 +34,7 @@ export function health(figures) {
         `Most memories are not English, and the model reads only English. See \`${daemonCommand("model", "--help")}\`.`,
       ),
     ...info.tasks.filter(({ failing }) => failing).map(({ name, result }) => problem(`${name} task`, result)),
+    ...hookFailures.map((failure) => problem("hooks", failure)),
     ...info.notices.map((notice) => problem("settings", notice)),
     volatile.length > 0 &&
       problem(

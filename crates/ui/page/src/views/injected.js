@@ -25,11 +25,11 @@ function note({ at, event, ids = [] }, found) {
       since && h("span", "quiet", since),
     );
   };
-  const title = `Injected ${event === "start" ? "at the start" : "with the prompt"}`;
+  const title = `Injected ${event === "start" ? "as the briefing" : "with the prompt"}`;
   return h(
     "div",
     "turn aside injected",
-    h("p", "quiet", h("b", {}, title), " ", joinWithDots(memories(ids.length), minute(at))),
+    h("p", "quiet", h("b", {}, title), " · ", joinWithDots(memories(ids.length), minute(at))),
     h("ul", "named", ...ids.map(item)),
   );
 }

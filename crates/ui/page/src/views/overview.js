@@ -125,7 +125,9 @@ export function overview(_subject, signal) {
   );
   /** @type {Figures | undefined} */
   let daemon;
-  const showHealth = () => show(problems, ...health(daemon));
+  /** @type {string[]} */
+  let hookFailures = [];
+  const showHealth = () => show(problems, ...health(daemon, hookFailures));
   const emptyHint = h("div", { className: "card", hidden: true }, firstMemory());
   let readAt = 0;
 
@@ -142,6 +144,7 @@ export function overview(_subject, signal) {
         .then((selection) => call("analytics", { ...selection, since, time_zone, limit: 5 }, { signal }))
         .catch((/** @type {Error} */ error) => error),
     ]);
+    hookFailures = await call("hook.failures", {}, { signal });
     daemon = all ?? own;
     showHealth();
     show(

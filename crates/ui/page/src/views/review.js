@@ -6,9 +6,9 @@ import { Actions } from "../actions.js";
 import { current, withParams } from "../address.js";
 import { call, oneAtATime } from "../api.js";
 import { empty, h, show } from "../dom.js";
-import { keepBoth, replace } from "../facts.js";
+import { isOfGraph, keepBoth, replace } from "../facts.js";
 import { preview } from "../format.js";
-import { row } from "../row.js";
+import { row, ROW_FIELDS } from "../row.js";
 import { chosenCollections, GLOBAL } from "../scope.js";
 import { modelNotice } from "../status.js";
 
@@ -34,14 +34,30 @@ function pairCard({ earlier, later }, actions) {
     h("div", "columns", side("Earlier", earlier), side("Later", later)),
     (earlier.collection === GLOBAL) !== (later.collection === GLOBAL) &&
       h("p", "quiet", "One of these is global. If it is replaced, no project's agents get it any more."),
-    h(
-      "div",
-      "line",
-      choice("Later replaces earlier", replace, later, earlier),
-      choice("Both hold", keepBoth, later, earlier),
-      choice("Earlier replaces later", replace, earlier, later),
-    ),
+    [earlier, later].some((it) => it.superseded || isOfGraph(it))
+      ? h(
+          "p",
+          "quiet",
+          "There is nothing to decide: one of these is superseded, or part of a knowledge graph.",
+        )
+      : h(
+          "div",
+          "line",
+          choice("Later replaces earlier", replace, later, earlier),
+          choice("Both hold", keepBoth, later, earlier),
+          choice("Earlier replaces later", replace, earlier, later),
+        ),
   );
+}
+
+/**
+ * Returns the pair that the user has chosen, in the form of the daemon's suggestions.
+ * @param {string[]} id
+ * @param {AbortSignal} signal
+ */
+async function chosenPair(id, signal) {
+  const [earlier, later] = (await call("list", { where: { id }, fields: ROW_FIELDS }, { signal })).memories;
+  return { pairs: earlier && later ? [{ earlier, later, similarity: null }] : [], cursor: null };
 }
 
 /** @type {ViewFactory} */
@@ -49,8 +65,10 @@ export function review(_subject, signal) {
   const list = h("div", "stack");
   const refresh = oneAtATime(async () => {
     const collections = await chosenCollections({ withGlobal: true });
-    const { before } = current().params;
-    const { pairs, cursor } = await call("conflicts", { collections, cursor: before }, { signal });
+    const { before, pair: chosen } = current().params;
+    const { pairs, cursor } = chosen
+      ? await chosenPair(chosen.split(","), signal)
+      : await call("conflicts", { collections, cursor: before }, { signal });
     const none = cursor ? "No pairs among these facts" : before ? "No more pairs" : "Nothing to review";
     show(
       list,
@@ -66,7 +84,7 @@ export function review(_subject, signal) {
   });
   const actions = new Actions(refresh);
   const about =
-    "These facts are on the same subject, and agents get both. A replaced fact leaves their searches, and stays in its history.";
+    "Agents get both facts of a pair. A replaced fact leaves their searches, and stays in its history. To review another pair, tick its two facts in Search.";
   const outcome = h("div", "sticky", ...actions.elements);
   return {
     element: h(

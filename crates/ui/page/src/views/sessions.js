@@ -1,14 +1,14 @@
 /** The sessions view shows a conversation in order, and updates as turns are added. */
 
-/** @import { Memory, ViewFactory } from "../types.js" */
+/** @import { Memory, Session, ViewFactory } from "../types.js" */
 
 import { address, current, withParams } from "../address.js";
 import { call, oneAtATime } from "../api.js";
 import { userCommand } from "../commands.js";
 import { empty, h, show, tinted, withArrows } from "../dom.js";
-import { counted, joinWithDots, preview, memories, minute } from "../format.js";
+import { counted, joinWithDots, preview, memories, minute, sessionTitle } from "../format.js";
 import { keepScroll, positionIn } from "../positions.js";
-import { scopeName, scopeSelection, WITHOUT_HOOK_STATE } from "../scope.js";
+import { GLOBAL, placeName, scopeName, scopeSelection, WITHOUT_HOOK_STATE } from "../scope.js";
 import { injections } from "./injected.js";
 
 const PAGE = 200;
@@ -30,6 +30,20 @@ function turn(memory, speakers) {
     },
     h("p", "quiet", speaker, about),
     h("p", { className: "text", dir: "auto" }, said || preview(memory)),
+  );
+}
+
+/** @param {Session} info */
+function sessionRow(info) {
+  const { last_activity, counts, collection, agents } = info;
+  const size = counts.session > 0 ? counted(counts.session, "turn") : memories(info.memories);
+  const place = collection !== null && collection !== GLOBAL && placeName(collection);
+  return h(
+    "a",
+    "row",
+    h("span", "clipped", sessionTitle(info)),
+    h("span", "quiet clipped", joinWithDots(minute(last_activity), size)),
+    h("span", "quiet clipped", joinWithDots(place, agents.join(", "))),
   );
 }
 
@@ -59,24 +73,10 @@ export function sessions(session, signal) {
     const selection = await scopeSelection();
     const page = await call("session.list", { ...selection, limit: PAGE, cursor: listCursor }, { signal });
     const rows = page.sessions.map((it) =>
-      h(
-        "a",
-        {
-          className: "row",
-          href: address("sessions", it.session, { page: listCursor }),
-          ariaCurrent: it.session === session ? "true" : null,
-        },
-        h("span", "clipped", it.session),
-        h(
-          "span",
-          "quiet clipped",
-          joinWithDots(
-            minute(it.last_activity),
-            it.counts.session > 0 ? counted(it.counts.session, "turn") : memories(it.memories),
-          ),
-        ),
-        h("span", "quiet clipped", it.agents.join(", ")),
-      ),
+      Object.assign(sessionRow(it), {
+        href: address("sessions", it.session, { page: listCursor }),
+        ariaCurrent: it.session === session ? "true" : null,
+      }),
     );
     const none = scopeName()
       ? empty(`No sessions in ${scopeName()}`)

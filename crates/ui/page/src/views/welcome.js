@@ -9,6 +9,8 @@ export const firstMemory = () =>
     "Nothing is remembered yet",
     h("p", {}, h("a", { href: address("add") }, "Add the first memory"), " here, or in a terminal:"),
     h("pre", {}, userCommand("remember", '"Invoices go to 12 Harbour Road"')),
+    h("p", {}, "To let your coding agents remember by themselves, run:"),
+    h("pre", {}, userCommand("setup")),
     h("p", {}, "Or give an agent this as its MCP server:"),
     h("pre", {}, userCommand("mcp")),
   );
