@@ -104,8 +104,8 @@ fn can_ask() -> bool {
 fn confirm(context: &Context, preview: &ForgetPreview, must_ask: bool) -> Result<()> {
     let user = output::escape_controls(context.settings.user.as_str());
     let what = format!("{} of user {user}", amount(preview.selected, preview.deleted_findings.count));
-    details(preview)?.iter().for_each(|line| output::note(line));
     ensure!(!must_ask || can_ask(), "this would forget {what}; add --yes to go ahead");
+    details(preview)?.iter().for_each(|line| output::note(line));
     if !must_ask {
         return Ok(());
     }

@@ -17,6 +17,7 @@ import {
   memoryd,
   press,
   run,
+  shows,
   texts,
   useViewers,
 } from "./support.js";
@@ -82,7 +83,7 @@ test("nonsense matches nothing, and a weak match has a short bar", async () => {
   const widths = await page.locator(".why .bar > *").evaluateAll((all) => all.map((it) => it.style.width));
   assert.ok(widths.length > 0 && widths.every((width) => parseFloat(width) < 20), String(widths));
   await page.getByLabel("Search").fill("where do we send bills?");
-  await page.sees("1 hit");
+  await shows(page, ".panel:visible > .item:first-child .gist", ["Invoices go to 12 Harbour Road"]);
 });
 
 test("a double click pins once", async () => {

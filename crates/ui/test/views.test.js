@@ -106,6 +106,7 @@ test("a memory is read with its links, edited, pinned and forgotten", async () =
   );
 
   await press(page, "Forget");
+  await page.sees("Forget this memory?");
   await page.keyboard.press("Escape");
   assert.equal(await client.count(), 2);
   await press(page, "Forget");

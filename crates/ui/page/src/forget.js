@@ -75,7 +75,7 @@ export async function forget(ids) {
       "quiet",
       `No agent will recall ${it} again, and this cannot be undone. The bytes are erased from the store within 24 hours, or at once by `,
       h("code", {}, daemonCommand("compact")),
-      `. Backups, exports and imported files keep their copies.`,
+      `. Backups, exports, imported files and agents' own transcripts keep their copies.`,
     ),
   ];
   if ((await ask(question, [h("button", {}, `Keep ${it}`), confirm])) !== confirm) return;

@@ -2,20 +2,29 @@
 
 /** @import { ViewFactory } from "../types.js" */
 
-import { bindParams, current } from "../address.js";
+import { address, bindParams, current } from "../address.js";
 import { call, oneAtATime } from "../api.js";
 import { card, dateInput, h, labelled, questionInput, show } from "../dom.js";
 import { endOfDay } from "../format.js";
 import { modelNotice } from "../status.js";
 
+/** A memory's first line starts with its id and its label, and no stored text can start a line that way. */
+const LABEL = /^(\[[\dA-Z]{26}\] \(.*?\))/m;
+
+/** @type {(label: string) => HTMLElement} */
+const link = (label) => h("a", { href: address("memory", label.slice(1, label.indexOf("]"))) }, label);
+
 /** @type {(title: string, text: string, none?: string) => HTMLElement} */
-const given = (title, text, none) => card(title, text ? h("pre", {}, text) : h("p", "quiet", none));
+function given(title, text, none) {
+  const parts = text.split(LABEL).map((part, at) => (at % 2 === 1 ? link(part) : part));
+  return card(title, text ? h("pre", {}, ...parts) : h("p", "quiet", none));
+}
 
 /** @type {ViewFactory} */
 export function briefing(_subject, signal) {
   const { project } = current().params;
   const controls = { q: questionInput("Question", "What is the agent about to answer?"), as_of: dateInput() };
-  const [hooks, tool] = [h("div", "stack"), h("div", "stack")];
+  const [start, answers] = [h("div", "stack"), h("div", "stack")];
 
   const refresh = oneAtATime(async () => {
     const query = controls.q.value;
@@ -28,11 +37,14 @@ export function briefing(_subject, signal) {
       ? "Nothing is relevant, beyond what the agent got at the start."
       : "Type a question to see what is added to it.";
     show(
-      hooks,
+      start,
       given("From the hooks, at the start of a session", texts.start, "Nothing is remembered yet."),
-      given("From the hooks, with this as the first prompt", texts.prompt, nothingMore),
     );
-    show(tool, given("From the MCP tool context", texts.tool));
+    show(
+      answers,
+      given("From the hooks, with this as the first prompt", texts.prompt, nothingMore),
+      given("From the MCP tool “context”", texts.tool),
+    );
   });
   bindParams(controls, refresh);
 
@@ -42,7 +54,12 @@ export function briefing(_subject, signal) {
     controls.q,
     h("p", "quiet text", `This is what an agent in project ${project} gets.`),
     modelNotice(signal),
-    h("div", "columns", hooks, h("div", "stack", tool, labelled("The tool's answer as of", controls.as_of))),
+    h(
+      "div",
+      "columns",
+      start,
+      h("div", "stack", answers, labelled("The tool's answer as of", controls.as_of)),
+    ),
   );
   return { element, refresh };
 }
