@@ -8,8 +8,8 @@ use regex::Regex;
 use crate::value::{is_expression, is_location, is_placeholder, looks_generated, looks_like_password};
 
 /// Every name below has one of these. Most texts have none, and then no pattern is compiled.
-const HINTS: [&str; 12] =
-    ["pass", "pw", "secret", "token", "key", "auth", "credential", "salt", "pat", "bearer", "curl", "mysql"];
+const HINTS: &str =
+    "pass pw secret token key auth credential salt pat sig cookie bearer curl mysql redis-cli login";
 /// The words that make a `…_KEY` something other than a credential.
 const OTHER_KEYS: [&str; 14] = [
     "public",
@@ -42,12 +42,15 @@ static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
 static SENTENCE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i-u)\b(password|passphrase|secret|token|key)((?: [\w'-]+){0,5}?(?: is| was| to| is now|:))? ")
 });
-/// An HTTP header, or a command's short flag, that is followed by a credential.
+/// An HTTP header, a URL's signature, a command's short flag or an XML element that holds a credential.
 static SCHEME: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r#"(?i-u:bearer|authorization["':= ]+(?:basic|token)) +([A-Za-z0-9._~+/=-]{12,})"#,
+        r#"(?i-u:bearer +|authorization["':= ]+(?:basic|token) +|cookie: *[\w.-]+=|[?&](?:x-amz-)?sig(?:nature)?=)"#,
+        r#"([A-Za-z0-9._~+/=%-]{12,})"#,
         r#"|curl [^\n]*?(?:-u|--user) *["']?[A-Za-z0-9._@-]+:([^ \t\r\n"']+)"#,
-        r#"|mysql[a-z]* [^\n]*? -p["']?([^ \t\r\n"']+)"#,
+        r#"|(?:mysql[a-z]* (?:[^\n]*? )?-p|(?:sshpass|docker login) (?:[^\n]*? )??-p *|redis-cli (?:[^\n]*? )?-a +)"#,
+        r#"["']?([^ \t\r\n"']+)"#,
+        r#"|<(?i-u:password|passphrase|secret|token|apikey)>([^<\s]+)</"#,
     ))
 });
 
@@ -137,8 +140,17 @@ fn assigned(text: &str) -> impl Iterator<Item = Range<usize>> {
         let value = &text[range.clone()];
         // A line of a `.env` file holds no code, so even a plain word is the value itself.
         let is_setting = is_variable && separator == Some("=") && label != Label::Key;
-        let is_literal =
-            is_setting || is_in_url || separator.is_none() || (is_quoted && !value.contains(' '));
+        // The same goes for a variable in a Compose file. In code, a capitalised value is a type or a constant.
+        let is_in_yaml = is_variable
+            && name.as_str().contains('_')
+            && !value.starts_with(char::is_uppercase)
+            && separator == Some(": ")
+            && text[range.end..].lines().next().is_none_or(|rest| rest.trim().is_empty());
+        let is_literal = is_in_yaml
+            || is_setting
+            || is_in_url
+            || separator.is_none()
+            || (is_quoted && !value.contains(' '));
         let is_short_credential = match label {
             // A flag with a plain word after it may just be mentioned in a sentence.
             Label::Password => {
@@ -177,14 +189,14 @@ fn stated(text: &str) -> impl Iterator<Item = Range<usize>> {
 fn after_schemes(text: &str) -> impl Iterator<Item = Range<usize>> {
     SCHEME.captures_iter(text).filter_map(|found| {
         let header = found.get(1).filter(|value| looks_like_password(value.as_str()));
-        let value = header.or(found.get(2)).or(found.get(3))?;
+        let value = header.or(found.get(2)).or(found.get(3)).or(found.get(4))?;
         (!is_placeholder(value.as_str())).then(|| value.range())
     })
 }
 
 pub fn find(text: &str) -> Vec<Range<usize>> {
     let lower = text.to_ascii_lowercase();
-    if !HINTS.iter().any(|hint| lower.contains(hint)) {
+    if !HINTS.split_whitespace().any(|hint| lower.contains(hint)) {
         return Vec::new();
     }
     assigned(text).chain(stated(text)).chain(after_schemes(text)).collect()

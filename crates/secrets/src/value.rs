@@ -2,7 +2,9 @@
 
 /// Whether the value only stands for a credential, as a variable, a template or an example does.
 pub fn is_placeholder(value: &str) -> bool {
-    const WORDS: [&str; 14] = [
+    const WORDS: [&str; 16] = [
+        "optional",
+        "missing",
         "true",
         "false",
         "null",
