@@ -13,13 +13,13 @@ use crate::settings::{Agents, Settings};
 pub fn serve(flags: GlobalFlags, cli::Mcp { project, graph }: cli::Mcp) -> Result<()> {
     // An error in the settings is reported at once, so that the host shows it.
     let Agents { collections, redacts_secrets } = Settings::load(&flags)?.agents;
-    let tools = match project {
-        _ if !graph => Tools::Memory(Options { project, collections, redacts_secrets }),
-        Some(project) if !project.is_empty() => {
-            Tools::Graph(format!("{}/{project}", graph::COLLECTION).into())
-        }
+    let tools = if graph {
         // The reference server has one graph, wherever it starts.
-        _ => Tools::Graph(graph::COLLECTION.into()),
+        let suffix =
+            project.filter(|name| !name.is_empty()).map(|name| format!("/{name}")).unwrap_or_default();
+        Tools::Graph { collection: format!("{}{suffix}", graph::COLLECTION).into(), redacts_secrets }
+    } else {
+        Tools::Memory(Options { project, collections, redacts_secrets })
     };
     let connect: memoryd_mcp::Connect = Box::new(move |host| {
         let (flags, runtime) = (flags.clone(), Handle::current());

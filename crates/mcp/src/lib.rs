@@ -8,6 +8,7 @@ mod arguments;
 mod daemon;
 mod graph;
 mod message;
+mod redaction;
 mod router;
 mod tools;
 mod transport;
@@ -24,8 +25,7 @@ pub use crate::tools::Options;
 
 pub enum Tools {
     Memory(Options),
-    /// With the collection that holds the graph.
-    Graph(Name),
+    Graph { collection: Name, redacts_secrets: bool },
 }
 
 async fn run(server: impl ServerHandler) -> Result<()> {
@@ -40,6 +40,8 @@ pub async fn serve(tools: Tools, connect: Connect) -> Result<()> {
     let daemon = Daemon::new(connect);
     match tools {
         Tools::Memory(options) => run(tools::Server::new(daemon, options)).await,
-        Tools::Graph(collection) => run(graph::Server::new(daemon, collection)).await,
+        Tools::Graph { collection, redacts_secrets } => {
+            run(graph::Server::new(daemon, collection, redacts_secrets)).await
+        }
     }
 }

@@ -20,6 +20,7 @@ use tokio::sync::Mutex;
 
 use self::store::{Graph, Store};
 use crate::daemon::Daemon;
+use crate::redaction::Redaction;
 use crate::router;
 
 #[derive(Deserialize, JsonSchema)]
@@ -109,8 +110,10 @@ fn reply(outcome: Result<(String, Value)>) -> Reply {
     Ok(result)
 }
 
-fn listed(name: &str, items: Result<impl Serialize>) -> Reply {
-    reply(items.map(|items| (format!("{:#}", json!(items)), json!({name: items}))))
+fn listed(name: &str, items: Result<impl Serialize>, redaction: &Redaction) -> Reply {
+    let mut result = reply(items.map(|items| (format!("{:#}", json!(items)), json!({name: items}))))?;
+    result.content.extend(redaction.notes().map(ContentBlock::text));
+    Ok(result)
 }
 
 /// Records which of the items in a deletion exist.
@@ -156,12 +159,19 @@ pub struct Server {
     store: Store,
     /// A model often makes several calls at once, and expects them to run in order.
     in_order: Mutex<()>,
+    redacts_secrets: bool,
 }
 
 impl Server {
-    pub fn new(daemon: Daemon, collection: Name) -> Self {
+    pub fn new(daemon: Daemon, collection: Name, redacts_secrets: bool) -> Self {
         let router = router::with_plain_schemas(Self::tool_router());
-        Self { router, store: Store { daemon, collection }, in_order: Mutex::default() }
+        Self { router, store: Store { daemon, collection }, in_order: Mutex::default(), redacts_secrets }
+    }
+
+    fn redact<'a>(&self, mut texts: impl Iterator<Item = &'a mut String>) -> Result<Redaction, String> {
+        let mut redaction = Redaction::new(self.redacts_secrets);
+        texts.try_for_each(|text| redaction.apply(text)).map_err(|error| error.to_string())?;
+        Ok(redaction)
     }
 }
 
@@ -172,8 +182,13 @@ impl Server {
         output_schema = schema::<Entities>(),
         annotations(read_only_hint = false, destructive_hint = false, idempotent_hint = false, open_world_hint = false)
     )]
-    async fn create_entities(&self, Parameters(given): Parameters<Entities>) -> Reply {
+    async fn create_entities(&self, Parameters(mut given): Parameters<Entities>) -> Reply {
         let _guard = self.in_order.lock().await;
+        let texts = given
+            .entities
+            .iter_mut()
+            .flat_map(|it| it.observations.iter_mut().chain([&mut it.name, &mut it.entity_type]));
+        let redaction = self.redact(texts)?;
         let entities = &given.entities;
         let created = self.store.change(|mut change| async move {
             let mut created = Vec::new();
@@ -182,7 +197,7 @@ impl Server {
             }
             Ok((change, created))
         });
-        listed("entities", created.await)
+        listed("entities", created.await, &redaction)
     }
 
     /// Add relations between entities, named in the active voice. A relation that already exists is skipped.
@@ -190,8 +205,11 @@ impl Server {
         output_schema = schema::<Relations>(),
         annotations(read_only_hint = false, destructive_hint = false, idempotent_hint = false, open_world_hint = false)
     )]
-    async fn create_relations(&self, Parameters(given): Parameters<Relations>) -> Reply {
+    async fn create_relations(&self, Parameters(mut given): Parameters<Relations>) -> Reply {
         let _guard = self.in_order.lock().await;
+        let redaction = self.redact(
+            given.relations.iter_mut().flat_map(|it| [&mut it.from, &mut it.to, &mut it.relation_type]),
+        )?;
         let relations = &given.relations;
         let created = self.store.change(|mut change| async move {
             let mut created = Vec::new();
@@ -200,7 +218,7 @@ impl Server {
             }
             Ok((change, created))
         });
-        listed("relations", created.await)
+        listed("relations", created.await, &redaction)
     }
 
     /// Add facts to entities that exist.
@@ -208,8 +226,9 @@ impl Server {
         output_schema = schema::<AllAdded>(),
         annotations(read_only_hint = false, destructive_hint = false, idempotent_hint = false, open_world_hint = false)
     )]
-    async fn add_observations(&self, Parameters(given): Parameters<Additions>) -> Reply {
+    async fn add_observations(&self, Parameters(mut given): Parameters<Additions>) -> Reply {
         let _guard = self.in_order.lock().await;
+        let redaction = self.redact(given.observations.iter_mut().flat_map(|it| &mut it.contents))?;
         let additions = &given.observations;
         let added = self.store.change(|mut change| async move {
             let mut results = Vec::new();
@@ -225,7 +244,7 @@ impl Server {
             }
             Ok((change, results))
         });
-        listed("results", added.await)
+        listed("results", added.await, &redaction)
     }
 
     /// Remove entities by name, with every relation that touches them.

@@ -3,42 +3,20 @@
 use anyhow::{Context as _, Result, ensure};
 use memoryd_briefing::{lines, local_time};
 use memoryd_client::protocol::{
-    self, Address, Content, Delete, Fields, Id, Kind, Memory, Millis, Name, Place, Put, Selection, Set,
-    Similar, Tier, Unset, limits,
+    self, Address, Content, Delete, Fields, Id, Kind, Memory, Millis, Name, Place, PreviewForget, Put,
+    Selection, Set, Similar, Tier, Unset,
 };
 
 use super::call::Call;
 use super::parameters::{Remember, Update, parse_due, unless_blank};
 use crate::daemon::request_key;
+use crate::redaction::Redaction;
 
 /// The number of earlier facts that `remember` shows.
 const SIMILAR_FACTS: u64 = 3;
 /// An earlier fact with a lower cosine is about something else.
 const MIN_SIMILARITY: f64 = 0.2;
 const MAX_REPLACED: usize = 20;
-
-/// Returns the text to store, and adds a line to `notes` for each kind of thing that was taken out of it.
-fn storable(call: &Call<'_>, text: &str, notes: &mut Vec<String>) -> Result<String> {
-    ensure!(
-        text.len() <= limits::TEXT_BYTES,
-        "`text` is longer than the limit of {} bytes",
-        limits::TEXT_BYTES
-    );
-    let mut public = memoryd_secrets::without_private(text);
-    if public != text {
-        public = public.trim().to_owned().into();
-        ensure!(!public.is_empty(), "nothing was saved, because all of `text` is inside <private> tags");
-        notes.push("Note: the text inside <private> tags was not saved.".into());
-    }
-    if !call.redacts_secrets {
-        return Ok(public.into());
-    }
-    let redacted = memoryd_secrets::redact(&public);
-    notes.extend(
-        (redacted.count > 0).then(|| format!("Note: {}.", memoryd_secrets::describe(redacted.count))),
-    );
-    Ok(redacted.text.into())
-}
 
 fn describe_due(due_at: Millis) -> String {
     format!(
@@ -93,9 +71,11 @@ async fn describe_similar(call: &Call<'_>, id: Id) -> Vec<String> {
     lines
 }
 
-pub async fn remember(call: Call<'_>, given: Remember) -> Result<String> {
-    let mut notes = Vec::new();
-    let mut put = Put { request_key: request_key(), ..Put::text(storable(&call, &given.text, &mut notes)?) };
+pub async fn remember(call: Call<'_>, mut given: Remember) -> Result<String> {
+    let mut redaction = Redaction::new(call.redacts_secrets);
+    redaction.apply(&mut given.text)?;
+    let mut notes: Vec<String> = redaction.notes().collect();
+    let mut put = Put { request_key: request_key(), ..Put::text(given.text) };
     let replaced = find_replaced(&call, &given.replaces.unwrap_or_default()).await?;
     let ids: Vec<Name> = replaced.iter().map(|memory| memory.id.to_string().into()).collect();
     put.supersedes = Some(ids).filter(|ids| !ids.is_empty());
@@ -132,11 +112,12 @@ pub async fn remember(call: Call<'_>, given: Remember) -> Result<String> {
 }
 
 pub async fn update(call: Call<'_>, given: Update) -> Result<String> {
-    let (due, mut notes) = (unless_blank(&given.due), Vec::new());
+    let due = unless_blank(&given.due);
     let has_change = given.text.is_some() || given.pinned.is_some() || given.scope.is_some() || due.is_some();
     ensure!(has_change, "give `text`, `pinned`, `scope` or `due`");
     let memory = call.find(&given.id).await?;
-    let text = given.text.map(|text| storable(&call, &text, &mut notes)).transpose()?;
+    let (mut text, mut redaction) = (given.text, Redaction::new(call.redacts_secrets));
+    text.iter_mut().try_for_each(|text| redaction.apply(text))?;
     let due_at = due.filter(|due| !due.eq_ignore_ascii_case("none")).map(parse_due).transpose()?;
     let collection = call.chosen(given.scope, &None)?.and_then(|all| all.into_iter().next());
     let update = protocol::Update {
@@ -151,17 +132,27 @@ pub async fn update(call: Call<'_>, given: Update) -> Result<String> {
     call.daemon.call(&update).await?;
     let updated = Memory { collection: collection.unwrap_or(memory.collection), ..memory };
     let lines = [format!("Updated {}", call.label(&updated))].into_iter().chain(due_at.map(describe_due));
-    Ok(lines.chain(notes).collect::<Vec<_>>().join("\n"))
+    Ok(lines.chain(redaction.notes()).collect::<Vec<_>>().join("\n"))
 }
 
 pub async fn forget(call: Call<'_>, id: &str) -> Result<String> {
     let memory = call.find(id).await?;
+    let mut findings = call.daemon.call(&PreviewForget::of(memory.id)?).await?.deleted_findings;
     let address = Address::id(memory.id.to_string());
     call.daemon
         .call(&Delete { address, if_version: Some(memory.version), request_key: request_key() })
         .await?;
-    Ok(format!(
+    let forgot = format!(
         "Forgot [{}]. It is erased from the store within 24 hours. Backups and source files still have it.",
         memory.id
-    ))
+    );
+    let heading = (findings.count > 0)
+        .then(|| format!("Findings that were made from it and went with it: {}", findings.count));
+    findings.memories.retain(|finding| call.collections.all().contains(&finding.collection));
+    Ok([forgot]
+        .into_iter()
+        .chain(heading)
+        .chain(lines(&call.collections, &findings.memories))
+        .collect::<Vec<_>>()
+        .join("\n"))
 }
