@@ -50,6 +50,10 @@ impl Injections {
         self.saved.iter().chain(&self.added).rev()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.newest_first().next().is_none()
+    }
+
     /// Returns the memories that the model still has.
     pub fn shown(&self) -> HashSet<&str> {
         let current = self.newest_first().take_while(|entry| entry.event != Occasion::Compact);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use memoryd_briefing::{BRIEFING_TOKENS, Known, briefing, prompt_page, prompt_search};
 use memoryd_hosts::{Action, Event, Host, NOTES_END, NOTES_START, Turn, latest_summary};
-use memoryd_protocol::{Hit, Mode, Recall};
+use memoryd_protocol::{Hit, Id, Mode, Recall};
 use tokio::time::{Instant, timeout_at};
 
 use super::capture::{Captured, capture, note_edits};
@@ -28,8 +28,9 @@ fn answer(event: &Event, pages: &[String], captured: Option<&Captured>) -> Resul
 async fn brief(session: &Session<'_>, injections: &mut Injections) -> Result<String> {
     let page = briefing(&session.client, &session.collections, Some(session.id()), BRIEFING_TOKENS).await?;
     let shown = injections.shown();
-    // A resumed session still has its briefing.
-    let is_news = page.ids.iter().any(|id| !shown.contains(&*id.to_string()));
+    // A resumed session still has its briefing, except in Gemini CLI.
+    let is_lost = |id: &Id| session.event.host == Host::Gemini || !shown.contains(&*id.to_string());
+    let is_news = page.ids.iter().any(is_lost);
     if is_news || injections.needs_briefing() {
         injections.add(Occasion::Start, &page.ids);
     }
@@ -41,6 +42,9 @@ fn summary_in_transcript(event: &Event) -> Option<Turn> {
 }
 
 async fn start(session: &Session<'_>, is_emptied: bool) -> Result<()> {
+    if session.event.delays_briefing() {
+        return Ok(());
+    }
     let mut injections = Injections::load(session).await?;
     if is_emptied {
         injections.add(Occasion::Compact, &[]);
@@ -75,8 +79,8 @@ async fn search(session: &Session<'_>, prompt: &Turn, known: &Known<'_>, began: 
 async fn prompt(session: &Session<'_>, turn: &Turn, began: Instant) -> Result<()> {
     let mut injections = Injections::load(session).await?;
     notice_compaction(session, &mut injections).await;
-    let briefing =
-        if injections.needs_briefing() { brief(session, &mut injections).await? } else { String::new() };
+    let is_due = injections.needs_briefing() || (injections.is_empty() && session.event.delays_briefing());
+    let briefing = if is_due { brief(session, &mut injections).await? } else { String::new() };
     let known = Known {
         session: Some(session.id()),
         compacted_at: injections.compacted_at(),

@@ -1,6 +1,8 @@
 //! Reads the event that a host gives to a hook, and writes the hook's answer.
 
+use std::os::unix::process::parent_id;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 use memoryd_protocol::Name;
@@ -93,6 +95,19 @@ impl Event {
             transcript: first_text(&event, &["transcript_path"]).map(Into::into),
             action: action(name, &event)?,
         })
+    }
+
+    /// Whether the briefing must wait for the first prompt. With `-p`, Gemini CLI puts it in front of that prompt,
+    /// and drops both if the session is resumed.
+    pub fn delays_briefing(&self) -> bool {
+        let parent =
+            || Command::new("ps").args(["-ww", "-o", "args=", "-p", &parent_id().to_string()]).output();
+        let runs_one_prompt = |line: &str| {
+            let mut flags = line.split([' ', '=']).skip_while(|word| !word.contains("gemini"));
+            flags.any(|flag| flag == "-p" || flag == "--prompt")
+        };
+        self.host == Host::Gemini
+            && parent().is_ok_and(|it| runs_one_prompt(&String::from_utf8_lossy(&it.stdout)))
     }
 
     /// Returns what to print, if anything. `context` is for the model, and `notice` for the person.

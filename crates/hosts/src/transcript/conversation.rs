@@ -32,7 +32,9 @@ pub struct Conversation {
     pub is_subagent: bool,
     pub found: VecDeque<Line>,
     /// The time of the line that is being read.
-    now: Option<Millis>,
+    pub now: Option<Millis>,
+    /// The time of a summary after which the host is writing earlier messages again, with new ids and times.
+    pub copying_since: Option<Millis>,
     reply: String,
     replied_at: Option<Millis>,
     files: BTreeSet<String>,
@@ -49,6 +51,7 @@ impl Default for Conversation {
             is_subagent: false,
             found: VecDeque::new(),
             now: None,
+            copying_since: None,
             reply: String::new(),
             replied_at: None,
             files: BTreeSet::new(),

@@ -14,6 +14,8 @@ use crate::text::{between, parts};
 pub const HEADER_BYTES: u64 = 1024;
 /// The host makes the model say this after a summary.
 const ACKNOWLEDGEMENT: &str = "Got it. Thanks for the additional context!";
+/// The messages that a compaction keeps are written again within this time, before the originals are removed.
+const COPYING_MS: i64 = 1000;
 
 pub fn is_header(line: &Value) -> bool {
     line["sessionId"].is_string() && line["projectHash"].is_string()
@@ -34,6 +36,10 @@ pub fn folder_of(transcript: &Path) -> Option<PathBuf> {
 
 fn read_message(message: &Value, conversation: &mut Conversation) {
     conversation.set_time(&message["timestamp"]);
+    if conversation.copying_since.zip(conversation.now).is_some_and(|(since, now)| now - since < COPYING_MS) {
+        conversation.is_new_message(&message["id"]);
+        return;
+    }
     for call in
         message["toolCalls"].as_array().into_iter().flatten().filter(|call| call["status"] == "success")
     {
@@ -45,7 +51,8 @@ fn read_message(message: &Value, conversation: &mut Conversation) {
     }
     match message["type"].as_str().unwrap_or_default() {
         "user" if text.contains("</state_snapshot>") && text.trim_start().starts_with('<') => {
-            conversation.summary(&text)
+            conversation.summary(&text);
+            conversation.copying_since = conversation.now;
         }
         "user" => {
             conversation.set_folder(between(&text, "**Workspace Directories:**\n  - ", "\n"));
@@ -66,6 +73,9 @@ pub fn read(line: &Value, conversation: &mut Conversation) {
         read_message(line, conversation);
     } else if let Some(messages) = line["$set"]["messages"].as_array() {
         messages.iter().for_each(|message| read_message(message, conversation));
+        conversation.copying_since = None;
+    } else if line["$patch"]["removeIds"].is_array() {
+        conversation.copying_since = None;
     } else if ["$set", "$patch", "$rewindTo"].iter().all(|change| line[change].is_null()) {
         conversation.skip_unknown();
     }
@@ -108,6 +118,8 @@ pub fn read_document(file: impl Read, conversation: &mut Conversation) -> serde_
     conversation.set_session(&session_id);
     for message in messages {
         read_message(&serde_json::to_value(message)?, conversation);
+        // A document has each message only once.
+        conversation.copying_since = None;
     }
     Ok(())
 }
