@@ -4,6 +4,7 @@ import { execFile } from "node:child_process";
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { isAbsolute, join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
 
 import { MemorydError } from "./errors.js";
 
@@ -73,11 +74,12 @@ export function locate(given: Partial<Identity>): Identity {
   };
 }
 
-/** Returns false if the binary is not on the PATH. */
+/** Returns false if the binary is neither in this package nor on the PATH. */
 export function startDaemon({ socket, user, token }: Identity, signal: AbortSignal): Promise<boolean> {
   const env = { ...process.env, MEMORYD_SOCKET: socket, MEMORYD_USER: user, MEMORYD_TOKEN: token };
+  const bundled = fileURLToPath(new URL("../bin/memoryd", import.meta.url));
   return new Promise((done, fail) => {
-    execFile("memoryd", ["start"], { env, signal }, (error, _, stderr) => {
+    execFile(existsSync(bundled) ? bundled : "memoryd", ["start"], { env, signal }, (error, _, stderr) => {
       if (error && error.code !== "ENOENT")
         fail(new MemorydError("unavailable", stderr.trim() || error.message));
       else done(!error);

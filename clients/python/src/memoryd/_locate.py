@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sysconfig
 import sys
 from pathlib import Path
 
@@ -69,8 +70,8 @@ def locate(socket: str | os.PathLike[str] | None, user: str | None) -> tuple[Pat
 
 
 def start_daemon(socket: Path, user: str, token: str | None, timeout: float) -> bool:
-    """Returns false if the binary is not on the PATH."""
-    if not (binary := shutil.which("memoryd")):
+    """Returns false if the binary is neither in this Python environment nor on the PATH."""
+    if not (binary := shutil.which("memoryd", path=sysconfig.get_path("scripts")) or shutil.which("memoryd")):
         return False
     given = {"MEMORYD_SOCKET": str(socket), "MEMORYD_USER": user, "MEMORYD_TOKEN": token or ""}
     try:
