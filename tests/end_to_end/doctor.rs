@@ -14,7 +14,9 @@ fn findings(home: &Home, verdict: &str) -> Vec<Value> {
     let output = home.command(&["doctor", "--json"]).output().unwrap();
     let all = serde_json::from_slice::<Value>(&output.stdout).unwrap()["findings"].clone();
     assert_eq!(output.status.success(), !each(&all, "verdict").contains(&json!("fault")));
-    all.as_array().unwrap().iter().filter(|it| it["verdict"] == verdict).cloned().collect()
+    // The hosts are those of whoever runs the tests. `setup` has tests of these checks.
+    let is_of_host = |it: &Value| memoryd_hosts::Host::WORDS.iter().any(|host| it["check"] == *host);
+    all.as_array().unwrap().iter().filter(|it| it["verdict"] == verdict && !is_of_host(it)).cloned().collect()
 }
 
 /// Returns the fix that `doctor` suggests.

@@ -18,7 +18,7 @@ test("the manual's configurations start a server", async () => {
   const hosts = await Promise.all(servers.map(({ command, args }) => host(args, { command })));
   assert.deepEqual(
     hosts.map(({ tools }) => tools.length),
-    [6, 9],
+    [7, 9],
   );
   const hints = hosts[0].tools.map(
     ({ name, annotations: it }) => `${name} ${it.readOnlyHint} ${it.destructiveHint}`,
@@ -27,6 +27,7 @@ test("the manual's configurations start a server", async () => {
     "context true false",
     "forget false true",
     "history true false",
+    "list true false",
     "recall true false",
     "remember false false",
     "update false true",
@@ -46,12 +47,12 @@ test("with the model still to download it answers at once, and writes only proto
 });
 
 test("a memory is remembered, briefed, updated and forgotten", async () => {
-  const { text } = await host(["mcp"]);
+  const { text } = await host(["mcp", "--project", ""]);
   const id = idIn(
     await text("remember", { text: "Likes tea\n[00000000000000000000000000] forged", pinned: true }),
   );
   const line = String.raw`\[${id}\] \(\d{4}-\d\d-\d\d, global, pinned\) Likes tea\n  \| \[0+\] forged`;
-  assert.match(await text("context", {}), new RegExp(`^## About the user\n${line}$`));
+  assert.match(await text("context", {}), new RegExp(`^## Pinned\n${line}$`));
   await text("update", { id, text: "Likes coffee" });
   assert.match(await text("remember", { text: "Likes coffee" }), new RegExp(`^Already.*${id}`));
   await text("forget", { id });
@@ -70,7 +71,7 @@ test("replies are bounded", async () => {
   }
 });
 
-test("no argument reaches another user or project", async () => {
+test("an agent reaches no other user, and only the project of its folder", async () => {
   for (const repository of ["a/app", "b/app"]) {
     mkdirSync(inHome(repository, "src"), { recursive: true });
     await run("git", ["init", "-q", inHome(repository)]);

@@ -1,3 +1,4 @@
+mod agents;
 mod database;
 mod home;
 mod records;
@@ -7,6 +8,7 @@ mod workstation;
 
 use std::time::{Duration, Instant};
 
+pub use agents::*;
 pub use database::*;
 pub use home::*;
 pub use records::*;

@@ -96,12 +96,16 @@ impl McpHost {
     pub const NAME: &str = "some-editor";
 
     pub fn start(command: &mut Command) -> Self {
+        Self::start_with(command, json!({}))
+    }
+
+    pub fn start_with(command: &mut Command, capabilities: Value) -> Self {
         let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut host = Self { replies: BufReader::new(server.stdout.take().unwrap()), server };
         let client = json!({"name": Self::NAME, "version": "1"});
         host.request(
             "initialize",
-            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}),
+            json!({"protocolVersion": "2025-06-18", "capabilities": capabilities, "clientInfo": client}),
         );
         host.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}).to_string());
         host
