@@ -128,3 +128,15 @@ fn a_target_with_memories_of_its_own_is_never_overwritten_with_postgres() {
     assert!(home.fails(&["migrate", "--to", &server.url]).contains("of its own"));
     assert_eq!(team.json(&["list"])["memories"].as_array().unwrap().len(), 4);
 }
+
+#[test]
+fn what_was_forgotten_stays_forgotten_after_a_move() {
+    let (mut home, mut wire) = start();
+    let import = json!({"memories": [{"text": "imported"}]});
+    wire.ok("import", &import);
+    wire.ok("forget", json!({"tiers": ["user"]}));
+    wire.put(json!({"text": "kept"}));
+    home.stop();
+    home.run(&["migrate", "--to", "sqlite"]);
+    assert_eq!(use_backend(&mut home, "backend = 'sqlite'").ok("import", &import)["forgotten"], 1);
+}

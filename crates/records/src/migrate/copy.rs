@@ -207,7 +207,9 @@ impl TierCopy<'_> {
                 self.copy_memories(user, from, to, step)
             })?;
             pages(from, RecordKind::Tombstone, |page| {
-                let copies = from.open_tombstones(&page).into_iter().map(|digest| {
+                let digests = from.open_tombstones(&page);
+                let copied = to.with_tombstones(&digests)?;
+                let copies = digests.into_iter().filter(|digest| !copied.contains(digest)).map(|digest| {
                     let (name, plain) = to.tombstone(digest);
                     (to.key(RecordKind::Tombstone, name), Some(to.seal(RecordKind::Tombstone, name, &plain)))
                 });
