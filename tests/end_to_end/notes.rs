@@ -5,7 +5,7 @@ use crate::support::*;
 #[test]
 fn a_note_keeps_the_words_that_give_it_its_meaning() {
     let (home, _wire) = start();
-    let cases: [(&str, &str, &[&str]); 18] = [
+    let cases: [(&str, &str, &[&str]); 20] = [
         (
             "notes.md",
             "# Standup\n\nThings we must NOT do:\n\n- Deploy on Fridays\n- Skip reviews",
@@ -34,6 +34,8 @@ fn a_note_keeps_the_words_that_give_it_its_meaning() {
         ("Bob.md", "# Allergies\n- Shellfish", &["Bob > Allergies: Shellfish"]),
         ("Al.md", "# Allergies\n- Nuts", &["Al > Allergies: Nuts"]),
         ("notes.md", "##\u{a0}Drinks\n-\u{a0}Tea\n-\u{a0}Milk", &["Drinks: Tea", "Drinks: Milk"]),
+        ("notes.txt", "- Tea\n\n\u{a0}", &["Tea"]),
+        ("notes.md", "# Call the bank\n- [ ]\n# Pay rent\n##", &["Call the bank", "Pay rent"]),
         ("bob.md", "# Bob Berg\n- Shellfish", &["Bob Berg: Shellfish"]),
         (
             "notes.md",

@@ -23,6 +23,8 @@ struct Heading {
     level: HeadingLevel,
     text: String,
     offset: usize,
+    /// Whether a note with a text is under it.
+    has_content: bool,
 }
 
 #[derive(Default)]
@@ -37,8 +39,6 @@ struct Reader<'a> {
     /// The section's blocks that are not lists, and the position in `notes` of the first note made from them.
     prose: Vec<&'a str>,
     first_of_prose: Option<usize>,
-    /// Whether the last heading has anything under it.
-    has_content: bool,
     notes: Vec<Note>,
 }
 
@@ -56,14 +56,16 @@ fn is_one_note_per_line(paragraph: &str) -> bool {
 impl Reader<'_> {
     fn add(&mut self, offset: usize, text: &str, first_form: Option<&str>) {
         let headings = self.headings.iter().map(|it| it.text.clone()).filter(|it| !it.is_empty()).collect();
-        self.notes.push(Note { offset, headings, text: tidy(text), first_form: first_form.map(tidy) });
+        let text = tidy(text);
+        self.headings.iter_mut().for_each(|heading| heading.has_content |= !text.is_empty());
+        self.notes.push(Note { offset, headings, text, first_form: first_form.map(tidy) });
     }
 
     fn finish_prose(&mut self) {
         let Some(range) = self.open.take() else { return };
         self.first_of_prose.get_or_insert(self.notes.len());
         let text = self.source[range.clone()].trim_end();
-        if !self.is_plain_text || !is_one_note_per_line(text) {
+        if text.is_empty() || !self.is_plain_text || !is_one_note_per_line(text) {
             return self.add(range.start, text, None);
         }
         let mut offset = range.start;
@@ -114,24 +116,29 @@ impl Reader<'_> {
             self.notes[first].first_form = Some(tidy(&self.prose.join("\n\n")));
         }
         // A heading with nothing under it is a note by itself.
-        if !self.has_content
-            && let Some(Heading { text, offset, .. }) = self.headings.pop_if(|it| it.level >= next)
+        while let Some(Heading { text, offset, has_content, .. }) =
+            self.headings.pop_if(|it| it.level >= next)
         {
-            self.add(offset, &text, Some(&text));
+            if !has_content {
+                self.add(offset, &text, Some(&text));
+            }
         }
-        self.headings.retain(|it| it.level < next);
-        (self.prose, self.lead_in, self.has_content) = (Vec::new(), None, false);
+        (self.prose, self.lead_in) = (Vec::new(), None);
     }
 }
 
 pub fn read(source: &str, blocks: Vec<Block>, is_plain_text: bool) -> Vec<Note> {
     let mut reader = Reader { source, is_plain_text, ..Reader::default() };
     for Block { kind, range } in blocks {
-        reader.has_content |= !matches!(kind, Kind::Heading(..) | Kind::Rule);
         match kind {
             Kind::Heading(level, text) => {
                 reader.end_section(level);
-                reader.headings.push(Heading { level, text: text.trim().into(), offset: range.start });
+                reader.headings.push(Heading {
+                    level,
+                    text: text.trim().into(),
+                    offset: range.start,
+                    has_content: false,
+                });
             }
             Kind::Paragraph => reader.add_prose(range, true),
             Kind::Other => reader.add_prose(range, false),
