@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use memoryd_briefing::{BRIEFING_TOKENS, Known, briefing, prompt_page, prompt_search};
-use memoryd_hosts::{Action, Event, Host, NOTES_END, NOTES_START, Turn, latest_summary};
+use memoryd_hosts::{Action, Event, Host, Turn, as_notes, latest_summary};
 use memoryd_protocol::{Hit, Id, Mode, Recall};
 use tokio::time::{Instant, timeout_at};
 
@@ -19,7 +19,7 @@ const MODEL_LIMIT: Duration = Duration::from_millis(600);
 
 fn answer(event: &Event, pages: &[String], captured: Option<&Captured>) -> Result<()> {
     let notes: Vec<&str> = pages.iter().map(String::as_str).filter(|page| !page.is_empty()).collect();
-    let context = (!notes.is_empty()).then(|| format!("{NOTES_START}\n{}\n{NOTES_END}", notes.join("\n")));
+    let context = (!notes.is_empty()).then(|| as_notes(&notes.join("\n")));
     let secrets = captured.map(|it| it.secrets).filter(|&count| count > 0);
     let notice = secrets.map(|count| format!("memoryd: {} before storing", memoryd_secrets::describe(count)));
     event.answer(context, notice).map_or(Ok(()), |answer| output::print(&output::json_text(&answer)?))

@@ -19,7 +19,7 @@ const OWN_SETTINGS: [(&str, &str); 6] = [
     ),
     (
         ".codex/config.toml",
-        "# Mine\nmodel = 'small' # cheap\n\n[mcp_servers.db]\ncommand = \"db\"\n\n[tui]\n# The end\n",
+        "# Mine\r\nmodel = 'small' # cheap\n\n[mcp_servers.db]\ncommand = \"db\"\n\n[tui]\n# The end\n",
     ),
     (".gemini/settings.json", "{\n    // Mine\n    \"theme\": \"dark\" // at night\n}\n"),
     (".cursor/hooks.json", "{ \"version\": 1, \"hooks\": {} }\n"),

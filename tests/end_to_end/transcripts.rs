@@ -108,6 +108,19 @@ fn times_are_kept_and_lines_that_cannot_be_used_are_counted() {
     for part in ["Imported 3 ", "2 lines of unknown kinds", "1 lines longer", "1 lines that are not JSON"] {
         assert!(said.contains(part), "{part}: {said}");
     }
+    assert!(station.shell("cat chats/fork.jsonl | memoryd --user other import -").contains("Imported 3 "));
     let minutes = [1, 3, 4].map(|minute| 1_715_173_200_000_i64 + minute * 60_000);
     assert_eq!(station.listed("observed_at", &["--project", "shop", "--session", "a"]), minutes);
+}
+
+#[test]
+fn a_folder_of_notes_is_not_mistaken_for_a_hosts_because_of_one_transcript() {
+    let station = Workstation::new();
+    station.write("home/folder/chat.jsonl", &claude_line("a", 1, "user", json!("A turn")));
+    station.write("home/folder/a/tool-results/1.txt", "Some output.");
+    station.run(BARE, &["import", "folder"]);
+    assert_eq!(station.listed("text", &[]), ["A turn"]);
+    station.write("home/folder/notes.md", "A note.");
+    assert!(station.run(BARE, &["import", "folder"]).contains("1 transcripts among notes"));
+    assert!(station.listed("text", &[]).contains(&json!("A note.")));
 }

@@ -73,10 +73,18 @@ pub async fn briefing<'a>(
 ) -> Result<Page<'a>> {
     let current = json!({"$ne": true});
     let (all, now) = (collections.all(), Timestamp::now().as_millisecond());
-    let facts = |collections| select(&FACT_TIERS, collections, json!({"superseded": current}));
+    // A folder of notes would crowd out everything else, so a note is shown only if it is pinned or relevant.
+    let facts = |collections| {
+        select(
+            &FACT_TIERS,
+            collections,
+            json!({"superseded": current, "meta.fingerprint": {"$exists": false}}),
+        )
+    };
     let pinned = select(&FACT_TIERS, all.clone(), json!({"pinned": true, "superseded": current}))?;
     let due = select(&FACT_TIERS, all.clone(), json!({"due_at": {"$lte": now}, "superseded": current}))?;
-    let count = Count { selection: facts(all)?, ..Count::default() };
+    let count =
+        Count { selection: select(&FACT_TIERS, all, json!({"superseded": current}))?, ..Count::default() };
     let (pinned, due, own, shared, exchange, total) = tokio::try_join!(
         newest(client, pinned, LISTED),
         newest(client, due, LISTED),

@@ -13,6 +13,6 @@ mod turn;
 
 pub use crate::event::{Action, Event};
 pub use crate::host::Host;
-pub use crate::text::{NOTES_END, NOTES_START};
+pub use crate::text::as_notes;
 pub use crate::transcript::{Line, Transcript, latest_summary};
 pub use crate::turn::{Role, Turn};

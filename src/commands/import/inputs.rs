@@ -1,5 +1,6 @@
 //! Decides what kind of input each path is.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -13,6 +14,9 @@ use super::notes::NoteFiles;
 use super::record_file::{Bytes, RecordFile};
 use super::report::{Report, refusal};
 use super::{archive, transcripts};
+
+/// The folders beside the transcripts in which hosts keep text files.
+const HOST_FOLDERS: [&str; 5] = ["memory", "plans", "session-memory", "tool-outputs", "tool-results"];
 
 pub struct Inputs {
     pub records: Vec<RecordFile>,
@@ -83,6 +87,12 @@ impl Inputs {
 
     fn add_pipe(&mut self, name: &str, path: &Path, pipe: impl Read) -> Result<()> {
         let bytes = Bytes::copy_of(pipe).with_context(|| format!("cannot read {name}"))?;
+        if let (None, Bytes::Copied(copy)) = (self.format, &bytes)
+            && let Some(transcript) = Transcript::recognise_copy(name, copy)?
+        {
+            self.transcripts.push(transcript);
+            return Ok(());
+        }
         let file = RecordFile::new(name.into(), path, bytes, self.format, &self.options);
         self.records.push(file.with_context(|| refusal(name))?);
         Ok(())
@@ -95,14 +105,20 @@ impl Inputs {
         } else {
             transcripts::among(&folder.other_files)
         };
-        // The other files in a host's folder are its logs and its tools' output.
-        if !found.is_empty() {
+        // The other files in a host's folder, or in a copy of it, are its own notes, logs and tools' output.
+        let is_hosts = |note: &PathBuf| {
+            note.strip_prefix(&folder.root)
+                .is_ok_and(|path| path.iter().any(|name| HOST_FOLDERS.iter().any(|it| name == *it)))
+        };
+        if !found.is_empty() && (is_hidden || folder.notes.iter().all(is_hosts)) {
             let others = (folder.notes.len() + folder.other_files.len()).saturating_sub(found.len());
             report.leave_out("other files in a folder of transcripts", others as u64);
             self.transcripts.extend(found);
             return Ok(());
         }
-        for path in &folder.other_files {
+        report.leave_out("transcripts among notes, which must be named to be imported", found.len() as u64);
+        let found: HashSet<PathBuf> = found.into_iter().map(|transcript| transcript.path).collect();
+        for path in folder.other_files.iter().filter(|path| !found.contains(*path)) {
             if !self.add_if_recognised(path) {
                 report.leave_out("not named .md or .txt", 1);
             }

@@ -31,16 +31,26 @@ pub fn read(text: &str) -> Result<Value> {
     Ok(to_json(parse(text)?.as_item()))
 }
 
-/// Restores what the parser does not keep: a byte-order mark, CRLF, and the lack of a last line end.
+/// Restores what the parser does not keep: a byte-order mark, each line's ending, and the lack of a last one.
 fn in_style_of(old: &str, document: &DocumentMut) -> String {
-    let mut text = document.to_string();
-    if !old.is_empty() && !old.ends_with('\n') {
-        text.truncate(text.trim_end_matches('\n').len());
-    }
-    if old.contains("\r\n") {
-        text = text.replace("\r\n", "\n").replace('\n', "\r\n");
-    }
-    if old.starts_with('\u{feff}') { format!("\u{feff}{text}") } else { text }
+    let (new, body) = (document.to_string(), old.trim_start_matches('\u{feff}'));
+    let (old_lines, new_lines): (Vec<_>, Vec<_>) =
+        (body.split_inclusive('\n').collect(), new.lines().collect());
+    let is_same =
+        |(old, new): &(&&str, &&str)| old.ends_with('\n') && old.trim_end_matches(['\r', '\n']) == **new;
+    let head = old_lines.iter().zip(&new_lines).take_while(is_same).count();
+    let tail = old_lines[head..].iter().rev().zip(new_lines[head..].iter().rev()).take_while(is_same).count();
+    let ending = if old.contains("\r\n") { "\r\n" } else { "\n" };
+    let changed: String =
+        new_lines[head..new_lines.len() - tail].iter().flat_map(|line| [line, ending]).collect();
+    let text = [
+        &old[..old.len() - body.len()],
+        &old_lines[..head].concat(),
+        &changed,
+        &old_lines[old_lines.len() - tail..].concat(),
+    ]
+    .concat();
+    if body.is_empty() || body.ends_with('\n') { text } else { text.trim_end_matches(['\r', '\n']).into() }
 }
 
 pub fn add(text: &str, program: &Program, existing: &Existing) -> Result<Edit> {

@@ -32,6 +32,8 @@ pub struct Transcript {
     pub path: PathBuf,
     /// Gemini CLI used to write one JSON document.
     is_one_document: bool,
+    /// What came through a pipe. `path` is then only its name.
+    copy: Option<File>,
 }
 
 enum Parsed {
@@ -55,6 +57,10 @@ fn next_line(file: &mut impl BufRead) -> io::Result<Option<Parsed>> {
     Ok(Some(record.map_or(Parsed::Unreadable("lines that are not JSON"), Parsed::Record)))
 }
 
+fn open(path: &Path, copy: Option<&File>) -> io::Result<File> {
+    copy.map_or_else(|| File::open(path), |mut copy| copy.rewind().and_then(|()| copy.try_clone()))
+}
+
 fn read_record(host: Host, record: &Value, conversation: &mut Conversation) {
     match host {
         Host::Codex => codex::read(record, conversation),
@@ -66,8 +72,17 @@ fn read_record(host: Host, record: &Value, conversation: &mut Conversation) {
 impl Transcript {
     /// Returns `None` if the file is not a transcript of Claude Code, Codex or Gemini CLI.
     pub fn recognise(path: &Path) -> io::Result<Option<Self>> {
-        let transcript = |host, is_one_document| Some(Self { host, path: path.to_owned(), is_one_document });
-        let mut file = decoded(File::open(path)?);
+        Self::recognise_in(path, None)
+    }
+
+    pub fn recognise_copy(name: &str, copy: &File) -> io::Result<Option<Self>> {
+        Self::recognise_in(name.as_ref(), Some(copy.try_clone()?))
+    }
+
+    fn recognise_in(path: &Path, copy: Option<File>) -> io::Result<Option<Self>> {
+        let mut file = decoded(open(path, copy.as_ref())?);
+        let transcript =
+            |host, is_one_document| Some(Self { host, path: path.to_owned(), is_one_document, copy });
         let mut start = Vec::new();
         file.by_ref().take(gemini::HEADER_BYTES).read_to_end(&mut start)?;
         if gemini::is_start_of_document(&String::from_utf8_lossy(&start)) {
@@ -98,7 +113,7 @@ impl Transcript {
     /// Returns the turns in order, and a note of each line that could not be used.
     pub fn read(&self) -> Result<impl Iterator<Item = Result<Line>> + use<>> {
         let (host, mut conversation) = (self.host, Conversation::default());
-        let mut file = decoded(File::open(&self.path)?);
+        let mut file = decoded(open(&self.path, self.copy.as_ref())?);
         if let Some(name) = self.path.file_stem() {
             conversation.session = name.to_string_lossy().as_ref().into();
         }
