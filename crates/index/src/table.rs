@@ -250,10 +250,6 @@ impl Table {
         self.rows(self.sessions.get(session).into_iter().flatten())
     }
 
-    pub fn sessions(&self) -> impl Iterator<Item = &Name> {
-        self.sessions.iter().map(|(session, _)| session)
-    }
-
     pub fn in_note_file(&self, path: &Name) -> impl Iterator<Item = &Row> + use<'_> {
         self.rows(self.note_files.get(path).into_iter().flatten())
     }

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use foldhash::HashSet;
 use memoryd_db::Db;
 use memoryd_index::{Row, Table};
 use memoryd_protocol::{
@@ -58,8 +59,20 @@ pub async fn list_sessions(db: &Db, user: &UserId, list: ListSessions) -> Result
             selector.select(reader, reader.now(), |index, slots| {
                 let table = index.table();
                 let is_selected = |row: &Row| table.slot(row.id).is_some_and(|slot| slots.contains(slot));
-                let sessions = table.sessions().filter_map(|session| describe(table, session, is_selected));
-                Ok(sessions.filter(|info| Some(position(info)) > cursor).collect())
+                let (mut sessions, mut seen) = (Vec::<SessionInfo>::new(), HashSet::default());
+                // A session's first row in this order has its last activity, so the walk can end with the page.
+                for row in table.rows(table.in_order(&slots, None, true)) {
+                    if sessions.get(limit).is_some_and(|next| row.observed_at < next.last_activity) {
+                        break;
+                    }
+                    let Some(session) = row.session.as_ref().filter(|&session| seen.insert(session)) else {
+                        continue;
+                    };
+                    if Some((Reverse(row.observed_at), session.clone())) > cursor {
+                        sessions.extend(describe(table, session, is_selected));
+                    }
+                }
+                Ok(sessions)
             })
         })?;
         sessions.sort_by_key(position);
