@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use memoryd_briefing::{BRIEFING_TOKENS, Known, briefing, prompt_page, prompt_search};
 use memoryd_hosts::{Action, Event, Host, Turn, as_notes, latest_summary};
-use memoryd_protocol::{Hit, Id, Mode, Recall};
+use memoryd_protocol::{Hit, Id, Mode, Recall, Recalled};
 use tokio::time::{Instant, timeout_at};
 
 use super::capture::{Captured, capture, note_edits};
@@ -63,17 +63,33 @@ async fn notice_compaction(session: &Session<'_>, injections: &mut Injections) {
     }
 }
 
-async fn search(session: &Session<'_>, prompt: &Turn, known: &Known<'_>, began: Instant) -> Result<Vec<Hit>> {
-    let Some(recall) = prompt_search(&session.collections, &prompt.text, known)? else {
-        return Ok(Vec::new());
+/// Returns `None` if the model takes too long. On its own connection, such a search holds up no later request.
+async fn search_by_meaning(
+    session: &Session<'_>,
+    recall: &Recall,
+    began: Instant,
+) -> Option<Result<Recalled>> {
+    let hybrid = async { Ok(connect(session.event, session.settings).await?.recall(recall).await?) };
+    timeout_at(began + MODEL_LIMIT, hybrid).await.ok()
+}
+
+/// The search comes first, since it would otherwise wait until the prompt itself is embedded.
+async fn search_and_capture(
+    session: &Session<'_>,
+    turn: &Turn,
+    recall: Option<Recall>,
+    began: Instant,
+) -> (Result<Vec<Hit>>, Result<Captured>) {
+    let Some(recall) = recall else { return (Ok(Vec::new()), capture(session, turn).await) };
+    let in_time = search_by_meaning(session, &recall, began).await;
+    let captured = capture(session, turn).await;
+    let recalled = match in_time {
+        Some(recalled) => recalled,
+        None => {
+            session.client.recall(&Recall { mode: Some(Mode::Keyword), ..recall }).await.map_err(Into::into)
+        }
     };
-    // On its own connection, a search that waits for the model does not hold up the capture.
-    let hybrid = async { anyhow::Ok(connect(session.event, session.settings).await?.recall(&recall).await?) };
-    let in_time = timeout_at(began + MODEL_LIMIT, hybrid).await;
-    Ok(match in_time {
-        Ok(recalled) => recalled?.hits,
-        Err(_) => session.client.recall(&Recall { mode: Some(Mode::Keyword), ..recall }).await?.hits,
-    })
+    (recalled.map(|it| it.hits), captured)
 }
 
 async fn prompt(session: &Session<'_>, turn: &Turn, began: Instant) -> Result<()> {
@@ -86,7 +102,8 @@ async fn prompt(session: &Session<'_>, turn: &Turn, began: Instant) -> Result<()
         compacted_at: injections.compacted_at(),
         shown: injections.shown(),
     };
-    let (hits, captured) = tokio::join!(search(session, turn, &known, began), capture(session, turn));
+    let recall = prompt_search(&session.collections, &turn.text, &known)?;
+    let (hits, captured) = search_and_capture(session, turn, recall, began).await;
     let page = prompt_page(&session.collections, &turn.text, &known, hits?);
     answer(session.event, &[briefing, page.text()], captured.as_ref().ok())?;
     if !page.ids.is_empty() {

@@ -17,6 +17,9 @@ const HIT_TOKENS: usize = 160;
 const CANDIDATES: u64 = 16;
 /// Unlike a search, nobody has asked for these memories, so each needs this share of the best hit's score.
 const SHARE_OF_BEST: f64 = 0.6;
+/// For the same reason, nothing is added unless one hit has this score or this cosine.
+const SURE_SCORE: f64 = 0.25;
+const SURE_COSINE: f64 = 0.3;
 /// A long prompt is searched by this much of its start and of its end. The middle is usually pasted.
 const QUERY_END_BYTES: usize = 400;
 /// A message that has only these words just tells the agent to carry on, or says that it has.
@@ -89,6 +92,9 @@ pub fn prompt_page<'a>(
     // The same words in an earlier session tell the model nothing.
     let tells_more = |text: &str| has_subject(text) && !words(text).eq(words(prompt));
     hits.retain(|hit| hit.memory.content.text.as_deref().is_some_and(tells_more));
+    if !hits.iter().any(|hit| hit.score >= SURE_SCORE || hit.similarity >= Some(SURE_COSINE)) {
+        hits.clear();
+    }
     let least = hits.first().map_or(0.0, |best| best.score * SHARE_OF_BEST);
     hits.retain(|hit| {
         (hit.score >= least || hit.later_than.is_some()) && !known.shown.contains(&*hit.memory.id.to_string())

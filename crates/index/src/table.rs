@@ -359,7 +359,7 @@ impl Table {
                 .flat_map(|index_key| self.postings.get(index_key))
                 .collect::<RoaringBitmap>();
         }
-        let rows = Rows { by_slot: &self.rows, indexed_paths: &self.indexed_paths };
+        let rows = Rows { by_slot: &self.rows, indexed_paths: &self.indexed_paths, sessions: &self.sessions };
         filter.select(rows, &self.facets, scope)
     }
 

@@ -5,7 +5,7 @@
 use roaring::RoaringBitmap;
 
 use super::facets::Facets;
-use super::field::{Field, FieldSource, Lookup};
+use super::field::{Column, Field, FieldSource, Lookup};
 use super::rows::{Rows, Selected};
 use super::value::{Operand, OperandSet, Value};
 
@@ -41,6 +41,14 @@ impl Expression {
         let mut undecided = RoaringBitmap::new();
         let by_groups = match self {
             _ if scope.len() < MIN_ROWS_FOR_FACETS => None,
+            // Sessions are too many for a facet, and each hook's search leaves one out.
+            Self::Predicate(Field::Column(Column::Session), Predicate::Equals(name)) => {
+                let members = name.raw().as_str().and_then(|name| rows.sessions.get(&name.into()));
+                Some(Selected {
+                    matches: members.map(|it| it & &scope).unwrap_or_default(),
+                    ..Selected::default()
+                })
+            }
             Self::Predicate(field, _) => facets.select(rows, field, &scope, decide),
             Self::Not(node) => {
                 let Selected { matches, undecided } = node.select(rows, facets, scope.clone());

@@ -4,6 +4,7 @@ use memoryd_protocol::Name;
 use roaring::RoaringBitmap;
 
 use super::field::RowSource;
+use crate::groups::Groups;
 use crate::{Row, Slot};
 
 #[derive(Clone, Copy)]
@@ -11,6 +12,7 @@ pub struct Rows<'a> {
     /// An entry is `None` where a memory was replaced or deleted.
     pub by_slot: &'a [Option<Row>],
     pub indexed_paths: &'a [Name],
+    pub sessions: &'a Groups<Name>,
 }
 
 impl<'a> Rows<'a> {
