@@ -105,7 +105,7 @@ fn value_at(text: &str, start: usize, stops: &str) -> (Range<usize>, bool) {
         }
     }
     let word = line.split(|c: char| c.is_whitespace() || stops.contains(c)).next().unwrap_or_default();
-    (start..start + word.trim_end_matches(['.', ',', ';', ')', '}', '"', '\'', '`']).len(), false)
+    (start..start + word.trim_end_matches(['.', ',', ':', ';', ')', '}', '*', '"', '\'', '`']).len(), false)
 }
 
 /// Commit hashes and UUIDs are generated too, so they count only under a name that says what they are.

@@ -89,7 +89,12 @@ pub fn find(text: &str) -> Vec<Range<usize>> {
                 token.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
                     && !is_placeholder(token)
             }
-            Kind::PrivateKey | Kind::AzureConnectionString => true,
+            // Text that only mentions a key's first and last lines puts them in quotes.
+            Kind::PrivateKey => {
+                let body = token.split("-----").nth(2).unwrap_or_default();
+                !body.starts_with(['"', '\'', '`']) || body.split_whitespace().any(looks_generated)
+            }
+            Kind::AzureConnectionString => true,
             _ => !is_placeholder(token),
         }
     });

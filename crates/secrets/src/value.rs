@@ -49,14 +49,17 @@ fn is_wordy(value: &str) -> bool {
     value.bytes().filter(u8::is_ascii_uppercase).count() * 5 <= value.len()
 }
 
-/// Whether the value is code that reads a credential, such as `process.env.KEY` or `getToken()`.
+/// Whether the value is code, such as `process.env.KEY`, `read_v2()` or the type `&[u8]`.
 pub fn is_expression(value: &str) -> bool {
-    let name = value.split(['(', '[', '<']).next().unwrap_or_default();
+    let target = value.trim_start_matches(['&', '*']);
+    let name = target.split(['(', '[', '<', '\'']).next().unwrap_or_default();
     let is_word = |word: &str| {
         let word = word.trim_end_matches(|c: char| c.is_ascii_digit() || c == '!' || c == '?');
         word.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_')
     };
-    (name.len() < value.len() || name.contains(['.', ':'])) && name.split(['.', ':']).all(is_word)
+    let is_call = target[name.len()..].starts_with('(') && name.contains('_');
+    is_call
+        || ((name.len() < value.len() || name.contains(['.', ':'])) && name.split(['.', ':']).all(is_word))
 }
 
 /// Whether the value changes between digits, capitals and small letters more often than names do.
