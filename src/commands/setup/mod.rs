@@ -129,7 +129,7 @@ async fn offer_import(context: &Context, flags: &cli::Setup, hosts: &[Host], hom
             &format!("To import your past conversations later, run: memoryd import {names}"),
         );
     }
-    say(context, &import_transcripts(context, &folders).await?)
+    import_transcripts(context, &folders).await?.lines().try_for_each(|line| say(context, line))
 }
 
 fn left_for_user(context: &Context, hosts: &[Host], home: &Path) -> Vec<String> {
