@@ -8,7 +8,7 @@ from pathlib import Path
 import wordnet
 from daemon import BINARY, CACHE, Daemon, Fields, running, wire_vector
 from encoder import MODEL
-from timing import Request, print_race, race
+from timing import Request, Timing, print_race
 
 EVENTS = 300
 SESSION_TURNS = 50
@@ -59,7 +59,12 @@ def main() -> None:
             "Edit": hook(daemon, folder, "PostToolUse", edit),
             "Reply": hook(daemon, folder, "Stop", reply),
         }
-        timings = race(contenders, range(EVENTS))
+        timings = {name: Timing() for name in contenders}
+        for n in range(EVENTS):
+            for name, request in contenders.items():
+                timings[name].add(request, [n])
+                # A host's next event comes seconds later, when the last turn has been embedded.
+                client.wait_for_embedding()
         print_race("One event, from the start of the process to its end", timings)
         for name in ["Start", "Prompt of 12 words", "Prompt of 50 words"]:
             print(f"{name}: {sum(map(bool, timings[name].answers.values()))} of {EVENTS} added memories")

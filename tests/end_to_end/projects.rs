@@ -47,6 +47,8 @@ fn clones_by_any_url_are_one_project_and_keep_no_password() {
          git -C other remote add origin git@example.com:rival/shop.git"
     ));
     assert_shares(&station, &["ssh", "scp"], &["other"]);
+    let without_git = format!("PATH=/missing {} list --project ./ssh", binary());
+    assert!(station.shell(&without_git).contains("Builds use make"));
     assert!(!station.run(BARE, &["project", "list", "--json"]).contains("hunter22"));
 }
 

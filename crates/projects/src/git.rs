@@ -1,5 +1,6 @@
 //! Asks git about a repository. Each call takes the same time however large the repository is.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -24,6 +25,17 @@ pub struct Repository(pub PathBuf);
 
 impl Repository {
     pub fn around(folder: &Path) -> Option<Self> {
+        // Starting git takes a tenth of a hook's time, and the usual layout does not need it.
+        let nearest = folder.ancestors().map(|top| top.join(".git")).find(|data| data.exists());
+        let is_ours =
+            |data: &Path| data.metadata().is_ok_and(|it| it.uid() == rustix::process::geteuid().as_raw());
+        match nearest.filter(|data| data.join("HEAD").is_file() && is_ours(data)) {
+            Some(data) => data.canonicalize().ok().map(Self),
+            None => Self::by_git(folder),
+        }
+    }
+
+    fn by_git(folder: &Path) -> Option<Self> {
         git(folder, &["rev-parse", "--git-common-dir"])
             .and_then(|found| folder.join(found).canonicalize().ok())
             .map(Self)
@@ -33,7 +45,7 @@ impl Repository {
     pub fn at(path: &Path) -> Option<Self> {
         let with_suffix = PathBuf::from(format!("{}.git", path.display()));
         let is_top = |path: &&Path| path.join(".git").exists() || path.join("HEAD").is_file();
-        Self::around([path, &with_suffix].into_iter().find(is_top)?)
+        Self::by_git([path, &with_suffix].into_iter().find(is_top)?)
     }
 
     /// Returns the main work tree, or the repository itself if it is bare or a submodule.

@@ -24,6 +24,8 @@ pub struct Identity {
     pub ancestors: Vec<Name>,
     /// The path of a local origin that has since been moved or replaced.
     pub missing_origin: Option<PathBuf>,
+    /// This is false if the origin is missing, or if git cannot be run.
+    pub knows_origin: bool,
 }
 
 /// Returns an id that stays the same when the folder is moved within its file system. A new folder can get a
@@ -76,16 +78,18 @@ impl Identity {
             None => (folder_id(&folder)?, &*folder),
         };
         let checkout = Checkout { id, folder: folder.display().to_string().into(), origin: None };
-        let mut identity = Self { checkout, repository, ancestors: Vec::new(), missing_origin: None };
+        let mut identity =
+            Self { checkout, repository, ancestors: Vec::new(), missing_origin: None, knows_origin: true };
         identity.follow_origins()?;
         Ok(Some(identity))
     }
 
     fn follow_origins(&mut self) -> Result<()> {
         let Some(mut clone) = self.repository.clone() else { return Ok(()) };
-        while self.ancestors.len() < LOCAL_ORIGINS
-            && let Some(url) = clone.remote()?
-        {
+        while self.ancestors.len() < LOCAL_ORIGINS {
+            let remote = clone.remote();
+            self.knows_origin = remote.is_ok();
+            let Ok(Some(url)) = remote else { break };
             let Some(path) = remote::local_path(&url).map(|path| clone.folder().join(path)) else {
                 self.checkout.origin = remote::normalise(&url);
                 break;
@@ -94,6 +98,7 @@ impl Identity {
             let is_related =
                 |origin: &Repository| clone.early_commit().is_none_or(|it| origin.has_commit(&it));
             let Some(origin) = Repository::at(&path).filter(is_related) else {
+                self.knows_origin = false;
                 self.missing_origin = Some(Repository(path.components().collect()).folder().to_owned());
                 break;
             };

@@ -99,7 +99,7 @@ pub fn place(projects: &mut Vec<Project>, identity: &Identity) -> Project {
     if let Some(position) = position_of(projects, |known| known.id == checkout.id) {
         let project = &mut projects[position];
         let old = project.checkouts.iter().find(|it| it.id == checkout.id).and_then(|it| it.origin.clone());
-        if identity.missing_origin.is_some() {
+        if !identity.knows_origin {
             checkout.origin.clone_from(&old);
         }
         is_unchanged = old == checkout.origin;
