@@ -1,4 +1,4 @@
-"""Times whole runs of `memoryd hook`, with 100,000 memories in the session's project: `scripts/bench hooks`."""
+"""Times whole runs of `memoryd hook`, with 100,000 memories in the project: `scripts/bench hooks`."""
 
 import json
 import subprocess
