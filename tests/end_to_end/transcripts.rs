@@ -124,3 +124,19 @@ fn a_folder_of_notes_is_not_mistaken_for_a_hosts_because_of_one_transcript() {
     assert!(station.run(BARE, &["import", "folder"]).contains("1 transcripts among notes"));
     assert!(station.listed("text", &[]).contains(&json!("A note.")));
 }
+
+#[test]
+fn a_repository_that_is_cloned_after_the_import_finds_its_conversations() {
+    let station = Workstation::new();
+    for name in ["shop", "blog"] {
+        let folder = station.home.canonicalize().unwrap().join(name);
+        let line = claude_line(name, 1, "user", json!(format!("About the {name}")));
+        station.write(
+            &format!("home/chats/{name}.jsonl"),
+            &line.replace("/gone/shop", folder.to_str().unwrap()),
+        );
+    }
+    station.shell("memoryd import chats; git init -q blog; git init -q shop; git -C shop commit -q --allow-empty -m Start");
+    assert_eq!(station.listed("text", &["--project", "./shop"]), ["About the shop"]);
+    assert!(station.listed("text", &["--project", "./blog"]).is_empty());
+}

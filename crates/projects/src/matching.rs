@@ -59,6 +59,24 @@ fn folder_name(folder: &str) -> &str {
     if name == ".bare" { names.next().unwrap_or(name) } else { name.strip_suffix(".git").unwrap_or(name) }
 }
 
+/// Returns the id of a folder that was gone when a transcript named it.
+fn id_of_missing(folder: &str) -> Name {
+    format!("{:016x}", Digest::of(folder).bits() as u64).into()
+}
+
+/// Takes out the project that transcripts made for this path while nothing was there, as on a new machine. A
+/// repository with no commit is too new to be that project.
+fn take_awaiting(projects: &mut Vec<Project>, identity: &Identity) -> Option<Project> {
+    let id = id_of_missing(&identity.checkout.folder);
+    let position = position_of(projects, |known| known.id == id && known.origin.is_none())?;
+    if identity.repository.as_ref().is_some_and(|it| it.early_commit().is_none()) {
+        return None;
+    }
+    let mut project = projects.remove(position);
+    project.checkouts.retain(|known| known.id != id);
+    Some(project)
+}
+
 /// Takes out the project that has this name and no folder yet, as `--project NAME` makes one.
 fn take_unplaced(projects: &mut Vec<Project>, name: &str) -> Option<Project> {
     let position =
@@ -118,7 +136,10 @@ pub fn place(projects: &mut Vec<Project>, identity: &Identity) -> Project {
             own.absorb(relative);
             own
         }
-        (own, relative) => own.or(relative).unwrap_or_else(|| new_project(projects, &checkout.folder)),
+        (own, relative) => own
+            .or(relative)
+            .or_else(|| take_awaiting(projects, identity))
+            .unwrap_or_else(|| new_project(projects, &checkout.folder)),
     };
     if project.commit.is_none() {
         project.commit = identity.repository.as_ref().and_then(|it| it.early_commit()).map(Into::into);
@@ -140,6 +161,6 @@ pub fn place_missing(projects: &mut Vec<Project>, folder: &Path, origin: Option<
     }
     let folder = folder.display().to_string();
     let project = new_project(projects, &folder);
-    let id = format!("{:016x}", Digest::of(&folder).bits() as u64).into();
+    let id = id_of_missing(&folder);
     settle(projects, project, Checkout { id, folder: folder.into(), origin })
 }
