@@ -182,6 +182,13 @@ impl SelectionFlags {
         })
     }
 
+    /// Leaves out a collection of the working tier, unless a tier, a collection or a filter is given.
+    pub fn leave_out_working(&mut self, collection: &str) {
+        if self.tier.is_empty() && self.collection.is_empty() && self.filter.is_none() {
+            self.filter = Some(json!({"$not": {"tier": Tier::Working, "collection": collection}}));
+        }
+    }
+
     /// Returns the place of one memory, for `forget --key`.
     pub fn place_of(&self, key: &str) -> Result<Place> {
         anyhow::ensure!(

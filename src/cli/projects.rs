@@ -21,8 +21,10 @@ pub enum Project {
     },
     /// Set whether hooks and imported transcripts store a project's conversations
     Capture {
+        /// Whether to store them
         #[arg(value_name = "on|off", action = ArgAction::Set, value_parser = BoolishValueParser::new(), hide_possible_values = true)]
         is_on: bool,
+        /// The project's name or its folder
         #[arg(default_value = ".")]
         project: String,
     },

@@ -9,7 +9,7 @@ use memoryd_protocol::{
 
 use super::context::Context;
 use super::project_flag::show_present_names;
-use crate::{cli, output};
+use crate::{cli, hook, output};
 
 fn describe_hit(hit: &Hit) -> Result<String> {
     let mut lines = output::hit(hit)?;
@@ -117,7 +117,8 @@ pub async fn get(context: &Context, address: &cli::AddressFlags, with_vector: bo
     context.show(&found, |found| output::fields(found.memory.as_ref().context("there is no such memory")?))
 }
 
-pub async fn list(context: &Context, list: cli::List) -> Result<()> {
+pub async fn list(context: &Context, mut list: cli::List) -> Result<()> {
+    list.selection.leave_out_working(hook::STATE_COLLECTION);
     let list = List {
         consistent: None,
         limit: list.limit,

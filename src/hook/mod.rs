@@ -19,6 +19,7 @@ use memoryd_hosts::{Action, Event, Host};
 use rustix::process::{Signal, getpgrp, getpid, kill_process_group, setpgid};
 
 pub use self::failures::{Failure, clear_failures, recent_failures};
+pub use self::session::STATE_COLLECTION;
 use crate::global_flags::GlobalFlags;
 use crate::output;
 use crate::settings::Settings;

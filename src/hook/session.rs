@@ -10,7 +10,7 @@ use crate::connect::{self, Role};
 use crate::settings::Settings;
 
 /// The hooks keep their own state in this collection of a session's working memory.
-const STATE_COLLECTION: &str = "hooks";
+pub const STATE_COLLECTION: &str = "hooks";
 
 pub struct Session<'a> {
     pub event: &'a Event,

@@ -79,6 +79,8 @@ fn the_briefing_has_rules_facts_and_the_last_session_within_its_budget() {
         tokens(&hits)
     );
     assert_eq!(second.start("resume"), "");
+    assert_eq!(station.listed("tier", &["--session", "b"]), ["session"]);
+    assert_eq!(station.listed("key", &["--session", "b", "--collection", "hooks"]), ["injected"]);
     assert!(!station.run(BARE, &["export"]).contains("TOOL OUTPUT"));
 }
 
