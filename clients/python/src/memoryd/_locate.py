@@ -5,8 +5,8 @@ import os
 import re
 import shutil
 import subprocess
-import sysconfig
 import sys
+import sysconfig
 from pathlib import Path
 
 from .errors import TimedOut, Unavailable
