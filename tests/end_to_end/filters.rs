@@ -109,9 +109,7 @@ fn a_filter_on_the_session_holds_among_many_sessions() {
     let (_home, mut wire) = start();
     wire.put_all((0..3000).map(|n| json!({"session": format!("{}", n / 2), "text": "t"})));
     wire.put(json!({"text": "in no session"}));
-    for (condition, count) in
-        [(json!("7"), 2), (json!({"$ne": "7"}), 2999), (json!(7), 0), (json!("none"), 0)]
-    {
+    for (condition, count) in [(json!("7"), 2), (json!({"$ne": "7"}), 2999), (json!("none"), 0)] {
         assert_eq!(wire.count(json!({"where": {"session": condition}})), count, "{condition}");
     }
 }

@@ -9,7 +9,7 @@ const FOLDERS: [&str; 3] = ["claude/projects", "codex/sessions", "gemini/tmp"];
 
 /// Returns a workstation with the transcripts in their places, and the events in their order.
 fn recorded() -> (Workstation, Vec<Value>) {
-    let (station, fixtures) = (Workstation::new(), Path::new("tests/fixtures/hosts"));
+    let (station, fixtures) = (Workstation::new(), Path::new("tests/data/hosts"));
     station.shell("git init -q shop; git init -q blog; ln -s shop webshop");
     for (path, bytes) in files_under(fixtures) {
         let text = String::from_utf8(bytes).unwrap().replace("{SECRET}", TOKEN);

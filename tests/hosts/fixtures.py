@@ -1,4 +1,4 @@
-"""Copies the events and transcripts of a run to tests/fixtures/hosts, for the tests that CI runs."""
+"""Copies the events and transcripts of a run to tests/data/hosts, for the tests that CI runs."""
 
 import json
 import shutil
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from machine import BINARY
 
-FIXTURES = Path(__file__).parents[1] / "fixtures" / "hosts"
+FIXTURES = Path(__file__).parents[1] / "data" / "hosts"
 TRANSCRIPTS = [".claude/projects", ".codex/sessions", ".gemini/tmp"]
 # A longer text or line is a host's own prompt, or describes its tools.
 TEXT_CHARACTERS = 300
