@@ -15,6 +15,7 @@ use super::record_file::{Bytes, RecordFile};
 use super::report::{Report, refusal};
 use super::{archive, transcripts};
 
+const HOSTS: [&str; 3] = [".claude", ".codex", ".gemini"];
 /// The folders beside the transcripts in which hosts keep text files.
 const HOST_FOLDERS: [&str; 5] = ["memory", "plans", "session-memory", "tool-outputs", "tool-results"];
 
@@ -110,7 +111,8 @@ impl Inputs {
             note.strip_prefix(&folder.root)
                 .is_ok_and(|path| path.iter().any(|name| HOST_FOLDERS.iter().any(|it| name == *it)))
         };
-        if !found.is_empty() && (is_hidden || folder.notes.iter().all(is_hosts)) {
+        let is_in_host = folder.root.iter().any(|name| HOSTS.iter().any(|it| name == *it));
+        if !found.is_empty() && (is_in_host || folder.notes.iter().all(is_hosts)) {
             let others = (folder.notes.len() + folder.other_files.len()).saturating_sub(found.len());
             report.leave_out("other files in a folder of transcripts", others as u64);
             self.transcripts.extend(found);
