@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-const NEW: &str = "new() { git init -q $1; git -C $1 commit -q --allow-empty -m \"Start $1\"; };";
+/// The shell's id keeps two first commits of one second apart.
+const NEW: &str = "new() { git init -q $1; git -C $1 commit -q --allow-empty -m \"Start $1 $$\"; };";
 
 /// Returns what an agent that starts in `folder` is told.
 fn briefing(station: &Workstation, folder: &str) -> String {

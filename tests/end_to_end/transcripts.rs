@@ -60,7 +60,7 @@ fn hooks_and_transcripts_store_the_same_turns_in_either_order() {
     let (imported, events) = recorded();
     assert_eq!(import_all(&imported)["stored"], expected.len());
     assert_eq!(turns(&imported), expected);
-    replay(&imported, &events[events.len() - 2..]);
+    replay(&imported, &events);
     assert_eq!(turns(&imported), expected);
     for unwanted in [TOKEN, "salary", "THOUGHT", "INPUT", "memoryd:"] {
         assert!(!expected.concat().contains(unwanted), "{unwanted}");

@@ -194,9 +194,9 @@ fn overwriting_the_same_memories_levels_off_on_disk_and_in_the_index() {
 fn config_prints_a_valid_template_and_each_settings_source() {
     let mut home = Home::offline();
     let template = home.run(&["config"]);
-    let uncommented = template
-        .lines()
-        .map(|line| line.strip_prefix("# ").filter(|rest| rest.contains(" = ")).unwrap_or(line));
+    let uncommented = template.lines().map(|line| {
+        line.strip_prefix("# ").filter(|rest| rest.contains(" = ") || rest.starts_with("[[")).unwrap_or(line)
+    });
     home.write("config.toml", uncommented.collect::<Vec<_>>().join("\n"));
     home.variables.insert("MEMORYD_BACKEND", "sled".into());
     let settings = home.json(&["config", "--user", "u"])["settings"].clone();
@@ -205,6 +205,12 @@ fn config_prints_a_valid_template_and_each_settings_source() {
             "user" => "flag",
             "backend" => "variable",
             "tiers.discovery" | "tiers.user" => "default",
+            name if name.starts_with("sources")
+                && !name.ends_with(".path")
+                && !name.ends_with(".collection") =>
+            {
+                "default"
+            }
             _ => "file",
         };
         assert_eq!(setting["source"], source, "{setting}");
