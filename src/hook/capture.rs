@@ -61,8 +61,10 @@ async fn newest_turns(session: &Session<'_>, conditions: Value, limit: u64) -> R
 /// one just before it is taken for that one, as it is in a transcript.
 async fn count_repeats(session: &Session<'_>, turn: &Turn) -> Result<Option<u64>> {
     let last = newest_turns(session, json!({}), 1).await?.pop();
-    // Only a transcript gives a turn an earlier time. If an import has got ahead of the hooks, it has this turn too.
-    let is_behind_import = last.as_ref().is_some_and(|last| last.observed_at < last.created_at);
+    // Only a transcript gives a turn another time. If an import has got ahead of the hooks, it has this turn too.
+    if last.as_ref().is_some_and(|last| last.observed_at != last.created_at) {
+        return Ok(None);
+    }
     let last = last.map(|last| last.id);
     let equal =
         newest_turns(session, json!({"author": turn.author(), "text": turn.text}), EQUAL_TURNS).await?;
@@ -70,8 +72,7 @@ async fn count_repeats(session: &Session<'_>, turn: &Turn) -> Result<Option<u64>
         let meta: Option<Value> = memory.content.meta.as_ref().and_then(|meta| meta.to().ok());
         meta.zip(turn.prompt_id.as_deref()).is_some_and(|(meta, id)| meta["prompt_id"] == id)
     };
-    let is_stored =
-        equal.iter().any(|memory| is_behind_import || Some(memory.id) >= last || has_same_prompt(memory));
+    let is_stored = equal.iter().any(|memory| Some(memory.id) >= last || has_same_prompt(memory));
     Ok((!is_stored).then_some(equal.len() as u64))
 }
 
