@@ -1,7 +1,7 @@
 //! Formats output for people and scripts. Stored text is escaped, so it cannot control the terminal.
 
 use std::fmt::Write as _;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
 use comfy_table::{ContentArrangement, Table, presets};
@@ -47,6 +47,11 @@ pub fn print(text: &str) -> Result<()> {
 /// Prints a line on standard error, so that it does not mix with the output that scripts read.
 pub fn note(text: &str) {
     drop(writeln!(io::stderr(), "memoryd: {}", escape_controls(text)));
+}
+
+/// Whether a person is there to answer a question.
+pub fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
 pub fn damage(Damage { user, id, problem, .. }: &Damage) -> String {

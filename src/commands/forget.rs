@@ -1,7 +1,5 @@
 //! `forget`, which names the findings that go with what it deletes.
 
-use std::io::{self, IsTerminal};
-
 use anyhow::{Context as _, Result, ensure};
 use memoryd_client::Client;
 use memoryd_protocol::{
@@ -26,7 +24,7 @@ pub async fn forget(context: &Context, forget: cli::Forget) -> Result<()> {
         return show_preview(context, &preview.context(NO_SUCH_MEMORY)?);
     }
     if let Some(preview) = &preview {
-        confirm(context, preview, preview.deleted_findings.count > 0 && !forget.yes && can_ask())?;
+        confirm(context, preview, preview.deleted_findings.count > 0 && !forget.yes && output::can_ask())?;
     }
     let deleted = client.delete(&Delete { address, ..Delete::default() }).await?;
     ensure!(deleted.deleted > 0 || context.json, NO_SUCH_MEMORY);
@@ -96,15 +94,11 @@ fn show_preview(context: &Context, preview: &ForgetPreview) -> Result<()> {
     })
 }
 
-fn can_ask() -> bool {
-    io::stdin().is_terminal() && io::stderr().is_terminal()
-}
-
 /// Names what else goes or stays, and then asks whether to go ahead if it `must_ask`.
 fn confirm(context: &Context, preview: &ForgetPreview, must_ask: bool) -> Result<()> {
     let user = output::escape_controls(context.settings.user.as_str());
     let what = format!("{} of user {user}", amount(preview.selected, preview.deleted_findings.count));
-    ensure!(!must_ask || can_ask(), "this would forget {what}; add --yes to go ahead");
+    ensure!(!must_ask || output::can_ask(), "this would forget {what}; add --yes to go ahead");
     details(preview)?.iter().for_each(|line| output::note(line));
     if !must_ask {
         return Ok(());

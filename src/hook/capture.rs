@@ -34,7 +34,7 @@ async fn write_all(session: &Session<'_>, ops: Vec<Step>) -> Result<()> {
 /// Each file gets a memory of its own, since the hooks of parallel tool calls run at the same time.
 pub async fn note_edits(session: &Session<'_>, files: &[String]) -> Result<()> {
     let put = |file: &String| {
-        let key = format!("{EDIT_PREFIX}{:032x}", Digest::of(file).bits());
+        let key = format!("{EDIT_PREFIX}{}", Digest::of(file).to_hex());
         anyhow::Ok(Step::Put(session.state_put(&key, Packed::new(file)?, EDIT_TTL_MS)))
     };
     write_all(
@@ -57,11 +57,11 @@ async fn newest_turns(session: &Session<'_>, conditions: Value, limit: u64) -> R
     Ok(session.client.list(&list).await?.memories)
 }
 
-/// Returns how often the session has said the same, or `None` if this very turn is stored. A turn that equals the
-/// one just before it is taken for that one, as it is in a transcript.
+/// Returns the number of equal turns that the session already has, or `None` if this turn is a duplicate. As in an
+/// import, a turn that equals the one just before it counts as a duplicate.
 async fn count_repeats(session: &Session<'_>, turn: &Turn) -> Result<Option<u64>> {
     let last = newest_turns(session, json!({}), 1).await?.pop();
-    // Only a transcript gives a turn another time. If an import has got ahead of the hooks, it has this turn too.
+    // The two times differ only for an imported turn. If that is the latest, the import has stored this turn too.
     if last.as_ref().is_some_and(|last| last.observed_at != last.created_at) {
         return Ok(None);
     }

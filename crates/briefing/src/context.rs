@@ -8,7 +8,7 @@ use memoryd_projects::Collections;
 use crate::briefing::briefing;
 use crate::render::{Entry, lines};
 
-pub const CONTEXT_TOKENS: usize = 1500;
+const CONTEXT_TOKENS: usize = 1500;
 
 /// Returns the memories that are relevant to `query`, or the briefing if there is no query. With `peek`, no memory
 /// counts as used.

@@ -11,7 +11,7 @@ mod render;
 mod tokens;
 
 pub use crate::briefing::{BRIEFING_TOKENS, briefing, filter};
-pub use crate::context::{CONTEXT_TOKENS, context_text};
+pub use crate::context::context_text;
 pub use crate::page::Page;
-pub use crate::prompt::{Known, PROMPT_TOKENS, prompt_page, prompt_search};
-pub use crate::render::{Entry, lines, local_time};
+pub use crate::prompt::{Known, prompt_page, prompt_search};
+pub use crate::render::{lines, local_time};

@@ -12,7 +12,7 @@ use crate::page::Page;
 use crate::render::Entry;
 
 /// With the hook's first and last line, this makes about 600.
-pub const PROMPT_TOKENS: usize = 560;
+const PROMPT_TOKENS: usize = 560;
 const HIT_TOKENS: usize = 160;
 const CANDIDATES: u64 = 16;
 /// Unlike a search, nobody has asked for these memories, so each needs this share of the best hit's score.

@@ -122,9 +122,7 @@ impl Turn {
             ..Place::default()
         };
         Ok(Incoming {
-            source_id: Some(
-                format!("turn {:032x}", Digest::of(&(session, self.digest, repeat)).bits()).into(),
-            ),
+            source_id: Some(format!("turn {}", Digest::of(&(session, self.digest, repeat)).to_hex()).into()),
             agent: Some(host.as_str().into()),
             fields: Fields { observed_at: self.at, place, content, ..Fields::default() },
             ..Incoming::default()

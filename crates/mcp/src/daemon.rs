@@ -62,13 +62,13 @@ impl Daemon {
     where
         F: Future<Output = Result<T>>,
     {
-        let is_passing = |error: &anyhow::Error| {
+        let is_temporary = |error: &anyhow::Error| {
             matches!(error.downcast_ref(), Some(Error::Disconnected))
                 || code_of(error) == Some(Code::Unavailable)
         };
         for _ in 0..RETRIES {
             match work(self.client().await?).await {
-                Err(error) if is_passing(&error) => {}
+                Err(error) if is_temporary(&error) => {}
                 outcome => return outcome,
             }
             *self.client.lock().await = None;

@@ -28,13 +28,17 @@ pub struct Identity {
     pub knows_origin: bool,
 }
 
+pub fn checkout_id(digest: Digest) -> Name {
+    format!("{:016x}", digest.bits() as u64).into()
+}
+
 /// Returns an id that stays the same when the folder is moved within its file system. A new folder can get a
 /// deleted one's inode, so the time of creation is part of the id, or the path where that time is not kept.
 fn folder_id(folder: &Path) -> Result<Name> {
     let found = folder.metadata().with_context(|| format!("cannot read {}", folder.display()))?;
     let created = found.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
     let digest = Digest::of(&(found.ino(), created.ok_or(folder.to_string_lossy())));
-    Ok(format!("{:016x}", digest.bits() as u64).into())
+    Ok(checkout_id(digest))
 }
 
 fn read_id_file(data: &Path) -> Option<(Name, PathBuf)> {

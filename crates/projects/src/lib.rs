@@ -40,7 +40,7 @@ pub async fn list(client: &Client) -> Result<Projects> {
     }
 }
 
-fn without_figures(listed: Vec<ProjectInfo>) -> Vec<Project> {
+fn projects_to_keep(listed: Vec<ProjectInfo>) -> Vec<Project> {
     let is_crowded = listed.len() > MANY_PROJECTS;
     let is_kept = |it: &ProjectInfo| !is_crowded || it.memories > 0 || !it.project.capture;
     listed.into_iter().filter(is_kept).map(|it| it.project).collect()
@@ -54,7 +54,7 @@ async fn try_edit<T: Send + 'static>(
 ) -> Result<(T, Result<(), Error>)> {
     for _ in 0..ATTEMPTS {
         let Projects { projects, version } = list(client).await?;
-        let (before, change) = (without_figures(projects), change.clone());
+        let (before, change) = (projects_to_keep(projects), change.clone());
         let mut after = before.clone();
         let (outcome, projects) = spawn_blocking(move || (change(&mut after), after)).await?;
         let outcome = outcome?;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use memoryd_client::protocol::{Checkout, Digest, Name, Project};
 
-use crate::identity::Identity;
+use crate::identity::{Identity, checkout_id};
 use crate::remote::repository_name;
 
 /// A project remembers this many of its latest folders.
@@ -61,7 +61,7 @@ fn folder_name(folder: &str) -> &str {
 
 /// Returns the id of a folder that was gone when a transcript named it.
 fn id_of_missing(folder: &str) -> Name {
-    format!("{:016x}", Digest::of(folder).bits() as u64).into()
+    checkout_id(Digest::of(folder))
 }
 
 /// Takes out the project that transcripts made for this path while nothing was there, as on a new machine. A

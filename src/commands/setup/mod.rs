@@ -2,7 +2,6 @@
 
 mod round_trip;
 
-use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
@@ -47,12 +46,8 @@ fn say(context: &Context, line: &str) -> Result<()> {
     Ok(())
 }
 
-fn can_ask() -> bool {
-    io::stdin().is_terminal() && io::stderr().is_terminal()
-}
-
 fn ask(question: &str) -> Result<bool> {
-    Ok(can_ask()
+    Ok(output::can_ask()
         && dialoguer::Confirm::new().with_prompt(question).default(true).wait_for_newline(true).interact()?)
 }
 
@@ -85,7 +80,7 @@ fn change_files(context: &Context, flags: &cli::Setup, hosts: &[Host], goal: Goa
     if files.is_empty() || flags.dry_run {
         return Ok(failed);
     }
-    ensure!(flags.yes || can_ask(), "nothing was changed; add --yes to go ahead");
+    ensure!(flags.yes || output::can_ask(), "nothing was changed; add --yes to go ahead");
     ensure!(flags.yes || ask("Make these changes?")?, "nothing was changed");
     // The file that a folder was created for goes last, so that the folder is empty by then.
     if flags.remove {
@@ -142,12 +137,7 @@ fn left_for_user(context: &Context, hosts: &[Host], home: &Path) -> Vec<String> 
     let mut steps: Vec<String> =
         blocked.map(|(host, (problem, fix))| format!("{host}: {problem}; {fix}")).collect();
     steps.push("Restart any host that is running".into());
-    if context
-        .settings
-        .resolved
-        .iter()
-        .any(|it| it.name == "require_token" && it.value.eq_ignore_ascii_case("true"))
-    {
+    if context.settings.engine.require_token {
         steps.push(
             "Set MEMORYD_TOKEN for each host and its MCP server, since the daemon requires a token".into(),
         );
@@ -179,7 +169,9 @@ pub async fn run(context: &Context, flags: cli::Setup) -> Result<()> {
             hook::clear_failures()?;
             finish(context, &flags, &hosts, program).await?;
         }
-        None => say(context, "memoryd is out of these settings. Your memories are kept")?,
+        None => {
+            say(context, "These hosts no longer run the entries that `setup` added. Your memories are kept")?
+        }
     }
     failed.dedup();
     let names: Vec<_> = failed.iter().map(|host| host.as_str()).collect();

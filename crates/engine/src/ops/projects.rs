@@ -10,7 +10,7 @@ use memoryd_records::{Preferences, claim};
 use super::write::configure::edit_preferences;
 
 fn version(preferences: &Preferences) -> Name {
-    format!("{:032x}", Digest::of(preferences.projects()).bits()).into()
+    Digest::of(preferences.projects()).to_hex().into()
 }
 
 pub async fn list(db: &Db, user: &UserId) -> Result<Projects> {
