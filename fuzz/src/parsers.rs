@@ -27,7 +27,7 @@ pub fn filters(filter: &[u8]) -> bool {
     let criteria = Criteria { filter: Some(filter), ..Criteria::default() };
     let paths = vec!["meta.n".into()];
     let mut table = Table::new(paths.clone());
-    table.push(Row::new(&MEMORY, DerivedFields::default(), &paths));
+    table.push(&Row::new(&MEMORY, DerivedFields::default(), &paths));
     let selected = table.select(&criteria, 0);
     assert!(selected.matches.contains(0) == criteria.holds(&MEMORY) || selected.undecided.contains(0));
     true

@@ -26,7 +26,8 @@ use crate::read_activity::ReadActivity;
 use crate::reader::{Reader, spawn_read};
 use crate::reindex::refresh_if_outdated;
 use crate::runtime::{blocking, in_place, is_own_thread};
-use crate::save::{save_snapshot, save_usage};
+use crate::save_snapshot::{SaveMode, save_snapshot};
+use crate::save_usage::save_usage;
 use crate::settings::Settings;
 use crate::state::{DbState, Signals, StoreLocks};
 use crate::transaction::txn::Transaction;
@@ -64,6 +65,8 @@ pub enum Topic {
     Commits,
     /// Commits that leave work for the embedding model.
     ModelWork,
+    /// Writes and loads after which a user's snapshot is due.
+    Snapshots,
 }
 
 pub struct DbSetup {
@@ -164,7 +167,9 @@ impl Db {
         self.blocking(move |db| {
             let _loading = loading;
             let user = load_and_follow(&db.0.state, id)?;
-            Ok(Arc::clone(slot.user.get_or_init(|| user)))
+            let user = slot.user.get_or_init(|| user);
+            db.0.state.signal_if_snapshot_due(user);
+            Ok(Arc::clone(user))
         })
         .await
     }
@@ -276,6 +281,7 @@ impl Db {
         match topic {
             Topic::Commits => self.0.state.signals.committed.subscribe(),
             Topic::ModelWork => self.0.state.signals.model_work.subscribe(),
+            Topic::Snapshots => self.0.state.signals.snapshot_due.subscribe(),
         }
     }
 
@@ -354,8 +360,8 @@ impl Db {
     }
 
     /// Replaces the user's snapshot, or only removes it if the index is small. Returns whether one was saved.
-    pub async fn save_snapshot(&self, lock: &SnapshotLock<'_>) -> Result<bool> {
-        save_snapshot(&self.0.state, &self.0.writers, lock.user).await
+    pub async fn save_snapshot(&self, lock: &SnapshotLock<'_>, mode: SaveMode) -> Result<bool> {
+        save_snapshot(&self.0.state, &self.0.writers, lock.user, mode).await
     }
 
     // Accessors

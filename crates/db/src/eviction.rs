@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use memoryd_protocol::{Result, UserId};
 
 use crate::runtime::blocking;
-use crate::save::save_usage;
+use crate::save_usage::save_usage;
 use crate::state::DbState;
 use crate::users::registry::UserRegistry;
 use crate::writers::Writers;

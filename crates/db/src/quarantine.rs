@@ -37,7 +37,7 @@ pub(crate) fn quarantine_damaged(db: &DbState, user: &User) -> Result<()> {
 
 /// Reads the memory again, because it may have been replaced since the read that failed.
 fn check(db: &DbState, user: &User, store: &Store, user_records: &UserRecords<'_>, id: Id) -> Result<()> {
-    let Some(row) = user.index().table().by_id(id).cloned() else { return Ok(()) };
+    let Some(row) = user.index().table().by_id(id) else { return Ok(()) };
     let Some(record) =
         user_records.unless_damaged(RecordKind::Fields, id, user_records.record(id, Parts::ALL))?
     else {

@@ -44,7 +44,9 @@ impl Reindexer<'_> {
         let affects_all = new.field_paths != old.field_paths
             || new.retention != old.retention
             || new.indexes_values() != old.indexes_values();
-        if new.index_digest != old.index_digest && (affects_all || index.table().all().any(is_affected)) {
+        if new.index_digest != old.index_digest
+            && (affects_all || index.table().all().any(|row| is_affected(&row)))
+        {
             drop(index);
             return self.rebuild(new);
         }

@@ -64,6 +64,7 @@ impl StoreLocks {
 pub(crate) struct Signals {
     pub committed: watch::Sender<()>,
     pub model_work: watch::Sender<()>,
+    pub snapshot_due: watch::Sender<()>,
 }
 
 pub(crate) struct DbState {
@@ -92,6 +93,12 @@ impl DbState {
     pub fn spawn(&self, work: impl FnOnce(&Self) + Send + 'static) {
         if let Some(db) = self.this.upgrade() {
             self.pool.spawn(move || work(&db));
+        }
+    }
+
+    pub fn signal_if_snapshot_due(&self, user: &User) {
+        if user.is_snapshot_due() {
+            self.signals.snapshot_due.send_replace(());
         }
     }
 

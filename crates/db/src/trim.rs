@@ -11,7 +11,7 @@ use memoryd_store::Bytes;
 
 use crate::commit::committer::{Committer, StoreEdit};
 use crate::state::DbState;
-use crate::users::snapshot::{ChangeList, Manifest};
+use crate::users::manifest::{ChangeList, Manifest};
 
 const COMMITS_AT_ONCE: usize = 64;
 /// A longer list is not kept. Index maintenance normally replaces a snapshot long before that.
@@ -74,8 +74,8 @@ fn find_behind(db: &DbState, position: usize, revision: u64) -> Result<Vec<Behin
     let read = |(user, sealed_manifest): (&UserId, Option<Bytes>)| {
         let sealed_manifest = sealed_manifest?;
         let user_records = home.user_records(user);
-        let manifest: Manifest =
-            user_records.open(RecordKind::Snapshot, numbered(0), &sealed_manifest).ok()?;
+        let manifest =
+            Manifest::decode(&user_records.unseal(RecordKind::Snapshot, numbered(0), &sealed_manifest).ok()?);
         let list = ChangeList::read(&user_records, &manifest).ok()?;
         (*list.revisions.get(position)? < revision).then(|| Behind {
             user: user.clone(),

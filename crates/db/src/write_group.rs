@@ -96,6 +96,7 @@ pub(crate) fn commit_group(
         other => vec![other.map_err(Failure::into_error); jobs.len()],
     };
     user.apply_updates();
+    db.signal_if_snapshot_due(&user);
     trim_if_due(db, store);
     // A caller may evict the user as soon as it has its answer.
     drop(user);

@@ -17,18 +17,33 @@ impl<K> Default for Groups<K> {
     }
 }
 
-impl<K: Hash + Eq> Groups<K> {
-    pub fn set(&mut self, name: K, slot: Slot, is_member: bool) {
-        match self.0.entry(name) {
-            entry if is_member => drop(entry.or_default().insert(slot)),
-            Entry::Occupied(mut group) => {
-                group.get_mut().remove(slot);
-                if group.get().is_empty() {
-                    group.remove();
-                }
-            }
-            Entry::Vacant(_) => {}
+/// Adds `slots` to a set, or removes them.
+pub fn set_members(set: &mut RoaringBitmap, slots: &[Slot], are_members: bool) {
+    if are_members {
+        set.extend(slots);
+    } else {
+        slots.iter().for_each(|&slot| _ = set.remove(slot));
+    }
+}
+
+impl<K: Hash + Eq + Clone> Groups<K> {
+    pub fn set(&mut self, name: &K, slot: Slot, is_member: bool) {
+        self.set_all(name, &[slot], is_member);
+    }
+
+    pub fn set_all(&mut self, name: &K, slots: &[Slot], are_members: bool) {
+        let group = match self.0.get_mut(name) {
+            Some(group) => group,
+            None => self.0.entry(name.clone()).or_default(),
+        };
+        set_members(group, slots, are_members);
+        if group.is_empty() {
+            self.0.remove(name);
         }
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
     }
 
     pub fn get(&self, name: &K) -> Option<&RoaringBitmap> {
@@ -63,7 +78,7 @@ impl<K: Hash + Eq + Copy> SparseGroups<K> {
                 Entry::Vacant(first) if is_member => drop(first.insert(slot)),
                 Entry::Occupied(first) if *first.get() == slot && is_member => {}
                 Entry::Occupied(first) if *first.get() == slot => drop(first.remove()),
-                _ => self.others.set(key, slot, is_member),
+                _ => self.others.set(&key, slot, is_member),
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Keeps the table, the keyword index and the vector index consistent with one another.
 
-use memoryd_protocol::{Digest, Id, Name};
+use memoryd_protocol::{Digest, Id, Name, Origin};
 use roaring::RoaringBitmap;
 
 use crate::slot::DEAD;
@@ -36,14 +36,14 @@ pub struct Index {
 impl Index {
     /// Every row that is added later must have been built with the same `indexed_paths`.
     pub fn new(indexed_paths: Vec<Name>) -> Self {
-        let table = Table::new(indexed_paths);
-        Self {
-            table,
-            words: KeywordIndex::default(),
-            spaces: VectorIndex::default(),
-            turns: Turns::default(),
-            backlog: Default::default(),
-        }
+        Self::from_parts(Table::new(indexed_paths), KeywordIndex::default(), VectorIndex::default())
+    }
+
+    pub(crate) fn from_parts(table: Table, words: KeywordIndex, spaces: VectorIndex) -> Self {
+        let unembedded = spaces.all().fold(table.live.clone(), |rest, (_, members)| rest - members);
+        let mut index = Self { turns: Turns::of(&table), table, words, spaces, backlog: Default::default() };
+        unembedded.iter().for_each(|slot| index.add_to_backlog_if_unembedded(slot));
+        index
     }
 
     pub fn table(&self) -> &Table {
@@ -53,10 +53,11 @@ impl Index {
     /// Adds a memory, replacing any that has the same id.
     pub fn put(&mut self, entry: Entry) {
         let old = self.detach(entry.row.id);
-        let slot = self.push_row(entry.row);
+        let slot = self.table.push(&entry.row);
+        self.turns.push(slot, &self.table);
         self.words.push(entry.terms);
         match (entry.vectors, old) {
-            (Vectors::Unchanged, Some(old)) => self.spaces.transfer(old, slot),
+            (Vectors::Unchanged, Some(old)) => _ = self.spaces.transfer(old, slot),
             (Vectors::New(codes), _) => self.spaces.insert(slot, codes),
             _ => {}
         }
@@ -67,21 +68,29 @@ impl Index {
         self.compact_if_needed();
     }
 
-    pub(crate) fn push_row(&mut self, row: Row) -> Slot {
-        let slot = self.table.push(row);
-        self.turns.push(slot, self.table.row(slot));
-        slot
+    fn add_to_backlog_if_unembedded(&mut self, slot: Slot) {
+        let row = self.table.packed.get(slot);
+        if row.embeds().is_some() && !self.has_vectors(slot) {
+            self.backlog[usize::from(row.attributes().is_long)].insert(slot);
+        }
     }
 
-    pub(crate) fn add_to_backlog_if_unembedded(&mut self, slot: Slot) {
-        let derived = self.table.row(slot).derived;
-        if derived.embeds.is_some() && !self.has_vectors(slot) {
-            self.backlog[usize::from(derived.is_long)].insert(slot);
+    pub(crate) fn is_turn(&self, slot: Slot) -> bool {
+        self.turns.session(slot).is_some()
+    }
+
+    /// Whether the memory is a turn that an agent wrote.
+    pub(crate) fn is_reply(&self, slot: Slot) -> bool {
+        self.is_turn(slot) && {
+            let shared = self.table.packed.get(slot).attributes();
+            shared
+                .origin
+                .map_or_else(|| shared.author.as_deref() == Some("assistant"), |it| it == Origin::Intention)
         }
     }
 
     pub fn has_vectors(&self, slot: Slot) -> bool {
-        self.spaces.of(slot).is_some()
+        self.spaces.contains(slot)
     }
 
     /// Whether the memory is indexed under as many words as `terms` has.
@@ -110,7 +119,7 @@ impl Index {
     /// Removes a memory from the backlog until the index is next loaded, unless its text has changed.
     pub fn skip_embedding(&mut self, id: Id, text: Digest) {
         if let Some(slot) =
-            self.table.slot(id).filter(|&slot| self.table.row(slot).derived.embeds == Some(text))
+            self.table.slot(id).filter(|&slot| self.table.packed.get(slot).embeds() == Some(text))
         {
             self.remove_from_backlog(slot);
         }
@@ -125,9 +134,8 @@ impl Index {
 
     /// Removes a memory from everything except the vector index, since its next version may keep the vectors.
     fn detach(&mut self, id: Id) -> Option<Slot> {
-        let slot = self.table.slot(id)?;
-        self.turns.remove(slot, self.table.row(slot));
-        self.table.remove(id);
+        let slot = self.table.remove(id)?;
+        self.turns.remove(slot);
         self.words.remove(slot);
         self.remove_from_backlog(slot);
         Some(slot)
@@ -149,14 +157,19 @@ impl Index {
 
     /// Counts the slots of memories that were replaced or deleted.
     pub fn dead_entries(&self) -> usize {
-        self.table.slots().len() - self.table.stored()
+        self.table.packed.len() - self.table.stored()
+    }
+
+    /// Whether it still holds anything of a memory that was replaced or deleted.
+    pub fn has_dead_data(&self) -> bool {
+        self.dead_entries() > 0 || self.spaces.has_dead_pieces()
     }
 
     pub fn compact(&mut self) {
-        let rows = self.table.take_rows();
-        self.turns = Turns::default();
-        let new_slots: Vec<Slot> =
-            rows.into_iter().map(|row| row.map_or(DEAD, |row| self.push_row(row))).collect();
+        let mut new_slots = vec![DEAD; self.table.packed.len()];
+        self.table.live.iter().zip(0..).for_each(|(old, new)| new_slots[old as usize] = new);
+        self.table = std::mem::take(&mut self.table).compacted();
+        self.turns = Turns::of(&self.table);
         self.words.compact(&new_slots);
         self.spaces.compact(&new_slots);
         for queue in &mut self.backlog {

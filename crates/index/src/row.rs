@@ -1,5 +1,7 @@
 //! The index's copy of one memory, which has every field except the large ones.
 
+use std::sync::Arc;
+
 use memoryd_protocol::{
     DEFAULT_IMPORTANCE, DETECTED_IN, Digest, Edge, FullKey, Id, Kind, Memory, Millis, Name, NoteOrigin,
     Novelty, Origin, Tier,
@@ -23,8 +25,11 @@ pub struct VersionRef {
 /// and session tiers.
 pub type Scope = (Tier, Name, Option<Name>);
 
+/// A memory's position in time order.
+pub type TimePosition = (Millis, Id);
+
 /// The rule that sets a memory's deadline.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ExpiryCause {
     Ttl,
     #[default]
@@ -33,7 +38,7 @@ pub enum ExpiryCause {
 }
 
 /// The facts that the engine derives from a memory.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct DerivedFields {
     pub revision: u64,
     pub written_at: Millis,
@@ -59,7 +64,7 @@ pub struct DerivedFields {
     pub is_due_event_sent: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Row {
     pub id: Id,
     pub key: Option<Name>,
@@ -80,10 +85,10 @@ pub struct Row {
     pub(crate) model: Option<Name>,
     pub(crate) meta: CachedValue,
     pub(crate) pinned: Option<bool>,
-    rare: Option<Box<RareFields>>,
+    pub(crate) rare: Option<Arc<RareFields>>,
 }
 
-/// The fields that most memories lack. They are boxed, so that those memories use no RAM for them.
+/// The fields that most memories lack. They are kept apart, so that those memories use no RAM for them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RareFields {
     pub category: Option<Name>,
@@ -99,7 +104,13 @@ pub(crate) struct RareFields {
     pub indexed: Vec<(Name, CachedValue)>,
 }
 
-static NO_RARE_FIELDS: RareFields = RareFields {
+impl RareFields {
+    pub fn has_link(&self, r#type: &str, to: Id) -> bool {
+        self.links.iter().any(|edge| edge.to == to && &*edge.r#type == r#type)
+    }
+}
+
+pub(crate) static NO_RARE_FIELDS: RareFields = RareFields {
     category: None,
     importance: None,
     confidence: None,
@@ -153,7 +164,7 @@ impl Row {
             model: content.model.clone(),
             meta: CachedValue::of(meta),
             pinned: content.pinned,
-            rare: (rare != NO_RARE_FIELDS).then(|| Box::new(rare)),
+            rare: (rare != NO_RARE_FIELDS).then(|| Arc::new(rare)),
         }
     }
 
@@ -165,18 +176,8 @@ impl Row {
         VersionRef { id: self.id, tier: self.tier, revision: self.derived.revision }
     }
 
-    pub fn position(&self) -> (Millis, Id) {
+    pub fn position(&self) -> TimePosition {
         (self.observed_at, self.id)
-    }
-
-    /// Returns the date of what the memory now says.
-    pub fn stated_at(&self) -> Millis {
-        self.rare().edited_at.unwrap_or(self.observed_at)
-    }
-
-    /// Orders memories by [`Self::stated_at`], and then by when they were first stored.
-    pub fn statement_order(&self) -> (Millis, Id) {
-        (self.stated_at(), self.id)
     }
 
     pub fn full_key(&self) -> Option<FullKey> {
@@ -226,7 +227,7 @@ impl Row {
     }
 
     pub fn has_link(&self, r#type: &str, to: Id) -> bool {
-        self.links().iter().any(|edge| edge.to == to && &*edge.r#type == r#type)
+        self.rare().has_link(r#type, to)
     }
 
     /// Whether this is a finding that is deleted together with the turns for which `is_deleted` holds.

@@ -1,43 +1,59 @@
-//! Saves an index as bytes, which load much faster than the index can be rebuilt from the records.
+//! Saves an index as parts, which load much faster than the index can be rebuilt from the records.
 
 use memoryd_protocol::Name;
+use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
-use crate::slot::DEAD;
+use crate::packed_rows::PackedRows;
+use crate::part::{Part, PartId, PartReader, Snapshot};
 use crate::vectors::{SavedSpace, VectorIndex};
 use crate::words::{KeywordIndex, SavedKeywords};
-use crate::{Index, Row, Slot};
+use crate::{Index, Table};
 
 /// Increase this with any change to rows, terms or codes. A snapshot in another format is ignored.
-pub const SNAPSHOT_FORMAT: u64 = 4;
+pub const SNAPSHOT_FORMAT: u64 = 5;
 
 #[derive(Serialize, Deserialize)]
-struct Saved<'a, R>(Vec<R>, #[serde(borrow)] SavedKeywords<'a>, Vec<SavedSpace>);
+struct Root {
+    rows: Vec<PartId>,
+    live: ByteBuf,
+    words: SavedKeywords,
+    spaces: Vec<SavedSpace>,
+}
 
 impl Index {
-    /// The snapshot contains no data from memories that were replaced or deleted.
-    pub fn to_snapshot(&self) -> Vec<u8> {
-        let mut next = 0..;
-        let renumber = |row: &Option<Row>| row.as_ref().and_then(|_| next.next()).unwrap_or(DEAD);
-        let new_slots: Vec<Slot> = self.table.slots().iter().map(renumber).collect();
-        let saved =
-            Saved(self.table.all().collect(), self.words.save(&new_slots), self.spaces.save(&new_slots));
-        rmp_serde::to_vec(&saved).expect("an index always encodes into a Vec")
+    /// The snapshot has data from replaced and deleted memories, unless the index has been compacted since.
+    pub fn snapshot(&self) -> Snapshot {
+        let mut snapshot = Snapshot::default();
+        let (mut live, mut bytes) = (self.table.live.clone(), Vec::new());
+        live.optimize();
+        live.serialize_into(&mut bytes).expect("a bitmap always encodes into a Vec");
+        let root = Root {
+            rows: self.table.packed.save(&mut snapshot),
+            live: bytes.into(),
+            words: self.words.save(&mut snapshot),
+            spaces: self.spaces.save(&mut snapshot),
+        };
+        snapshot.add(&Part::new(root));
+        snapshot
     }
 
-    pub fn from_snapshot(bytes: &[u8], indexed_paths: Vec<Name>) -> Option<Self> {
-        let Saved::<Row>(rows, words, spaces) = rmp_serde::from_slice(bytes).ok()?;
-        let mut index = Self::new(indexed_paths);
-        (index.words, index.spaces) = std::thread::scope(|scope| {
-            let restoring = scope.spawn(|| (KeywordIndex::restore(words), VectorIndex::restore(spaces)));
-            for row in rows {
-                index.push_row(row);
-            }
-            restoring.join().ok()
-        })?;
-        for slot in 0..index.table.stored() as Slot {
-            index.add_to_backlog_if_unembedded(slot);
-        }
-        Some(index)
+    /// Returns `None` if `read` cannot read a part, or if a part does not decode.
+    pub fn restore(
+        root: PartId,
+        indexed_paths: Vec<Name>,
+        read: impl Fn(PartId) -> Option<Vec<u8>> + Sync,
+    ) -> Option<Self> {
+        let reader = PartReader(&read);
+        let Root { rows, live, words, spaces } = reader.decode(root)?;
+        let mut live = RoaringBitmap::deserialize_from(&live[..]).ok()?;
+        live.remove_run_compression();
+        std::thread::scope(|scope| {
+            let spaces = scope.spawn(|| VectorIndex::restore(spaces, reader));
+            let words = scope.spawn(|| KeywordIndex::restore(words, reader));
+            let table = Table::of_rows(PackedRows::restore(&rows, reader)?, live, indexed_paths);
+            Some(Self::from_parts(table, words.join().ok()??, spaces.join().ok()??))
+        })
     }
 }

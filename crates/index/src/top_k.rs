@@ -40,6 +40,13 @@ impl TopK {
         }
     }
 
+    /// Brings the threshold up to date, if enough has been offered to make that worth its cost.
+    pub fn raise_threshold(&mut self) {
+        if self.kept.len() > self.count + self.count / 8 {
+            self.truncate();
+        }
+    }
+
     fn truncate(&mut self) {
         if self.kept.len() >= self.count {
             let better_first = |a: &(f32, Slot), b: &(f32, Slot)| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1));

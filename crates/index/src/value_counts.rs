@@ -7,7 +7,7 @@ use memoryd_protocol::{Error, Frequency, Memory, Result, Token, frame, limits};
 
 use crate::filter::field::{Column, Field, FieldSource, Lookup, MemorySource, RowSource};
 use crate::filter::value::Value;
-use crate::{Row, Table};
+use crate::{Slot, Table};
 
 /// Once the distinct values take this many bytes, new values are not counted.
 const MAX_BYTES: usize = 16 << 20;
@@ -52,8 +52,8 @@ impl ValueCounts {
     }
 
     /// Returns false if the row does not hold the field, in which case the caller must read the memory.
-    pub fn add_row(&mut self, table: &Table, row: &Row) -> bool {
-        self.add(&RowSource(row, table.indexed_paths()))
+    pub fn add_row(&mut self, table: &Table, slot: Slot) -> bool {
+        self.add(&RowSource(table.packed.get(slot), table.indexed_paths()))
     }
 
     pub fn add_memory(&mut self, memory: &Memory) {

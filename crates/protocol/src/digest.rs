@@ -20,6 +20,12 @@ impl Digest {
         Self::finish(&hasher)
     }
 
+    #[inline]
+    pub fn from_bits(bits: u128) -> Self {
+        Self(bits.to_le_bytes())
+    }
+
+    #[inline]
     pub fn bits(self) -> u128 {
         u128::from_le_bytes(self.0)
     }
@@ -29,8 +35,7 @@ impl Digest {
     }
 
     pub(crate) fn from_hex(text: &str) -> Option<Self> {
-        let bits = u128::from_str_radix(text, 16).ok().filter(|_| text.len() == 32)?;
-        Some(Self(bits.to_le_bytes()))
+        u128::from_str_radix(text, 16).ok().filter(|_| text.len() == 32).map(Self::from_bits)
     }
 
     fn finish(hasher: &blake3::Hasher) -> Self {

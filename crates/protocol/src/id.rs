@@ -18,12 +18,20 @@ impl Id {
         Self(by_clock.max(by_step).to_be_bytes())
     }
 
+    #[inline]
     pub fn from_bytes(bytes: [u8; 16]) -> Self {
         Self(bytes)
     }
 
+    #[inline]
     pub fn to_bytes(self) -> [u8; 16] {
         self.0
+    }
+
+    /// Ids never decrease, so this is the latest time that the clock had shown when the id was made.
+    #[inline]
+    pub fn time(self) -> Millis {
+        (u128::from_be_bytes(self.0) >> 80) as Millis
     }
 
     /// Returns whether the ids that follow this one are plausible. One millisecond has room for 2⁴⁸ of them.

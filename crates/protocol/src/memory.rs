@@ -72,10 +72,10 @@ arguments! {
 /// A key with its tier, session and collection, which together are unique within a user.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct FullKey {
-    tier: Tier,
-    session: Option<Name>,
-    collection: Name,
-    key: Name,
+    pub tier: Tier,
+    pub session: Option<Name>,
+    pub collection: Name,
+    pub key: Name,
 }
 
 impl FullKey {

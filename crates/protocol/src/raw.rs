@@ -139,6 +139,12 @@ impl<'a> Raw<'a> {
         Ok(Self(bytes))
     }
 
+    /// `bytes` must be those of an earlier [`Raw`].
+    #[inline]
+    pub fn from_checked(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+
     /// Takes one whole value off the front of `input`.
     pub(crate) fn split_off(input: &mut &'a [u8]) -> Option<Self> {
         let start = *input;

@@ -38,10 +38,10 @@ pub fn schedule<'a>(
     table: &'a Table,
     timeline: Timeline,
     policy: &Policy,
-) -> impl Iterator<Item = (Millis, &'a Row)> + use<'a> {
+) -> impl Iterator<Item = (Millis, Row)> + use<'a> {
     let changed_at = policy.preferences.ages_changed_at;
     let acts_at = move |time: Millis| {
         if timeline == Timeline::Retention { time.max(changed_at) + GRACE_MS } else { time }
     };
-    table.timeline(timeline).map(move |(time, row)| (acts_at(time), row))
+    table.timeline(timeline).map(move |(time, slot)| (acts_at(time), table.row(slot)))
 }

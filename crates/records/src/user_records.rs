@@ -98,8 +98,9 @@ impl UserRecords<'_> {
     }
 
     pub fn seal(&self, kind: RecordKind, name: Id, plain: &[u8]) -> Bytes {
-        // Vectors do not shrink enough to be kept compressed, and trying costs more than sealing them.
-        let level = if kind == RecordKind::Vectors { 0 } else { self.compression.level };
+        // Vectors and snapshots do not shrink enough to be kept compressed, and trying costs more than sealing.
+        let is_dense = matches!(kind, RecordKind::Vectors | RecordKind::Snapshot);
+        let level = if is_dense { 0 } else { self.compression.level };
         Bytes::from(
             self.keys
                 .seal(&self.key(kind, name), plain, Compression { level, ..self.compression })

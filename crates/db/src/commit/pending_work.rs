@@ -33,10 +33,9 @@ pub(crate) fn pending_work_after(
         let firsts = tables.map(|table| lifetime::schedule(table, timeline, &policy).next());
         firsts.into_iter().flatten().map(|(time, _)| time).min()
     };
-    let embedded =
-        changes.embedded.iter().filter(|embedded| embedded.is_valid_for(index.table().by_id(embedded.id)));
-    let mut unjudged = index.table().rows(index.table().unjudged());
-    let new_turns = changes.rows.all().filter(|row| row.tier == Tier::Session).map(|row| row.id);
+    let embedded = changes.embedded.iter().filter(|embedded| embedded.is_valid_for(index.table()));
+    let mut unjudged = index.table().unjudged().iter().map(|slot| index.table().version_ref(slot));
+    let new_turns = changes.written().filter(|row| row.tier == Tier::Session).map(|row| row.id);
     let changes_memories = !changes.memories.is_empty()
         || !changes.embedded.is_empty()
         || changes.records.keys().any(|(kind, _)| *kind == RecordKind::Fields);
@@ -50,10 +49,10 @@ pub(crate) fn pending_work_after(
             .collect(),
         last_change: if changes_memories { revision } else { old.last_change },
         has_backlog: index.backlog(false).len() + index.backlog(true).len() > embedded.count() as u64
-            || changes.rows.all().any(|row| row.derived.embeds.is_some()),
+            || changes.written().any(|row| row.derived.embeds.is_some()),
         model: Some(settings.model_digest()),
         has_unjudged: !changes.rows.unjudged().is_empty()
-            || unjudged.any(|row| !changes.latest.contains_key(&row.id)),
+            || unjudged.any(|it| !changes.latest.contains_key(&it.id)),
         next_expiry: next_on(Timeline::Ttl),
         next_past_retention: next_on(Timeline::Retention),
         next_due: next_on(Timeline::DueEventPending),
@@ -84,9 +83,12 @@ fn earliest_deletion(changes: &PendingChanges, committed: &Table, now: Millis) -
         };
         match committed.by_id(new.id) {
             _ if change.outcome.is_err() => Some(gone_at(new)),
-            Some(old) => is_overwritten(old).then(|| gone_at(old)),
+            Some(old) => is_overwritten(&old).then(|| gone_at(&old)),
             // A version that this commit replaces is never stored, but its event names its session and collection.
-            None => (changes.rows.by_id(new.id)?.version != new.version).then_some(now),
+            None => {
+                let last = &changes.memories[changes.latest[&new.id]];
+                (last.outcome.is_ok() && last.row.version != new.version).then_some(now)
+            }
         }
     });
     let removes_records = changes.records.iter().any(|((kind, _), plain)| match kind {

@@ -94,16 +94,14 @@ pub(crate) fn seal_changes(
         let old = index.table().by_id(row.id);
         match outcome {
             _ if changes.latest[&row.id] != position => {}
-            Ok(record) => sealer.memory(record, row, old, &policy)?,
+            Ok(record) => sealer.memory(record, row, old.as_ref(), &policy)?,
             Err(removal) => sealer.removal(row.id, removal),
         }
     }
     for embedded in changes.embedded {
         // Vectors are dropped if their memory was changed or deleted while the model worked.
         let is_unchanged = !changes.latest.contains_key(&embedded.id);
-        if embedded.is_valid_for(index.table().by_id(embedded.id))
-            && (is_unchanged || embedded.is_valid_for(changes.rows.by_id(embedded.id)))
-        {
+        if embedded.is_valid_for(index.table()) && (is_unchanged || embedded.is_valid_for(&changes.rows)) {
             sealer.put(RecordKind::Vectors, embedded.id, &embedded.vectors);
             sealer.edits.push(IndexEdit::Embedded(embedded.id, embedded.vectors.codes()?));
         }
@@ -212,23 +210,25 @@ fn add_graph_edits(
     before: &Table,
     edits: &mut GraphEdits,
 ) {
-    let outline = |table, id| Table::by_id(table, id).map(Outline::from);
+    fn outline(row: &Option<Row>) -> Option<Outline<'_>> {
+        row.as_ref().map(Outline::from)
+    }
     let mut waiting = BTreeSet::new();
     for &id in changes.latest.keys() {
-        let old = outline(before, id);
-        let new = outline(&changes.rows, id);
-        graph::add_edits(user_records, old, new, edits);
+        let [old, new] = [before, &changes.rows].map(|table| table.by_id(id));
+        graph::add_edits(user_records, outline(&old), outline(&new), edits);
         // An import can bring a link before its target.
         if old.is_none() && new.is_some() {
             waiting.extend(before.linking_to(id).filter(|row| store.holds(row.tier)).map(|row| row.id));
         }
     }
-    let is_unedited =
-        |id: &Id| !changes.latest.contains_key(id) || outline(before, *id) == outline(&changes.rows, *id);
+    let is_unedited = |id: &Id| {
+        !changes.latest.contains_key(id) || outline(&before.by_id(*id)) == outline(&changes.rows.by_id(*id))
+    };
     edits.put.extend(
         waiting
             .into_iter()
             .filter(is_unedited)
-            .filter_map(|id| Some(graph::node(user_records, outline(before, id)?))),
+            .filter_map(|id| Some(graph::node(user_records, outline(&before.by_id(id))?))),
     );
 }

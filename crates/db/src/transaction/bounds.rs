@@ -1,8 +1,5 @@
 //! Chooses the memories to evict from a collection that would exceed its bounds.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
 use foldhash::{HashMap, HashSet};
 use memoryd_index::{Row, Scope, Table};
 use memoryd_protocol::{Code, CollectionSettings, Error, Evict, Id, Millis, Result};
@@ -24,44 +21,56 @@ pub(crate) fn choose_victims(
     written: &HashMap<Id, usize>,
     newest: Option<Id>,
 ) -> Result<Vec<Row>> {
-    // This estimate counts a rewritten memory twice, but it saves most writes a scan of every row.
+    // This counts a rewritten memory twice, which is corrected only if that matters.
     let [stored, added] = [committed, &changes.rows].map(|table| table.size_of(scope));
-    if is_within(settings, (stored.0 + added.0, stored.1 + added.1)) {
+    let mut size = (stored.0 + added.0, stored.1 + added.1);
+    if is_within(settings, size) {
         return Ok(Vec::new());
     }
-    let rows: Vec<&Row> = changes.rows_over(committed, |table| table.in_scope(scope)).collect();
-    let mut size = (rows.len() as u64, rows.iter().map(|row| u64::from(row.derived.bytes)).sum());
-    let rank = |row: &Row| {
-        let priority = match settings.evict {
-            Evict::Oldest => (0, 0),
-            Evict::LeastImportant => (row.importance().abs().to_bits(), 0),
-            Evict::LeastUsed => {
-                let (uses, last_used) = changes.user.usage.of(row.id);
-                (uses, last_used.max(row.derived.written_at))
-            }
-        };
-        (row.is_visible(now), written.contains_key(&row.id), priority, row.position())
+    let without = |size: (u64, u64), row: &Row| {
+        if row.scope() == *scope { (size.0 - 1, size.1 - u64::from(row.derived.bytes)) } else { size }
     };
-    let mut queue: BinaryHeap<_> =
-        rows.iter().enumerate().map(|(at, row)| Reverse((rank(row), at))).collect();
+    size = changes
+        .latest
+        .keys()
+        .filter_map(|&id| committed.by_id(id))
+        .fold(size, |size, row| without(size, &row));
+
+    let priority = |row: &Row| match settings.evict {
+        Evict::Oldest => (0, 0),
+        Evict::LeastImportant => (row.importance().abs().to_bits(), 0),
+        Evict::LeastUsed => {
+            let (uses, last_used) = changes.user.usage.of(row.id);
+            (uses, last_used.max(row.derived.written_at))
+        }
+    };
+    let rank =
+        |row: &Row| (row.is_visible(now), written.contains_key(&row.id), priority(row), row.position());
+    let is_unchanged = |row: &Row| !changes.latest.contains_key(&row.id);
+    // The table keeps its memories in order, except those that are hidden or changed.
+    let mut others: Vec<Row> = changes
+        .rows
+        .in_scope(scope)
+        .chain(committed.hidden_in_scope(scope, now).filter(is_unchanged))
+        .collect();
+    others.sort_by_cached_key(rank);
+    let mut others = others.into_iter().peekable();
+    let next = |after| committed.next_to_evict(scope, settings.evict, after, priority);
+    let in_order = std::iter::successors(next(None), |(rank, _)| next(Some(*rank))).map(|(_, row)| row);
+    let mut in_order = in_order.filter(|row| row.is_visible(now) && is_unchanged(row)).peekable();
 
     let mut victims = Vec::new();
     let mut chosen = HashSet::default();
     while !is_within(settings, size) {
-        let Some(Reverse((_, at))) = queue.pop() else { return Err(collection_full(settings)) };
-        let group = if rows[at].is_visible(now) {
-            changes.with_partners(committed, rows[at])
-        } else {
-            vec![rows[at]]
-        };
+        let other = others.next_if(|other| in_order.peek().is_none_or(|row| rank(other) < rank(row)));
+        let row = other.or_else(|| in_order.next()).ok_or_else(|| collection_full(settings))?;
+        let group = if row.is_visible(now) { changes.with_partners(committed, &row) } else { vec![row] };
         if group.iter().any(|row| row.is_visible(now) && (row.is_pinned() || Some(row.id) == newest)) {
             continue;
         }
         for row in group.into_iter().filter(|row| chosen.insert(row.id)) {
-            if row.scope() == *scope {
-                size = (size.0 - 1, size.1 - u64::from(row.derived.bytes));
-            }
-            victims.push(row.clone());
+            size = without(size, &row);
+            victims.push(row);
         }
     }
     Ok(victims)

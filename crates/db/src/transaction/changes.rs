@@ -48,8 +48,8 @@ pub struct Embedded {
 }
 
 impl Embedded {
-    pub fn is_valid_for(&self, row: Option<&Row>) -> bool {
-        row.is_some_and(|row| row.derived.embeds == Some(self.text))
+    pub fn is_valid_for(&self, table: &Table) -> bool {
+        table.by_id(self.id).is_some_and(|row| row.derived.embeds == Some(self.text))
     }
 }
 
@@ -124,18 +124,25 @@ impl PendingChanges {
         &'t self,
         committed: &'t Table,
         find: impl Fn(&'t Table) -> I,
-    ) -> impl Iterator<Item = &'t Row>
+    ) -> impl Iterator<Item = Row>
     where
-        I: IntoIterator<Item = &'t Row>,
+        I: IntoIterator<Item = Row>,
     {
-        let unchanged = |row: &&Row| !self.latest.contains_key(&row.id);
+        let unchanged = |row: &Row| !self.latest.contains_key(&row.id);
         find(&self.rows).into_iter().chain(find(committed).into_iter().filter(unchanged))
     }
 
+    /// Returns the rows of the changed memories that still exist, in the order of their last changes.
+    pub fn written(&self) -> impl Iterator<Item = &Row> {
+        let is_latest = |(at, change): &(usize, &MemoryChange)| self.latest[&change.row.id] == *at;
+        let latest = self.memories.iter().enumerate().filter(is_latest).map(|(_, change)| change);
+        latest.filter(|change| change.outcome.is_ok()).map(|change| &change.row)
+    }
+
     /// Returns a tool call together with its results, or any other memory by itself.
-    pub fn with_partners<'t>(&'t self, committed: &'t Table, row: &'t Row) -> Vec<&'t Row> {
+    pub fn with_partners(&self, committed: &Table, row: &Row) -> Vec<Row> {
         row.call().map_or_else(
-            || vec![row],
+            || vec![row.clone()],
             |call| self.rows_over(committed, |table| table.by_call(&call)).collect(),
         )
     }
@@ -153,7 +160,7 @@ impl PendingChanges {
     pub fn push(&mut self, change: MemoryChange) {
         self.rows.remove(change.row.id);
         if change.outcome.is_ok() {
-            self.rows.push(change.row.clone());
+            self.rows.push(&change.row);
         }
         self.latest.insert(change.row.id, self.memories.len());
         self.memories.push(change);

@@ -145,15 +145,20 @@ impl<'a> Transaction<'a> {
     }
 
     /// Returns what `find` finds in the memories as they are now.
-    pub fn rows<'t, I>(&'t self, find: impl Fn(&'t Table) -> I) -> impl Iterator<Item = &'t Row>
+    pub fn rows<'t, I>(&'t self, find: impl Fn(&'t Table) -> I) -> impl Iterator<Item = Row>
     where
-        I: IntoIterator<Item = &'t Row>,
+        I: IntoIterator<Item = Row>,
     {
         self.changes.rows_over(self.index.table(), find)
     }
 
+    /// Returns the ids that links lead to and that may be gone. An id may be returned twice.
+    pub fn outside_targets(&self) -> impl Iterator<Item = Id> {
+        self.index.table().outside_targets().chain(self.changes.rows.outside_targets())
+    }
+
     /// Returns a tool call together with its results, or any other memory by itself.
-    pub fn with_partners<'t>(&'t self, row: &'t Row) -> Vec<&'t Row> {
+    pub fn with_partners(&self, row: &Row) -> Vec<Row> {
         self.changes.with_partners(self.index.table(), row)
     }
 
@@ -164,11 +169,11 @@ impl<'a> Transaction<'a> {
     }
 
     pub fn by_id(&self, id: Id) -> Option<Row> {
-        self.rows(|table| table.by_id(id)).next().cloned()
+        self.rows(|table| table.by_id(id)).next()
     }
 
     pub fn by_key(&self, key: &FullKey) -> Option<Row> {
-        self.rows(|table| table.by_key(key)).next().cloned()
+        self.rows(|table| table.by_key(key)).next()
     }
 
     /// Returns `row` if it is visible. A hidden memory is removed now, to free its key and its id.
@@ -235,7 +240,7 @@ impl<'a> Transaction<'a> {
 
     fn change(&mut self, row: Row, outcome: Result<Record, Removal>, event: Option<EventType>) {
         let size = |row: Option<&Row>| row.map_or([0, 0], |row| [1, row.derived.bytes.into()]);
-        let old = size(self.rows(|table| table.by_id(row.id)).next());
+        let old = size(self.by_id(row.id).as_ref());
         let new = size(outcome.is_ok().then_some(&row));
         self.changes.push(MemoryChange { row, outcome, event, growth: [new[0] - old[0], new[1] - old[1]] });
     }
@@ -348,7 +353,7 @@ impl<'a> Transaction<'a> {
     /// only on it are deleted too.
     pub fn cut_links_to(&mut self, gone: Id, on_purpose: bool) -> Result<()> {
         let linkers: Vec<Row> =
-            self.rows(|table| table.linking_to(gone)).filter(|row| self.is_here(row)).cloned().collect();
+            self.rows(|table| table.linking_to(gone)).filter(|row| self.is_here(row)).collect();
         for row in linkers {
             if on_purpose && row.is_deleted_with(|turn| turn == gone) {
                 self.remove(row, Removal::Delete);

@@ -29,7 +29,7 @@ impl AwaitedWork {
         self.unjudged.send_replace(table.unjudged().len());
         self.texts.send_modify(|awaited| {
             if backlog.len() <= SMALL_BACKLOG {
-                *awaited = backlog.iter().map(|slot| table.row(slot).id).collect();
+                *awaited = backlog.iter().map(|slot| table.version_ref(slot).id).collect();
                 return;
             }
             if written.len() <= LAST_FEW {

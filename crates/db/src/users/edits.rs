@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use memoryd_index::{Codes, Entry, Index, Row, Vectors, VersionRef};
+use memoryd_index::{Codes, Entry, Index, Vectors, VersionRef};
 use memoryd_protocol::{Id, Tier};
 use memoryd_records::{Policy, Record, VectorRecord};
 
@@ -55,13 +55,13 @@ impl Applied {
 
     fn put(&mut self, index: &mut Index, entry: Entry) {
         self.written.push(entry.row.id);
-        self.outdated.extend(index.table().by_id(entry.row.id).map(Row::version_ref));
+        self.outdated.extend(index.table().version_of(entry.row.id));
         index.put(entry);
     }
 
     fn remove(&mut self, index: &mut Index, id: Id, on_purpose: bool) {
         self.removed.push((id, on_purpose));
-        self.outdated.extend(index.table().by_id(id).map(Row::version_ref));
+        self.outdated.extend(index.table().version_of(id));
         index.remove(id);
     }
 }

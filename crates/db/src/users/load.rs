@@ -4,7 +4,7 @@ use memoryd_protocol::{Result, UserId};
 use memoryd_records::Stores;
 
 use super::rebuild::build_index;
-use super::snapshot::restore_snapshot;
+use super::snapshot::{LoadedIndex, restore_snapshot};
 use super::usage::Usage;
 use super::user::User;
 use crate::settings::Settings;
@@ -18,14 +18,14 @@ pub(crate) fn load_user(stores: &Stores, settings: &Settings, id: UserId) -> Res
         tracing::warn!(%error, "an index snapshot cannot be used, so the index is built from the records");
         None
     });
-    let (index, unsaved) = match restored {
+    let loaded = match restored {
         Some(restored) => restored,
         None => {
+            let key_generation = stores.home().user_records(&id).keys.generation();
             let index = build_index(stores, model, &id, &policy)?;
-            let unsaved = index.table().stored() as u64;
-            (index, unsaved)
+            LoadedIndex { unsaved: index.table().stored() as u64, index, key_generation }
         }
     };
-    let usage = Usage::read(stores.home().user_records(&id), index.table());
-    Ok(User::new(id, index, policy, usage, unsaved))
+    let usage = Usage::read(stores.home().user_records(&id), loaded.index.table());
+    Ok(User::new(id, loaded, policy, usage))
 }

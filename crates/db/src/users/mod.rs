@@ -3,6 +3,7 @@
 pub(crate) mod awaited;
 pub(crate) mod edits;
 pub(crate) mod load;
+pub(crate) mod manifest;
 pub(crate) mod outdated;
 pub(crate) mod rebuild;
 pub(crate) mod registry;

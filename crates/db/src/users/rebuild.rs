@@ -32,7 +32,7 @@ pub(crate) fn attach_vectors(
 ) -> Result<()> {
     let Some(row) = index.table().by_id(id) else { return Ok(()) };
     let vectors = user_records.unless_damaged(RecordKind::Vectors, id, vectors)?;
-    if let Some(vectors) = vectors.filter(|vectors| vectors.is_valid_for(row, model)) {
+    if let Some(vectors) = vectors.filter(|vectors| vectors.is_valid_for(&row, model)) {
         index.set_vectors(id, vectors.codes()?);
     }
     Ok(())

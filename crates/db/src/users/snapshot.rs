@@ -1,108 +1,64 @@
-//! The format of an index snapshot, which lets a user load without reading every record.
-//!
-//! Snapshot record 0 is the manifest, and the others are the pieces. Each piece starts with the manifest's
-//! random generation, so pieces from an interrupted save are never mistaken for current ones. The
-//! change list has the highest number.
+//! Restores an index from its snapshot, and replays the later changes.
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
-use memoryd_index::{Index, SNAPSHOT_FORMAT};
-use memoryd_protocol::{Digest, Id, Result, UserId, reply};
-use memoryd_records::{Parts, Policy, RecordKind, Stores, UserRecords, numbered, unreadable};
-use memoryd_store::Bytes;
-use serde::{Deserialize, Serialize};
+use foldhash::HashMap;
+use memoryd_index::{Index, PartId};
+use memoryd_protocol::{Id, Result, UserId};
+use memoryd_records::{Parts, Policy, RecordKind, Stores, UserRecords, unreadable};
 
+use super::manifest::{ChangeList, Manifest, Piece};
 use super::rebuild::attach_vectors;
 
-/// Each piece is a separate commit, so that other writes can run between them.
-pub(crate) const PIECE_BYTES: usize = 2 << 20;
-
-reply! {
-    pub(crate) struct Manifest {
-        /// The digest of the format, model, stores and policy that the snapshot is valid for.
-        pub shape: Digest,
-        pub generation: u64,
-        pub pieces: u64,
-        /// For each store, a revision up to which the snapshot reflects every commit.
-        pub revisions: Vec<u64>,
-        /// The damaged memories that the snapshot may lack. A load tries them again, and so still reports them.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        pub damaged: Option<Vec<Id>>,
-    }
+/// An index that has just been loaded.
+pub(crate) struct LoadedIndex {
+    pub index: Index,
+    /// The number of its changes that no snapshot has.
+    pub unsaved: u64,
+    /// The index holds nothing that was deleted before the user's key of this generation was made.
+    pub key_generation: u64,
 }
 
-const CHANGE_LIST: u64 = u64::MAX;
-
-/// What a load must replay from the commits that the change log no longer has.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct ChangeList {
-    generation: u64,
-    /// For each store, the revision up to which the list is complete.
-    pub revisions: Vec<u64>,
-    /// The store and id of each memory that was changed after the snapshot.
-    pub memories: BTreeSet<(usize, u128)>,
-}
-
-impl ChangeList {
-    /// Returns an empty list if none has been saved for this snapshot.
-    pub fn read(home: &UserRecords<'_>, manifest: &Manifest) -> Result<Self> {
-        let saved = home.plain(RecordKind::Snapshot, numbered(CHANGE_LIST))?;
-        let saved: Option<Self> =
-            saved.map(|plain| rmp_serde::from_slice(&plain)).transpose().map_err(unreadable)?;
-        let Manifest { generation, revisions, .. } = manifest;
-        let empty =
-            || Self { generation: *generation, revisions: revisions.clone(), memories: BTreeSet::new() };
-        Ok(saved.filter(|list| list.generation == *generation).unwrap_or_else(empty))
-    }
-
-    pub fn add(&mut self, store: usize, id: Id) {
-        self.memories.insert((store, u128::from_be_bytes(id.to_bytes())));
-    }
-
-    /// Returns the backend key and the sealed record.
-    pub fn seal(&self, home: &UserRecords<'_>) -> (Bytes, Bytes) {
-        let plain = rmp_serde::to_vec(self).expect("numbers always encode into a Vec");
-        let name = numbered(CHANGE_LIST);
-        (home.key(RecordKind::Snapshot, name), home.seal(RecordKind::Snapshot, name, &plain))
-    }
-}
-
-pub(crate) fn snapshot_digest(stores: &Stores, model: &str, policy: &Policy) -> Digest {
-    let stores: Vec<_> = stores.iter().map(|store| (store.id, &store.tiers)).collect();
-    Digest::of(&(SNAPSHOT_FORMAT, model, stores, policy.index_digest))
-}
-
-/// Returns the updated index and the number of memories that were replayed, or `None` if no snapshot is
-/// usable.
+/// Returns `None` if no snapshot is usable.
 pub(crate) fn restore_snapshot(
     stores: &Stores,
     model: &str,
     user: &UserId,
     policy: &Policy,
-) -> Result<Option<(Index, u64)>> {
+) -> Result<Option<LoadedIndex>> {
     let home = stores.home().user_records(user);
-    let manifest = home.get::<Manifest>(RecordKind::Snapshot, numbered(0))?;
-    let Some(manifest) = manifest.filter(|manifest| manifest.shape == snapshot_digest(stores, model, policy))
-    else {
+    let manifest = Manifest::read(&home)?;
+    if manifest.shape != Manifest::shape_of(stores, model, policy) {
         return Ok(None);
-    };
+    }
     let list = ChangeList::read(&home, &manifest)?;
     let Some(mut changed) = stores.changed_since(user, &list.revisions)? else { return Ok(None) };
     changed.extend(list.memories.into_iter().map(|(store, id)| (store, Id::from_bytes(id.to_be_bytes()))));
-    changed.extend(
-        manifest.damaged.iter().flatten().flat_map(|&id| (0..stores.len()).map(move |store| (store, id))),
-    );
+    changed.extend(manifest.damaged.iter().flat_map(|&id| (0..stores.len()).map(move |store| (store, id))));
 
-    let mut bytes = Vec::with_capacity(manifest.pieces as usize * PIECE_BYTES);
-    for number in 1..=manifest.pieces {
-        let piece = home.plain(RecordKind::Snapshot, numbered(number))?.unwrap_or_default();
-        let Some(piece) = piece.strip_prefix(&manifest.generation.to_be_bytes()) else { return Ok(None) };
-        bytes.extend_from_slice(piece);
-    }
-    let mut index = Index::from_snapshot(&bytes, policy.field_paths.clone()).ok_or_else(|| unreadable(()))?;
-    drop(bytes);
+    let mut index = read_index(&home, &manifest, policy)?;
     replay(stores, model, user, policy, &mut index, &changed)?;
-    Ok(Some((index, changed.len() as u64)))
+    Ok(Some(LoadedIndex { index, unsaved: changed.len() as u64, key_generation: manifest.key_generation }))
+}
+
+fn read_index(home: &UserRecords<'_>, manifest: &Manifest, policy: &Policy) -> Result<Index> {
+    let parts: HashMap<PartId, &[Piece]> =
+        manifest.pieces.chunk_by(|a, b| a.part == b.part).map(|pieces| (pieces[0].part, pieces)).collect();
+    let failure = OnceLock::new();
+    let read_piece = |piece: &Piece| {
+        home.plain(RecordKind::Snapshot, piece.name()).map_err(|error| failure.set(error)).ok().flatten()
+    };
+    let read_part = |id| {
+        let (first, rest) = parts.get(&id)?.split_first()?;
+        let mut bytes = read_piece(first)?;
+        for piece in rest {
+            bytes.extend(read_piece(piece)?);
+        }
+        Some(bytes)
+    };
+    let index = Index::restore(manifest.root, policy.field_paths.clone(), read_part);
+    index.ok_or_else(|| failure.into_inner().unwrap_or_else(|| unreadable(())))
 }
 
 /// Reads the `changed` memories from their stores again, and updates the index.

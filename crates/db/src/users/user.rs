@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use memoryd_index::{Index, Row, VersionRef};
+use memoryd_index::{Index, VersionRef};
 use memoryd_protocol::{Digest, Id, Tier, UserId};
 use memoryd_records::Policy;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -13,6 +13,7 @@ use tokio::sync::Semaphore;
 use super::awaited::AwaitedWork;
 use super::edits::{Applied, IndexEdit};
 use super::outdated::Outdated;
+use super::snapshot::LoadedIndex;
 use super::updates::{Update, Updates};
 use super::usage::Usage;
 use crate::cache::Cache;
@@ -32,6 +33,8 @@ const MODEL_CALLS_AT_ONCE: usize = 3;
 pub(crate) const MIN_SNAPSHOT_MEMORIES: usize = 1000;
 /// A snapshot is replaced once one in this many of its memories has changed.
 const STALE_SHARE: u64 = 20;
+/// A start after a crash reads the changed memories one by one, so this many changes are saved at once.
+const MAX_UNSAVED: u64 = 4096;
 
 /// The progress of taking damaged memories out of the index.
 #[derive(Default)]
@@ -74,6 +77,11 @@ pub struct User {
     pub(crate) metrics: LatencyMetrics,
     /// The number of changes to the index since the last snapshot.
     pub(crate) unsaved: AtomicU64,
+    /// Whether another daemon saved the last snapshot. It shares few parts with this index, so it is costly to
+    /// replace.
+    pub(crate) has_foreign_snapshot: AtomicBool,
+    /// The index holds nothing that was deleted before the user's key of this generation was made.
+    pub(crate) compacted_under: AtomicU64,
     /// Removed memories that another store still links to, and whether each was deleted on purpose.
     pub(crate) dangling_targets: Mutex<Vec<(Id, bool)>>,
 }
@@ -85,13 +93,12 @@ pub struct SnapshotLock<'a> {
 }
 
 impl User {
-    pub(crate) fn new(id: UserId, index: Index, policy: Policy, usage: Usage, unsaved: u64) -> Self {
+    pub(crate) fn new(id: UserId, loaded: LoadedIndex, policy: Policy, usage: Usage) -> Self {
+        let LoadedIndex { index, unsaved, key_generation } = loaded;
         let awaited = AwaitedWork::default();
         awaited.update(&index, &[]);
         let ids = IdGenerator::default();
-        ids.advance_to(
-            index.table().all().map(|row| row.id).filter(|id| id.has_room_after()).max().unwrap_or_default(),
-        );
+        ids.advance_to(index.table().ids().filter(|id| id.has_room_after()).max().unwrap_or_default());
         Self {
             id,
             updates: Updates::default(),
@@ -114,6 +121,8 @@ impl User {
             usage,
             metrics: LatencyMetrics::default(),
             unsaved: unsaved.into(),
+            has_foreign_snapshot: false.into(),
+            compacted_under: key_generation.into(),
             dangling_targets: Mutex::default(),
         }
     }
@@ -148,7 +157,10 @@ impl User {
                 Update::Edits(edits, cache) => or_abort(|| self.apply_edits(&mut index, edits, &cache)),
                 Update::Replacement(fresh, policy) => self.replace_index(&mut index, *fresh, policy),
                 Update::Usage(saved) => self.usage.merge(&saved, index.table()),
-                Update::Snapshot => self.unsaved.store(0, Ordering::Relaxed),
+                Update::Snapshot => {
+                    self.unsaved.store(0, Ordering::Relaxed);
+                    self.has_foreign_snapshot.store(true, Ordering::Relaxed);
+                }
             }
         }
         index
@@ -217,7 +229,7 @@ impl User {
     /// Corrects the index for a damaged version of a memory, unless a commit has replaced that version.
     pub(crate) fn edit_index(&self, damaged: VersionRef, edit: impl FnOnce(&mut Index)) {
         let mut index = self.index_mut();
-        if index.table().by_id(damaged.id).map(Row::version_ref) == Some(damaged) {
+        if index.table().version_of(damaged.id) == Some(damaged) {
             edit(&mut index);
             self.unsaved.fetch_add(1, Ordering::Relaxed);
             self.awaited.update(&index, &[]);
@@ -238,11 +250,15 @@ impl User {
 
     /// Returns whether a snapshot is worth saving. With `is_forced`, any unsaved change is enough.
     pub fn wants_snapshot(&self, is_forced: bool) -> bool {
-        let index = self.index();
+        let stored = self.index().table().stored() as u64;
         let unsaved = self.unsaved.load(Ordering::Relaxed);
-        let is_embedding = index.backlog(false).len() as usize >= MIN_SNAPSHOT_MEMORIES;
-        unsaved > 0
-            && (is_forced || (unsaved * STALE_SHARE >= index.table().stored() as u64 && !is_embedding))
+        unsaved > 0 && (is_forced || unsaved * STALE_SHARE >= stored || self.is_snapshot_due())
+    }
+
+    /// Returns whether so much is unsaved that the snapshot should not wait for index maintenance.
+    pub fn is_snapshot_due(&self) -> bool {
+        self.unsaved.load(Ordering::Relaxed) >= MAX_UNSAVED
+            && !self.has_foreign_snapshot.load(Ordering::Relaxed)
     }
 
     /// Has the index and the policy replaced in one step. No commit for this user may be under way.

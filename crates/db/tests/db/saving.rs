@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use memoryd_db::{Db, Dispatch, Removal, Transaction, User};
+use memoryd_db::{Db, Dispatch, Removal, SaveMode, Transaction, User};
 use memoryd_protocol::{Code, Id, Result, frame};
 use memoryd_records::{Config, Preferences, RecordKind, numbered};
 use memoryd_seal::MasterKey;
@@ -21,7 +21,7 @@ async fn trim_everything(db: &Db) {
 
 async fn fill_and_snapshot(db: &Db, user: &Arc<User>) -> Vec<Id> {
     let ids = db.write(0, user, |txn| Ok((0..1000).map(|_| store_text(txn, None, "old")).collect())).await;
-    assert!(db.save_snapshot(&user.lock_snapshot().await).await.unwrap());
+    assert!(db.save_snapshot(&user.lock_snapshot().await, SaveMode::Changes).await.unwrap());
     ids.unwrap()
 }
 

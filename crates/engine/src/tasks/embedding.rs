@@ -64,9 +64,8 @@ fn embed_some(
     let refs: Vec<VersionRef> = {
         let count = STEP_TEXTS.max(batch_size);
         let index = reader.index();
-        let urgent =
-            first_awaited.iter().filter_map(|&id| index.table().by_id(id)).map(|row| row.version_ref());
-        let newest = index.backlog(long).iter().rev().map(|slot| index.table().row(slot).version_ref());
+        let urgent = first_awaited.iter().filter_map(|&id| index.table().version_of(id));
+        let newest = index.backlog(long).iter().rev().map(|slot| index.table().version_ref(slot));
         let urgent: Vec<VersionRef> = urgent.filter(is_here).take(count).collect();
         if urgent.is_empty() { newest.filter(is_here).take(count).collect() } else { urgent }
     };

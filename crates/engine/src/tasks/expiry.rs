@@ -42,6 +42,7 @@ fn reset_some(txn: &mut Transaction<'_>, limit: usize) -> Result<bool> {
     let early = txn
         .committed()
         .timeline(Timeline::Due)
+        .map(|(due_at, slot)| (due_at, txn.committed().row(slot)))
         .filter(|(due_at, row)| *due_at > now && row.derived.is_due_event_sent)
         .filter(|(_, row)| txn.is_here(row) && txn.by_id(row.id).is_some());
     let early: Vec<Id> = early.map(|(_, row)| row.id).take(limit).collect();
@@ -156,7 +157,7 @@ fn act_on(txn: &mut Transaction<'_>, timeline: Timeline, limit: usize) -> Result
         .map(|(_, row)| row);
     // A memory that this commit has already changed may have a new deadline.
     let due = due.filter(|row| txn.is_here(row) && !txn.is_changed(row.id));
-    let due: Vec<Row> = due.take(limit).cloned().collect();
+    let due: Vec<Row> = due.take(limit).collect();
     let ids = due.iter().map(|row| row.id).collect();
     let last_due = due.last().and_then(Row::due_at).filter(|_| timeline == Timeline::DueEventPending);
     for row in due {

@@ -3,8 +3,9 @@
 //! Commits have the change log trimmed instead, because the log's bound must also hold between runs of this task.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use memoryd_db::{Db, User};
+use memoryd_db::{Db, SaveMode, Topic, User};
 use memoryd_protocol::{Id, Maintained, Millis, Result, UserId};
 use memoryd_records::{DAY_MS, HOUR_MS, Receipt, RecordKind, codec};
 use memoryd_store::Bytes;
@@ -14,6 +15,10 @@ use super::run::{Run, combine};
 
 /// An index is compacted once one in this many of its entries is dead.
 const DEAD_SHARE: usize = 8;
+
+/// During a bulk load, snapshots are this far apart, so that they take a small share of the disk's time.
+const SNAPSHOT_PAUSE: Duration = Duration::from_millis(250);
+const SNAPSHOT_RETRY: Duration = Duration::from_secs(60);
 
 const RECEIPT_MS: Millis = DAY_MS;
 /// Finding old receipts needs a scan, so they may accumulate for this long.
@@ -58,7 +63,9 @@ async fn maintain_user(db: &Db, user: &Arc<User>, run: Run, report: &mut Maintai
     report.dead_entries += dead;
     if run != Run::Dry {
         db.save_usage(user).await?;
-        report.snapshots += u64::from(wants_snapshot && db.save_snapshot(&user.lock_snapshot().await).await?);
+        report.snapshots += u64::from(
+            wants_snapshot && db.save_snapshot(&user.lock_snapshot().await, SaveMode::Changes).await?,
+        );
     }
     Ok(())
 }
@@ -110,12 +117,28 @@ async fn drop_old_receipts(
     }
 }
 
+/// Saves the snapshots that are due between runs of index maintenance, until the daemon stops.
+pub async fn keep_snapshots_recent(db: Db) {
+    let mut due = db.subscribe(Topic::Snapshots);
+    while db.stopping().run_until_cancelled(due.changed()).await.is_some() {
+        let mut pause = SNAPSHOT_PAUSE;
+        let users = db.loaded_users().into_iter().filter_map(|id| db.peek_user(&id));
+        for user in users.filter(|user| user.is_snapshot_due()) {
+            if let Err(error) = db.save_snapshot(&user.lock_snapshot().await, SaveMode::Changes).await {
+                tracing::warn!(%error, "an index snapshot could not be saved");
+                pause = SNAPSHOT_RETRY;
+            }
+        }
+        db.stopping().run_until_cancelled(tokio::time::sleep(pause)).await;
+    }
+}
+
 /// Runs at shutdown, so that the next start is quick.
 pub async fn save_loaded_users(db: &Db) -> Result<()> {
     for user in db.loaded_users().iter().filter_map(|id| db.peek_user(id)) {
         db.save_usage(&user).await?;
         if db.read(&user, |reader| Ok(reader.user().wants_snapshot(false))).await? {
-            db.save_snapshot(&user.lock_snapshot().await).await?;
+            db.save_snapshot(&user.lock_snapshot().await, SaveMode::Changes).await?;
         }
     }
     Ok(())

@@ -45,6 +45,7 @@ impl Tasks {
             running.spawn(follow_store(db.clone(), Arc::clone(&leases), Arc::clone(&status), store));
             running.spawn(keep_leases(db.clone(), Arc::clone(&models), Arc::clone(&leases), store));
         }
+        running.spawn(indexes::keep_snapshots_recent(db.clone()));
         let tasks = Arc::new(Self {
             db,
             models,

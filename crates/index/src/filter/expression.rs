@@ -43,11 +43,9 @@ impl Expression {
             _ if scope.len() < MIN_ROWS_FOR_FACETS => None,
             // Sessions are too many for a facet, and each hook's search leaves one out.
             Self::Predicate(Field::Column(Column::Session), Predicate::Equals(name)) => {
-                let members = name.raw().as_str().and_then(|name| rows.sessions.get(&name.into()));
-                Some(Selected {
-                    matches: members.map(|it| it & &scope).unwrap_or_default(),
-                    ..Selected::default()
-                })
+                let members =
+                    name.raw().as_str().map(|name| rows.sessions.members_within(&name.into(), &scope));
+                Some(Selected { matches: members.unwrap_or_default(), ..Selected::default() })
             }
             Self::Predicate(field, _) => facets.select(rows, field, &scope, decide),
             Self::Not(node) => {

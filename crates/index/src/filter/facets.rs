@@ -10,7 +10,7 @@ use memoryd_protocol::Token;
 use parking_lot::Mutex;
 use roaring::{MultiOps, RoaringBitmap};
 
-use super::field::{Field, FieldSource, Lookup, RowSource};
+use super::field::{Field, FieldSource, Lookup};
 use super::rows::{Rows, Selected};
 use super::value::Value;
 use crate::Slot;
@@ -54,9 +54,8 @@ impl Facet {
     fn catch_up(&mut self, rows: Rows<'_>) -> Option<()> {
         let mut groups = self.groups.take()?;
         let mut bytes = Vec::new();
-        for (slot, row) in (0..).zip(rows.by_slot).skip(self.grouped) {
-            let Some(row) = row else { continue };
-            write_group_key(&RowSource(row, rows.indexed_paths).find(&self.field), &mut bytes).ok()?;
+        for slot in rows.live.range(self.grouped as Slot..) {
+            write_group_key(&rows.source(slot).find(&self.field), &mut bytes).ok()?;
             if let Some(group) = groups.get_mut(&bytes) {
                 group.insert(slot);
             } else if groups.len() < MAX_VALUES && bytes.len() <= MAX_VALUE_BYTES {
@@ -65,7 +64,7 @@ impl Facet {
                 return None;
             }
         }
-        self.grouped = rows.by_slot.len();
+        self.grouped = rows.packed.len();
         self.groups = Some(groups);
         Some(())
     }
@@ -93,7 +92,7 @@ impl Facets {
 
         let mut by_verdict: [Vec<&RoaringBitmap>; 3] = Default::default();
         for group in facets[0].groups.as_ref()?.values() {
-            let is_live = |slot: &Slot| rows.by_slot[*slot as usize].is_some();
+            let is_live = |slot: &Slot| rows.live.contains(*slot);
             if let Some(slot) = group.max().filter(is_live).or_else(|| group.iter().rev().find(is_live)) {
                 by_verdict[decide(slot).map_or(2, usize::from)].push(group);
             }

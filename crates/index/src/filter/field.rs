@@ -7,6 +7,7 @@ use memoryd_protocol::{
 use super::error::{invalid, wrong_type};
 use super::value::Value;
 use crate::cached_value::CachedValue;
+use crate::packed_rows::{PackedRow, PackedRows};
 use crate::path::{at_path, follow_path};
 use crate::{DerivedFields, Row};
 
@@ -126,7 +127,7 @@ fn explicit(part: Option<Raw<'_>>) -> Lookup<'_> {
 }
 
 /// A row, with the paths that have a field index.
-pub struct RowSource<'a>(pub &'a Row, pub &'a [Name]);
+pub struct RowSource<'a>(pub PackedRow<'a>, pub &'a [Name]);
 
 impl FieldSource for RowSource<'_> {
     fn find(&self, field: &Field) -> Lookup<'_> {
@@ -142,50 +143,54 @@ impl FieldSource for RowSource<'_> {
                 _ => Lookup::Missing,
             };
         }
-        match (path.starts_with("meta"), &row.meta) {
-            (true, CachedValue::Here(meta)) => explicit(follow_path(meta.raw(), path)),
-            (true, CachedValue::Missing) => Lookup::Missing,
-            _ => Lookup::Unknown,
+        if !path.starts_with("meta") || row.is_meta_in_record() {
+            return Lookup::Unknown;
         }
+        explicit(row.meta().and_then(|meta| follow_path(meta, path)))
     }
 }
 
-impl Row {
-    fn column(&self, column: Column) -> Lookup<'_> {
+impl<'a> PackedRow<'a> {
+    fn column(self, column: Column) -> Lookup<'a> {
+        let shared = self.attributes();
         match column {
-            Column::Id => Lookup::Id(self.id),
-            Column::Key => text(self.key.as_deref()),
-            Column::Tier => text(Some(self.tier.as_str())),
-            Column::Session => text(self.session.as_deref()),
-            Column::Collection => text(Some(&self.collection)),
-            Column::Kind => text(Some(self.kind.as_str())),
-            Column::Origin => text(self.origin.map(|origin| origin.as_str())),
-            Column::Author => text(self.author.as_deref()),
-            Column::Agent => text(self.agent.as_deref()),
+            Column::Id => Lookup::Id(self.id()),
+            Column::Key => {
+                self.key().map_or(Lookup::Missing, |key| Lookup::Explicit(Value::Scalar(Token::Text(key))))
+            }
+            Column::Tier => text(Some(shared.tier.as_str())),
+            Column::Session => text(shared.session.as_deref()),
+            Column::Collection => text(Some(&shared.collection)),
+            Column::Kind => text(Some(shared.kind.as_str())),
+            Column::Origin => text(shared.origin.map(|origin| origin.as_str())),
+            Column::Author => text(shared.author.as_deref()),
+            Column::Agent => text(shared.agent.as_deref()),
             Column::Text => Lookup::Unknown,
             Column::Category => text(self.rare().category.as_deref()),
-            Column::Novelty => text(self.novelty.map(|novelty| novelty.as_str())),
-            Column::Superseded => or_default(self.is_superseded.then_some(true), false, Token::Bool),
-            Column::Model => text(self.model.as_deref()),
+            Column::Novelty => text(shared.novelty.map(|novelty| novelty.as_str())),
+            Column::Superseded => or_default(shared.is_superseded.then_some(true), false, Token::Bool),
+            Column::Model => text(shared.model.as_deref()),
             Column::Importance => or_default(self.rare().importance, DEFAULT_IMPORTANCE, Token::F64),
             Column::Confidence => or_default(self.rare().confidence, DEFAULT_CONFIDENCE, Token::F64),
-            Column::Pinned => or_default(self.pinned, false, Token::Bool),
-            Column::ObservedAt => time(Some(self.observed_at)),
-            Column::CreatedAt => time(Some(self.created_at)),
-            Column::UpdatedAt => time(Some(self.updated_at)),
+            Column::Pinned => or_default(shared.pinned, false, Token::Bool),
+            Column::ObservedAt => time(Some(self.observed_at())),
+            Column::CreatedAt => time(Some(self.created_at())),
+            Column::UpdatedAt => time(Some(self.updated_at())),
             Column::ExpiresAt => time(self.rare().expires_at),
             Column::DueAt => time(self.rare().due_at),
-            Column::Version => Lookup::Explicit(Value::Scalar(Token::Int(self.version.into()))),
+            Column::Version => Lookup::Explicit(Value::Scalar(Token::Int(self.version().into()))),
         }
     }
 }
 
 /// A memory that has been read from its record, so that every field is known.
-pub struct MemorySource<'a>(Row, &'a Memory);
+pub struct MemorySource<'a>(PackedRows, &'a Memory);
 
 impl<'a> MemorySource<'a> {
     pub fn new(memory: &'a Memory) -> Self {
-        Self(Row::new(memory, DerivedFields::default(), &[]), memory)
+        let mut rows = PackedRows::default();
+        rows.push(&Row::new(memory, DerivedFields::default(), &[]));
+        Self(rows, memory)
     }
 }
 
@@ -194,7 +199,7 @@ impl FieldSource for MemorySource<'_> {
         let content = &self.1.content;
         match field {
             Field::Column(Column::Text) => text(content.text.as_deref()),
-            Field::Column(column) => self.0.column(*column),
+            Field::Column(column) => self.0.get(0).column(*column),
             Field::Path(path) => explicit(at_path(self.1, path)),
         }
     }

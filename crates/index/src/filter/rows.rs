@@ -4,22 +4,21 @@ use memoryd_protocol::Name;
 use roaring::RoaringBitmap;
 
 use super::field::RowSource;
-use crate::groups::Groups;
-use crate::{Row, Slot};
+use crate::Slot;
+use crate::packed_rows::PackedRows;
+use crate::sessions::Sessions;
 
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
-    /// An entry is `None` where a memory was replaced or deleted.
-    pub by_slot: &'a [Option<Row>],
+    pub packed: &'a PackedRows,
+    pub live: &'a RoaringBitmap,
     pub indexed_paths: &'a [Name],
-    pub sessions: &'a Groups<Name>,
+    pub sessions: &'a Sessions,
 }
 
 impl<'a> Rows<'a> {
-    /// `slot` must be live.
     pub fn source(self, slot: Slot) -> RowSource<'a> {
-        let row = self.by_slot[slot as usize].as_ref().expect("only live slots are filtered");
-        RowSource(row, self.indexed_paths)
+        RowSource(self.packed.get(slot), self.indexed_paths)
     }
 }
 

@@ -5,6 +5,7 @@ use memoryd_protocol::Millis;
 
 use super::pool::{CandidatePool, Scored};
 use crate::Slot;
+use crate::vectors::RotatedVector;
 
 /// A question of up to this many words holds no answer, so one that is this near to another is a copy of it.
 const BARE_QUESTION_WORDS: u16 = 8;
@@ -25,11 +26,12 @@ type Key = (u64, Option<u64>, Option<Millis>);
 
 impl CandidatePool<'_> {
     fn key(&self, Scored { slot, signals, .. }: &Scored) -> Option<Key> {
-        let (row, profile) = (self.index.table.row(*slot), self.index.words.profile(*slot));
+        let (row, profile) = (self.index.table.packed.get(*slot), self.index.words.profile(*slot));
         let previous =
             self.index.turns.around(*slot)[0].filter(|_| profile.words <= 2 && !profile.is_question);
-        let occasion = row.due_at().or((signals.date == 1.0).then(|| row.observed_at.div_euclid(DAY_MS)));
-        (profile.wording != 0 && row.call().is_none())
+        let occasion =
+            row.rare().due_at.or((signals.date == 1.0).then(|| row.observed_at().div_euclid(DAY_MS)));
+        (profile.wording != 0 && row.rare().call.is_none())
             .then(|| (profile.wording, previous.map(|turn| self.index.words.profile(turn).wording), occasion))
     }
 
@@ -40,7 +42,7 @@ impl CandidatePool<'_> {
         if profile.is_question && profile.words <= BARE_QUESTION_WORDS {
             return Some((SAME_QUESTION, None));
         }
-        (self.is_reply(slot) && (3..=SHORT_REPLY_WORDS).contains(&profile.words))
+        (self.index.is_reply(slot) && (3..=SHORT_REPLY_WORDS).contains(&profile.words))
             .then_some((SAME_REPLY, Some(profile.details)))
     }
 
@@ -49,7 +51,7 @@ impl CandidatePool<'_> {
     pub fn mark_copies(&self, scored: &mut [Scored]) -> usize {
         let mut groups: Vec<Vec<usize>> = Vec::new();
         let mut by_key = HashMap::<Key, usize>::default();
-        let mut by_vector = Vec::<(usize, Option<u16>, Vec<f32>)>::new();
+        let mut by_vector = Vec::<(usize, Option<u16>, RotatedVector)>::new();
         for (position, candidate) in scored.iter().enumerate() {
             let Some(key) = self.key(candidate) else { continue };
             let slot = candidate.slot;
@@ -57,7 +59,7 @@ impl CandidatePool<'_> {
                 let comparable =
                     self.search.as_ref().filter(|_| candidate.cosine.is_some() && key.2.is_none());
                 if let Some((search, (least, details))) = comparable.zip(self.rewording(slot)) {
-                    let is_same = |(_, theirs, vector): &&(usize, Option<u16>, Vec<f32>)| {
+                    let is_same = |(_, theirs, vector): &&(usize, Option<u16>, RotatedVector)| {
                         *theirs == details && search.cosine_with(slot, vector) >= least
                     };
                     if let Some((group, ..)) = by_vector.iter().find(is_same) {
@@ -77,8 +79,8 @@ impl CandidatePool<'_> {
         for group in groups.into_iter().filter(|group| group.len() > 1) {
             let least = NEARLY_AS_GOOD * scored[group[0]].score;
             let good = group.iter().copied().filter(|&position| scored[position].score >= least);
-            let kept =
-                good.max_by_key(|&position| self.index.table.row(scored[position].slot).statement_order());
+            let kept = good
+                .max_by_key(|&position| self.index.table.packed.get(scored[position].slot).statement_order());
             for position in group.into_iter().filter(|&position| Some(position) != kept) {
                 scored[position].signals.is_copy = true;
                 scored[position].update_score();

@@ -64,10 +64,10 @@ impl Index {
     /// Whether `later` was stated after `earlier`, and is not a copy of it.
     pub fn is_later_statement(&self, later: Slot, earlier: Slot) -> bool {
         let [new_wording, old_wording] = [later, earlier].map(|slot| self.words.profile(slot).wording);
-        let [new, old] = [later, earlier].map(|slot| self.table.row(slot));
+        let [new, old] = [later, earlier].map(|slot| self.table.packed.get(slot));
         // Notes with one date were stored in the order of their files and lines, which says nothing about time.
         let are_of_one_date =
-            new.note().is_some() && old.note().is_some() && new.stated_at() == old.stated_at();
+            new.rare().note.is_some() && old.rare().note.is_some() && new.stated_at() == old.stated_at();
         new.statement_order() > old.statement_order()
             && !are_of_one_date
             && (new_wording != old_wording || new_wording == 0)
@@ -75,29 +75,25 @@ impl Index {
 
     /// Whether someone has said that both memories are true.
     pub fn both_hold(&self, one: Slot, other: Slot) -> bool {
-        let [one, other] = [one, other].map(|slot| self.table.row(slot));
-        one.has_link(HOLDS_WITH, other.id) || other.has_link(HOLDS_WITH, one.id)
-    }
-}
-
-impl CandidatePool<'_> {
-    fn is_statement(&self, slot: Slot) -> bool {
-        self.index.is_statement(slot) && !self.is_reply(slot)
+        let [one, other] = [one, other].map(|slot| self.table.packed.get(slot));
+        one.rare().has_link(HOLDS_WITH, other.id()) || other.rare().has_link(HOLDS_WITH, one.id())
     }
 
-    fn is_turn(&self, slot: Slot) -> bool {
-        self.index.turns.session(slot).is_some()
+    fn is_own_statement(&self, slot: Slot) -> bool {
+        self.is_statement(slot) && !self.is_reply(slot)
     }
 
     /// One person's turn does not outdate another person's, and a copy outdates nothing.
     fn could_outdate(&self, later: Slot, earlier: Slot) -> bool {
-        let [new, old] = [later, earlier].map(|slot| self.index.table.row(slot));
-        self.index.is_later_statement(later, earlier)
-            && self.is_statement(later)
-            && !self.index.both_hold(later, earlier)
+        let [new, old] = [later, earlier].map(|slot| self.table.packed.get(slot).attributes());
+        self.is_later_statement(later, earlier)
+            && self.is_own_statement(later)
+            && !self.both_hold(later, earlier)
             && (new.author == old.author || !self.is_turn(later) || !self.is_turn(earlier))
     }
+}
 
+impl CandidatePool<'_> {
     fn is_version(&self, later: &Scored, earlier: &Scored) -> bool {
         let (new, old) = (&later.signals, &earlier.signals);
         let answers_as_well = later.score
@@ -106,7 +102,7 @@ impl CandidatePool<'_> {
             && new.exact >= old.exact
             && new.by_named_author >= old.by_named_author;
         if !answers_as_well
-            || !self.could_outdate(later.slot, earlier.slot)
+            || !self.index.could_outdate(later.slot, earlier.slot)
             || self.index.is_addition(later.slot)
         {
             return false;
@@ -116,7 +112,7 @@ impl CandidatePool<'_> {
             WHOLE_QUERY.. if has_several_words => 0,
             MATCHED_BY_WORDS.. => 1,
             _ => 2,
-        } + usize::from(self.is_turn(later.slot));
+        } + usize::from(self.index.is_turn(later.slot));
         match self.search.as_ref().filter(|_| later.cosine.is_some() && earlier.cosine.is_some()) {
             Some(search) => {
                 search.cosine_with(later.slot, &search.vector_of(earlier.slot)) >= SAME_SUBJECT[doubt.min(2)]
@@ -131,8 +127,8 @@ impl CandidatePool<'_> {
         let originals =
             scored.iter().filter(|it| !it.signals.is_copy && f64::from(it.score) >= LEAST_RELEVANT);
         let best: Vec<&Scored> = originals.take(MAX_VERSIONED).collect();
-        let anchors = || best.iter().take(wanted).filter(|it| self.is_statement(it.slot));
-        let id = |slot| self.index.table.row(slot).id;
+        let anchors = || best.iter().take(wanted).filter(|it| self.index.is_own_statement(it.slot));
+        let id = |slot| self.index.table.packed.get(slot).id();
 
         // A query that names a time, or asks for a list, does not ask for the latest answer.
         if self.search_request.period.is_none() && !self.query.asks_for_several {
@@ -152,10 +148,12 @@ impl CandidatePool<'_> {
         let mut budget = COMPARED_VECTORS;
         for earlier in anchors().filter(|it| it.score >= least_score && it.cosine.is_some()).take(MAX_ANCHORS)
         {
-            let stated_at = self.index.table.row(earlier.slot).stated_at();
-            let least = |slot| by_chance.max(LEAST_CLOSENESS[usize::from(self.is_turn(slot))]);
+            let stated_at = self.index.table.packed.get(earlier.slot).stated_at();
+            let least = |slot| by_chance.max(LEAST_CLOSENESS[usize::from(self.index.is_turn(slot))]);
+            let index = self.index;
             let is_wanted = |slot| {
-                self.index.table.row(slot).stated_at() > stated_at && self.could_outdate(slot, earlier.slot)
+                index.table.packed.get(slot).stated_at() > stated_at
+                    && index.could_outdate(slot, earlier.slot)
             };
             let lowest = by_chance.max(LEAST_CLOSENESS[0]);
             let mut nearest = search.neighbours(earlier.slot, lowest, &mut budget, is_wanted);
@@ -166,7 +164,7 @@ impl CandidatePool<'_> {
             });
             for (position, &(closeness, slot)) in nearest.iter().take(MAX_NEIGHBOURS).enumerate() {
                 if closeness >= NEIGHBOUR_SHARE * nearest[0].0 {
-                    let is_assured = position == 0 && earlier.slot == first.slot && !self.is_turn(slot);
+                    let is_assured = position == 0 && earlier.slot == first.slot && !self.index.is_turn(slot);
                     let relation = Relation::Neighbour { closeness, is_assured };
                     found.entry(slot).or_insert(Later { than: id(earlier.slot), relation });
                 }

@@ -69,7 +69,7 @@ fn literal_shares<'a>(
     let mut shares = Vec::new();
     let mut total_weight: f32 = idfs.iter().sum();
     // An author's name is not used as a literal, because it mostly occurs where other people address them.
-    for literal in query.literals.iter().filter(|literal| !index.words.posting_list(&literal.author).any()) {
+    for literal in query.literals.iter().filter(|literal| !index.words.has_term(&literal.author)) {
         let forms: Vec<_> = literal.forms.iter().map(|form| index.words.posting_list(form)).collect();
         // A code is more specific than its words, so it outweighs the sentence around it.
         let beyond_words: f32 = forms.iter().filter(|_| literal.is_code).map(|form| form.idf()).sum();
@@ -77,7 +77,10 @@ fn literal_shares<'a>(
         total_weight += beyond_words;
         let weights = form_weights(&literal.forms);
         shares.extend(
-            forms.iter().zip(&weights).map(|(&form, it)| (form, weight * it / weights.iter().sum::<f32>())),
+            forms
+                .into_iter()
+                .zip(&weights)
+                .map(|(form, it)| (form, weight * it / weights.iter().sum::<f32>())),
         );
     }
     shares.into_iter().map(|(form, weight)| (form, weight / total_weight)).collect()
@@ -92,8 +95,8 @@ impl<'a> CandidatePool<'a> {
         within: &'a RoaringBitmap,
     ) -> Self {
         let words = &index.words;
-        let matches = Bm25Scores::new(words, query);
-        let names = query.names.iter().map(|(mark, term)| (words.posting_list(mark), term));
+        let matches = Bm25Scores::new(words, query, search_request.is_rough);
+        let names = query.names.iter().filter(|(mark, _)| words.has_term(mark));
         Self {
             index,
             search_request,
@@ -102,12 +105,9 @@ impl<'a> CandidatePool<'a> {
             background: search_request
                 .background
                 .as_ref()
-                .map(|background| Bm25Scores::new(words, background)),
+                .map(|background| Bm25Scores::new(words, background, false)),
             search,
-            authors: names
-                .filter(|(own, _)| own.any())
-                .map(|(own, term)| [own, words.posting_list(term)])
-                .collect(),
+            authors: names.map(|(mark, term)| [mark, term].map(|it| words.posting_list(it))).collect(),
             literals: literal_shares(index, query, &matches),
             time_mentions: query.asks_when.then(|| words.posting_list(MENTIONS_TIME)),
             tier_sizes: index.table.tier_sizes(within),
@@ -117,22 +117,13 @@ impl<'a> CandidatePool<'a> {
 
     /// Returns the number of searched memories in the memory's tier.
     pub fn peers(&self, slot: Slot) -> u64 {
-        self.tier_sizes[self.index.table.row(slot).tier as usize]
-    }
-
-    /// Whether the memory is a turn that an agent wrote.
-    pub fn is_reply(&self, slot: Slot) -> bool {
-        if self.index.turns.session(slot).is_none() {
-            return false;
-        }
-        let row = self.index.table.row(slot);
-        row.origin.map_or_else(|| row.author.as_deref() == Some("assistant"), |it| it == Origin::Intention)
+        self.tier_sizes[self.index.table.packed.get(slot).attributes().tier as usize]
     }
 
     /// Returns the share of a turn's evidence that counts for the turns around it.
     fn prior(&self, slot: Slot) -> f32 {
         length_prior(self.index.words.profile(slot).words)
-            * if self.is_reply(slot) { REPLY_PRIOR } else { 1.0 }
+            * if self.index.is_reply(slot) { REPLY_PRIOR } else { 1.0 }
     }
 
     fn around(&self, slot: Slot) -> [Option<Slot>; 4] {
@@ -163,8 +154,8 @@ impl<'a> CandidatePool<'a> {
             slots.extend(self.matches.best_weighted(within, count, |slot| self.prior(slot)));
         }
         slots.extend(self.background.iter().flat_map(|background| background.best(within, count)));
-        let lists =
-            self.literals.iter().map(|(form, _)| *form).chain(self.authors.iter().map(|[own, _]| *own));
+        let lists = self.literals.iter().map(|(form, _)| form).chain(self.authors.iter().map(|[own, _]| own));
+        let lists = lists.filter(|list| !self.search_request.is_rough || !list.is_common());
         slots.extend(lists.flat_map(|list| self.matches.best_in_list(list, within, count)));
         if let Some(search) = &self.search {
             let nearest = search.nearest(wanted);
@@ -193,18 +184,18 @@ impl<'a> CandidatePool<'a> {
     }
 
     fn signals(&self, slot: Slot) -> Signals {
-        let row = || self.index.table.row(slot);
+        let row = || self.index.table.packed.get(slot);
         let from_background = self.background.as_ref().map_or(0.0, |it| BACKGROUND_SHARE * it.evidence(slot));
         let with_background = |own: f32| own + (1.0 - own) * from_background;
         let is_by = |[own, mentions]: &[PostingList<'_>; 2]| {
-            own.contains(slot) || (row().author.is_none() && mentions.contains(slot))
+            own.contains(slot) || (row().attributes().author.is_none() && mentions.contains(slot))
         };
         let present = self.literals.iter().filter(|(form, _)| form.contains(slot));
         // Without a code, a few capitalised words of a longer query are weak evidence.
         let exact = present.map(|(_, share)| share).sum::<f32>().clamp(0.0, 1.0);
         let words = with_background(self.matches.evidence(slot));
         let profile = self.index.words.profile(slot);
-        let (is_turn, is_reply) = (self.index.turns.session(slot).is_some(), self.is_reply(slot));
+        let (is_turn, is_reply) = (self.index.is_turn(slot), self.index.is_reply(slot));
         let is_asked_for = is_reply && self.query.asks_what_you_said;
         let query_words = self.matches.words_in(slot);
         let coverage = self.matches.share_of(query_words);
@@ -220,7 +211,8 @@ impl<'a> CandidatePool<'a> {
             is_question: is_turn && profile.is_question,
             is_acknowledgement: is_turn && !is_reply && profile.is_acknowledgement,
             // Between two people, "Never give up" is no instruction to an agent.
-            is_instruction: profile.is_instruction && (!is_turn || row().origin == Some(Origin::Observation)),
+            is_instruction: profile.is_instruction
+                && (!is_turn || row().attributes().origin == Some(Origin::Observation)),
             subject_words: self.search_request.period.as_ref().map(|period| period.subject_words),
             words,
             words_around: words,
@@ -229,8 +221,8 @@ impl<'a> CandidatePool<'a> {
                 .search_request
                 .period
                 .as_ref()
-                .map_or(0.0, |period| period.nearness(row().observed_at)),
-            mentions_time: self.time_mentions.is_some_and(|mentions| mentions.contains(slot)),
+                .map_or(0.0, |period| period.nearness(row().observed_at())),
+            mentions_time: self.time_mentions.as_ref().is_some_and(|mentions| mentions.contains(slot)),
             exact: if self.query.literals.iter().any(|it| it.is_code) { exact } else { exact * exact.sqrt() },
             is_hybrid: self.search.is_some(),
             ..Signals::default()

@@ -20,4 +20,7 @@ pub struct SearchRequest {
     pub answers_question: bool,
     /// Whether to score every memory and list all that have a vector, instead of trusting the codes.
     pub exact: bool,
+    /// Whether to leave out common words that add little, and all but a few near ties. Such a search finds close
+    /// matches in about the same time however many memories are alike.
+    pub is_rough: bool,
 }

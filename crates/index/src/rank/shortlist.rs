@@ -74,12 +74,12 @@ impl Index {
         signals: Option<Signals>,
         tier_sizes: &[u64],
     ) -> Candidate {
-        let row = self.table.row(slot);
+        let row = self.table.packed.get(slot);
         Candidate {
             version_ref: row.version_ref(),
-            observed_at: row.observed_at,
+            observed_at: row.observed_at(),
             stated_at: row.stated_at(),
-            peers: tier_sizes[row.tier as usize],
+            peers: tier_sizes[row.attributes().tier as usize],
             later: None,
             has_vectors,
             signals,
@@ -97,7 +97,7 @@ impl Index {
             if search_request.exact {
                 search.members().iter().collect()
             } else {
-                top_candidates(&search.nearest(wanted), wanted)
+                top_candidates(&search.nearest(wanted), wanted, search_request.is_rough)
             }
         });
         let tier_sizes = self.table.tier_sizes(within);
@@ -108,7 +108,7 @@ impl Index {
             unembedded |= self.words.not_english() & within;
         }
         if let Some(query) = search_request.query.as_ref().filter(|_| !unembedded.is_empty()) {
-            let matches = Bm25Scores::new(&self.words, query);
+            let matches = Bm25Scores::new(&self.words, query, search_request.is_rough);
             candidates.extend(matches.best(&unembedded, wanted).into_iter().map(|slot| {
                 let words = matches.evidence(slot);
                 self.candidate(
@@ -143,7 +143,7 @@ impl Index {
                 scored = pool.score(pool_size);
             }
             for copy in scored.iter().filter(|it| it.signals.is_copy) {
-                pool.tier_sizes[self.table.row(copy.slot).tier as usize] -= 1;
+                pool.tier_sizes[self.table.version_ref(copy.slot).tier as usize] -= 1;
             }
             sort_best_first(&mut scored);
             later = pool.later_memories(&scored, wanted);
@@ -156,7 +156,7 @@ impl Index {
         let mut chosen: RoaringBitmap = if search_request.exact {
             bounds.iter().map(|it| it.slot).collect()
         } else {
-            top_candidates(&bounds, wanted).into_iter().collect()
+            top_candidates(&bounds, wanted, search_request.is_rough).into_iter().collect()
         };
         chosen.extend(later.keys());
         scored.retain(|it| chosen.remove(it.slot));

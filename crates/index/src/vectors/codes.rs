@@ -1,166 +1,116 @@
-//! A fine code is a rotated unit vector with eight bits for each component.
-
-use std::ops::Range;
+//! A fine code is a rotated unit vector with four bits for each component, followed by a scale.
+//!
+//! As in RaBitQ (Gao and Long, 2024), the scale makes the code's error perpendicular to the vector. So the
+//! nearer a query is to the vector, the more exact is the estimate of their cosine.
 
 use memoryd_protocol::Name;
-use serde::{Deserialize, Serialize};
 
-use super::kernels;
+use super::kernels::{self, GROUP, GROUP_WORDS};
+use super::rotation::{rotated, unit};
 use super::space_id::SpaceId;
 
-/// Codes are padded to a multiple of this, which suits every kernel.
-const WIDTH_STEP: usize = 64;
+/// The rotation makes components nearly normal. This step, in standard deviations, suits 16 levels best.
+const STEP: f32 = 0.335;
+const MIDDLE_LEVEL: f32 = 7.5;
+/// The length of a code's error, given that step.
+const ERROR_LENGTH: f32 = 0.11;
+/// The bounds are this many standard deviations from the estimate. To lose a hit, two estimates must be wrong
+/// by twice as much together.
+const CONFIDENCE: f32 = 2.0;
+/// An estimated angle is not trusted to have a smaller sine than this.
+const LEAST_SINE: f32 = 0.03;
 
-/// The error bound in quantisation steps: five standard deviations of an error that is uniform over one step.
-const ERROR_STEPS: f32 = 5.0 * 0.289;
-
-/// Keeps eight independent sums, so that the processor can add them in parallel.
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    let (a, a_rest) = a.as_chunks::<8>();
-    let (b, b_rest) = b.as_chunks::<8>();
-    let mut sums = [0.0; 8];
-    for (a, b) in a.iter().zip(b) {
-        (0..8).for_each(|lane| sums[lane] += a[lane] * b[lane]);
-    }
-    sums.into_iter().chain(a_rest.iter().zip(b_rest).map(|(a, b)| a * b)).sum()
-}
-
-/// `query` must have unit length.
-pub fn cosine(query: &[f64], vector: &[f64]) -> f64 {
-    (dot(query, vector) / dot(vector, vector).sqrt()).clamp(-1.0, 1.0)
-}
-
-/// Returns `vector` scaled to unit length.
-pub fn unit(vector: &[f64]) -> Vec<f64> {
-    let length = dot(vector, vector).sqrt();
-    vector.iter().map(|x| x / length).collect()
-}
-
-/// Applies a fixed pseudo-random rotation. It preserves angles and spreads a few large components over all of
-/// them, so that one error estimate also holds for sparse and skewed vectors.
-pub fn rotated(vector: &[f64]) -> Vec<f32> {
-    let mut vector: Vec<f32> = vector.iter().map(|&x| x as f32).collect();
-    let width = vector.len().next_multiple_of(WIDTH_STEP);
-    vector.resize(width, 0.0);
-    // The transform needs a power of two, so the rounds alternate between the front and the back.
-    let span = 1 << width.ilog2();
-    for round in 0..4u32 {
-        for (index, x) in (0u32..).zip(&mut vector) {
-            let mixed = (index + 1 + (round << 16)).wrapping_mul(0x9e37_79b9);
-            let sign = (mixed ^ (mixed >> 15)).wrapping_mul(0x85eb_ca6b) & (1 << 31);
-            *x = f32::from_bits(x.to_bits() ^ sign);
-        }
-        let start = if round % 2 == 0 { 0 } else { width - span };
-        hadamard(&mut vector[start..start + span]);
-        if span < width {
-            // The two spans may barely overlap, so this mixes the halves.
-            let (front, back) = vector.split_at_mut(width / 2);
-            butterfly(front, back, std::f32::consts::FRAC_1_SQRT_2);
-        }
-    }
-    vector
-}
-
-#[inline(always)]
-fn butterfly(left: &mut [f32], right: &mut [f32], scale: f32) {
-    for (a, b) in left.iter_mut().zip(right) {
-        (*a, *b) = ((*a + *b) * scale, (*a - *b) * scale);
-    }
-}
-
-fn hadamard(vector: &mut [f32]) {
-    let scale = (vector.len() as f32).sqrt().recip();
-    for [a, b, c, d] in vector.as_chunks_mut().0 {
-        let (p, q, r, s) = (*a + *b, *a - *b, *c + *d, *c - *d);
-        [*a, *b, *c, *d] = [p + r, q + s, p - r, q - s].map(|x| x * scale);
-    }
-    for half in (2..vector.len().ilog2()).map(|power| 1 << power) {
-        for pair in vector.chunks_exact_mut(2 * half) {
-            let (left, right) = pair.split_at_mut(half);
-            butterfly(left, right, 1.0);
-        }
-    }
+/// Returns the number of 16-bit words in a code.
+pub fn code_words(width: usize) -> usize {
+    width / 4 + 2
 }
 
 /// The codes of one memory's vectors.
 pub struct Codes {
     pub(super) space: SpaceId,
-    pub(super) pieces: FineCodes,
+    pub(super) words: Vec<u16>,
 }
 
 impl Codes {
     /// `vectors` must not be empty. Its vectors must all have the same size, and none may be zero.
     pub fn new(model: Name, vectors: &[Vec<f64>]) -> Self {
         let dimensions = vectors.first().map_or(1, Vec::len);
-        let mut pieces = FineCodes::new(dimensions);
-        vectors.iter().for_each(|vector| pieces.push(&rotated(&unit(vector))));
-        Self { space: SpaceId { model, dimensions }, pieces }
+        let mut words = Vec::new();
+        vectors.iter().for_each(|vector| encode(&rotated(&unit(vector)), &mut words));
+        Self { space: SpaceId { model, dimensions }, words }
     }
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct FineCodes {
-    width: usize,
-    #[serde(with = "signed_bytes")]
-    components: Vec<i8>,
-    /// The quantisation step of each code.
-    steps: Vec<f32>,
+fn encode(vector: &[f32], words: &mut Vec<u16>) {
+    // Adding this rounds a small number to a whole one, and leaves that in the lowest bits.
+    const ROUNDER: f32 = (1 << 23) as f32;
+    let per_step = (vector.len() as f32).sqrt() / STEP;
+    let mut products = [0.0; GROUP_WORDS];
+    words.reserve(code_words(vector.len()));
+    for group in vector.as_chunks::<GROUP>().0 {
+        let mut packed = [0u32; GROUP_WORDS];
+        for (nibble, components) in group.as_chunks::<GROUP_WORDS>().0.iter().enumerate() {
+            for lane in 0..GROUP_WORDS {
+                let rounded = (components[lane] * per_step + MIDDLE_LEVEL).clamp(0.0, 15.0) + ROUNDER;
+                packed[lane] |= (rounded.to_bits() & 15) << (4 * nibble);
+                products[lane] += (rounded - ROUNDER - MIDDLE_LEVEL) * components[lane];
+            }
+        }
+        words.extend(packed.map(|word| word as u16));
+    }
+    words.extend(bytemuck::cast::<f32, [u16; 2]>(products.iter().sum::<f32>().recip()));
 }
 
-mod signed_bytes {
-    use serde::{Deserialize, Deserializer, Serializer};
+#[derive(Clone, Copy)]
+pub struct Code<'a>(pub &'a [u16]);
 
-    pub fn serialize<S: Serializer>(components: &[i8], serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(bytemuck::cast_slice(components))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<i8>, D::Error> {
-        <&[u8]>::deserialize(deserializer).map(|bytes| bytemuck::cast_slice(bytes).to_vec())
-    }
-}
-
-impl FineCodes {
-    pub fn new(dimensions: usize) -> Self {
-        Self { width: dimensions.next_multiple_of(WIDTH_STEP), components: Vec::new(), steps: Vec::new() }
-    }
-
-    pub fn len(&self) -> usize {
-        self.steps.len()
-    }
-
-    pub fn width(&self) -> usize {
-        self.width
-    }
-
-    fn push(&mut self, vector: &[f32]) {
-        let step = vector.iter().fold(0.0, |max, x| x.abs().max(max)) / 127.0;
-        self.components.extend(vector.iter().map(|x| (x / step + 0.5f32.copysign(*x)) as i8));
-        self.steps.push(step);
-    }
-
-    pub fn extend(&mut self, other: &Self, pieces: Range<usize>) {
-        self.components.extend(&other.components[pieces.start * self.width..pieces.end * self.width]);
-        self.steps.extend(&other.steps[pieces]);
-    }
-
-    fn code(&self, piece: usize) -> &[i8] {
-        &self.components[piece * self.width..][..self.width]
+impl<'a> Code<'a> {
+    #[inline]
+    fn levels_and_scale(self) -> (&'a [[u16; GROUP_WORDS]], f32) {
+        let (levels, scale) = self.0.as_chunks();
+        (levels, bytemuck::cast([scale[0], scale[1]]))
     }
 
     /// Returns the approximation of the rotated vector that the code holds.
-    pub fn decoded(&self, piece: usize) -> impl Iterator<Item = f32> {
-        let step = self.steps[piece];
-        self.code(piece).iter().map(move |&x| f32::from(x) * step)
+    pub fn decoded(self) -> Vec<f32> {
+        let (groups, scale) = self.levels_and_scale();
+        let mut vector = Vec::with_capacity(groups.len() * GROUP);
+        for words in groups {
+            for shift in [0, 4, 8, 12] {
+                vector
+                    .extend(words.iter().map(|word| (f32::from(word >> shift & 15) - MIDDLE_LEVEL) * scale));
+            }
+        }
+        vector
     }
 
-    pub fn prefetch(&self, piece: usize) {
-        kernels::prefetch(self.code(piece));
-        kernels::prefetch(&self.steps[piece..=piece]);
+    #[inline]
+    pub fn cosine_bounds(self, query: &RotatedVector) -> (f32, f32) {
+        let (levels, scale) = self.levels_and_scale();
+        // The doubled levels have a whole number in their middle.
+        let doubled = 2 * kernels::dot(query.whole.as_chunks().0, levels) - 15 * query.whole_sum;
+        let cosine = 0.5 * doubled as f32 * query.step * scale;
+        let error = query.error * (1.0 - cosine * cosine).max(LEAST_SINE * LEAST_SINE).sqrt();
+        (cosine - error, cosine + error)
     }
+}
 
-    pub fn cosine_bounds(&self, piece: usize, query: &[f32]) -> (f32, f32) {
-        let dot = kernels::dot(query, self.code(piece));
-        let step = self.steps[piece];
-        ((dot - ERROR_STEPS) * step, (dot + ERROR_STEPS) * step)
+/// A rotated unit vector, prepared for comparisons with codes.
+pub struct RotatedVector {
+    pub(super) components: Vec<f32>,
+    /// The components in multiples of `step`.
+    whole: Vec<i16>,
+    whole_sum: i64,
+    step: f32,
+    /// The error bound for a perpendicular vector.
+    error: f32,
+}
+
+impl RotatedVector {
+    pub(super) fn new(components: Vec<f32>) -> Self {
+        let step = components.iter().fold(0.0, |max, x| x.abs().max(max)) / f32::from(i16::MAX);
+        let whole: Vec<i16> = components.iter().map(|x| (x / step + 0.5f32.copysign(*x)) as i16).collect();
+        let error = CONFIDENCE * ERROR_LENGTH / (components.len() as f32).sqrt();
+        Self { whole_sum: whole.iter().copied().map(i64::from).sum(), whole, step, error, components }
     }
 }

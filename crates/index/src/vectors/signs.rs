@@ -3,144 +3,183 @@
 //! The estimate and its error follow RaBitQ (Gao and Long, 2024). With `r = x − centre`,
 //! `q·x = q·centre + centre·r + (q − centre)·r`, and the last term is near
 //! `(q − centre)·sign(r) × |r|² / |r|₁`.
+//!
+//! After the rotation, half of the components give the same estimate with twice the error. That is enough to
+//! rule out most vectors of a large space, so the two halves are stored apart.
 
-use super::codes::FineCodes;
-use super::kernels::{self, BLOCK, MAX_ENTRY, SignRow, Tables};
+use std::f32::consts::FRAC_PI_2;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::kernels::{self, BLOCK, MAX_ENTRY, PairTables, SignRow};
+use crate::part::as_bytes;
 
 /// The margin in standard deviations. Even the last true neighbour is missed only about once in a hundred.
 const CONFIDENCE: f32 = 2.4;
+/// Factors are stored in multiples of this.
+const FACTOR_UNIT: f32 = 1.0 / 8192.0;
+/// If the first half leaves more of a block's vectors than this, its second half is quicker to read than their
+/// fine codes.
+const FEW_LEFT: u32 = 3;
 
-/// The centre is recomputed whenever the number of vectors grows fourfold, until it is based on this many.
-const CENTRE_SAMPLE_SIZE: usize = 16_384;
+/// Each vector's scale, multiplied by the root of the width, and its offset.
+type Factors = [[i16; BLOCK]; 2];
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SignCodes {
-    centre: Vec<f32>,
-    centred_on: usize,
     /// The codes, in blocks of [`BLOCK`] vectors. A block has one row for every eight components.
-    rows: Vec<SignRow>,
+    #[serde(with = "as_bytes")]
+    first_halves: Vec<SignRow>,
+    #[serde(with = "as_bytes")]
+    second_halves: Vec<SignRow>,
     /// Indexed by block.
+    #[serde(with = "as_bytes")]
     factors: Vec<Factors>,
-    pieces: usize,
-}
-
-#[derive(Default)]
-struct Factors {
-    scales: [f32; BLOCK],
-    offsets: [f32; BLOCK],
-    /// The standard deviation of the estimate, for a query at distance 1 from the centre.
-    errors: [f32; BLOCK],
+    count: usize,
 }
 
 impl SignCodes {
-    /// Adds the codes of the pieces that `fine` has gained.
-    pub fn catch_up(&mut self, fine: &FineCodes) {
-        if self.centred_on < CENTRE_SAMPLE_SIZE && fine.len() >= 4 * self.centred_on {
-            let mut centre = vec![0.0; fine.width()];
-            let sample = (0..fine.len()).step_by(fine.len().div_ceil(CENTRE_SAMPLE_SIZE));
-            let share = (sample.len() as f32).recip();
-            for piece in sample {
-                centre.iter_mut().zip(fine.decoded(piece)).for_each(|(sum, x)| *sum += x * share);
-            }
-            *self = Self { centre, centred_on: fine.len(), ..Self::default() };
-        }
-        for piece in self.pieces..fine.len() {
-            let residual: Vec<f32> =
-                fine.decoded(piece).zip(&self.centre).map(|(x, centre)| x - centre).collect();
-            self.push(&residual);
-        }
+    pub fn blocks(&self) -> usize {
+        self.factors.len()
     }
 
-    fn push(&mut self, residual: &[f32]) {
-        let rows_per_block = residual.len() / 8;
-        let lane = self.pieces % BLOCK;
-        if lane == 0 {
-            self.rows.resize(self.rows.len() + rows_per_block, [0; BLOCK]);
-            self.factors.push(Factors::default());
-        }
-        let first_row = self.rows.len() - rows_per_block;
+    pub fn push(&mut self, vector: &[f32], centre: &[f32]) {
+        let (block, lane, half_rows) = (self.count / BLOCK, self.count % BLOCK, vector.len() / 16);
+        self.factors.resize(block + 1, Factors::default());
         // There are eight running sums of each kind, which the compiler turns into SIMD instructions.
         let mut sums = [[0.0f32; 8]; 3];
-        let eights = residual.as_chunks::<8>().0.iter().zip(self.centre.as_chunks::<8>().0);
-        for (row, (residual, centre)) in self.rows[first_row..].iter_mut().zip(eights) {
-            for bit in 0..8 {
-                row[lane] |= u8::from(residual[bit] > 0.0) << bit;
-                sums[0][bit] += residual[bit] * residual[bit];
-                sums[1][bit] += residual[bit].abs();
-                sums[2][bit] += residual[bit] * centre[bit];
+        let mut eights = vector.as_chunks::<8>().0.iter().zip(centre.as_chunks::<8>().0);
+        for half in [&mut self.first_halves, &mut self.second_halves] {
+            half.resize((block + 1) * half_rows, [0; BLOCK]);
+            for (row, (vector, centre)) in half[block * half_rows..].iter_mut().zip(&mut eights) {
+                let residual: [f32; 8] = std::array::from_fn(|bit| vector[bit] - centre[bit]);
+                row[lane] = (0..8).fold(0, |bits, bit| bits | u8::from(residual[bit] > 0.0) << bit);
+                for bit in 0..8 {
+                    sums[0][bit] += residual[bit] * residual[bit];
+                    sums[1][bit] += residual[bit].abs();
+                    sums[2][bit] += residual[bit] * centre[bit];
+                }
             }
         }
         let [squares, absolutes, offset] = sums.map(|lanes| lanes.iter().sum::<f32>());
-        let scale = squares / absolutes.max(f32::MIN_POSITIVE);
-        let width = residual.len() as f32;
-        let Factors { scales, offsets, errors } = &mut self.factors[self.pieces / BLOCK];
-        (scales[lane], offsets[lane]) = (scale, offset);
-        errors[lane] = ((scale * scale * width - squares).max(0.0) / (width - 1.0)).sqrt();
-        self.pieces += 1;
+        let scale = squares / absolutes.max(f32::MIN_POSITIVE) * (vector.len() as f32).sqrt();
+        for (factors, factor) in self.factors[block].iter_mut().zip([scale, offset]) {
+            factors[lane] = (factor / FACTOR_UNIT).ceil() as i16;
+        }
+        self.count += 1;
     }
 
-    /// Returns an upper bound on each piece's cosine with `query`, which the cosine is very unlikely to
-    /// exceed. The blocks before the one that holds `first_piece` are skipped.
-    pub fn cosine_upper_bounds(&self, query: &[f32], first_piece: usize) -> UpperBounds {
-        let first_block = first_piece / BLOCK;
-        let centred: Vec<f32> = query.iter().zip(&self.centre).map(|(q, centre)| q - centre).collect();
-        let base: f32 = query.iter().zip(&self.centre).map(|(q, centre)| q * centre).sum();
-        let margin = CONFIDENCE * centred.iter().map(|x| x * x).sum::<f32>().sqrt();
-        let (tables, step, lowest) = lookup_tables(&centred);
-
-        let mut blocks = Vec::with_capacity(self.factors.len());
-        kernels::scan(&self.rows[first_block * (query.len() / 8)..], &tables, |sums| {
-            let Factors { scales, offsets, errors } = &self.factors[first_block + blocks.len()];
-            let mut upper_bounds = [0.0; BLOCK];
-            for lane in 0..BLOCK {
-                let estimate = scales[lane] * (lowest + step * sums[lane] as i32 as f32);
-                upper_bounds[lane] = base + offsets[lane] + estimate + margin * errors[lane];
+    /// Visits the vectors of `blocks` whose cosine with the query could reach `threshold`, in order.
+    pub fn candidates(
+        &self,
+        blocks: Range<usize>,
+        query: &SignQuery,
+        threshold: f32,
+        mut visit: impl FnMut(usize),
+    ) {
+        let half_rows = 2 * query.tables[0].len();
+        let rows = |blocks: Range<usize>| blocks.start * half_rows..blocks.end * half_rows;
+        let least = (threshold - query.base) / FACTOR_UNIT;
+        let mut left = SmallVec::<[(usize, u32, [u32; BLOCK]); 16]>::new();
+        let mut block = blocks.start;
+        kernels::scan(&self.first_halves[rows(blocks)], &query.tables[0], true, #[inline(always)] |sums| {
+            let lanes = query.by_half.lanes_reaching(least, sums, &self.factors[block]);
+            if lanes != 0 {
+                if lanes.count_ones() > FEW_LEFT {
+                    kernels::prefetch(&self.second_halves[rows(block..block + 1)]);
+                }
+                left.push((block, lanes, *sums));
             }
-            // Halving the range, with a comparison that ignores NaN, compiles to SIMD instructions.
-            let mut highs = upper_bounds;
-            for half in [16, 8, 4, 2, 1] {
-                for lane in 0..half {
-                    highs[lane] =
-                        if highs[lane] > highs[lane + half] { highs[lane] } else { highs[lane + half] };
+            block += 1;
+        });
+        for (block, mut lanes, first) in left {
+            if lanes.count_ones() > FEW_LEFT {
+                kernels::scan(
+                    &self.second_halves[rows(block..block + 1)],
+                    &query.tables[1],
+                    false,
+                    #[inline(always)] |second| {
+                        let sums = std::array::from_fn(|lane| first[lane] + second[lane]);
+                        lanes &= query.by_whole.lanes_reaching(least, &sums, &self.factors[block]);
+                    },
+                );
+            }
+            while lanes != 0 {
+                let position = block * BLOCK + lanes.trailing_zeros() as usize;
+                lanes &= lanes - 1;
+                if position < self.count {
+                    visit(position);
                 }
             }
-            blocks.push(Block { upper_bounds, highest: highs[0] });
-        });
-        UpperBounds { first_block, blocks }
+        }
     }
 }
 
-pub struct Block {
-    pub upper_bounds: [f32; BLOCK],
-    pub highest: f32,
+/// Turns a sum of table entries into an upper bound on `(q − centre)·r`, for a scale of 1.
+struct UpperBound {
+    slope: f32,
+    intercept: f32,
 }
 
-pub struct UpperBounds {
-    first_block: usize,
-    blocks: Vec<Block>,
-}
+impl UpperBound {
+    /// `scanned` is the part of `centred` that the sum covers, and `step` is the unit of the table entries.
+    fn new(centred: &[f32], scanned: &[f32], step: f32) -> Self {
+        let (width, count) = (centred.len() as f32, scanned.len() as f32);
+        let lowest = -scanned.iter().map(|x| x.abs()).sum::<f32>();
+        let distance = centred.iter().map(|x| x * x).sum::<f32>().sqrt();
+        let error = distance * (count.recip() - (FRAC_PI_2 * width).recip()).sqrt();
+        let weight = width.sqrt() / count;
+        Self { slope: weight * step, intercept: weight * lowest + CONFIDENCE * error }
+    }
 
-impl UpperBounds {
-    /// Returns each block with the number of its first piece. The last block may extend past the last piece.
-    pub fn blocks(&self) -> impl Iterator<Item = (usize, &Block)> {
-        (self.first_block * BLOCK..).step_by(BLOCK).zip(&self.blocks)
+    /// Returns a bit for each vector whose bound, with its offset, is at least `least`.
+    #[inline(always)]
+    fn lanes_reaching(&self, least: f32, sums: &[u32; BLOCK], [scales, offsets]: &Factors) -> u32 {
+        let mut lanes = 0;
+        for lane in 0..BLOCK {
+            let bound = self.slope * sums[lane].cast_signed() as f32 + self.intercept;
+            lanes |= u32::from(f32::from(scales[lane]) * bound + f32::from(offsets[lane]) >= least) << lane;
+        }
+        lanes
     }
 }
 
-/// Builds a table for every four components, with the query's product with all 16 sign patterns as bytes.
-///
-/// Returns `(tables, step, lowest)`. A sum of such bytes represents `lowest + step × sum`.
-fn lookup_tables(query: &[f32]) -> (Vec<Tables>, f32, f32) {
-    let reach = |four: &[f32; 4]| four.iter().map(|x| x.abs()).sum::<f32>();
-    let fours = query.as_chunks::<4>().0;
-    let step = fours.iter().map(reach).fold(f32::MIN_POSITIVE, f32::max) * 2.0 / f32::from(MAX_ENTRY);
-    let table = |four: &[f32; 4]| {
-        std::array::from_fn(|signs| {
-            let product: f32 =
-                (0..4).map(|bit| if signs >> bit & 1 == 1 { four[bit] } else { -four[bit] }).sum();
-            ((product + reach(four)) / step + 0.5) as u8
-        })
-    };
-    let tables = fours.as_chunks::<2>().0.iter().map(|[low, high]| [table(low), table(high)]).collect();
-    (tables, step, -fours.iter().map(reach).sum::<f32>())
+/// A query, prepared for scanning the sign codes around one centre.
+pub struct SignQuery {
+    /// The tables of the first half and of the second.
+    tables: [Vec<PairTables>; 2],
+    /// The query's product with the centre.
+    base: f32,
+    by_half: UpperBound,
+    by_whole: UpperBound,
+}
+
+impl SignQuery {
+    /// Builds a table for every four components, with the query's product with all 16 sign patterns as bytes.
+    pub fn new(query: &[f32], centre: &[f32]) -> Self {
+        let centred: Vec<f32> = query.iter().zip(centre).map(|(q, centre)| q - centre).collect();
+        let reach = |four: &[f32; 4]| four.iter().map(|x| x.abs()).sum::<f32>();
+        let widest = centred.as_chunks().0.iter().map(reach).fold(f32::MIN_POSITIVE, f32::max);
+        let step = widest * 2.0 / f32::from(MAX_ENTRY);
+        let table = |four: &[f32; 4]| {
+            let mut sums = [reach(four) - four.iter().sum::<f32>(); 16];
+            for signs in 1..16usize {
+                sums[signs] = sums[signs & (signs - 1)] + 2.0 * four[signs.trailing_zeros() as usize];
+            }
+            sums.map(|sum| (sum / step + 0.5) as u8)
+        };
+        let tables_of = |half: &[f32]| {
+            let pairs = half.as_chunks::<4>().0.as_chunks::<4>().0.iter();
+            pairs.map(|fours| PairTables::new(fours.each_ref().map(table))).collect()
+        };
+        let (first, second) = centred.split_at(centred.len() / 2);
+        Self {
+            tables: [first, second].map(tables_of),
+            base: query.iter().zip(centre).map(|(q, centre)| q * centre).sum(),
+            by_half: UpperBound::new(&centred, first, step),
+            by_whole: UpperBound::new(&centred, &centred, step),
+        }
+    }
 }

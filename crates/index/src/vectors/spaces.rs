@@ -1,96 +1,61 @@
-//! Stores the codes of each vector space, and maps each memory to its codes.
+//! Holds the vector spaces, and maps each memory to its codes.
+
+use std::ops::Range;
 
 use roaring::RoaringBitmap;
-use serde::{Deserialize, Serialize};
 
-use super::codes::{Codes, FineCodes};
-use super::signs::SignCodes;
+use super::codes::Codes;
+use super::space::{SavedSpace, Space};
 use super::space_id::SpaceId;
+use crate::part::{PartReader, Snapshot};
 use crate::slot::{DEAD, Slot};
 
-/// Up to this many memories, comparing every fine code is faster than scanning the sign codes first.
-pub const MIN_FOR_SIGN_SCAN: usize = 1024;
-
-pub struct Space {
-    id: SpaceId,
-    pub members: RoaringBitmap,
-    pub fine: FineCodes,
-    pub signs: SignCodes,
-    /// The slot of each piece's memory, or [`DEAD`].
-    pub owners: Vec<Slot>,
-}
-
-impl Space {
-    fn new(id: SpaceId, fine: FineCodes) -> Self {
-        Self { id, members: RoaringBitmap::new(), fine, signs: SignCodes::default(), owners: Vec::new() }
-    }
-
-    /// A small space is never scanned by its sign codes, so they are not built for it.
-    fn update_signs(&mut self) {
-        if self.fine.len() >= MIN_FOR_SIGN_SCAN {
-            self.signs.catch_up(&self.fine);
-        }
-    }
-}
-
-/// The location of a memory's codes, which are consecutive pieces in one space.
+/// A memory's space, and its first piece there.
 #[derive(Clone, Copy)]
-pub struct PieceRange {
+struct Location {
     space: u32,
-    start: u32,
-    end: u32,
+    piece: u32,
 }
 
-impl PieceRange {
-    pub fn pieces(self) -> std::ops::Range<usize> {
-        self.start as usize..self.end as usize
-    }
-}
+const NOWHERE: Location = Location { space: DEAD, piece: DEAD };
 
 #[derive(Default)]
 pub struct VectorIndex {
     spaces: Vec<Space>,
     numbers: foldhash::HashMap<SpaceId, u32>,
     /// Indexed by slot.
-    ranges: Vec<Option<PieceRange>>,
+    locations: Vec<Location>,
     live_pieces: usize,
     dead_pieces: usize,
 }
 
-/// A space's id and codes, followed by each memory's slot and number of pieces, in the order of the codes.
-#[derive(Serialize, Deserialize)]
-pub struct SavedSpace(SpaceId, FineCodes, Vec<(Slot, u32)>);
-
 impl VectorIndex {
-    /// Saves only the live codes, under the slots that `new_slots` assigns to their memories.
-    pub fn save(&self, new_slots: &[Slot]) -> Vec<SavedSpace> {
-        let save = |space: &Space| {
-            let mut fine = FineCodes::new(space.id.dimensions);
-            let mut ranges = Vec::new();
-            for (slot, range) in space.members.iter().filter_map(|slot| Some((slot, self.of(slot)?))) {
-                fine.extend(&space.fine, range.pieces());
-                ranges.push((new_slots[slot as usize], range.end - range.start));
-            }
-            SavedSpace(space.id.clone(), fine, ranges)
-        };
-        self.spaces.iter().filter(|space| !space.members.is_empty()).map(save).collect()
-    }
-
-    pub fn restore(saved: Vec<SavedSpace>) -> Self {
-        let mut spaces = Self::default();
-        for (number, SavedSpace(id, fine, ranges)) in (0..).zip(saved) {
-            spaces.live_pieces += fine.len();
-            spaces.numbers.insert(id.clone(), number);
-            let mut space = Space::new(id, fine);
-            space.update_signs();
-            spaces.spaces.push(space);
-            let mut start = 0;
-            for (slot, length) in ranges {
-                spaces.assign(slot, PieceRange { space: number, start, end: start + length });
-                start += length;
+    fn of_spaces(spaces: Vec<Space>) -> Self {
+        let mut index = Self::default();
+        for (number, space) in (0..).zip(&spaces) {
+            index.numbers.insert(space.id.clone(), number);
+            let mut previous = DEAD;
+            for (piece, owner) in (0..).zip(space.owners.iter()) {
+                *(if owner == DEAD { &mut index.dead_pieces } else { &mut index.live_pieces }) += 1;
+                if owner != DEAD && owner != previous {
+                    index.locate(owner, Location { space: number, piece });
+                }
+                previous = owner;
             }
         }
-        spaces
+        Self { spaces, ..index }
+    }
+
+    pub fn save(&self, snapshot: &mut Snapshot) -> Vec<SavedSpace> {
+        self.spaces.iter().map(|space| space.save(snapshot)).collect()
+    }
+
+    pub fn restore(saved: Vec<SavedSpace>, reader: PartReader<'_>) -> Option<Self> {
+        saved
+            .into_iter()
+            .map(|space| Space::restore(space, reader))
+            .collect::<Option<_>>()
+            .map(Self::of_spaces)
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&SpaceId, &RoaringBitmap)> {
@@ -101,53 +66,65 @@ impl VectorIndex {
         Some(&self.spaces[*self.numbers.get(id)? as usize])
     }
 
-    pub fn of(&self, slot: Slot) -> Option<PieceRange> {
-        *self.ranges.get(slot as usize)?
+    fn location(&self, slot: Slot) -> Option<Location> {
+        self.locations.get(slot as usize).copied().filter(|location| location.space != DEAD)
     }
 
-    fn assign(&mut self, slot: Slot, range: PieceRange) {
-        if self.ranges.len() <= slot as usize {
-            self.ranges.resize(slot as usize + 1, None);
-        }
-        self.ranges[slot as usize] = Some(range);
-        let space = &mut self.spaces[range.space as usize];
-        space.members.insert(slot);
-        space.owners.resize(space.fine.len(), DEAD);
-        space.owners[range.pieces()].fill(slot);
+    pub fn contains(&self, slot: Slot) -> bool {
+        self.location(slot).is_some()
     }
 
-    fn take(&mut self, slot: Slot) -> Option<PieceRange> {
-        let range = self.ranges.get_mut(slot as usize)?.take()?;
-        let space = &mut self.spaces[range.space as usize];
-        space.members.remove(slot);
-        space.owners[range.pieces()].fill(DEAD);
-        Some(range)
+    /// `slot` must have vectors.
+    pub(super) fn first_piece(&self, slot: Slot) -> usize {
+        self.locations[slot as usize].piece as usize
+    }
+
+    pub(super) fn pieces(&self, slot: Slot) -> Range<usize> {
+        let Some(Location { space, piece }) = self.location(slot) else { return 0..0 };
+        let (owners, first) = (&self.spaces[space as usize].owners, piece as usize);
+        first..(first + 1..owners.len()).find(|&piece| owners.get(piece) != slot).unwrap_or(owners.len())
+    }
+
+    fn locate(&mut self, slot: Slot, location: Location) {
+        self.locations.resize(self.locations.len().max(slot as usize + 1), NOWHERE);
+        self.locations[slot as usize] = location;
     }
 
     pub fn insert(&mut self, slot: Slot, codes: Codes) {
         let number = *self.numbers.entry(codes.space).or_insert_with_key(|id| {
-            self.spaces.push(Space::new(id.clone(), FineCodes::new(id.dimensions)));
+            self.spaces.push(Space::new(id.clone()));
             self.spaces.len() as u32 - 1
         });
         let space = &mut self.spaces[number as usize];
-        let start = space.fine.len() as u32;
-        space.fine.extend(&codes.pieces, 0..codes.pieces.len());
-        space.update_signs();
-        let range = PieceRange { space: number, start, end: space.fine.len() as u32 };
-        self.live_pieces += range.pieces().len();
-        self.assign(slot, range);
+        let first = space.owners.len();
+        space.push(slot, &codes.words);
+        self.live_pieces += space.owners.len() - first;
+        self.locate(slot, Location { space: number, piece: first as u32 });
     }
 
-    pub fn transfer(&mut self, from: Slot, to: Slot) {
-        if let Some(range) = self.take(from) {
-            self.assign(to, range);
+    /// Gives a memory's pieces to another slot, or to [`DEAD`]. Returns their number.
+    pub fn transfer(&mut self, from: Slot, to: Slot) -> usize {
+        let Some(location) = self.location(from) else { return 0 };
+        let pieces = self.pieces(from);
+        let space = &mut self.spaces[location.space as usize];
+        pieces.clone().for_each(|piece| space.owners.set(piece, to));
+        space.members.remove(from);
+        if to != DEAD {
+            space.members.insert(to);
+            self.locate(to, location);
         }
+        self.locate(from, NOWHERE);
+        pieces.len()
     }
 
     pub fn remove(&mut self, slot: Slot) {
-        let pieces = self.take(slot).map_or(0, |range| range.pieces().len());
+        let pieces = self.transfer(slot, DEAD);
         self.live_pieces -= pieces;
         self.dead_pieces += pieces;
+    }
+
+    pub fn has_dead_pieces(&self) -> bool {
+        self.dead_pieces > 0
     }
 
     pub fn needs_compaction(&self) -> bool {
@@ -155,6 +132,7 @@ impl VectorIndex {
     }
 
     pub fn compact(&mut self, new_slots: &[Slot]) {
-        *self = Self::restore(self.save(new_slots));
+        let spaces = std::mem::take(self).spaces.into_iter().filter(|space| !space.members.is_empty());
+        *self = Self::of_spaces(spaces.map(|space| space.compacted(new_slots)).collect());
     }
 }

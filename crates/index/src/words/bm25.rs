@@ -1,6 +1,5 @@
 //! Scores passages against a query's words with BM25.
 
-use std::borrow::Cow;
 use std::cell::RefCell;
 use std::ops::Range;
 
@@ -8,8 +7,9 @@ use foldhash::HashMap;
 use roaring::RoaringBitmap;
 use smallvec::{SmallVec, smallvec};
 
-use super::keyword_index::{KeywordIndex, MAX_COUNT, Posting, PostingList, passage_of};
+use super::keyword_index::{KeywordIndex, PostingList};
 use super::query::Query;
+use super::segment::{MAX_COUNT, Posting, passage_of};
 use crate::Slot;
 use crate::top_k::TopK;
 
@@ -19,11 +19,14 @@ const B: f32 = 0.5;
 /// A passage of average length that has each query word once gets evidence 1 − exp(−STEEPNESS), or 0.8.
 const STEEPNESS: f32 = 1.6;
 
+/// A rough search takes common words until about this many passages would have all its words by chance.
+const ROUGH_MATCHES: f32 = 4.0;
+
 /// One query's scores.
 pub struct Bm25Scores<'a> {
     words: &'a KeywordIndex,
     /// The posting list and the IDF of each query word.
-    terms: Vec<(Cow<'a, [Posting]>, f32)>,
+    terms: Vec<(PostingList<'a>, f32)>,
     /// The sum of the IDFs. It includes words that no memory has, so a query about something else scores low.
     total_idf: f32,
     per_length: f32,
@@ -47,28 +50,30 @@ fn saturated(frequency: f32) -> f32 {
 }
 
 impl<'a> Bm25Scores<'a> {
-    pub fn new(words: &'a KeywordIndex, query: &Query) -> Self {
-        let languages = words.languages();
-        let with_idf = |postings: Cow<'a, [Posting]>| {
-            let idf = PostingList { words, postings: &postings }.idf();
-            (postings, idf)
-        };
-        let terms: Vec<_> =
-            query.words.iter().map(|word| with_idf(words.postings_of(word, &languages))).collect();
+    /// With `is_rough`, a common word counts only if the rarer words do not single out a few passages.
+    pub fn new(words: &'a KeywordIndex, query: &Query, is_rough: bool) -> Self {
+        let totals = words.totals;
         let mut matches = Self {
             words,
-            total_idf: terms.iter().map(|(_, idf)| idf).sum(),
-            per_length: B * words.live_passages as f32 / words.live_length.max(1) as f32,
+            total_idf: 0.0,
+            per_length: B * totals.live_passages as f32 / totals.live_length.max(1) as f32,
             scores: Vec::new(),
             terms: Vec::new(),
             found: RefCell::default(),
         };
-        let mut by_size: Vec<_> = terms.iter().collect();
-        by_size.sort_by_key(|(list, _)| list.len());
+        let mut terms: Vec<_> = query.words.iter().map(|word| (words.postings_of(word), 0.0)).collect();
+        let mut by_size: Vec<_> = terms.iter_mut().collect();
+        by_size.sort_by_key(|(list, _)| list.postings.len());
+        let mut missing_idf = (totals.live_passages as f32 / ROUGH_MATCHES).ln();
         for (list, idf) in by_size {
-            matches.scores = matches.merged_with(list, *idf);
+            if is_rough && list.is_common() && missing_idf < 0.0 {
+                break;
+            }
+            *idf = list.idf();
+            missing_idf -= *idf;
+            matches.scores = matches.merged_with(&list.postings, *idf);
         }
-        Self { terms, ..matches }
+        Self { total_idf: terms.iter().map(|(_, idf)| idf).sum(), terms, ..matches }
     }
 
     fn merged_with(&self, postings: &[Posting], idf: f32) -> Vec<(u32, f32)> {
@@ -94,7 +99,7 @@ impl<'a> Bm25Scores<'a> {
     }
 
     fn frequency(&self, posting: Posting) -> f32 {
-        let length = f32::from(self.words.lengths[passage_of(posting)]);
+        let length = f32::from(self.words.lengths.get(passage_of(posting)));
         (posting & MAX_COUNT) as f32 / (1.0 - B + self.per_length * length)
     }
 
@@ -118,7 +123,7 @@ impl<'a> Bm25Scores<'a> {
     }
 
     /// Works like [`Self::best`], but considers only the passages in `list`.
-    pub fn best_in_list(&self, list: PostingList<'_>, within: &RoaringBitmap, count: usize) -> Vec<Slot> {
+    pub fn best_in_list(&self, list: &PostingList<'_>, within: &RoaringBitmap, count: usize) -> Vec<Slot> {
         let passages = list.postings.iter().map(|&posting| passage_of(posting));
         self.best_of(passages.flat_map(|passage| self.scores_in(passage..passage + 1)), within, count, |_| {
             1.0
@@ -134,8 +139,10 @@ impl<'a> Bm25Scores<'a> {
     ) -> Vec<Slot> {
         let mut best = TopK::new(count);
         for &(passage, score) in scores {
-            if score >= best.threshold() && within.contains(self.words.owners[passage as usize]) {
-                let slot = self.words.owners[passage as usize];
+            if score >= best.threshold()
+                && let slot = self.words.owners.get(passage as usize)
+                && within.contains(slot)
+            {
                 best.offer(score * weight(slot), slot);
             }
         }
@@ -168,8 +175,7 @@ impl<'a> Bm25Scores<'a> {
         let part = by_slot.entry(slot).or_insert_with(|| {
             let start = frequencies.len();
             if let Some((passage, _)) = self.best_passage(slot) {
-                frequencies.extend(self.terms.iter().enumerate().filter_map(|(position, (postings, _))| {
-                    let list = PostingList { words: self.words, postings };
+                frequencies.extend(self.terms.iter().enumerate().filter_map(|(position, (list, _))| {
                     Some((position, self.frequency(list.first_in(passage as usize..passage as usize + 1)?)))
                 }));
             }

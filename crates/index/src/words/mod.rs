@@ -1,15 +1,16 @@
 //! Keyword search: texts are split into terms, indexed by passage, and scored by BM25.
 
 mod bm25;
-mod dictionary;
 pub mod english;
 mod excerpt;
 mod keyword_index;
 mod language;
 mod literals;
+mod postings;
 mod profile;
 mod query;
 mod script;
+mod segment;
 mod terms;
 
 pub use self::bm25::Bm25Scores;

@@ -1,6 +1,5 @@
 //! What ranking needs to know about a memory's text as a whole.
 
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::english::{self, is_stop_word};
@@ -8,7 +7,7 @@ use super::english::{self, is_stop_word};
 /// Only a text of up to this many bytes can be a question, an instruction or an acknowledgement.
 const SHORT_BYTES: usize = 1536;
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Profile {
     /// A hash of the author and the words in their order, without filler words and punctuation. It is 0 for a
     /// memory that is never a copy of another.
@@ -25,6 +24,36 @@ pub struct Profile {
     pub is_acknowledgement: bool,
     /// The text has a word such as "also", so it adds to earlier facts and does not replace them.
     pub is_addition: bool,
+}
+
+/// A profile as the index stores it: the wording, the details, the number of words and the flags.
+pub type PackedProfile = [u16; 7];
+
+impl From<Profile> for PackedProfile {
+    fn from(profile: Profile) -> Self {
+        let [a, b, c, d] = bytemuck::cast(profile.wording);
+        let flags =
+            [profile.is_question, profile.is_instruction, profile.is_acknowledgement, profile.is_addition];
+        [
+            a,
+            b,
+            c,
+            d,
+            profile.details,
+            profile.words,
+            flags.iter().rfold(0, |bits, &it| bits << 1 | u16::from(it)),
+        ]
+    }
+}
+
+impl From<PackedProfile> for Profile {
+    #[inline]
+    fn from([wording @ .., details, words, flags]: PackedProfile) -> Self {
+        let [is_question, is_instruction, is_acknowledgement, is_addition] =
+            [0, 1, 2, 3].map(|bit| flags >> bit & 1 == 1);
+        let wording = bytemuck::cast(wording);
+        Self { wording, details, words, is_question, is_instruction, is_acknowledgement, is_addition }
+    }
 }
 
 fn bare(token: &str) -> &str {

@@ -3,10 +3,11 @@
 use compact_str::{CompactString, format_compact};
 
 use super::english::{is_stop_word, mentions_time};
-use super::language::{Detected, detect, stem};
+use super::language::{Detected, Language, detect, stem};
 use super::literals;
 use super::profile::Profile;
 use super::script::{camel_case_words, fold, lower_case, ngrams, runs, truncated};
+use super::segment::{TermHash, hash_of};
 
 /// A longer text is indexed in passages, and scores by its best one.
 const PASSAGE_BYTES: usize = 1536;
@@ -22,14 +23,19 @@ pub fn author_term(word: &str) -> CompactString {
 }
 
 #[derive(Debug, Default)]
-pub struct Terms(pub(super) Vec<Passage>, pub(super) Profile);
+pub struct Terms {
+    pub(super) passages: Vec<Passage>,
+    pub(super) profile: Profile,
+}
 
 #[derive(Debug)]
 pub(super) struct Passage {
     /// The distinct terms in sorted order, each with its frequency.
-    pub counts: Vec<(CompactString, usize)>,
+    pub counts: Vec<(TermHash, u32)>,
     /// The number of words other than stop words, and at least 1.
     pub length: u16,
+    /// The language whose stems it has, besides the English ones.
+    pub language: Option<Language>,
 }
 
 impl Terms {
@@ -40,18 +46,17 @@ impl Terms {
         let index = |(passage, detected)| Passage::new(author, passage, detected, mark.take());
         let passages: Vec<_> = passages.into_iter().map(index).collect();
         let words = passages.iter().map(|passage| usize::from(passage.length)).sum();
-        Self(passages, Profile::of(author, text, words))
+        Self { passages, profile: Profile::of(author, text, words) }
     }
 
     /// Keeps the memory from counting as a copy of another, because it holds more than its text.
     pub fn never_a_copy(self) -> Self {
-        Self(self.0, Profile { wording: 0, ..self.1 })
+        Self { profile: Profile { wording: 0, ..self.profile }, ..self }
     }
 
     pub(super) fn contains(&self, term: &str) -> bool {
-        self.0
-            .iter()
-            .any(|passage| passage.counts.binary_search_by(|(other, _)| other.as_str().cmp(term)).is_ok())
+        let term = hash_of(term);
+        self.passages.iter().any(|passage| passage.counts.binary_search_by_key(&term, |it| it.0).is_ok())
     }
 }
 
@@ -85,6 +90,7 @@ impl Passage {
     /// Stop words are indexed too, so that a name that consists only of them can be found.
     fn new(author: Option<&str>, text: &str, detected: Detected, mark: Option<&str>) -> Self {
         let mut terms = author.map(author_terms).unwrap_or_default();
+        terms.reserve(text.len() / 4);
         let mut length = 0u16;
         for part in author.into_iter().chain([text]) {
             for (run, is_unspaced) in runs(&fold(part)) {
@@ -108,8 +114,10 @@ impl Passage {
             );
         }
         terms.extend(literals::tokens(text).flat_map(literals::forms).chain(mark.map(Into::into)));
-        terms.sort_unstable();
-        let counts = terms.chunk_by(|a, b| a == b).map(|same| (same[0].clone(), same.len()));
-        Self { counts: counts.collect(), length: length.max(1) }
+        let mut hashes: Vec<_> = terms.iter().map(|term| hash_of(term)).collect();
+        hashes.sort_unstable();
+        let mut counts = Vec::with_capacity(hashes.len());
+        counts.extend(hashes.chunk_by(|a, b| a == b).map(|same| (same[0], same.len() as u32)));
+        Self { counts, length: length.max(1), language: detected.language }
     }
 }

@@ -1,7 +1,7 @@
 //! `verify`: opens every record, and checks the indexes and links against them.
 
 use foldhash::{HashMap, HashSet};
-use memoryd_db::{Db, StoreEdit, Transaction, User, WriteLock};
+use memoryd_db::{Db, SaveMode, StoreEdit, Transaction, User, WriteLock};
 use memoryd_index::{Index, Row};
 use memoryd_protocol::{Code, Damage, Error, Id, Result, UserId, Verified, Verify, limits};
 use memoryd_records::{
@@ -121,7 +121,7 @@ impl Inspection<'_> {
         self.links.extend(record.memory.edges().iter().map(|edge| (id, edge.to)));
         let Some((index, policy)) = self.indexed else { return };
         let agrees = |slot| {
-            *index.table().row(slot) == record.row(policy) && index.has_length_of(slot, &record.terms(policy))
+            index.table().row(slot) == record.row(policy) && index.has_length_of(slot, &record.terms(policy))
         };
         if !index.table().slot(id).is_some_and(agrees) {
             self.faults.push((
@@ -134,14 +134,14 @@ impl Inspection<'_> {
 
     fn inspect_vectors(&mut self, store: usize, user_records: &UserRecords<'_>) -> Result<()> {
         let Some((index, _)) = self.indexed else { return Ok(()) };
-        let is_here = |row: &&Row| {
+        let is_here = |row: &Row| {
             self.db.stores().position_of(row.tier) == store
                 && self.memories.get(&row.id).is_some_and(Option::is_some)
         };
-        for row in index.table().all().filter(is_here).collect::<Vec<_>>() {
+        for row in index.table().all().filter(is_here) {
             let Ok(stored) = user_records.vectors(row.id) else { continue };
             let is_stored =
-                stored.is_some_and(|vectors| vectors.is_valid_for(row, self.db.settings().model_name()));
+                stored.is_some_and(|vectors| vectors.is_valid_for(&row, self.db.settings().model_name()));
             if index.table().slot(row.id).is_some_and(|slot| index.has_vectors(slot)) != is_stored {
                 self.faults.push((
                     Some(row.id),
@@ -228,7 +228,7 @@ pub async fn verify(db: &Db, verify: Verify) -> Result<Verified> {
         }
         drop(write_lock);
         if let Some(user) = to_repair.filter(|_| !faults.is_empty()) {
-            db.save_snapshot(&user.lock_snapshot().await).await?;
+            db.save_snapshot(&user.lock_snapshot().await, SaveMode::Whole).await?;
             refresh_pending_work(db, user).await?;
         }
 

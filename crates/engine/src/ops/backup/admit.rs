@@ -125,9 +125,9 @@ fn claim_room(txn: &Transaction<'_>, row: &Row, replaced: [&Option<Row>; 2], siz
         return true;
     }
     let add = |(items, bytes): (u64, u64), row: &Row| (items + 1, bytes + u64::from(row.derived.bytes));
-    let size = sizes
-        .entry(scope.clone())
-        .or_insert_with(|| txn.rows(|table| table.in_scope(&scope)).fold((0, 0), add));
+    let size = sizes.entry(scope.clone()).or_insert_with(|| {
+        txn.rows(|table| table.in_scope(&scope)).fold((0, 0), |size, row| add(size, &row))
+    });
     let freed = replaced.into_iter().flatten().filter(|old| old.scope() == scope).fold((0, 0), add);
     let after = add((size.0 - freed.0, size.1 - freed.1), row);
     let fits = is_within(&settings, after);

@@ -130,7 +130,7 @@ fn has_unsaved_link(txn: &Transaction<'_>, row: &Row, saved: &SavedLinks) -> boo
     row.links().iter().any(|edge| is_unsaved(row, edge))
         || txn
             .rows(|table| table.linking_to(row.id))
-            .any(|from| from.links().iter().any(|edge| edge.to == row.id && is_unsaved(from, edge)))
+            .any(|from| from.links().iter().any(|edge| edge.to == row.id && is_unsaved(&from, edge)))
 }
 
 /// Deletes archived memories, except those that were written again or linked since the archive was taken.

@@ -88,11 +88,11 @@ impl Chosen {
         let partners = row.call().into_iter().flat_map(|call| table.by_call(&call));
         let partners = partners
             .filter(|partner| partner.is_visible(self.now) && table.is_searchable(partner, self.as_of));
-        [row]
+        [row.clone()]
             .into_iter()
             .chain(partners.take(limits::CONTEXT_SECTION))
             .filter(|row| self.ids.insert(row.id))
-            .map(Row::version_ref)
+            .map(|row| row.version_ref())
             .collect()
     }
 }
@@ -113,8 +113,8 @@ fn last_sets(table: &Table, turns: &RoaringBitmap, count: usize, chosen: &mut Ch
         if sets.len() >= count {
             break;
         }
-        open.extend(chosen.take(table, row));
-        if stands_alone || is_persons_message(row) {
+        open.extend(chosen.take(table, &row));
+        if stands_alone || is_persons_message(&row) {
             sets.extend(Some(std::mem::take(&mut open)).filter(|set| !set.is_empty()));
         }
     }
@@ -138,12 +138,12 @@ fn of_session(index: &Index, context: &Context, chosen: &mut Chosen) -> Vec<(Sec
         table.searchable(table.select(&criteria, chosen.now).matches, chosen.as_of)
     });
     let sets = last_sets(table, &turns, options.short_term.unwrap_or(0) as usize, chosen);
-    let mut working: Vec<&Row> = table.rows(working).collect();
+    let mut working: Vec<Row> = table.rows(working).collect();
     working.sort_by_key(|row| Reverse((row.updated_at, row.id)));
     let working = working
         .into_iter()
         .take(limits::CONTEXT_SECTION)
-        .map(|row| (Section::Working, chosen.take(table, row)));
+        .map(|row| (Section::Working, chosen.take(table, &row)));
     sets.into_iter().map(|set| (Section::ShortTerm, set)).chain(working).collect()
 }
 
@@ -245,7 +245,7 @@ impl<'a> Gatherer<'a> {
             Ranked::raise_later(&mut ranked, wanted);
             for (position, hit) in ranked.iter().enumerate() {
                 let index = reader.index();
-                let refs = index.table().by_id(hit.id()).map(|row| self.chosen.take(index.table(), row));
+                let refs = index.table().by_id(hit.id()).map(|row| self.chosen.take(index.table(), &row));
                 drop(index);
                 let earlier = hit.candidate.later.and_then(|later| {
                     Some((later.relation, ranked.iter().find(|other| other.id() == later.than)?))
@@ -334,11 +334,9 @@ fn due_and_pinned(
     chosen: &mut Chosen,
 ) -> Vec<VersionRefs> {
     let now = chosen.as_of.unwrap_or(chosen.now);
-    let due = table.timeline(Timeline::Due).take_while(|(due_at, _)| *due_at <= now).map(|(_, row)| row);
-    let due = due.filter(|row| {
-        table.slot(row.id).is_some_and(|slot| slots.contains(slot))
-            && (with_discoveries || row.tier != Tier::Discovery)
-    });
+    let due = table.timeline(Timeline::Due).take_while(|(due_at, _)| *due_at <= now).map(|(_, slot)| slot);
+    let due = table.rows(due.filter(|&slot| slots.contains(slot)));
+    let due = due.filter(|row| with_discoveries || row.tier != Tier::Discovery);
     let pinned = table.rows((table.pinned() & slots).into_iter().rev()).filter(|row| row.tier == Tier::User);
-    due.chain(pinned).take(limits::CONTEXT_SECTION).map(|row| chosen.take(table, row)).collect()
+    due.chain(pinned).take(limits::CONTEXT_SECTION).map(|row| chosen.take(table, &row)).collect()
 }

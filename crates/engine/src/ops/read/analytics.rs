@@ -96,7 +96,8 @@ fn count<'a>(
         oldest_never_recalled: never.take(request.limit()).map(|row| row.version_ref()).collect(),
     };
     let mut sessions = HashSet::default();
-    for row in table.rows(slots) {
+    for slot in slots {
+        let row = table.row(slot);
         match uses.get(&row.id) {
             Some(&(recalls, last)) => count.most_recalled.push((row.version_ref(), recalls, last)),
             None => count.never_recalled += 1,
@@ -107,12 +108,12 @@ fn count<'a>(
         }
         count.memories += 1;
         count.calendar.add(row.observed_at, Activity { writes: 1, reads: 0 });
-        sessions.extend(&row.session);
-        count.agents.add_row(table, row);
+        sessions.extend(row.session.clone());
+        count.agents.add_row(table, slot);
         if row.tier == Tier::Discovery {
-            count.categories.add_row(table, row);
+            count.categories.add_row(table, slot);
         }
-        if count.groups.as_mut().is_some_and(|groups| !groups.add_row(table, row)) {
+        if count.groups.as_mut().is_some_and(|groups| !groups.add_row(table, slot)) {
             count.ungrouped.push(row.version_ref());
         }
     }

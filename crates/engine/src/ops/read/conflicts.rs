@@ -65,7 +65,7 @@ impl Search<'_> {
             let facts = facts_among(index, slots);
             let newest = index.table().in_order(&facts, cursor, true);
             let replacing = newest.filter(|&slot| can_pair(index, slot) && !index.is_addition(slot));
-            Ok(index.table().rows(replacing.take(MAX_EXAMINED + 1)).cloned().collect())
+            Ok(index.table().rows(replacing.take(MAX_EXAMINED + 1)).collect())
         })
     }
 
@@ -147,7 +147,7 @@ pub async fn conflicts(
         while examined < facts.len().min(MAX_EXAMINED) && pairs.len() < find.limit() {
             // Each fact is a read of its own, so a write that comes between pauses no commit for long.
             pairs.extend(reader.consistently(|| {
-                let fact = reader.index().table().by_id(facts[examined].id).cloned();
+                let fact = reader.index().table().by_id(facts[examined].id);
                 fact.map_or(Ok(Vec::new()), |fact| search.pairs_of(&fact))
             })?);
             examined += 1;

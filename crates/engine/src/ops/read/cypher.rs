@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use memoryd_db::{Db, Projection, blocking};
-use memoryd_index::Row;
 use memoryd_protocol::{Code, Cypher, Error, Id, Memory, Packed, Result, Rows, UserId, limits};
 use memoryd_records::{from_store, parse_key};
 use memoryd_store::{Bytes, Cell};
@@ -110,8 +109,9 @@ pub async fn cypher(db: &Db, Cypher { query, tier, limit, timeout_ms }: Cypher) 
 async fn open_visible(db: &Db, user: &UserId, id: Id) -> Result<Option<Memory>> {
     db.read(&db.user(user).await?, move |reader| {
         let now = reader.now();
-        let find =
-            || reader.index().table().by_id(id).filter(|row| row.is_visible(now)).map(Row::version_ref);
+        let find = || {
+            reader.index().table().by_id(id).filter(|row| row.is_visible(now)).map(|row| row.version_ref())
+        };
         reader.consistently(|| {
             find().map(|version_ref| reader.open(version_ref, Projection::LIGHT)).transpose()
         })

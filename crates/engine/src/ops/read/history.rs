@@ -14,25 +14,24 @@ fn predecessors(row: &Row) -> impl Iterator<Item = Id> {
 }
 
 /// Collects the memories that come before and after `start`, and returns whether the limit left some out.
-fn collect<'a>(table: &'a Table, start: &'a Row, now: Millis) -> (HashMap<Id, &'a Row>, bool) {
-    let later = |row: &Row| -> Vec<&'a Row> {
+fn collect(table: &Table, start: Row, now: Millis) -> (HashMap<Id, Row>, bool) {
+    let later = |row: &Row| -> Vec<Row> {
         table.linking_to(row.id).filter(|other| predecessors(other).any(|id| id == row.id)).collect()
     };
-    let earlier =
-        |row: &Row| -> Vec<&'a Row> { predecessors(row).filter_map(|id| table.by_id(id)).collect() };
-    let mut found = HashMap::from_iter([(start.id, start)]);
-    for neighbours in [&later as &dyn Fn(&Row) -> Vec<&'a Row>, &earlier] {
-        let mut pending = vec![start];
+    let earlier = |row: &Row| -> Vec<Row> { predecessors(row).filter_map(|id| table.by_id(id)).collect() };
+    let mut found = HashMap::from_iter([(start.id, start.clone())]);
+    for neighbours in [&later as &dyn Fn(&Row) -> Vec<Row>, &earlier] {
+        let mut pending = vec![start.clone()];
         let mut seen = HashSet::from_iter([start.id]);
         while let Some(row) = pending.pop() {
-            for next in neighbours(row) {
+            for next in neighbours(&row) {
                 if !next.is_visible(now) || !seen.insert(next.id) {
                     continue;
                 }
                 if found.len() == limits::PAGE_MEMORIES {
                     return (found, true);
                 }
-                found.insert(next.id, next);
+                found.insert(next.id, next.clone());
                 pending.push(next);
             }
         }
@@ -41,10 +40,10 @@ fn collect<'a>(table: &'a Table, start: &'a Row, now: Millis) -> (HashMap<Id, &'
 }
 
 /// Puts each memory before those that it supersedes. Time decides the rest, and breaks a cycle.
-fn newest_first(rows: &HashMap<Id, &Row>) -> Vec<VersionRef> {
+fn newest_first(rows: &HashMap<Id, Row>) -> Vec<VersionRef> {
     let time = |id: Id| (rows[&id].observed_at, id);
     let mut successors: HashMap<Id, usize> = HashMap::default();
-    for id in rows.values().flat_map(|row| predecessors(row)) {
+    for id in rows.values().flat_map(predecessors) {
         *successors.entry(id).or_default() += 1;
     }
     let (mut waiting, mut ready): (BTreeSet<_>, BTreeSet<_>) =
@@ -52,7 +51,7 @@ fn newest_first(rows: &HashMap<Id, &Row>) -> Vec<VersionRef> {
     let mut order = Vec::with_capacity(rows.len());
     while let Some((_, id)) = ready.pop_last().or_else(|| waiting.pop_last()) {
         order.push(rows[&id].version_ref());
-        for earlier in predecessors(rows[&id]).filter(|id| rows.contains_key(id)) {
+        for earlier in predecessors(&rows[&id]).filter(|id| rows.contains_key(id)) {
             let left = successors.entry(earlier).or_default();
             *left = left.saturating_sub(1);
             if *left == 0 {

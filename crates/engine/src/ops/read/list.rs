@@ -52,7 +52,7 @@ fn candidates_in_order(
     let mut candidates = Vec::new();
     let mut sure = 0;
     for slot in index.table().in_order(&possible, cursor, list.newest_first == Some(true)) {
-        candidates.push((index.table().row(slot).version_ref(), matches.contains(slot)));
+        candidates.push((index.table().version_ref(slot), matches.contains(slot)));
         sure += usize::from(matches.contains(slot));
         if sure > list.limit() {
             break;

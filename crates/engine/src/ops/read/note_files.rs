@@ -1,7 +1,6 @@
 //! `notes.list`: the files that a user has notes from.
 
 use memoryd_db::Db;
-use memoryd_index::Row;
 use memoryd_protocol::{ListNoteFiles, Name, Result, SyncedFile, SyncedFiles, UserId};
 
 const DEFAULT_LIMIT: u64 = 100;
@@ -14,8 +13,10 @@ pub async fn list_note_files(db: &Db, user: &UserId, args: ListNoteFiles) -> Res
             table.note_files().filter(|path| Some(*path) > args.cursor.as_ref()).collect();
         paths.sort();
         let describe = |path: &Name| {
-            let notes =
-                table.in_note_file(path).filter(|row| row.is_visible(reader.now())).filter_map(Row::note);
+            let notes = table
+                .in_note_file(path)
+                .filter(|row| row.is_visible(reader.now()))
+                .filter_map(|row| row.note().cloned());
             let current =
                 notes.filter(|it| it.removed_at.is_none() && it.fingerprint.destination == destination);
             SyncedFile::new(path.clone(), current.map(|note| note.fingerprint.body))

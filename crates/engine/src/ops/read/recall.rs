@@ -143,7 +143,7 @@ impl<'a> Plan<'a> {
         recall: &'a Recall,
         address: &Address,
     ) -> ReadResult<Self> {
-        let row = find_row(&reader.index(), address, reader.now()).cloned();
+        let row = find_row(&reader.index(), address, reader.now());
         let row = row.ok_or_else(|| Error::new(Code::NotFound, "`id` names no memory"))?;
         let (search_request, reason) = resembling(reader, models, &row)?;
         let notice = reason.map(|reason| format!("answered by keyword only, because {reason}"));

@@ -18,40 +18,40 @@ struct Reached {
 }
 
 /// Returns the type, the direction and the other end of each link from or to `row`.
-fn links_at<'a>(table: &'a Table, row: &'a Row) -> impl Iterator<Item = (&'a Name, Direction, &'a Row)> {
-    let out =
-        row.links().iter().filter_map(|edge| Some((&edge.r#type, Direction::Out, table.by_id(edge.to)?)));
-    let mut linkers: Vec<&Row> = table.linking_to(row.id).collect();
+fn links_at(table: &Table, row: &Row) -> impl Iterator<Item = (Name, Direction, Row)> {
+    let out = row
+        .links()
+        .iter()
+        .filter_map(|edge| Some((edge.r#type.clone(), Direction::Out, table.by_id(edge.to)?)));
+    let mut linkers: Vec<Row> = table.linking_to(row.id).collect();
     linkers.sort_by_key(|linker| linker.id);
-    let inward = |from: &'a Row| {
-        from.links()
-            .iter()
-            .filter(|edge| edge.to == row.id)
-            .map(move |edge| (&edge.r#type, Direction::In, from))
+    let inward = |from: Row| {
+        let edges = from.links().iter().filter(|edge| edge.to == row.id);
+        edges.map(|edge| (edge.r#type.clone(), Direction::In, from.clone())).collect::<Vec<_>>()
     };
     out.chain(linkers.into_iter().flat_map(inward))
 }
 
 /// Returns up to `limit` + 1 memories. Each is visited once, so a cycle cannot make the walk loop.
-fn walk(table: &Table, start: &Row, related: &Related, limit: usize, now: Millis) -> Vec<Reached> {
+fn walk(table: &Table, start: Row, related: &Related, limit: usize, now: Millis) -> Vec<Reached> {
     let wanted = related.direction.unwrap_or(Direction::Both);
     let mut reached = Vec::new();
     let mut seen = HashSet::from_iter([start.id]);
     let mut frontier = vec![start];
     for depth in 1..=related.depth.unwrap_or(1) {
         for from in std::mem::take(&mut frontier) {
-            for (r#type, direction, to) in links_at(table, from) {
+            for (r#type, direction, to) in links_at(table, &from) {
                 let is_followed = [Direction::Both, direction].contains(&wanted)
-                    && related.r#type.as_ref().is_none_or(|only| only == r#type);
+                    && related.r#type.as_ref().is_none_or(|only| *only == r#type);
                 if is_followed && to.is_visible(now) && seen.insert(to.id) {
-                    frontier.push(to);
                     reached.push(Reached {
                         version_ref: to.version_ref(),
-                        r#type: r#type.clone(),
+                        r#type,
                         direction,
                         via: from.id,
                         depth,
                     });
+                    frontier.push(to);
                 }
                 if reached.len() > limit {
                     return reached;

@@ -46,7 +46,7 @@ impl Selector {
         if self.matched.is_empty() && !selected.undecided.is_empty() {
             // These reads may take long, so the writer must not wait behind them.
             let refs: Vec<VersionRef> =
-                selected.undecided.iter().map(|slot| index.table().row(slot).version_ref()).collect();
+                selected.undecided.iter().map(|slot| index.table().version_ref(slot)).collect();
             drop(index);
             for refs in refs.chunks(PREFETCH_RECORDS) {
                 self.matched.extend(evaluate(reader, &self.criteria, refs)?);
@@ -57,7 +57,7 @@ impl Selector {
 
         let Selected { matches: mut slots, undecided } = selected;
         for slot in undecided {
-            let version_ref = index.table().row(slot).version_ref();
+            let version_ref = index.table().version_ref(slot);
             let holds = match self.matched.get(&version_ref) {
                 Some(&holds) => holds,
                 None => self.criteria.holds(&reader.fetch(version_ref, parts)?.memory),

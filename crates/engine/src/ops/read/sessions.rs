@@ -1,34 +1,54 @@
 //! `session.list` and `session.info`. A session is its visible memories, and has no record of its own.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use foldhash::HashSet;
 use memoryd_db::Db;
-use memoryd_index::{Row, Table};
+use memoryd_index::Table;
 use memoryd_protocol::{
-    Code, DescribeSession, Error, ListSessions, Name, Result, SessionInfo, Sessions, TierCounts, UserId,
+    Code, DescribeSession, Error, ListSessions, Millis, Name, Result, SessionInfo, Sessions, Tier,
+    TierCounts, UserId,
 };
+use roaring::RoaringBitmap;
 
 use super::select::Selector;
 
 /// Only this many of a session's agents are named.
 const AGENTS: usize = 100;
 
-fn describe(table: &Table, session: &Name, is_wanted: impl Fn(&Row) -> bool) -> Option<SessionInfo> {
+/// A session's place in the list.
+type Position = (Reverse<Millis>, Name);
+
+fn describe(table: &Table, session: &Name, within: &RoaringBitmap) -> Option<SessionInfo> {
+    let (slots, (first_activity, last_activity)) = table.session_within(session, within)?;
     let mut counts = TierCounts::default();
-    let mut agents = BTreeSet::new();
-    let mut times = None;
-    for row in table.in_session(session).filter(|row| is_wanted(row)) {
-        *counts.of(row.tier) += 1;
-        agents.extend(&row.agent);
-        let (first, last) = times.unwrap_or((row.observed_at, row.observed_at));
-        times = Some((first.min(row.observed_at), last.max(row.observed_at)));
+    for (&tier, count) in Tier::ALL.iter().zip(table.tier_sizes(&slots)) {
+        *counts.of(tier) = count;
     }
-    let (first_activity, last_activity) = times?;
-    let memories = counts.working + counts.session + counts.discovery + counts.user;
-    let agents = agents.into_iter().take(AGENTS).cloned().collect();
+    let agents = table.agents_of(&slots).into_iter().take(AGENTS).cloned().collect();
+    let memories = slots.len();
     Some(SessionInfo { session: session.clone(), memories, counts, agents, first_activity, last_activity })
+}
+
+/// Returns the first `count` sessions after `cursor` that have memories in `within`.
+fn page(table: &Table, within: &RoaringBitmap, cursor: Option<&Position>, count: usize) -> Vec<SessionInfo> {
+    let mut found = BTreeMap::<Position, SessionInfo>::new();
+    for (latest, session) in table.sessions_by_activity() {
+        // A selection can only move a session further down, so no later one can enter a page that is above it.
+        let is_above = |((time, name), _): (&Position, _)| (*time, name) < (Reverse(latest), session);
+        if found.len() == count && found.last_key_value().is_some_and(is_above) {
+            break;
+        }
+        let Some(info) = describe(table, session, within) else { continue };
+        let position = (Reverse(info.last_activity), session.clone());
+        if Some(&position) > cursor {
+            found.insert(position, info);
+        }
+        if found.len() > count {
+            found.pop_last();
+        }
+    }
+    found.into_values().collect()
 }
 
 pub async fn describe_session(
@@ -36,9 +56,9 @@ pub async fn describe_session(
     user: &UserId,
     DescribeSession { session, .. }: DescribeSession,
 ) -> Result<SessionInfo> {
-    db.read(&db.user(user).await?, move |reader| {
-        let now = reader.now();
-        let info = describe(reader.index().table(), &session, |row| row.is_visible(now));
+    db.read_in_place(&*db.user(user).await?, move |reader| {
+        let index = reader.index();
+        let info = describe(index.table(), &session, &index.table().visible(reader.now()));
         info.ok_or_else(|| Error::new(Code::NotFound, "no memory has that `session`"))
     })
     .await
@@ -52,30 +72,13 @@ pub async fn list_sessions(db: &Db, user: &UserId, list: ListSessions) -> Result
     };
     let cursor = list.cursor.as_deref().map(read_cursor).transpose()?;
     let limit = list.limit.unwrap_or(100) as usize;
-    db.read(&db.user(user).await?, move |reader| {
+    db.read_in_place(&*db.user(user).await?, move |reader| {
         let mut selector = Selector::new(&list.selection)?;
-        let position = |info: &SessionInfo| (Reverse(info.last_activity), info.session.clone());
-        let mut sessions: Vec<_> = reader.consistently(|| {
+        let mut sessions = reader.consistently(|| {
             selector.select(reader, reader.now(), |index, slots| {
-                let table = index.table();
-                let is_selected = |row: &Row| table.slot(row.id).is_some_and(|slot| slots.contains(slot));
-                let (mut sessions, mut seen) = (Vec::<SessionInfo>::new(), HashSet::default());
-                // A session's first row in this order has its last activity, so the walk can end with the page.
-                for row in table.rows(table.in_order(&slots, None, true)) {
-                    if sessions.get(limit).is_some_and(|next| row.observed_at < next.last_activity) {
-                        break;
-                    }
-                    let Some(session) = row.session.as_ref().filter(|&session| seen.insert(session)) else {
-                        continue;
-                    };
-                    if Some((Reverse(row.observed_at), session.clone())) > cursor {
-                        sessions.extend(describe(table, session, is_selected));
-                    }
-                }
-                Ok(sessions)
+                Ok(page(index.table(), &slots, cursor.as_ref(), limit + 1))
             })
         })?;
-        sessions.sort_by_key(position);
         let last = sessions.get(limit - 1).filter(|_| sessions.len() > limit);
         let cursor = last.map(|last| format!("{}.{}", last.last_activity, last.session));
         sessions.truncate(limit);

@@ -254,7 +254,7 @@ pub async fn watch(db: &Db, alerts: Receiver<Vec<Alert>>, user: &UserId, watch: 
         if selector.criteria.filter.is_some() && !is_for_all {
             members = reader.consistently(|| {
                 selector.select(reader, Millis::MIN, |index, slots| {
-                    Ok(index.table().rows(slots).map(|row| row.id).collect())
+                    Ok(slots.iter().map(|slot| index.table().version_ref(slot).id).collect())
                 })
             })?;
         }

@@ -47,7 +47,8 @@ pub fn check_space(txn: &Transaction<'_>, record: &Record) -> Result<()> {
     let Some(model) = &content.model else { return Ok(()) };
     // All of a collection's vectors are in one space, so checking one is enough.
     let mut others = txn.rows(|table| table.with_own_vector(*tier, collection));
-    let Some(space) = others.find(|row| row.id != *id && row.is_visible(txn.now())).and_then(Row::own_space)
+    let Some(space) =
+        others.find(|row| row.id != *id && row.is_visible(txn.now())).and_then(|row| row.own_space())
     else {
         return Ok(());
     };

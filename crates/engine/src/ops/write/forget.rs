@@ -54,7 +54,7 @@ async fn delete_selection(db: &Db, user: &Arc<User>, forget: Forget, claim: Opti
         // Select at `Millis::MIN`, so that expired memories are deleted too.
         let refs: Vec<VersionRef> = reader.consistently(|| {
             selector.select(reader, Millis::MIN, |index, slots| {
-                Ok(slots.iter().map(|slot| index.table().row(slot).version_ref()).collect())
+                Ok(slots.iter().map(|slot| index.table().version_ref(slot)).collect())
             })
         })?;
         Ok((Arc::new(selector.criteria), refs))
@@ -124,7 +124,7 @@ fn plan_forgetting(reader: &Reader<'_>) -> (Deleted, Option<Forgetting>) {
     let table = index.table();
     let forgetting = Forgetting {
         began_at: now,
-        last_id: table.all().map(|row| row.id).max().unwrap_or_default(),
+        last_id: table.ids().max().unwrap_or_default(),
         last_written_at: table.all().map(|row| row.derived.written_at).max().unwrap_or_default(),
     };
     (Deleted { deleted: table.visible(now).len() }, (is_known || table.stored() > 0).then_some(forgetting))
@@ -146,7 +146,12 @@ pub async fn finish_forgetting(db: &Db, id: &UserId) -> Result<()> {
         let user = db.user(id).await?;
         let find = db.read(&user, move |reader| {
             let index = reader.index();
-            Ok(index.table().all().filter(|row| covers(forgetting, row)).map(Row::version_ref).collect())
+            Ok(index
+                .table()
+                .all()
+                .filter(|row| covers(forgetting, row))
+                .map(|row| row.version_ref())
+                .collect())
         });
         let refs: Vec<_> = find.await?;
         for (store, refs) in steps_of(db, &refs) {

@@ -42,8 +42,8 @@ pub fn follow_correction(txn: &mut Transaction<'_>, old: &Row, memory: &mut Memo
 
 fn rename_in_relations(txn: &mut Transaction<'_>, entity: &Row, old: &str, new: &str) -> Result<()> {
     let (scope, now) = (entity.scope(), txn.now());
-    let is_part = |row: &&Row| row.is_visible(now) && row.key.as_deref().is_some_and(Part::may_have_key);
-    let rows: Vec<Row> = txn.rows(|table| table.in_scope(&scope)).filter(is_part).cloned().collect();
+    let is_part = |row: &Row| row.is_visible(now) && row.key.as_deref().is_some_and(Part::may_have_key);
+    let rows: Vec<Row> = txn.rows(|table| table.in_scope(&scope)).filter(is_part).collect();
     for row in rows {
         let mut memory = txn.read(row.id, Parts::ALL)?.memory;
         let Some(Part::Relation(Relation { from, to, relation_type })) = Part::of(&memory) else { continue };

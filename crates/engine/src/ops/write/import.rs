@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use memoryd_db::{Removal, Transaction};
-use memoryd_index::{Row, Table};
 use memoryd_protocol::{Digest, Id, Import, Imported, Incoming, Memory, Name, Result, Tier, limits};
 use memoryd_records::Record;
 
@@ -48,7 +47,7 @@ pub fn import(txn: &mut Transaction<'_>, import: Import, agent: &Option<Name>) -
 fn cut_dangling_links(txn: &mut Transaction<'_>) -> Result<()> {
     let damaged: BTreeSet<Id> =
         txn.stores().damaged_memories(txn.user_id()).into_iter().map(|(_, id, _)| id).collect();
-    let targets = txn.rows(Table::with_outside_links).flat_map(Row::links).map(|edge| edge.to);
+    let targets = txn.outside_targets();
     let missing: BTreeSet<Id> =
         targets.filter(|id| txn.by_id(*id).is_none() && !damaged.contains(id)).collect();
     missing.into_iter().try_for_each(|id| txn.cut_links_to(id, false))

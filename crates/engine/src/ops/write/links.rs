@@ -71,9 +71,9 @@ pub fn unlink(txn: &mut Transaction<'_>, unlink: &Unlink) -> Result<Deleted> {
     let deleted =
         txn.touch(from.id, None, |record| record.memory.retain_edges(|edge| !is_removed(edge)))? as u64;
 
-    let supersedes_it = |edge: &Edge| edge.to == to.id && &*edge.r#type == SUPERSEDES;
-    let still_superseded = txn.rows(|table| table.linking_to(to.id)).flat_map(Row::links).any(supersedes_it);
-    if from.links().iter().any(supersedes_it) && !still_superseded {
+    let still_superseded =
+        txn.rows(|table| table.linking_to(to.id)).any(|from| from.has_link(SUPERSEDES, to.id));
+    if from.has_link(SUPERSEDES, to.id) && !still_superseded {
         set_superseded(txn, &to, false)?;
     }
     Ok(Deleted { deleted })

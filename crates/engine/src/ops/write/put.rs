@@ -59,9 +59,7 @@ pub fn holder_of_key(txn: &mut Transaction<'_>, fields: &Fields) -> Option<Row> 
 pub fn duplicate_of(txn: &Transaction<'_>, Fields { place, content, .. }: &Fields) -> Option<Row> {
     let digest =
         place.key.is_none().then(|| content_digest(place.tier(), &place.collection(), content))??;
-    txn.rows(|table| table.by_content(&digest))
-        .find(|row| row.is_visible(txn.now()) && !row.is_superseded)
-        .cloned()
+    txn.rows(|table| table.by_content(&digest)).find(|row| row.is_visible(txn.now()) && !row.is_superseded)
 }
 
 /// Returns the existing memory with the later of the two deadlines, and pinned if either is.

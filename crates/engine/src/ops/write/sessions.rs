@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use memoryd_db::{Removal, Transaction};
 use memoryd_index::Row;
-use memoryd_protocol::{Cleared, Deleted, Id, Memory, Millis, Name, PruneSession, Result, Tier};
+use memoryd_protocol::{Cleared, Deleted, Memory, Name, PruneSession, Result, Tier};
 use memoryd_records::DAY_MS;
 
 /// A write corrects the dates of at most this many turns.
@@ -11,8 +11,7 @@ const MOST_REDATED: usize = 1000;
 
 /// Returns a session's memories in a tier, newest first and including hidden ones.
 fn of_session(txn: &Transaction<'_>, session: &Name, tier: Tier) -> Vec<Row> {
-    let mut rows: Vec<Row> =
-        txn.rows(|table| table.in_session(session)).filter(|row| row.tier == tier).cloned().collect();
+    let mut rows: Vec<Row> = txn.rows(|table| table.in_session(session, tier)).collect();
     rows.sort_by_key(|row| std::cmp::Reverse(row.position()));
     rows
 }
@@ -49,23 +48,18 @@ pub fn end_session(txn: &mut Transaction<'_>, session: Name) -> Result<Cleared> 
     Ok(Cleared { cleared })
 }
 
-/// Ids never decrease, so this is the latest time that the clock had shown when the id was made.
-fn time_of(id: Id) -> Millis {
-    (u128::from_be_bytes(id.to_bytes()) >> 80) as Millis
-}
-
 /// Makes a new turn, which is dated now, sort after its session's earlier turns if the clock has moved back.
 ///
 /// If the clock was briefly far ahead, the turns from that time are dated now. Otherwise it is unknown which
 /// time is right, so no stored date changes, and the new turn takes the date of the latest one.
 pub fn keep_turn_order(txn: &mut Transaction<'_>, memory: &mut Memory) -> Result<()> {
     let now = txn.now();
-    let has_moved_back = memory.tier.is_per_session() && time_of(memory.id) > now;
+    let has_moved_back = memory.tier.is_per_session() && memory.id.time() > now;
     let Some(session) = memory.session.as_ref().filter(|_| has_moved_back) else { return Ok(()) };
     // A turn that its caller dated in the future has nothing to do with the clock.
-    let (ahead, past): (Vec<&Row>, Vec<&Row>) = txn
-        .rows(|table| table.in_session(session))
-        .filter(|row| row.tier == memory.tier && row.observed_at <= time_of(row.id))
+    let (ahead, past): (Vec<Row>, Vec<Row>) = txn
+        .rows(|table| table.in_session(session, memory.tier))
+        .filter(|row| row.observed_at <= row.id.time())
         .partition(|row| row.observed_at > now);
     let times = || ahead.iter().map(|row| row.observed_at);
     let Some((first, last)) = times().min().zip(times().max()) else { return Ok(()) };

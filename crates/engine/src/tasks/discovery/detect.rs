@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use memoryd_db::{Db, Reader, Transaction};
 use memoryd_embed::Embedder;
-use memoryd_index::{Row, VersionRef};
+use memoryd_index::{Row, Slot, VersionRef};
 use memoryd_protocol::{
     Code, Content, DETECTED_IN, Edge, Error, Fields, Id, Memory, Place, Result, Tier, UserId,
 };
@@ -94,10 +94,13 @@ fn examine_turns(
     let failed = |error: memoryd_embed::Error| Error::unavailable(error.to_string());
     let rules = &policy.preferences.discovery;
     let detector = detectors.get_or_build(&policy, embedder).map_err(failed)?;
-    let is_new_turn = |row: &&Row| row.tier == Tier::Session && Some(row.id) > done && row.id <= last;
-    let is_read = |row: &&Row| row.is_visible(now) && !row.derived.is_unsearchable && !row.is_superseded;
-    let mut turns: Vec<VersionRef> =
-        reader.index().table().all().filter(is_new_turn).filter(is_read).map(Row::version_ref).collect();
+    let index = reader.index();
+    let table = index.table();
+    let is_new = |&slot: &Slot| Some(table.version_ref(slot).id) > done && table.version_ref(slot).id <= last;
+    let is_read = |row: &Row| row.is_visible(now) && !row.derived.is_unsearchable && !row.is_superseded;
+    let new_turns = table.rows(table.in_tier(Tier::Session).into_iter().flatten().filter(is_new));
+    let mut turns: Vec<VersionRef> = new_turns.filter(is_read).map(|row| row.version_ref()).collect();
+    drop(index);
     turns.sort_unstable_by_key(|version_ref| version_ref.id);
 
     let started = Instant::now();

@@ -16,6 +16,8 @@ use crate::ops::read::search::{rescore, vector_of};
 use crate::ops::write::links::add_edge;
 
 const STEP_DISCOVERIES: usize = 32;
+/// A step takes the earliest of this many unjudged discoveries. They are nearly in order already.
+const SORTED_DISCOVERIES: usize = 8 * STEP_DISCOVERIES;
 /// Findings that differ only in an identifier crowd together, so many of the nearest are compared.
 const NEIGHBOURS: usize = 16;
 
@@ -79,17 +81,21 @@ fn judge_some(reader: &Reader<'_>, models: &Models) -> Result<Vec<(VersionRef, V
     if models.is_ready() && !index.unembedded(&(discoveries | reference)).is_empty() {
         return Ok(Vec::new());
     }
-    let ids: Vec<_> =
-        index.table().rows(index.table().unjudged()).take(STEP_DISCOVERIES).map(|row| row.id).collect();
+    let mut rows: Vec<Row> = index.table().rows(index.table().unjudged()).take(SORTED_DISCOVERIES).collect();
     drop(index);
-    let verdict = |id| {
-        let row = reader.index().table().by_id(id).cloned();
-        row.map(|row| Ok((row.version_ref(), judge(reader, &policy, &row, now)?))).transpose()
+    // Order by the last update, because an update can make an old memory say something new.
+    rows.sort_by_key(|row| (row.updated_at, row.id));
+    let ids: Vec<Id> = rows.iter().take(STEP_DISCOVERIES).map(|row| row.id).collect();
+    let verdict = |position: usize| {
+        let row = reader.index().table().by_id(ids[position]);
+        row.map(|row| Ok((row.version_ref(), judge(reader, &policy, &row, &ids[..position], now)?)))
+            .transpose()
     };
-    ids.into_iter().filter_map(|id| reader.consistently(|| verdict(id)).transpose()).collect()
+    (0..ids.len()).filter_map(|position| reader.consistently(|| verdict(position)).transpose()).collect()
 }
 
-fn judge(reader: &Reader<'_>, policy: &Policy, row: &Row, now: Millis) -> ReadResult<Verdict> {
+/// Compares a discovery with the judged ones, and with those that this step has taken `before` it.
+fn judge(reader: &Reader<'_>, policy: &Policy, row: &Row, before: &[Id], now: Millis) -> ReadResult<Verdict> {
     let claim_of = |version_ref| -> ReadResult<Claim> {
         Ok(Claim::of(&reader.fetch(version_ref, Parts::value_if(true))?, policy))
     };
@@ -97,18 +103,15 @@ fn judge(reader: &Reader<'_>, policy: &Policy, row: &Row, now: Millis) -> ReadRe
     let search_request = SearchRequest {
         query: claim.text.as_deref().map(Query::new),
         vector: vector_of(reader, row)?,
+        is_rough: true,
         ..SearchRequest::default()
     };
 
     let index = reader.index();
     let [discoveries, reference] = comparable_slots(&index, policy, now);
-    // Order by the last update, because an update can make an old memory say something new.
-    let order = |row: &Row| (row.updated_at, row.id);
-    let is_earlier = |slot: &u32| {
-        order(index.table().row(*slot)) < order(row) || !index.table().row(*slot).derived.needs_novelty_check
-    };
-    let mut earlier =
-        discoveries.iter().filter(is_earlier).collect::<RoaringBitmap>() | (reference - discoveries);
+    let mut later = index.table().unjudged().clone();
+    before.iter().filter_map(|&id| index.table().slot(id)).for_each(|slot| _ = later.remove(slot));
+    let mut earlier = (discoveries | reference) - later;
     earlier.remove(index.table().slot(row.id).unwrap_or(u32::MAX));
     let shortlist = index.shortlist(&search_request, &earlier, NEIGHBOURS);
     drop(index);

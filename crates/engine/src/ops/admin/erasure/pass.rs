@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use memoryd_db::{Db, User};
+use memoryd_db::{Db, SaveMode, User};
 use memoryd_protocol::{Result, UserId};
 use memoryd_records::{RecordKind, Store, daemon_stopping, numbered};
 
@@ -97,7 +97,7 @@ async fn replace_usage(db: &Db, user: &Arc<User>) -> Result<()> {
 async fn replace_snapshot(db: &Db, user: &Arc<User>) -> Result<()> {
     let lock = user.lock_snapshot().await;
     if has_record(db, user.id(), RecordKind::Snapshot).await? {
-        db.save_snapshot(&lock).await?;
+        db.save_snapshot(&lock, SaveMode::Whole).await?;
     }
     Ok(())
 }

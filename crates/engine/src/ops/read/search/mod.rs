@@ -25,7 +25,7 @@ pub const ONLY_ENGLISH: &str = "the embedding model reads only English";
 const VECTORS_AT_ONCE: usize = 16;
 
 /// Returns the visible memory at an address.
-pub fn find_row<'a>(index: &'a Index, address: &Address, now: Millis) -> Option<&'a Row> {
+pub fn find_row(index: &Index, address: &Address, now: Millis) -> Option<Row> {
     let row = match &address.id {
         Some(id) => index.table().by_id(id.parse().ok()?),
         None => index.table().by_key(&address.place.full_key()?),

@@ -26,8 +26,8 @@ pub struct Matched<'a> {
 
 /// A note that was edited and then changed back is a new step in its history, so it gets a new memory.
 fn has_successor(txn: &Transaction<'_>, row: &Row) -> bool {
-    let mut links = txn.rows(|table| table.linking_to(row.id)).flat_map(Row::links);
-    row.is_superseded && links.any(|edge| edge.to == row.id && &*edge.r#type == SUPERSEDES)
+    row.is_superseded
+        && txn.rows(|table| table.linking_to(row.id)).any(|from| from.has_link(SUPERSEDES, row.id))
 }
 
 fn is_usable(txn: &Transaction<'_>, row: &Row) -> bool {
@@ -39,7 +39,7 @@ fn memories_of(txn: &Transaction<'_>, file: &NoteFile, destination: u64) -> Vec<
     let paths = file.renamed_from.iter().chain([&file.path]);
     let rows =
         paths.flat_map(|path| txn.rows(|table| table.in_note_file(path))).filter(|row| is_usable(txn, row));
-    let mut memories: Vec<_> = rows.filter_map(|row| Some((row.note()?.clone(), row.clone()))).collect();
+    let mut memories: Vec<_> = rows.filter_map(|row| Some((row.note()?.clone(), row))).collect();
     memories.retain(|(note, row)| {
         note.fingerprint.destination == destination && (note.removed_at.is_none() || !has_successor(txn, row))
     });
@@ -98,7 +98,7 @@ pub fn match_file<'a>(
 
 /// Returns the memory of a note that has just left another file, or that was stored with no record of its file.
 pub fn stored_elsewhere(txn: &Transaction<'_>, entry: &Entry<'_>) -> Option<Row> {
-    let is_free = |row: &&Row| {
+    let is_free = |row: &Row| {
         let was_moved = |note: &NoteOrigin| {
             note.removed_at.is_some_and(|at| txn.now() - at < MOVE_MS) && !has_successor(txn, row)
         };
@@ -106,9 +106,8 @@ pub fn stored_elsewhere(txn: &Transaction<'_>, entry: &Entry<'_>) -> Option<Row>
     };
     let imported_as = entry.note.imported_as.as_ref();
     let mut sources = [entry.source].into_iter().chain(imported_as.map(|memory| memory.source()));
-    let found = sources.find_map(|source| {
-        txn.rows(|table| table.by_source(&source)).take(MOST_COPIES).find(is_free).cloned()
-    });
+    let found =
+        sources.find_map(|source| txn.rows(|table| table.by_source(&source)).take(MOST_COPIES).find(is_free));
     // A memory that an agent stored with the same text is not the file's.
     found.or_else(|| duplicate_of(txn, &imported_as?.fields).filter(|row| row.derived.source.is_some()))
 }
