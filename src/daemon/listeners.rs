@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixListener;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
@@ -21,8 +21,8 @@ fn id_of(path: &Path) -> Option<FileId> {
     path.symlink_metadata().ok().map(|file| (file.dev(), file.ino()))
 }
 
-struct Listener<'a> {
-    path: &'a Path,
+struct Listener {
+    path: PathBuf,
     lock: Option<Lock>,
     /// The file that this process has bound, if it has.
     file: Option<FileId>,
@@ -33,15 +33,15 @@ struct Listener<'a> {
     accepting: Option<AbortOnDropHandle<()>>,
 }
 
-impl<'a> Listener<'a> {
-    fn new(path: &'a Path) -> Self {
-        Self { path, lock: None, file: None, foreign_file: None, bound: None, accepting: None }
+impl Listener {
+    fn new(path: &Path) -> Self {
+        Self { path: path.into(), lock: None, file: None, foreign_file: None, bound: None, accepting: None }
     }
 
     /// Takes the lock and binds the path, unless that is already done. With `may_be_taken`, another listener at
     /// the path is not an error.
     async fn claim(&mut self, may_be_taken: bool) -> Result<()> {
-        let (path, lock_path) = (self.path, lock_of(self.path));
+        let (path, lock_path) = (&self.path, lock_of(&self.path));
         if !self.lock.as_ref().is_some_and(|lock| lock.is_at(&lock_path)) {
             create_parent(path)?;
             let lock = Lock::try_take(&lock_path)?;
@@ -63,33 +63,33 @@ impl<'a> Listener<'a> {
     }
 }
 
-impl Drop for Listener<'_> {
+impl Drop for Listener {
     fn drop(&mut self) {
-        if self.file.is_some() && self.file == id_of(self.path) {
-            std::fs::remove_file(self.path).ok();
+        if self.file.is_some() && self.file == id_of(&self.path) {
+            std::fs::remove_file(&self.path).ok();
         }
         // Commands wait on this lock for the store to be free, so only the end of the process releases it.
         std::mem::forget(self.lock.take());
     }
 }
 
-pub struct Listeners<'a> {
-    sockets: &'a Sockets,
-    listeners: Vec<Listener<'a>>,
+pub struct Listeners {
+    sockets: Sockets,
+    listeners: Vec<Listener>,
     inherited: Option<Socket>,
     accepting_inherited: Option<AbortOnDropHandle<()>>,
 }
 
-impl<'a> Listeners<'a> {
+impl Listeners {
     /// Binds the chosen socket. The daemon that holds the store binds the standard one too.
-    pub async fn bind(sockets: &'a Sockets, holds_store: bool, passed: Option<UnixListener>) -> Result<Self> {
+    pub async fn bind(sockets: &Sockets, holds_store: bool, passed: Option<UnixListener>) -> Result<Self> {
         let inherited =
             passed.map(Socket::inherit).transpose().context("the socket that systemd has passed")?;
         let mut listeners = vec![Listener::new(&sockets.chosen)];
         if holds_store && sockets.chosen != sockets.standard {
             listeners.push(Listener::new(&sockets.standard));
         }
-        let mut this = Self { sockets, listeners, inherited, accepting_inherited: None };
+        let mut this = Self { sockets: sockets.clone(), listeners, inherited, accepting_inherited: None };
         if this.serves_standard() {
             sockets.prepare_standard_folder()?;
         }
@@ -114,7 +114,7 @@ impl<'a> Listeners<'a> {
         for listener in &mut self.listeners {
             let is_standard = listener.path == self.sockets.standard;
             if is_standard
-                && id_of(listener.path).is_none()
+                && id_of(&listener.path).is_none()
                 && self.sockets.prepare_standard_folder().is_err()
             {
                 continue;

@@ -14,12 +14,13 @@ mod supervisor;
 use std::convert::Infallible;
 use std::io::Write;
 use std::os::unix::net::UnixListener;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use memoryd_embed::Reranker;
-use memoryd_engine::{Clock, Engine, READS_IN_PLACE, Setup};
+use memoryd_engine::{Clock, Engine, READS_IN_PLACE, Setup, Ticker};
 use memoryd_loopback::Listener;
 use memoryd_protocol::limits;
 use memoryd_server::Server;
@@ -45,7 +46,6 @@ const BLOCKING_THREADS: usize = 2 * READS_IN_PLACE;
 /// File descriptors that are reserved for the store, the model and refused connections.
 const RESERVED_FILES: u64 = 512;
 const SOURCES_STOP_TIMEOUT: Duration = Duration::from_secs(5);
-const SOCKET_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub fn serve(flags: &GlobalFlags, serve: Serve) -> Result<()> {
     if serve.daemonize {
@@ -103,8 +103,10 @@ fn run(
     let max_connections = raise_open_file_limit();
 
     check_store_is_reachable(&settings.folders)?;
-    let store_lock =
-        (settings.is_persistent() || settings.data.exists()).then(|| settings.lock_data()).transpose()?;
+    let store_lock = (settings.is_persistent() || settings.data.exists())
+        .then(|| settings.lock_data())
+        .transpose()?
+        .map(Arc::new);
     let watcher = reload::watch_settings(&reload_requested);
 
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -145,11 +147,13 @@ fn run(
         supervisor::notify(NotifyState::Ready);
         startup_pipe.report(Ok(()));
 
-        tokio::select! {
-            () = shutdown.cancelled() => {}
-            () = keep_listening(&mut listeners, &server, store_lock.as_ref(), settings) => shutdown.cancel(),
-            _ = async { tokio::join!(reloader.run(reload_requested, watcher), schedule::run(engine.clone(), schedules)) } => {}
-        }
+        let store = store_lock.clone().map(|lock| (lock, settings.store_lock()));
+        let listening = keep_listening(engine.ticker().clone(), listeners, Arc::clone(&server), store, shutdown.clone());
+        let listeners = tokio::select! {
+            listeners = engine.ticker().run(listening) => listeners.ok(),
+            _ = async { tokio::join!(reloader.run(reload_requested, watcher), schedule::run(engine.clone(), schedules)) } => None,
+        };
+        shutdown.cancel();
         supervisor::notify(NotifyState::Stopping);
         drop((alerts, metrics, listeners));
         server.drain().await;
@@ -190,20 +194,22 @@ fn on_signals(reload_requested: Arc<Notify>) -> Result<CancellationToken> {
     Ok(shutdown)
 }
 
-/// Keeps the sockets reachable. It returns if the store is deleted, since later writes would be lost.
+/// Keeps the sockets reachable until `shutdown`, or until the store is deleted, since later writes would be lost.
 async fn keep_listening(
-    listeners: &mut Listeners<'_>,
-    server: &Arc<Server>,
-    store_lock: Option<&Lock>,
-    settings: &Settings,
-) {
-    loop {
-        tokio::time::sleep(SOCKET_CHECK_INTERVAL).await;
-        if store_lock.is_some_and(|lock| !lock.is_at(&settings.store_lock())) {
-            return tracing::error!(folder = %settings.data.display(), "the store has been removed or moved");
+    ticker: Ticker,
+    mut listeners: Listeners,
+    server: Arc<Server>,
+    store_lock: Option<(Arc<Lock>, PathBuf)>,
+    shutdown: CancellationToken,
+) -> Listeners {
+    while shutdown.run_until_cancelled(ticker.tick()).await.is_some() {
+        if let Some((_, path)) = store_lock.as_ref().filter(|(lock, path)| !lock.is_at(path)) {
+            tracing::error!(folder = %path.parent().unwrap_or(path).display(), "the store has been removed or moved");
+            break;
         }
-        listeners.refresh(server).await;
+        listeners.refresh(&server).await;
     }
+    listeners
 }
 
 /// Raises the limit on open files, which is usually too low. Returns how many connections it allows.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use memoryd_client::folders::{Folders, SETTINGS_FILE};
 use memoryd_engine::Engine;
-use notify::{RecommendedWatcher, RecursiveMode, Watcher};
+use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::{Notify, watch};
 
 use crate::files::create_parent;
@@ -42,15 +42,14 @@ fn watch_files(named: impl Iterator<Item = PathBuf>, requested: Arc<Notify>) -> 
         files.extend(file.canonicalize().ok().filter(|target| target.is_file()));
     }
     let wanted = files.clone();
-    let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-        let is_change = |event: notify::Event| {
-            event.need_rescan()
-                || (!event.kind.is_access() && event.paths.iter().any(|it| wanted.contains(it)))
-        };
-        if event.is_ok_and(is_change) {
+    let on_event = move |event: notify::Result<notify::Event>| {
+        if event.is_ok_and(|event| event.need_rescan() || event.paths.iter().any(|it| wanted.contains(it))) {
             requested.notify_one();
         }
-    })?;
+    };
+    // The key file may be in the same folder, and is read every second.
+    let mut watcher =
+        RecommendedWatcher::new(on_event, Config::default().with_event_kinds(EventKindMask::CORE))?;
     for folder in files.iter().filter_map(|file| file.parent()) {
         watcher.watch(folder, RecursiveMode::NonRecursive)?;
     }

@@ -1,7 +1,7 @@
 //! Scheduled backups and compactions. The time of each job's last run comes from what it wrote, so the schedule
 //! survives a restart.
 
-use std::time::Duration;
+use std::ops::Range;
 
 use anyhow::{Context, Result};
 use memoryd_engine::{Engine, Transfer};
@@ -12,12 +12,11 @@ use crate::backups::{self, BackupPath, Series};
 use crate::output;
 use crate::settings::Schedule;
 
-const TICK: Duration = Duration::from_secs(1);
 const RETRY_MS: Millis = 5 * 60 * 1000;
 
 /// The period during which a job is not due.
 #[derive(Default)]
-struct JobTimer(std::ops::Range<Millis>);
+struct JobTimer(Range<Millis>);
 
 impl JobTimer {
     /// Runs `job` if it may be due. `job` returns the time of its last run, and a summary if it ran just now.
@@ -94,6 +93,15 @@ async fn compact(engine: &Engine, every_ms: Millis, now: Millis) -> Result<(Mill
     Ok((now, Some(format!("from {} to {} bytes", done.bytes_before, done.bytes_after))))
 }
 
+async fn until_one_ends(engine: Engine, waits: Vec<Range<Millis>>) {
+    loop {
+        engine.ticker().tick().await;
+        if !waits.iter().all(|wait| wait.contains(&engine.now())) {
+            return;
+        }
+    }
+}
+
 /// Runs the scheduled jobs. They write files synchronously, so this must not run on a worker thread.
 pub async fn run(engine: Engine, mut schedules: watch::Receiver<Schedule>) {
     let (mut backups, mut compactions) = (JobTimer::default(), JobTimer::default());
@@ -112,8 +120,13 @@ pub async fn run(engine: Engine, mut schedules: watch::Receiver<Schedule>) {
         } else {
             engine.clear_task_failure("backup");
         }
-        if let Ok(Ok(())) = tokio::time::timeout(TICK, schedules.changed()).await {
-            (backups, compactions) = Default::default();
+        let timers =
+            [(schedule.compact_every_ms.is_some(), &compactions), (schedule.backup_to.is_some(), &backups)];
+        let waits =
+            timers.into_iter().filter(|(is_on, _)| *is_on).map(|(_, timer)| timer.0.clone()).collect();
+        tokio::select! {
+            _ = engine.ticker().run(until_one_ends(engine.clone(), waits)) => {}
+            Ok(()) = schedules.changed() => (backups, compactions) = Default::default(),
         }
     }
 }

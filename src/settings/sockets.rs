@@ -13,6 +13,7 @@ use rustix::process::geteuid;
 
 use crate::files::{create_parent, replace_with_link};
 
+#[derive(Clone)]
 pub struct Sockets {
     /// The socket that commands try first. It is the standard one unless a setting names another.
     pub chosen: PathBuf,

@@ -1,6 +1,9 @@
 //! `collection.configure`, and large values.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+use rand::{RngExt, SeedableRng};
 
 use crate::support::*;
 
@@ -23,6 +26,37 @@ fn each_eviction_order_takes_its_own_victim_and_use_counts_survive_a_restart() {
     for (evict, left) in orders {
         wire.put(json!({"collection": evict, "key": "new", "text": "t", "importance": 0}));
         assert_eq!(wire.listed(json!({"collections": [evict]}), "key"), left);
+    }
+}
+
+#[test]
+fn a_collection_that_stays_full_evicts_in_order_through_rewrites_pins_and_deletes() {
+    let (_home, mut wire) = start();
+    wire.ok("collection.configure", json!({"collection": "c", "max_items": 20, "evict": "least_important"}));
+    let mut random = rand::rngs::StdRng::seed_from_u64(5);
+    let mut expected = BTreeMap::<String, (bool, u32)>::new();
+    for round in 0..600 {
+        let key = format!("k{}", random.random_range(0..60));
+        if round % 9 == 0 {
+            wire.ok("delete", json!({"collection": "c", "key": key}));
+            expected.remove(&key);
+            continue;
+        }
+        // No two importances are equal.
+        let (pinned, rank) = (random.random_bool(0.1), random.random_range(0..100) * 600 + round);
+        let importance = f64::from(rank) / 60_000.0;
+        wire.put(
+            json!({"collection": "c", "key": key, "text": "t", "importance": importance, "pinned": pinned}),
+        );
+        expected.insert(key.clone(), (pinned, rank));
+        if expected.len() > 20 {
+            let others = expected.iter().filter(|(other, _)| **other != key);
+            let victim = others.min_by_key(|(_, order)| **order).unwrap().0.clone();
+            expected.remove(&victim);
+        }
+        let mut listed = wire.listed(json!({"collections": ["c"]}), "key");
+        listed.sort_by(|a, b| a.as_str().cmp(&b.as_str()));
+        assert_eq!(json!(listed), json!(expected.keys().collect::<Vec<_>>()), "round {round}");
     }
 }
 

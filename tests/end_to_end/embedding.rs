@@ -55,6 +55,25 @@ fn a_new_memory_goes_ahead_of_a_large_backlog() {
 }
 
 #[test]
+fn a_text_gets_the_same_vector_alone_as_among_others() {
+    let (home, mut alone) = start_with_model(Home::online());
+    for text in FACTS {
+        alone.put(json!({"collection": "facts", "text": text}));
+        alone.settle();
+    }
+    let mut among = home.connect("other");
+    among.put_all(chatter(40).chain(FACTS.map(|text| json!({"collection": "facts", "text": text}))));
+    among.settle();
+    let [alone, among] = [alone, among].map(|mut wire| {
+        let ask =
+            json!({"query": "a day at home", "collections": ["facts"], "mode": "semantic", "exact": true});
+        let hits = wire.ok("recall", ask)["hits"].as_array().unwrap().clone();
+        hits.iter().map(|hit| hit["similarity"].as_f64().unwrap()).collect::<Vec<_>>()
+    });
+    assert_eq!((alone.len(), &alone), (FACTS.len(), &among));
+}
+
+#[test]
 fn the_backlog_survives_a_restart() {
     let (mut home, _) = start();
     home.connect("someone").put_all(FACTS.map(|text| json!({"text": text})));

@@ -19,6 +19,8 @@ mod postgres;
 mod redis;
 #[cfg(feature = "remote")]
 mod remote;
+#[cfg(any(feature = "postgres", feature = "redis"))]
+mod revision_field;
 mod server_url;
 mod spec;
 #[cfg(feature = "sqlite")]

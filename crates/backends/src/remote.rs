@@ -132,6 +132,29 @@ impl<C: Clone> Remote<C> {
     }
 }
 
+#[cfg(any(feature = "postgres", feature = "redis"))]
+impl<C: Clone> Remote<C> {
+    /// `work` returns the encoded head that the commit follows, or `None` after a conflict.
+    pub fn commit_guarded(
+        &self,
+        time: Duration,
+        work: impl AsyncFnOnce(C) -> RemoteResult<Option<Vec<u8>>>,
+    ) -> Result<memoryd_store::GuardedOutcome> {
+        use memoryd_store::GuardedOutcome::{CommittedAfter, Conflict, Unknown};
+
+        let mut before = None;
+        let outcome = self.commit(time, async |client| {
+            before = work(client).await?;
+            Ok(before.is_some())
+        })?;
+        Ok(match before {
+            Some(head) => crate::encoding::decode(&head).map_or(Unknown, CommittedAfter),
+            None if outcome == Outcome::Conflict => Conflict,
+            None => Unknown,
+        })
+    }
+}
+
 impl<C> Remote<C> {
     pub fn disconnect(&self) {
         let _runtime_guard = self.runtime.as_ref().map(Runtime::enter);

@@ -169,6 +169,16 @@ impl Cache {
         self.values.lock().cached.evict_while(|_, _| true);
     }
 
+    /// Returns whether [`Self::remove_expired`] may find anything to remove.
+    pub fn may_have_expired(&self) -> bool {
+        let records = self.records.lock();
+        let has_old_record =
+            records.entries.peek_lru().is_some_and(|(_, it)| it.opened_at.elapsed() >= records.ttl);
+        drop(records);
+        let values = self.values.lock();
+        has_old_record || values.cached.bytes > 0 || !values.opening.is_empty()
+    }
+
     pub fn remove_expired(&self) {
         // Records are many and small, so only the least recently used ones are checked.
         self.records.lock().evict_while(|lru, entry| entry.opened_at.elapsed() >= lru.ttl);

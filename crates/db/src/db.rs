@@ -13,6 +13,7 @@ use memoryd_records::{
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
+use crate::activity::Activity;
 use crate::cache::Cache;
 use crate::commit::committer::Committer;
 use crate::commit::lock::CommitGuard;
@@ -22,7 +23,6 @@ use crate::eviction::Evictor;
 use crate::metrics::LatencyMetrics;
 use crate::pool::Pool;
 use crate::quarantine::{self, quarantine_damaged};
-use crate::read_activity::ReadActivity;
 use crate::reader::{Reader, spawn_read};
 use crate::reindex::refresh_if_outdated;
 use crate::runtime::{blocking, in_place, is_own_thread};
@@ -63,8 +63,12 @@ pub enum Freshness {
 pub enum Topic {
     /// Every commit, by any daemon.
     Commits,
-    /// Commits that leave work for the embedding model.
-    ModelWork,
+    /// Commits that leave texts to embed.
+    Texts,
+    /// Writes and loads after which a long text waits to be embedded.
+    LongTexts,
+    /// Commits that leave discoveries to judge or turns to examine.
+    Discoveries,
     /// Writes and loads after which a user's snapshot is due.
     Snapshots,
 }
@@ -111,7 +115,8 @@ impl Db {
             settings: Settings::new(config, access, model_name),
             signals: Signals::default(),
             metrics: LatencyMetrics::default(),
-            read_activity: ReadActivity::default(),
+            read_activity: Activity::default(),
+            write_activity: Activity::default(),
             pool,
             threads_in_place: Semaphore::new(READS_IN_PLACE),
             trimming: Default::default(),
@@ -168,7 +173,7 @@ impl Db {
             let _loading = loading;
             let user = load_and_follow(&db.0.state, id)?;
             let user = slot.user.get_or_init(|| user);
-            db.0.state.signal_if_snapshot_due(user);
+            db.0.state.signal_work_of(user);
             Ok(Arc::clone(user))
         })
         .await
@@ -248,6 +253,7 @@ impl Db {
         T: Send + 'static,
         F: FnOnce(&mut Transaction<'_>) -> Result<T> + Clone + Send + 'static,
     {
+        self.write_activity().note();
         let written = self.0.writers.submit(store, &user, dispatch, work).await;
         let db = self.clone();
         async move {
@@ -278,10 +284,13 @@ impl Db {
     }
 
     pub fn subscribe(&self, topic: Topic) -> watch::Receiver<()> {
+        let signals = &self.0.state.signals;
         match topic {
-            Topic::Commits => self.0.state.signals.committed.subscribe(),
-            Topic::ModelWork => self.0.state.signals.model_work.subscribe(),
-            Topic::Snapshots => self.0.state.signals.snapshot_due.subscribe(),
+            Topic::Commits => signals.committed.subscribe(),
+            Topic::Texts => signals.texts.subscribe(),
+            Topic::LongTexts => signals.long_texts.subscribe(),
+            Topic::Discoveries => signals.discoveries.subscribe(),
+            Topic::Snapshots => signals.snapshot_due.subscribe(),
         }
     }
 
@@ -396,8 +405,13 @@ impl Db {
         &self.0.state.metrics
     }
 
-    pub fn read_activity(&self) -> &ReadActivity {
+    pub fn read_activity(&self) -> &Activity {
         &self.0.state.read_activity
+    }
+
+    /// Covers the writes that go through [`Self::submit`], which are those of clients.
+    pub fn write_activity(&self) -> &Activity {
+        &self.0.state.write_activity
     }
 
     /// Cancelled when the daemon begins to stop, so that long work can end early. Reads and writes still work.

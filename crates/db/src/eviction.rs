@@ -71,18 +71,23 @@ impl Evictor {
 
     /// Above the threshold, clears the cache and returns the RAM in use before and after.
     async fn trim_cache(&self, db: &Arc<DbState>, threshold_mb: u64) -> Result<Option<(u64, u64)>> {
+        let before_mb = resident_mb();
+        let has_grown =
+            before_mb >= self.baseline_mb.fetch_min(before_mb, Ordering::Relaxed) + RELEASE_STEP_MB;
+        // An idle daemon checks this every second, and must wake no other thread for it.
+        if before_mb <= threshold_mb && !has_grown && !db.cache.may_have_expired() {
+            return Ok(None);
+        }
         let db = Arc::clone(db);
         let baseline_mb = Arc::clone(&self.baseline_mb);
         let release_memory = self.release_memory;
         blocking(move || {
-            let before_mb = resident_mb();
             if before_mb <= threshold_mb {
                 db.cache.remove_expired();
-                if before_mb >= baseline_mb.load(Ordering::Relaxed) + RELEASE_STEP_MB {
+                if has_grown {
                     release_memory();
                     baseline_mb.store(resident_mb(), Ordering::Relaxed);
                 }
-                baseline_mb.fetch_min(before_mb, Ordering::Relaxed);
                 return Ok(None);
             }
             db.cache.clear();

@@ -4,6 +4,7 @@
 //! Start at [`Db`]. A write goes through `writer`, `write_group`, `transaction` and `commit`. A read goes
 //! through `reader`. Other daemons' commits arrive in `commit::remote`.
 
+mod activity;
 mod cache;
 mod commit;
 mod db;
@@ -12,7 +13,6 @@ mod ids;
 mod metrics;
 mod pool;
 mod quarantine;
-mod read_activity;
 mod read_error;
 mod reader;
 mod reindex;
@@ -30,12 +30,12 @@ mod write_queue;
 mod writer;
 mod writers;
 
+pub use activity::Activity;
 pub use commit::committer::{Committer, StoreEdit};
 pub use commit::pause::{CommitPause, FollowPause};
 pub use db::{Db, DbSetup, Freshness, READS_IN_PLACE, Topic};
 pub use eviction::resident_mb;
 pub use metrics::{Distribution, LatencyMetrics};
-pub use read_activity::ReadActivity;
 pub use read_error::{ReadError, ReadResult};
 pub use reader::{PREFETCH_RECORDS, Projection, Reader};
 pub use runtime::blocking;

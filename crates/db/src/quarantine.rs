@@ -58,7 +58,7 @@ fn check(db: &DbState, user: &User, store: &Store, user_records: &UserRecords<'_
             user.edit_index(record.version_ref(), |index| index.put(entry));
         }
         store.note_backlog(&user.id);
-        db.signals.model_work.send_replace(());
+        db.signals.texts.send_replace(());
     }
     Ok(())
 }

@@ -212,7 +212,7 @@ impl<'a> Reader<'a> {
 
     /// Returns the memory in the form that a reply needs. The caller must not hold the index.
     pub fn open(&self, version_ref: VersionRef, projection: Projection) -> ReadResult<Memory> {
-        self.db.read_activity.note_read();
+        self.db.read_activity.note();
         let cache = &self.db.cache;
         let user = &self.user.id;
         let (record, is_hit) =

@@ -10,13 +10,14 @@ use memoryd_seal::Prefix;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Semaphore, watch};
 
+use crate::activity::Activity;
 use crate::cache::Cache;
+use crate::commit::guards::Guards;
 use crate::commit::queue::CommitQueue;
 use crate::commit::sealed::SealedCommit;
 use crate::commit::staged::{StagedChanges, Verdict};
 use crate::metrics::LatencyMetrics;
 use crate::pool::Pool;
-use crate::read_activity::ReadActivity;
 use crate::settings::Settings;
 use crate::users::user::User;
 
@@ -30,6 +31,7 @@ pub(crate) struct CommitState {
     ///
     /// A user is entered here during their load, before the registry has them.
     pub followed: HashMap<Prefix, Weak<User>>,
+    pub guards: Guards,
 }
 
 /// The locks that order the commits to one store.
@@ -48,7 +50,13 @@ pub(crate) struct StoreLocks {
 
 impl StoreLocks {
     pub fn new(meta: StoreMeta) -> Self {
-        let state = CommitState { meta, in_doubt: None, is_stopped: false, followed: HashMap::default() };
+        let state = CommitState {
+            meta,
+            in_doubt: None,
+            is_stopped: false,
+            followed: HashMap::default(),
+            guards: Guards::default(),
+        };
         Self {
             commit_lock: Mutex::new(state),
             commit_queue: CommitQueue::default(),
@@ -63,7 +71,9 @@ impl StoreLocks {
 #[derive(Default)]
 pub(crate) struct Signals {
     pub committed: watch::Sender<()>,
-    pub model_work: watch::Sender<()>,
+    pub texts: watch::Sender<()>,
+    pub long_texts: watch::Sender<()>,
+    pub discoveries: watch::Sender<()>,
     pub snapshot_due: watch::Sender<()>,
 }
 
@@ -79,7 +89,8 @@ pub(crate) struct DbState {
     pub cache: Arc<Cache>,
     pub signals: Signals,
     pub metrics: LatencyMetrics,
-    pub read_activity: ReadActivity,
+    pub read_activity: Activity,
+    pub write_activity: Activity,
     pub pool: Pool,
     /// Limits the blocking work that takes over one of the shared runtime's workers.
     pub threads_in_place: Semaphore,
@@ -96,7 +107,11 @@ impl DbState {
         }
     }
 
-    pub fn signal_if_snapshot_due(&self, user: &User) {
+    /// Wakes the tasks that the user's index has work for.
+    pub fn signal_work_of(&self, user: &User) {
+        if user.awaited.backlog(true) > 0 {
+            self.signals.long_texts.send_replace(());
+        }
         if user.is_snapshot_due() {
             self.signals.snapshot_due.send_replace(());
         }

@@ -48,7 +48,7 @@ fn keep_snapshots_usable(db: &DbState, position: usize, revision: u64) -> Result
     let mut changed = HashMap::default();
     for behind in find_behind(db, position, revision)? {
         let from = behind.list.revisions[position];
-        if store.pending_work(&behind.user).is_none_or(|pending_work| pending_work.last_change <= from) {
+        if store.pending_work(&behind.user).is_none_or(|it| store.last_change_at_most(&it) <= from) {
             ready.push(behind);
         } else if store.backend.changes(from, 1).map_err(from_store)?.is_some() {
             changed.insert(store.keyring().prefix(behind.user.as_str()), behind);

@@ -17,6 +17,7 @@ use crate::commit::lock::CommitGuard;
 use crate::commit::remote;
 use crate::commit::staged::{Premises, StagedChanges, Verdict};
 use crate::reindex::refresh_if_outdated;
+use crate::runtime::or_abort;
 use crate::state::DbState;
 use crate::transaction::changes::PendingChanges;
 use crate::transaction::txn::Transaction;
@@ -28,6 +29,8 @@ use crate::users::user::User;
 const GROUP_WRITES: usize = 1024;
 const GROUP_CHANGES: usize = 2000;
 const GROUP_BYTES: usize = 4 << 20;
+/// From this many changes on, another thread finds their words while the commit waits for the disk.
+const MIN_PREPARED_APART: usize = 4;
 /// After this many runs, a group holds the commit lock while it runs. Otherwise another daemon's writes for the
 /// same user could starve it.
 const RUNS_WITHOUT_LOCK: usize = 4;
@@ -96,7 +99,7 @@ pub(crate) fn commit_group(
         other => vec![other.map_err(Failure::into_error); jobs.len()],
     };
     user.apply_updates();
-    db.signal_if_snapshot_due(&user);
+    db.signal_work_of(&user);
     trim_if_due(db, store);
     // A caller may evict the user as soon as it has its answer.
     drop(user);
@@ -229,7 +232,15 @@ fn stage(
             jobs.extend(more());
         }
     }
-    StagedChanges::seal(&db.settings, &db.stores[store], changes, premises, db.clock.now())
+    let is_worth_a_thread = changes.memories.len() >= MIN_PREPARED_APART;
+    let staged = StagedChanges::seal(&db.settings, &db.stores[store], changes, premises, db.clock.now())?;
+    let policy = user.policy();
+    match staged.edits() {
+        Some(edits) if is_worth_a_thread => db.spawn(move |_| or_abort(|| edits.prepare(&policy))),
+        Some(edits) => edits.prepare(&policy),
+        None => {}
+    }
+    Ok(staged)
 }
 
 /// Turns a panic into an error. Nothing has been committed yet, so the daemon can go on.

@@ -4,6 +4,7 @@ use crate::embedder::{Embedder, Pieces, State};
 use crate::endpoint::Endpoint;
 use crate::endpoint::EndpointEmbedder;
 use crate::error::Error;
+use crate::network::Cores;
 use crate::prefixes::Prefixes;
 use crate::sentences::LocalEmbedder;
 use crate::source::Source;
@@ -62,7 +63,7 @@ impl Embedder for NoModel {
         Err(Error(TURNED_OFF.into()))
     }
 
-    fn embed_documents(&self, _: &[&str]) -> Result<Pieces<'_>, Error> {
+    fn embed_documents(&self, _: &[&str], _: Cores) -> Result<Pieces<'_>, Error> {
         Err(Error(TURNED_OFF.into()))
     }
 }

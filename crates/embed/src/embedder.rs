@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::error::Error;
+use crate::network::Cores;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum State {
@@ -18,7 +19,7 @@ pub enum State {
 /// A text's position, and the vector of its next piece, or `None` if the model rejects that piece.
 pub type Piece = (usize, Option<Vec<f32>>);
 
-/// Yields the pieces in the order of their texts, and computes each one on demand.
+/// Yields the pieces in the order of their texts, and computes them a few at a time.
 pub type Pieces<'a> = Box<dyn Iterator<Item = Result<Piece, Error>> + 'a>;
 
 /// An embedding model. A call may block for as long as the model takes. Every vector has unit length.
@@ -43,7 +44,7 @@ pub trait Embedder: Send + Sync {
     fn warm_up(&self) {}
 
     /// Returns the number of texts that the model embeds efficiently in one call.
-    fn batch_size(&self) -> usize {
+    fn batch_size(&self, _cores: Cores) -> usize {
         1
     }
 
@@ -57,7 +58,7 @@ pub trait Embedder: Send + Sync {
     }
 
     /// Embeds each text as one or more overlapping pieces that cover it.
-    fn embed_documents<'a>(&'a self, texts: &'a [&'a str]) -> Result<Pieces<'a>, Error>;
+    fn embed_documents<'a>(&'a self, texts: &'a [&'a str], cores: Cores) -> Result<Pieces<'a>, Error>;
 }
 
 /// Scales a vector to unit length. Returns `None` if it has no direction.

@@ -9,6 +9,7 @@ use ureq::http::{HeaderValue, StatusCode, Uri};
 
 use crate::embedder::{Embedder, Piece, Pieces, State, normalised};
 use crate::error::Error;
+use crate::network::Cores;
 use crate::prefixes::Prefixes;
 use crate::{files, http};
 
@@ -258,7 +259,7 @@ impl Embedder for EndpointEmbedder {
         }
     }
 
-    fn batch_size(&self) -> usize {
+    fn batch_size(&self, _: Cores) -> usize {
         self.endpoint.batch_size
     }
 
@@ -268,13 +269,13 @@ impl Embedder for EndpointEmbedder {
         vector.ok_or_else(|| Error("the embeddings endpoint refuses this query".into()))
     }
 
-    fn embed_documents<'a>(&'a self, texts: &'a [&'a str]) -> Result<Pieces<'a>, Error> {
+    fn embed_documents<'a>(&'a self, texts: &'a [&'a str], _: Cores) -> Result<Pieces<'a>, Error> {
         let cut = |(position, text): (usize, &&'a str)| {
             pieces_of(text).into_iter().map(move |piece| (position, piece))
         };
         let (positions, pieces): (Vec<usize>, Vec<&str>) = texts.iter().enumerate().flat_map(cut).unzip();
-        Ok(Box::new((0..pieces.len()).step_by(self.batch_size()).flat_map(move |start| {
-            let batch = &pieces[start..pieces.len().min(start + self.batch_size())];
+        Ok(Box::new((0..pieces.len()).step_by(self.endpoint.batch_size).flat_map(move |start| {
+            let batch = &pieces[start..pieces.len().min(start + self.endpoint.batch_size)];
             match self.embed(Purpose::Documents, batch) {
                 Ok(vectors) => positions[start..].iter().copied().zip(vectors).map(Ok).collect(),
                 Err(error) => vec![Err::<Piece, _>(error)],

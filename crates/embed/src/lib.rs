@@ -22,6 +22,7 @@ pub use embedder::{Embedder, Piece, Pieces, State};
 pub use endpoint::Endpoint;
 pub use error::Error;
 pub use hub::DEFAULT_MODEL;
+pub use network::Cores;
 pub use prefixes::Prefixes;
 pub use rerank::{DEFAULT_RERANKER, Reranker};
 pub use source::Source;

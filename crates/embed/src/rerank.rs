@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use crate::error::Error;
 use crate::local::LocalModel;
-use crate::network::{Input, Priority, failed};
+use crate::network::{Input, failed};
 use crate::source::Source;
 
 pub const DEFAULT_RERANKER: &str = "cross-encoder/ms-marco-MiniLM-L6-v2";
@@ -29,7 +29,7 @@ impl Reranker {
         let [first, last] = model.special_tokens;
         let query = model.first_tokens(query, QUERY_TOKENS)?;
         let tokens = [&[first], &*query, &[last], &*model.first_tokens(text, TEXT_TOKENS)?, &[last]].concat();
-        match model.run(&Input { tokens: &tokens, second_start: query.len() + 2 }, Priority::Request)?[..] {
+        match model.run(Input { tokens: &tokens, second_start: query.len() + 2 })?[..] {
             [odds] if odds.is_finite() => Ok(odds),
             _ => Err(failed("it is not a cross-encoder")),
         }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::embedder::{Embedder, Pieces, State, normalised};
 use crate::error::Error;
 use crate::local::LocalModel;
-use crate::network::{Input, Priority, Transformer, failed};
+use crate::network::{Cores, Input, Transformer, failed};
 use crate::prefixes::Prefixes;
 use crate::source::Source;
 
@@ -15,6 +15,8 @@ const PIECE_TOKENS: usize = 126;
 const OVERLAP_TOKENS: usize = 30;
 /// A piece is located to within about this many bytes.
 const LOCATION_BYTES: usize = 64;
+/// A thread takes this many short texts at a time, or this many pieces of longer ones.
+const TEXTS_PER_THREAD: usize = 16;
 const PREFIX_TOKENS: usize = 64;
 /// A model that outputs fewer numbers than this for each token is a classifier.
 const MIN_DIMENSIONS: usize = 8;
@@ -31,10 +33,16 @@ impl LocalEmbedder {
     }
 }
 
-fn embed(model: &Transformer, prefix: &str, piece: &[u32], priority: Priority) -> Result<Vec<f32>, Error> {
+fn with_special_tokens(model: &Transformer, prefix: &[u32], piece: &[u32]) -> Vec<u32> {
     let [first, last] = model.special_tokens;
-    let tokens = [&[first], &*model.first_tokens(prefix, PREFIX_TOKENS)?, piece, &[last]].concat();
-    let states = model.run(&Input { tokens: &tokens, second_start: tokens.len() }, priority)?;
+    [&[first], prefix, piece, &[last]].concat()
+}
+
+fn input_of(tokens: &[u32]) -> Input<'_> {
+    Input { tokens, second_start: tokens.len() }
+}
+
+fn pooled(model: &Transformer, tokens: &[u32], states: &[f32]) -> Result<Vec<f32>, Error> {
     let mut sum = vec![0.0; states.len() / tokens.len()];
     if sum.len() < MIN_DIMENSIONS {
         return Err(failed("it is not an embedding model"));
@@ -66,9 +74,15 @@ impl Embedder for LocalEmbedder {
         self.model.get().ok();
     }
 
+    fn batch_size(&self, cores: Cores) -> usize {
+        TEXTS_PER_THREAD * cores.threads()
+    }
+
     fn embed_query(&self, query: &str) -> Result<Vec<f32>, Error> {
         let model = self.model.get()?;
-        embed(model, &self.prefixes.query, &model.first_tokens(query, PIECE_TOKENS)?, Priority::Request)
+        let prefix = model.first_tokens(&self.prefixes.query, PREFIX_TOKENS)?;
+        let tokens = with_special_tokens(model, &prefix, &model.first_tokens(query, PIECE_TOKENS)?);
+        pooled(model, &tokens, &model.run(input_of(&tokens))?)
     }
 
     fn locate_piece(&self, text: &str, piece: usize) -> Option<Range<usize>> {
@@ -89,16 +103,27 @@ impl Embedder for LocalEmbedder {
         Some(start..end)
     }
 
-    fn embed_documents<'a>(&'a self, texts: &'a [&'a str]) -> Result<Pieces<'a>, Error> {
+    fn embed_documents<'a>(&'a self, texts: &'a [&'a str], cores: Cores) -> Result<Pieces<'a>, Error> {
         let model = self.model.get()?;
+        let prefix = model.first_tokens(&self.prefixes.document, PREFIX_TOKENS)?;
         let texts = texts.iter().map(|text| model.tokens(text)).collect::<Result<Vec<_>, _>>()?;
-        Ok(Box::new(texts.into_iter().enumerate().flat_map(move |(position, tokens)| {
+        let mut pieces = texts.into_iter().enumerate().flat_map(move |(position, tokens)| {
             let starts = (0..tokens.len().saturating_sub(OVERLAP_TOKENS).max(1))
                 .step_by(PIECE_TOKENS - OVERLAP_TOKENS);
-            starts.map(move |start| {
-                let piece = &tokens[start..tokens.len().min(start + PIECE_TOKENS)];
-                Ok((position, Some(embed(model, &self.prefixes.document, piece, Priority::Background)?)))
-            })
+            let pieces = starts.map(|start| &tokens[start..tokens.len().min(start + PIECE_TOKENS)]);
+            pieces.map(|piece| (position, with_special_tokens(model, &prefix, piece))).collect::<Vec<_>>()
+        });
+        let batches =
+            std::iter::repeat_with(move || pieces.by_ref().take(self.batch_size(cores)).collect::<Vec<_>>());
+        Ok(Box::new(batches.take_while(|batch| !batch.is_empty()).flat_map(move |batch| {
+            let inputs: Vec<_> = batch.iter().map(|(_, tokens)| input_of(tokens)).collect();
+            let finish = |((position, tokens), states): (&(usize, Vec<u32>), Vec<f32>)| {
+                Ok((*position, Some(pooled(model, tokens, &states)?)))
+            };
+            match model.run_backlog(&inputs, cores) {
+                Ok(outputs) => batch.iter().zip(outputs).map(finish).collect(),
+                Err(error) => vec![Err(error)],
+            }
         })))
     }
 }

@@ -38,6 +38,7 @@ use crate::ops::{context, projects, put_similar, watch};
 use crate::tasks::leases;
 use crate::tasks::status::TaskStatus;
 use crate::tasks::supervisor::Tasks;
+use crate::ticker::Ticker;
 
 pub struct Setup {
     /// Each tier must be in exactly one store.
@@ -77,7 +78,7 @@ impl Engine {
         let status = Arc::new(TaskStatus::default());
         Ok(Self {
             monitor: Arc::new(Monitor::new(Arc::clone(&status))),
-            tasks: Tasks::start(db.clone(), Arc::clone(&models), status),
+            tasks: Tasks::start(db.clone(), Arc::clone(&models), status, Ticker::start()?),
             db,
             models,
             time_zone: TimeZone::system(),
@@ -88,6 +89,10 @@ impl Engine {
 
     pub(crate) fn db(&self) -> &Db {
         &self.db
+    }
+
+    pub fn ticker(&self) -> &Ticker {
+        &self.tasks.ticker
     }
 
     pub fn now(&self) -> Millis {
@@ -325,7 +330,7 @@ impl Engine {
     }
 
     pub async fn health(&self) -> Result<Health> {
-        check_health(&self.db, self.monitor.clone()).await
+        check_health(&self.db, &self.monitor).await
     }
 
     pub fn register_connection(&self, user: Option<UserId>, agent: Option<Name>) -> ConnectionGuard {

@@ -8,6 +8,7 @@ mod models;
 mod monitor;
 mod ops;
 mod tasks;
+mod ticker;
 mod transfer;
 
 pub use engine::{Engine, Setup};
@@ -23,4 +24,5 @@ pub use ops::admin::access::{Credential, Grant};
 pub use ops::watch::Watcher;
 pub use ops::write::request::{Caller, Write};
 pub use ops::write::submit::Prepared;
+pub use ticker::Ticker;
 pub use transfer::Transfer;

@@ -20,8 +20,13 @@ impl<T: Pod + Send + Sync> Column<T> {
     }
 
     #[inline]
+    pub fn at(&self, at: usize) -> &T {
+        &self.0[at / CHUNK_ITEMS].0[at % CHUNK_ITEMS]
+    }
+
+    #[inline]
     pub fn get(&self, at: usize) -> T {
-        self.0[at / CHUNK_ITEMS].0[at % CHUNK_ITEMS]
+        *self.at(at)
     }
 
     pub fn set(&mut self, at: usize, item: T) {

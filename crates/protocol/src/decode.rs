@@ -35,6 +35,7 @@ impl<'a> Entries<'a> {
         Ok(Self(entries))
     }
 
+    #[inline]
     pub fn take_raw(&mut self, name: &str) -> Option<Raw<'a>> {
         let position = self.0.iter().position(|(key, _)| *key == name)?;
         Some(self.0.swap_remove(position).1)

@@ -20,6 +20,7 @@ impl<T: Into<ArcStr>> From<T> for Name {
 impl std::ops::Deref for Name {
     type Target = str;
 
+    #[inline]
     fn deref(&self) -> &str {
         &self.0
     }

@@ -24,6 +24,7 @@ pub enum Token<'a> {
 
 impl<'a> Token<'a> {
     /// Takes one token off the front of `input`. Returns `None` if it is cut short or is not MessagePack.
+    #[inline]
     pub(crate) fn read(input: &mut &'a [u8]) -> Option<Self> {
         fn fixed<const N: usize>(input: &mut &[u8]) -> Option<[u8; N]> {
             input.split_off(..N)?.try_into().ok()

@@ -84,10 +84,13 @@ fn read_components(raw: Raw<'_>) -> Result<Vec<f64>> {
 impl Decode for Vector {
     fn decode(raw: Raw<'_>) -> Result<Self> {
         let components = read_components(raw)?;
-        let squared_length: f64 = components.iter().map(|x| x * x).sum();
+        // Independent sums let the processor add in parallel.
+        let mut sums = [0.0; 8];
+        components.chunks(8).for_each(|eight| sums.iter_mut().zip(eight).for_each(|(sum, x)| *sum += x * x));
+        let squared_length: f64 = sums.iter().sum();
         if components.is_empty() {
             Err(invalid("is empty"))
-        } else if components.iter().any(|x| !x.is_finite()) {
+        } else if !squared_length.is_finite() && components.iter().any(|x| !x.is_finite()) {
             Err(invalid("holds NaN or an infinity"))
         } else if squared_length.is_infinite() {
             Err(invalid("is so long that its length overflows"))

@@ -1,4 +1,4 @@
-//! The store's metadata record, which every commit rewrites.
+//! The store's metadata record, which every commit rewrites unless it is guarded.
 
 use memoryd_protocol::{Digest, reply};
 use memoryd_seal::Keyring;
@@ -12,7 +12,7 @@ use crate::layout::{KEYRING_KEY, META_KEY};
 const LOG_SEALS: u64 = 50_000;
 
 reply! {
-    #[derive(Default)]
+    #[derive(Copy, Default)]
     pub struct StoreMeta {
         /// The number of records ever sealed, which shows when a key must be replaced.
         pub seals: u64,
@@ -29,7 +29,7 @@ impl StoreMeta {
     /// Adds an id and this record to the batch that will follow `revision`. Returns the updated metadata.
     pub fn add_to(mut self, batch: &mut Batch, keyring: &Keyring, revision: u64) -> Self {
         batch.id = rand::random();
-        self.seals += (batch.records.len() + batch.events.len() + 1) as u64;
+        self.seals += batch.seals() + 1;
         if self.seals - self.seals_at_trim_mark >= LOG_SEALS {
             self.trim_mark = revision;
             self.seals_at_trim_mark = self.seals;

@@ -14,7 +14,8 @@ reply! {
         pub user: UserId,
         /// The tiers in which this store holds memories of the user.
         pub tiers: Vec<Tier>,
-        /// The revision of the last commit that changed one of those memories.
+        /// The revision of the last commit that changed one of those memories. If that was a guarded commit, this
+        /// is the lowest revision that it can have had.
         pub last_change: u64,
         pub has_backlog: bool,
         /// The digest of the model that `has_backlog` refers to.
@@ -61,9 +62,9 @@ impl PendingWork {
         self.erasure.unwrap_or(ErasureState::UNKNOWN)
     }
 
-    /// Returns whether the user has work for the tasks that use the embedding model.
-    pub fn needs_model(&self) -> bool {
-        self.has_backlog || self.has_unjudged || self.last_turn > self.detected_up_to
+    /// Returns whether the user has discoveries to judge or turns to examine.
+    pub fn has_discovery_work(&self) -> bool {
+        self.has_unjudged || self.last_turn > self.detected_up_to
     }
 
     /// Returns the earliest time at which a background task must act on `timeline`.

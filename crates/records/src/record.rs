@@ -65,7 +65,8 @@ pub fn content_digest(tier: Tier, collection: &str, content: &Content) -> Option
     (!tier.is_per_session()).then(|| {
         // Vectors with the same numbers are equal, whatever their encoding.
         let components = content.vector.as_ref().map(Vector::components).unwrap_or_default();
-        let vector = ByteBuf::from(components.iter().flat_map(|x| x.to_le_bytes()).collect::<Vec<u8>>());
+        let bytes: Vec<_> = components.into_iter().map(f64::to_le_bytes).collect();
+        let vector = serde_bytes::Bytes::new(bytes.as_flattened());
         // The value is hashed as a list, because a nil value differs from no value.
         let value = content.value.as_slice();
         Digest::of(&(tier, collection, &content.text, value, &content.meta, &content.model, vector))

@@ -1,13 +1,14 @@
 //! A backend, with its keys and the tiers that it holds.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use memoryd_protocol::{Code, Error, Result, Tier, UserId};
 use memoryd_seal::{Compression, Keyring, Keys, MasterKeys, Prefix};
-use memoryd_store::{Backend, Durability, Head};
+use memoryd_store::{Backend, Durability, Head, MAX_UNSEEN_COMMITS};
 use parking_lot::Mutex;
 
 use crate::damage::DamagedRecords;
@@ -39,6 +40,8 @@ pub struct Store {
     is_shared: bool,
     /// The last commit that the indexes reflect.
     head: Mutex<Head>,
+    /// The revision of this daemon's last guarded commit, which may be above the head.
+    own_revision: AtomicU64,
     compression: Mutex<Compression>,
     log_holds: Mutex<Vec<Weak<LogHold>>>,
     pending_work: Mutex<HashMap<UserId, PendingWork>>,
@@ -77,6 +80,7 @@ impl Store {
             tiers,
             keys: StoreKeys::new(keyring, keys.current().clone()),
             head: Mutex::new(head),
+            own_revision: AtomicU64::default(),
             compression: Mutex::new(compression),
             log_holds: Mutex::default(),
             pending_work: Mutex::new(pending_work),
@@ -92,6 +96,28 @@ impl Store {
     #[inline]
     pub fn head(&self) -> Head {
         *self.head.lock()
+    }
+
+    /// Returns the highest revision that this daemon knows of. Its next commit has a higher one.
+    #[inline]
+    pub fn known_revision(&self) -> u64 {
+        // This is read first, because it is reset once the head has passed it.
+        self.own_revision.load(Ordering::SeqCst).max(self.head().revision)
+    }
+
+    /// Asks the server whether this daemon has applied every commit, and the server has all of this daemon's.
+    pub fn is_current(&self) -> Result<bool> {
+        let (head, known) = (self.head(), self.known_revision());
+        Ok(self.backend.head().map_err(from_store)? == head && known == head.revision)
+    }
+
+    pub fn set_own_revision(&self, revision: u64) {
+        self.own_revision.store(revision, Ordering::SeqCst);
+    }
+
+    /// Returns a revision after which no commit has changed the user's memories, as far as `pending_work` knows.
+    pub fn last_change_at_most(&self, pending_work: &PendingWork) -> u64 {
+        pending_work.last_change + if self.backend.guarded().is_some() { MAX_UNSEEN_COMMITS } else { 0 }
     }
 
     /// Returns whether other daemons may write to the store.
@@ -121,9 +147,8 @@ impl Store {
 
     /// Every name has keys, so this succeeds even for a user who has never written.
     pub fn user_records(&self, user: &UserId) -> UserRecords<'_> {
-        let keyring = self.keys.keyring.read();
-        let prefix = keyring.prefix(user.as_str());
-        self.user_records_with(prefix, keyring.user(&prefix))
+        let (prefix, keys) = self.keys.of_user(user);
+        self.user_records_with(prefix, keys)
     }
 
     pub fn user_records_with(&self, prefix: Prefix, keys: Arc<Keys>) -> UserRecords<'_> {

@@ -2,28 +2,55 @@
 
 use std::sync::Arc;
 
-use memoryd_seal::{Keyring, MasterKey};
+use foldhash::HashMap;
+use memoryd_protocol::UserId;
+use memoryd_seal::{Keyring, Keys, MasterKey, Prefix};
 use memoryd_store::{Backend, Bytes};
 use parking_lot::{Mutex, RwLock};
 
+/// The keys of at most this many users are kept ready.
+const CACHED_USERS: usize = 1024;
+
+struct Current {
+    keyring: Arc<Keyring>,
+    /// Deriving a user's keys costs more than opening a record.
+    users: Mutex<HashMap<UserId, (Prefix, Arc<Keys>)>>,
+}
+
 pub struct StoreKeys {
-    pub(crate) keyring: RwLock<Arc<Keyring>>,
+    current: RwLock<Current>,
     master: Mutex<MasterKey>,
 }
 
 impl StoreKeys {
     pub(crate) fn new(keyring: Keyring, master: MasterKey) -> Self {
-        Self { keyring: RwLock::new(Arc::new(keyring)), master: Mutex::new(master) }
+        let current = Current { keyring: Arc::new(keyring), users: Mutex::default() };
+        Self { current: RwLock::new(current), master: Mutex::new(master) }
     }
 
     #[inline]
     pub fn keyring(&self) -> Arc<Keyring> {
-        Arc::clone(&self.keyring.read())
+        Arc::clone(&self.current.read().keyring)
     }
 
-    #[inline]
     pub fn set_keyring(&self, keyring: Arc<Keyring>) {
-        *self.keyring.write() = keyring;
+        if !Arc::ptr_eq(&keyring, &self.current.read().keyring) {
+            *self.current.write() = Current { keyring, users: Mutex::default() };
+        }
+    }
+
+    /// Returns the user's prefix and keys.
+    pub fn of_user(&self, user: &UserId) -> (Prefix, Arc<Keys>) {
+        let Current { keyring, users } = &*self.current.read();
+        let mut users = users.lock();
+        if let Some(known) = users.get(user) {
+            return known.clone();
+        }
+        if users.len() == CACHED_USERS {
+            users.clear();
+        }
+        let prefix = keyring.prefix(user.as_str());
+        users.entry(user.clone()).or_insert((prefix, keyring.user(&prefix))).clone()
     }
 
     pub fn set_master(&self, master: MasterKey) {

@@ -136,9 +136,16 @@ impl Stores {
         for ((position, store), mut revision) in self.iter().enumerate().zip(revisions.iter().copied()) {
             let Some(pending_work) = store.pending_work(user) else { continue };
             let user_records = store.user_records(user);
-            while revision < pending_work.last_change {
-                let changes = store.backend.changes(revision, 64).map_err(from_store)?.unwrap_or_default();
-                let Some(last) = changes.last() else { return Ok(None) };
+            while revision < store.last_change_at_most(&pending_work) {
+                let Some(changes) = store.backend.changes(revision, 64).map_err(from_store)? else {
+                    return Ok(None);
+                };
+                let Some(last) = changes.last() else {
+                    if revision < pending_work.last_change {
+                        return Ok(None);
+                    }
+                    break;
+                };
                 revision = last.head.revision;
                 let keys = changes.iter().flat_map(|change| &change.keys);
                 changed.extend(keys.filter_map(|key| Some((position, user_records.memory_at(key)?))));

@@ -7,16 +7,19 @@
 use std::cell::RefCell;
 use std::io::{self, Read};
 
-use aes_gcm::aead::{Aead, KeyInit, Payload};
-use aes_gcm::{Aes256Gcm, Nonce};
+use aes_gcm::aead::inout::InOutBuf;
+use aes_gcm::aead::{AeadInOut, KeyInit};
+use aes_gcm::{Aes256Gcm, Nonce, Tag};
 use serde::Serialize;
-use zeroize::Zeroizing;
+use smallvec::SmallVec;
 
 use crate::Error;
 use crate::secret::Secret;
 
 const PLAIN: u8 = 0;
 const ZSTD: u8 = 1;
+const NONCE_BYTES: usize = 12;
+const TAG_BYTES: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Compression {
@@ -51,11 +54,21 @@ fn compress(plain: &[u8], level: i32) -> io::Result<Vec<u8>> {
     })
 }
 
+/// A key with its expanded form, which is zeroed when it is dropped.
+#[derive(Clone)]
+pub(crate) struct Cipher(Box<Aes256Gcm>);
+
+impl Cipher {
+    pub fn new(key: &Secret) -> Self {
+        Self(Box::new(Aes256Gcm::new((&key.0).into())))
+    }
+}
+
 /// `context` is authenticated but not stored, so the message opens only with the same context.
 pub(crate) fn seal(
-    key: &Secret,
+    cipher: &Cipher,
     header: &[u8],
-    context: &[u8],
+    context: &[&[u8]],
     plain: &[u8],
     Compression { level, min_size }: Compression,
 ) -> Sealed {
@@ -65,15 +78,23 @@ pub(crate) fn seal(
         .then(|| compress(plain, level).ok())
         .flatten()
         .filter(saves_enough);
-    let body = Zeroizing::new(match &compressed {
-        Some(compressed) => [&[ZSTD], compressed.as_slice()].concat(),
-        None => [&[PLAIN], plain].concat(),
-    });
-    let nonce: [u8; 12] = rand::random();
-    let encrypted = Aes256Gcm::new((&key.0).into())
-        .encrypt(&Nonce::from(nonce), Payload { msg: &body, aad: &[header, context].concat() })
-        .expect("a record is far below AES-GCM's limit of 64 GiB");
-    Sealed([header, &nonce, &encrypted].concat())
+    let (kind, body) = compressed.as_deref().map_or((PLAIN, plain), |compressed| (ZSTD, compressed));
+    let nonce: [u8; NONCE_BYTES] = rand::random();
+    let mut sealed = [header, &nonce, &[kind], body, &[0; TAG_BYTES]].concat();
+    let (encrypted, tag) = sealed[header.len() + NONCE_BYTES..].split_at_mut(1 + body.len());
+    let made = cipher.0.encrypt_inout_detached(
+        &Nonce::from(nonce),
+        &authenticated(header, context),
+        encrypted.into(),
+    );
+    tag.copy_from_slice(&made.expect("a record is far below AES-GCM's limit of 64 GiB"));
+    Sealed(sealed)
+}
+
+fn authenticated(header: &[u8], context: &[&[u8]]) -> SmallVec<[u8; 96]> {
+    let mut bytes = SmallVec::from_slice(header);
+    context.iter().for_each(|part| bytes.extend_from_slice(part));
+    bytes
 }
 
 fn decompress(compressed: &[u8], max_bytes: usize) -> Option<Vec<u8>> {
@@ -85,16 +106,18 @@ fn decompress(compressed: &[u8], max_bytes: usize) -> Option<Vec<u8>> {
 
 /// `rest` is what follows `header`. A body that decompresses to more than `max_bytes` counts as damaged.
 pub(crate) fn open(
-    key: &Secret,
+    cipher: &Cipher,
     header: &[u8],
-    context: &[u8],
+    context: &[&[u8]],
     rest: &[u8],
     max_bytes: usize,
 ) -> Result<Vec<u8>, Error> {
-    let (nonce, encrypted) = rest.split_first_chunk::<12>().ok_or(Error::Damaged)?;
-    let mut body = Aes256Gcm::new((&key.0).into())
-        .decrypt(&Nonce::from(*nonce), Payload { msg: encrypted, aad: &[header, context].concat() })
-        .map_err(|_| Error::Damaged)?;
+    let (nonce, rest) = rest.split_first_chunk::<NONCE_BYTES>().ok_or(Error::Damaged)?;
+    let (encrypted, tag) = rest.split_last_chunk::<TAG_BYTES>().ok_or(Error::Damaged)?;
+    let mut body = encrypted.to_vec();
+    let (aad, buffer) = (authenticated(header, context), InOutBuf::from(&mut body[..]));
+    let opened = cipher.0.decrypt_inout_detached(&Nonce::from(*nonce), &aad, buffer, &Tag::from(*tag));
+    opened.map_err(|_| Error::Damaged)?;
     match body.first() {
         Some(&PLAIN) => {
             body.remove(0);

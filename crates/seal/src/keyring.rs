@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use crate::cipher;
+use crate::cipher::{self, Cipher};
 use crate::keys::DataKey;
 use crate::secret::Secret;
 use crate::{Compression, Error, KeyId, Keys, MasterKey, Sealed};
@@ -79,7 +79,13 @@ impl Keyring {
             return Err(Error::WrongKey { needed });
         }
         let (header, rest) = wrapped.split_at(1 + needed.0.len());
-        let plain = Zeroizing::new(cipher::open(&master.0, header, b"keyring", rest, MAX_KEYRING_BYTES)?);
+        let plain = Zeroizing::new(cipher::open(
+            &Cipher::new(&master.0),
+            header,
+            &[b"keyring"],
+            rest,
+            MAX_KEYRING_BYTES,
+        )?);
         let keyring: Self = rmp_serde::from_slice(&plain).map_err(|_| Error::Damaged)?;
         let can_seal = keyring.users.values().chain([&keyring.store]).all(|keys| keys.can_seal());
         if can_seal { Ok(keyring) } else { Err(Error::Damaged) }
@@ -88,9 +94,9 @@ impl Keyring {
     pub fn wrap(&self, master: &MasterKey) -> Sealed {
         let plain = Zeroizing::new(rmp_serde::to_vec_named(self).expect("keys always encode into a Vec"));
         cipher::seal(
-            &master.0,
+            &Cipher::new(&master.0),
             &[&[KEYRING_FORMAT][..], &master.id().0].concat(),
-            b"keyring",
+            &[b"keyring"],
             &plain,
             Compression::default(),
         )
@@ -111,7 +117,7 @@ impl Keyring {
 
     fn derive(&self, prefix: &Prefix) -> Keys {
         let root = self.seed.secret.derive(prefix);
-        let first = DataKey { secret: root.derive(b"data"), made_at_seals: self.seed.made_at_seals };
+        let first = DataKey::new(root.derive(b"data"), self.seed.made_at_seals);
         Keys::new(self.store.store_id, root.derive(b"hashing"), first)
     }
 
@@ -203,8 +209,8 @@ impl Keyring {
     /// Returns a new keyring to commit with these users' records, if one of the keys is exhausted.
     ///
     /// `seals` is the number of records that the store has ever sealed.
-    pub fn with_keys_for(&self, users: &[Prefix], seals: u64) -> Option<Self> {
-        let exhausted: Vec<_> = users.iter().filter(|user| self.user(user).is_exhausted(seals)).collect();
+    pub fn with_keys_for(&self, users: &[(Prefix, Arc<Keys>)], seals: u64) -> Option<Self> {
+        let exhausted: Vec<_> = users.iter().filter(|(_, keys)| keys.is_exhausted(seals)).collect();
         if exhausted.is_empty() && !self.store.is_exhausted(seals) {
             return None;
         }
@@ -212,7 +218,7 @@ impl Keyring {
         if next.store.is_exhausted(seals) {
             Arc::make_mut(&mut next.store).add_data_key(seals);
         }
-        for user in exhausted {
+        for (user, _) in exhausted {
             next.add_data_key(user, seals);
         }
         Some(next)

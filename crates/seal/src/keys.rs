@@ -1,10 +1,11 @@
 //! One owner's keys, which seal and open their records.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use crate::cipher;
+use crate::cipher::{self, Cipher};
 use crate::secret::Secret;
 use crate::{Compression, Error, Sealed};
 
@@ -22,11 +23,21 @@ pub(crate) struct DataKey {
     /// The number of records that the whole store had sealed when this key was made. The increase since then
     /// is an upper bound on this key's uses.
     pub made_at_seals: u64,
+    #[serde(skip)]
+    cipher: OnceLock<Cipher>,
 }
 
 impl DataKey {
+    pub fn new(secret: Secret, made_at_seals: u64) -> Self {
+        Self { secret, made_at_seals, cipher: OnceLock::new() }
+    }
+
     pub fn generate(seals: u64) -> Self {
-        Self { secret: Secret::generate(), made_at_seals: seals }
+        Self::new(Secret::generate(), seals)
+    }
+
+    fn cipher(&self) -> &Cipher {
+        self.cipher.get_or_init(|| Cipher::new(&self.secret))
     }
 }
 
@@ -67,10 +78,6 @@ impl Keys {
         seals.saturating_sub(self.newest().1.made_at_seals) >= SEALS_PER_KEY
     }
 
-    fn context(&self, record_key: &[u8]) -> Vec<u8> {
-        [&self.store_id.to_be_bytes(), record_key].concat()
-    }
-
     /// Hashes a name for use in a backend key. Nobody can test a guess of the name without these keys.
     pub fn hash(&self, name: &[u8]) -> [u8; 16] {
         self.hashing.hash(name)
@@ -85,8 +92,9 @@ impl Keys {
     /// The result opens only in this store and under this `record_key`.
     pub fn seal(&self, record_key: &[u8], plain: &[u8], compression: Compression) -> Sealed {
         let (number, key) = self.newest();
-        let header = [&[RECORD_FORMAT][..], &number.to_be_bytes()].concat();
-        cipher::seal(&key.secret, &header, &self.context(record_key), plain, compression)
+        let [a, b, c, d] = number.to_be_bytes();
+        let header = [RECORD_FORMAT, a, b, c, d];
+        cipher::seal(key.cipher(), &header, &[&self.store_id.to_be_bytes(), record_key], plain, compression)
     }
 
     /// Returns whether the newest key sealed this record.
@@ -105,6 +113,6 @@ impl Keys {
             return Err(Error::UnknownFormat(*format));
         }
         let key = self.data.get(&u32::from_be_bytes(*number)).ok_or(Error::Damaged)?;
-        cipher::open(&key.secret, header, &self.context(record_key), rest, max_bytes)
+        cipher::open(key.cipher(), header, &[&self.store_id.to_be_bytes(), record_key], rest, max_bytes)
     }
 }

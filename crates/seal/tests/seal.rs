@@ -41,8 +41,8 @@ fn compression_starts_at_one_kibibyte() {
 fn an_exhausted_key_is_rotated_and_still_opens_its_records() {
     let old = Keyring::generate();
     let user = old.prefix("a");
-    assert!(old.with_keys_for(&[user], (1 << 30) - 1).is_none());
-    let new = old.with_keys_for(&[user], 1 << 30).unwrap();
+    assert!(old.with_keys_for(&[(user, old.user(&user))], (1 << 30) - 1).is_none());
+    let new = old.with_keys_for(&[(user, old.user(&user))], 1 << 30).unwrap();
     let [old, new] = [&old, &new].map(|keyring| keyring.user(&user));
     assert!(new.open(b"key", &old.seal(b"key", b"early", Compression::default()).into_bytes()).is_ok());
     assert!(old.open(b"key", &new.seal(b"key", b"late", Compression::default()).into_bytes()).is_err());
@@ -53,7 +53,7 @@ fn an_exhausted_key_is_rotated_and_still_opens_its_records() {
 fn a_derived_key_is_destroyed_with_its_seed_and_other_users_keep_theirs() {
     let mut keyring = Keyring::generate();
     let users @ [erased, other] = ["erased", "other"].map(|user| keyring.prefix(user));
-    assert!(keyring.with_keys_for(&users, 0).is_none());
+    assert!(keyring.with_keys_for(&users.map(|user| (user, keyring.user(&user))), 0).is_none());
     let sealed =
         users.map(|user| keyring.user(&user).seal(b"key", b"text", Compression::default()).into_bytes());
 

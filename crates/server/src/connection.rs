@@ -5,9 +5,7 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
 
 use memoryd_engine::{Caller, ConnectionGuard, Credential, Dispatch, Freshness, Stopwatch, Transfer, Write};
 use memoryd_protocol::frame;
@@ -19,6 +17,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::continuation;
 use crate::frame_reader::SMALL_FRAME_BYTES;
 use crate::reply::{MemoriesOf, Reply};
 use crate::reply_queue::ReplyQueue;
@@ -131,16 +130,18 @@ impl<'a> Connection<'a> {
         let in_flight = Arc::clone(&self.writes).acquire_owned().await;
         let written = engine.submit(prepared, dispatch).await;
         let replies = self.replies.clone();
-        let mut answer = Box::pin(async move {
+        let answer = async move {
             let reply = frame::reply(id, &written.await);
             drop(guard);
-            replies.send(reply).await;
+            if is_alone {
+                replies.send_at_once(reply).await
+            } else {
+                replies.send(reply).await
+            }
             drop(in_flight);
-        });
-        // An inline write has already finished, so spawning a task for it would only add latency.
-        if poll_fn(|context| Poll::Ready(answer.as_mut().poll(context).is_pending())).await {
-            tokio::spawn(answer);
-        }
+        };
+        // The replies to pipelined writes are queued, so that one system call can carry them all.
+        if is_alone { continuation::start(answer) } else { drop(tokio::spawn(answer)) }
     }
 
     /// Runs `work` after the connection's earlier writes and before its later ones, and sends the reply.

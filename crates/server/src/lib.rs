@@ -4,6 +4,7 @@
 //! `dispatch` to `connection`, which calls the engine and queues the reply.
 
 mod connection;
+mod continuation;
 mod dispatch;
 mod frame_reader;
 mod freshness;

@@ -24,7 +24,7 @@ pub async fn run(server: Arc<Shared>, stream: Stream) -> io::Result<()> {
         let runtime =
             tokio::runtime::Builder::new_current_thread().max_blocking_threads(2).enable_all().build()?;
         runtime.block_on(async {
-            request_loop::run(&server, &Stream::try_from(socket)?, Slot::Ordinary).await;
+            request_loop::run(&server, Stream::try_from(socket)?, Slot::Ordinary).await;
             Ok(())
         })
     };

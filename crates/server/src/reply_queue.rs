@@ -1,10 +1,12 @@
 //! Queues a connection's replies and writes them to the socket, within a RAM budget.
 
 use std::collections::HashMap;
+use std::os::fd::AsFd;
 use std::sync::{Arc, Weak};
 
 use memoryd_protocol::{Error, Packed, frame};
 use parking_lot::Mutex;
+use rustix::net::SendFlags;
 use tokio::io::{AsyncWriteExt, BufWriter};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::timeout;
@@ -65,20 +67,17 @@ pub struct ReplyQueue {
     room: Arc<Semaphore>,
     allowance: Arc<Semaphore>,
     budget: Arc<ReplyBudget>,
+    stream: Arc<Stream>,
 }
 
 impl ReplyQueue {
     /// The returned future writes the replies. It ends when every clone is dropped or the client stops
     /// reading.
-    pub fn open<'a>(
-        stream: &'a Stream,
-        budget: &Arc<ReplyBudget>,
-    ) -> (Self, impl Future<Output = ()> + use<'a>) {
+    pub fn open(stream: &Arc<Stream>, budget: &Arc<ReplyBudget>) -> (Self, impl Future<Output = ()>) {
         let (queue, queued) = mpsc::unbounded_channel();
         let [room, allowance] = [UNREAD_BYTES, ALLOWANCE_BYTES].map(|bytes| Arc::new(Semaphore::new(bytes)));
-        (Self { queue, room, allowance, budget: Arc::clone(budget) }, async {
-            _ = deliver(stream, queued).await
-        })
+        let replies = Self { queue, room, allowance, budget: Arc::clone(budget), stream: Arc::clone(stream) };
+        (replies, async { _ = deliver(stream, queued).await })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -102,6 +101,17 @@ impl ReplyQueue {
     /// Queues a frame that must be delivered: an error, an event, or the reply to a write.
     pub async fn send(&self, frame: Vec<u8>) {
         self.queue(frame.into(), true).await;
+    }
+
+    /// Like [`Self::send`], but writes to the socket from this thread if no other reply is waiting.
+    pub async fn send_at_once(&self, mut frame: Vec<u8>) {
+        let all_room = try_take(&self.room, UNREAD_BYTES)
+            .filter(|_| frame.len() <= ALLOWANCE_BYTES && !self.queue.is_closed());
+        let Some(all_room) = all_room else { return self.send(frame).await };
+        let sent = rustix::net::send(self.stream.inner().as_fd(), &frame, SendFlags::DONTWAIT).unwrap_or(0);
+        if sent < frame.len() {
+            drop(self.queue.send((frame.split_off(sent).into(), vec![all_room])));
+        }
     }
 
     /// Queues the reply to a read. If the budget has no room for it, the client gets `unavailable` instead.

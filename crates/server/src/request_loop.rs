@@ -1,5 +1,6 @@
 //! Reads one client's requests, then decodes, authorises and dispatches each of them.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use memoryd_engine::Caller;
@@ -38,7 +39,8 @@ impl Slot {
     }
 }
 
-pub async fn run(server: &Shared, stream: &Stream, slot: Slot) {
+pub async fn run(server: &Shared, stream: Stream, slot: Slot) {
+    let stream = &Arc::new(stream);
     let (replies, deliver) = ReplyQueue::open(stream, &server.reply_budget);
     let connection = Connection::new(server, replies);
     let reply_until_done = async {

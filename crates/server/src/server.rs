@@ -63,7 +63,7 @@ impl Server {
             && let Ok(_slot) = self.slots.try_acquire()
         {
             let Ok(_thread) = self.threads.try_acquire() else {
-                return request_loop::run(&self.shared, &stream, Slot::Ordinary).await;
+                return request_loop::run(&self.shared, stream, Slot::Ordinary).await;
             };
             if let Err(error) = own_thread::run(Arc::clone(&self.shared), stream).await {
                 tracing::warn!(%error, "cannot serve a connection");
@@ -74,7 +74,7 @@ impl Server {
             }
             let limit = self.max_connections;
             let full = Error::unavailable(format!("the daemon has reached its limit of {limit} connections"));
-            timeout(RESERVED_TIME, request_loop::run(&self.shared, &stream, Slot::Reserved(full))).await.ok();
+            timeout(RESERVED_TIME, request_loop::run(&self.shared, stream, Slot::Reserved(full))).await.ok();
         }
     }
 

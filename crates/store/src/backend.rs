@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Batch, Bytes, Change, Graph, Head, Outcome, Result};
+use crate::{Batch, Bytes, Change, Graph, GuardedCommits, Head, Outcome, Result};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Durability {
@@ -84,6 +84,11 @@ pub trait Backend: Send + Sync {
 
     /// Returns `Some` if other daemons may also write to this store.
     fn leases(&self) -> Option<&dyn Leases> {
+        None
+    }
+
+    /// Returns `Some` if the server lets several daemons' commits go on side by side.
+    fn guarded(&self) -> Option<&dyn GuardedCommits> {
         None
     }
 

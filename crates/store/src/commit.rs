@@ -38,6 +38,11 @@ impl Batch {
         self.records.iter().flat_map(|(_, value)| value).map(|value| value.len()).sum()
     }
 
+    /// Returns at least the number of its sealed records and events.
+    pub fn seals(&self) -> u64 {
+        (self.records.len() + self.events.len()) as u64
+    }
+
     /// Returns this batch's entry for the change log.
     pub fn change(&self, revision: u64) -> Change {
         Change {

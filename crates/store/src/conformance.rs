@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crate::{Backend, Batch, Bytes, Durability, Head, Outcome, WRITE_LEASE};
+use crate::{Backend, Batch, Bytes, Durability, Guard, GuardedOutcome, Head, Outcome, WRITE_LEASE};
 
 /// Opens the same store each time. The store is empty at first, and is open twice at once only if it is
 /// shared.
@@ -27,6 +27,7 @@ macro_rules! conformance_tests {
             reclaiming_keeps_every_commit_made_meanwhile
             reopening_keeps_what_the_durability_promises
             a_store_is_shared_by_leases_or_not_at_all
+            guarded_commits_conflict_only_over_their_records
         );
     };
     ($fixture:expr $(, #[$attribute:meta])* => $promise:ident $($others:ident)*) => {
@@ -250,4 +251,54 @@ pub fn a_store_is_shared_by_leases_or_not_at_all(open: Open<'_>) {
     commit(second, &batch(3, &[]));
     assert_eq!(get(second, &["a"]), [Some(bytes("1"))]);
     assert!(!lease(second, "work", long));
+}
+
+pub fn guarded_commits_conflict_only_over_their_records(open: Open<'_>) {
+    let first = &*open();
+    assert_eq!(first.guarded().is_some(), ["postgres", "redis"].contains(&first.info().name));
+    if first.guarded().is_none() {
+        return;
+    }
+    commit(first, &batch(1, &[("a", Some("0")), ("b", Some("0"))]));
+    // Four daemons race to raise two counters, through every width that a small revision is encoded in.
+    let raise = |racer: u128, backend: Box<dyn Backend>| {
+        let key = ["a", "b"][racer as usize % 2];
+        let mut raised = 0;
+        for attempt in 1.. {
+            let (head, old) = (backend.head().unwrap(), get(&*backend, &[key]).remove(0).unwrap());
+            let new = (str::from_utf8(&old).unwrap().parse::<u32>().unwrap() + 1).to_string();
+            let batch = batch(racer << 32 | attempt, &[(key, Some(&new))]);
+            let guard = Guard { revision: head.revision, records: vec![(bytes(key), old)] };
+            raised += match backend.guarded().unwrap().commit_guarded(&guard, &batch).unwrap() {
+                GuardedOutcome::CommittedAfter(before) => {
+                    let logged = backend.changes(before.revision, 1).unwrap();
+                    assert_eq!(logged, Some(vec![batch.change(before.revision + 1)]));
+                    1
+                }
+                _ => u32::from(backend.commit(head, &batch).unwrap() == Outcome::Committed),
+            };
+            if raised == 75 {
+                return;
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for (racer, backend) in (1..=4).map(|racer| (racer, open())) {
+            scope.spawn(move || raise(racer, backend));
+        }
+    });
+    assert_eq!(get(first, &["a", "b"]), [Some(bytes("150")), Some(bytes("150"))]);
+    assert_eq!(first.head().unwrap().revision, 301);
+
+    let try_commit = |revision, key: &str| {
+        let guard = Guard { revision, records: vec![(bytes(key), bytes("150"))] };
+        first.guarded().unwrap().commit_guarded(&guard, &batch(2, &[("b", None)])).unwrap()
+    };
+    assert_eq!([try_commit(302, "a"), try_commit(301, "absent")], [GuardedOutcome::Conflict; 2]);
+    let second = open();
+    second.leases().unwrap().lease(WRITE_LEASE, Duration::from_secs(600)).unwrap();
+    assert_eq!(try_commit(301, "a"), GuardedOutcome::Conflict);
+    let head = commit(&*second, &batch(3, &[]));
+    assert_eq!(try_commit(260, "a"), GuardedOutcome::CommittedAfter(head));
+    assert_eq!(get(first, &["b"]), [None]);
 }

@@ -8,6 +8,7 @@ mod commit;
 pub mod conformance;
 mod error;
 mod graph;
+mod guarded;
 mod records;
 mod salvage;
 
@@ -15,5 +16,6 @@ pub use backend::*;
 pub use commit::*;
 pub use error::{Error, Result};
 pub use graph::*;
+pub use guarded::*;
 pub use records::*;
 pub use salvage::SalvageSource;

@@ -53,7 +53,7 @@ impl Monitor {
     ) -> Result<Vec<Condition>> {
         let Health { resident_mb, threshold_mb, backlog, tasks, unreachable, key_problem, losses } =
             engine.health().await?;
-        let (mut conditions, data) = (Vec::new(), self.data.clone());
+        let mut conditions = Vec::new();
         let mut add = |kind, subject, message| conditions.push(Condition { kind, subject, message });
         if resident_mb > threshold_mb {
             let message =
@@ -68,8 +68,7 @@ impl Monitor {
                 if others.is_empty() { "" } else { ". There is more damage, which `memoryd verify` lists" };
             add(AlertKind::Damage, None, format!("{}{more}", first.problem()));
         }
-        let free_mb = tokio::task::spawn_blocking(move || free_mb(&data)).await?;
-        if let Some(free_mb) = free_mb.filter(|&free_mb| free_mb < alerting.min_free_mb) {
+        if let Some(free_mb) = free_mb(&self.data).filter(|&free_mb| free_mb < alerting.min_free_mb) {
             add(
                 AlertKind::LowDisk,
                 None,

@@ -6,7 +6,6 @@ mod conditions;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use memoryd_engine::Engine;
 use memoryd_protocol::{Alert, AlertKind, AlertState, Millis};
@@ -17,7 +16,6 @@ use self::conditions::{Condition, Monitor};
 use crate::output;
 use crate::settings::Alerting;
 
-const TICK: Duration = Duration::from_secs(1);
 /// An alert is cleared only after its condition has been absent for this long.
 const CLEAR_DELAY_MS: Millis = 5000;
 
@@ -69,6 +67,10 @@ impl Tracker {
 }
 
 pub async fn run(engine: Engine, data: PathBuf, settings: watch::Receiver<Alerting>) {
+    engine.ticker().run(check_every_tick(engine.clone(), data, settings)).await.ok();
+}
+
+async fn check_every_tick(engine: Engine, data: PathBuf, settings: watch::Receiver<Alerting>) {
     let mut monitor = Monitor::new(data);
     let mut tracker = Tracker::default();
     let mut active = Vec::new();
@@ -91,6 +93,6 @@ pub async fn run(engine: Engine, data: PathBuf, settings: watch::Receiver<Alerti
                 engine.set_alerts(active.clone());
             }
         }
-        tokio::time::sleep(TICK).await;
+        engine.ticker().tick().await;
     }
 }

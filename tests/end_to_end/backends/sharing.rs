@@ -28,6 +28,7 @@ macro_rules! on_each_server {
 on_each_server! {
     a_write_through_one_is_seen_through_all
     racing_writes_keep_their_conditions_and_bounds
+    writers_for_different_users_lose_nothing_and_a_user_can_change_daemon
     background_work_is_done_once_and_outlives_its_daemon
     erasure_revocation_and_keys_apply_on_all_daemons
     a_restart_of_the_server_loses_nothing
@@ -123,6 +124,31 @@ fn racing_writes_keep_their_conditions_and_bounds(server: Database) {
             (wire.count(json!({"collections": ["few"]})), home.connect("bulk").count(json!({}))),
             (5, 4000)
         );
+    }
+}
+
+fn writers_for_different_users_lose_nothing_and_a_user_can_change_daemon(server: Database) {
+    let (homes, _) = team(&server.url, "");
+    let users = ["one", "two", "three"];
+    thread::scope(|scope| {
+        for (number, user) in users.into_iter().enumerate() {
+            let mut wires = homes.each_ref().map(|home| home.connect(user));
+            scope.spawn(move || {
+                // Each user moves on to the next daemon after 50 writes. That one must see them all.
+                for n in 0..300 {
+                    let wire = &mut wires[(number + n / 50) % 3];
+                    let counter = json!({"key": "counter", "value": n, "if_version": (n > 0).then_some(n)});
+                    wire.put_all([counter, json!({"session": "s", "text": n.to_string()})]);
+                }
+            });
+        }
+    });
+    for (home, user) in homes.iter().flat_map(|home| users.map(|user| (home, user))) {
+        let mut wire = home.connect(user);
+        let texts: Vec<_> = (0..300).map(|n| json!(n.to_string())).collect();
+        assert_eq!(wire.listed(now(json!({"session": "s", "limit": 300})), "text"), texts);
+        assert_eq!(wire.get(json!({"key": "counter"}))["version"], 300);
+        wire.assert_verifies();
     }
 }
 
@@ -248,6 +274,10 @@ fn a_commit_whose_answer_is_lost_applies_once(server: Database) {
     let mut refusals = 0;
     for lost in 1..=6 {
         wires[0].count(now(json!({})));
+        // A write that follows the same daemon's own is guarded.
+        for _ in 0..2 * (lost % 2) {
+            wires[0].put(json!({"key": "before", "value": lost}));
+        }
         to_lose.store(lost, SeqCst);
         // If one answer is lost, the daemon looks up the result itself, so no request key is needed.
         match lost {

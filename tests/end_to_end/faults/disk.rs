@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Write;
 
 use super::power::{cut_power, shimmed};
-use super::{kills, rounds};
+use super::{bulk, kills, rounds};
 use crate::support::*;
 
 #[test]
@@ -13,6 +13,12 @@ fn a_loss_of_power_takes_only_what_was_never_acknowledged() {
         "power: {}",
         kills::kill_repeatedly(&mut shimmed(Home::offline()), rounds(12, 400), 8, cut_power)
     );
+}
+
+#[test]
+fn a_loss_of_power_during_a_bulk_load_leaves_a_usable_snapshot() {
+    let counts = bulk::kill_repeatedly(&mut shimmed(Home::offline()), rounds(3, 200), cut_power);
+    println!("power, bulk load: {counts}");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Crashes, disk faults and overload. `scripts/soak` runs the same tests for longer.
 
 #[cfg(target_os = "linux")]
+mod bulk;
 mod crowds;
 mod damage;
 #[cfg(target_os = "linux")]
@@ -15,8 +16,10 @@ mod upgrade;
 
 use crate::support::*;
 
+/// `MEMORYD_SOAK` is the percentage of the long form to run.
 fn rounds(quick: u64, long: u64) -> u64 {
-    if std::env::var_os("MEMORYD_SOAK").is_some() { long } else { quick }
+    std::env::var("MEMORYD_SOAK")
+        .map_or(quick, |percent| quick.max(long * percent.parse::<u64>().unwrap() / 100))
 }
 
 #[test]

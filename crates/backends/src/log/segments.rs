@@ -16,7 +16,7 @@ use super::position::{Position, ValuePointer};
 use crate::disk::{self, IoResult};
 
 /// The most segments that are kept open for reading.
-const OPEN_FILES: NonZeroUsize = NonZeroUsize::new(64).unwrap();
+const OPEN_FILES: NonZeroUsize = NonZeroUsize::new(256).unwrap();
 
 pub struct Segments {
     pub folder: PathBuf,

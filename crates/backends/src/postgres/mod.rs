@@ -3,12 +3,13 @@
 mod settings;
 mod tls;
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use deadpool_postgres::{Hook, HookError, Manager, Pool, PoolError};
 use memoryd_store::{
-    Backend, Batch, Bytes, Change, Durability, Error, Head, Info, Leases, Outcome, PAGE_BYTES, Result,
-    WRITE_LEASE, consecutive_changes, scan_end, scan_start,
+    Backend, Batch, Bytes, Change, Durability, Error, Guard, GuardedCommits, GuardedOutcome, Head, Info,
+    Leases, Outcome, PAGE_BYTES, Result, WRITE_LEASE, consecutive_changes, scan_end, scan_start,
 };
 use tokio_postgres::Row;
 use tokio_postgres::error::Severity;
@@ -18,6 +19,7 @@ use crate::encoding::{decode, encode};
 use crate::remote::{
     CALL_TIMEOUT, Failure, MAINTENANCE_TIMEOUT, Remote, RemoteResult, commit_timeout, with_causes,
 };
+use crate::revision_field::Templates;
 use crate::server_url::ServerUrl;
 
 const CONNECTIONS: usize = 8;
@@ -39,23 +41,54 @@ const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS @leases (name text PRIMARY KEY, holder text NOT NULL, until timestamptz NOT NULL);
     CREATE TABLE IF NOT EXISTS @head (one boolean PRIMARY KEY CHECK (one), head bytea NOT NULL, keyring bytea)";
 
-/// The lock on the head's row serialises commits.
-const COMMIT: &str = "
-    WITH won AS (
-        UPDATE @head SET head = $2, keyring = coalesce($3, keyring) WHERE one AND head = $1
-        AND NOT EXISTS (SELECT FROM @leases WHERE name = $4 AND holder <> $5 AND until > clock_timestamp())
-        RETURNING one
-    ), put AS (
-        INSERT INTO @records SELECT key, value FROM won, unnest($6::bytea[], $7::bytea[]) AS new (key, value)
+/// The part of a commit that writes its records, if `won` has a row.
+const WRITE_RECORDS: &str = "
+    put AS (
+        INSERT INTO @records SELECT key, value FROM won, unnest($3::bytea[], $4::bytea[]) AS new (key, value)
         ON CONFLICT (key) DO UPDATE SET value = excluded.value
     ), deleted AS (
-        DELETE FROM @records WHERE key = ANY ($8) AND EXISTS (SELECT FROM won)
-    ), logged AS (
-        INSERT INTO @log SELECT $9, $10 FROM won
-    ), released AS (
-        DELETE FROM @leases WHERE name = $4 AND holder = $5 AND EXISTS (SELECT FROM won)
+        DELETE FROM @records WHERE key = ANY ($5) AND EXISTS (SELECT FROM won)
+    )";
+
+const IS_UNLEASED: &str =
+    "NOT EXISTS (SELECT FROM @leases WHERE name = $1 AND holder <> $2 AND until > clock_timestamp())";
+
+/// The lock on the head's row serialises commits.
+static COMMIT: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "WITH won AS (
+            UPDATE @head SET head = $7, keyring = coalesce($8, keyring) WHERE one AND head = $6 AND {IS_UNLEASED}
+            RETURNING one
+        ), {WRITE_RECORDS}, logged AS (
+            INSERT INTO @log SELECT $9, $10 FROM won
+        ), released AS (
+            DELETE FROM @leases WHERE name = $1 AND holder = $2 AND EXISTS (SELECT FROM won)
+        )
+        SELECT FROM won"
     )
-    SELECT FROM won";
+});
+
+/// A statement sees later commits only in the rows that it locks. So it locks the head, and then the guard's rows.
+static GUARDED_COMMIT: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "WITH last AS MATERIALIZED (
+            SELECT head, ('x' || lpad(encode(substr(head, $8, $9), 'hex'), 16, '0'))::bit(64)::int8 + 1 AS next
+            FROM @head WHERE one AND length(head) = length($6::bytea) FOR UPDATE
+        ), held AS MATERIALIZED (
+            SELECT FROM last, @records AS stored, unnest($12::bytea[], $13::bytea[]) AS guard (key, value)
+            WHERE stored.key = ANY ($12) AND stored.key = guard.key AND stored.value = guard.value
+            FOR UPDATE OF stored
+        ), won AS MATERIALIZED (
+            SELECT head, next, substr(int8send(next), 9 - $9) AS field FROM last
+            WHERE next > $10 AND next <= $11 AND (SELECT count(*) FROM held) = cardinality($12) AND {IS_UNLEASED}
+        ), moved AS (
+            UPDATE @head SET head = overlay($6 PLACING field FROM $8) FROM won WHERE one
+        ), {WRITE_RECORDS}, logged AS (
+            INSERT INTO @log SELECT next, overlay($7::bytea PLACING field FROM $8 + 1) FROM won
+        )
+        SELECT head FROM won"
+    )
+});
 
 const SCAN: &str = "
     SELECT key, value FROM (
@@ -163,6 +196,22 @@ impl PostgresBackend {
         self.remote.call(CALL_TIMEOUT, async |pool| run(pool, &statement, parameters).await)
     }
 
+    /// Runs a commit's statement. The parameters that both kinds of commit have come before `own`.
+    async fn run_commit(
+        &self,
+        pool: Pool,
+        statement: &str,
+        batch: &Batch,
+        own: Parameters<'_>,
+    ) -> RemoteResult<Vec<Row>> {
+        let put = batch.records.iter().filter_map(|(key, value)| Some((&key[..], &value.as_ref()?[..])));
+        let (keys, values): (Vec<_>, Vec<_>) = put.unzip();
+        let deleted = batch.records.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| &key[..]);
+        let common: Parameters<'_> =
+            &[&WRITE_LEASE, &self.remote.holder, &keys, &values, &deleted.collect::<Vec<_>>()];
+        run(pool, &statement.replace('@', &self.table_prefix), &[common, own].concat()).await
+    }
+
     fn execute(&self, statements: &str) -> Result<()> {
         let statements = statements.replace('@', &self.table_prefix);
         self.remote
@@ -190,24 +239,15 @@ impl Backend for PostgresBackend {
 
     fn commit(&self, expected: Head, batch: &Batch) -> Result<Outcome> {
         let head = expected.after(batch);
-        let statement = COMMIT.replace('@', &self.table_prefix);
-        let put = batch.records.iter().filter_map(|(key, value)| Some((&key[..], &value.as_ref()?[..])));
-        let (keys, values): (Vec<_>, Vec<_>) = put.unzip();
-        let deleted = batch.records.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| &key[..]);
         let parameters: Parameters<'_> = &[
             &encode(&expected),
             &encode(&head),
             &batch.keyring.as_ref().map(|keyring| &keyring[..]),
-            &WRITE_LEASE,
-            &self.remote.holder,
-            &keys,
-            &values,
-            &deleted.collect::<Vec<_>>(),
             &(head.revision as i64),
             &encode(&batch.change(head.revision)),
         ];
         self.remote.commit(commit_timeout(batch), async |pool| {
-            Ok(!run(pool, &statement, parameters).await?.is_empty())
+            Ok(!self.run_commit(pool, &COMMIT, batch, parameters).await?.is_empty())
         })
     }
 
@@ -241,6 +281,32 @@ impl Backend for PostgresBackend {
 
     fn leases(&self) -> Option<&dyn Leases> {
         Some(self)
+    }
+
+    fn guarded(&self) -> Option<&dyn GuardedCommits> {
+        Some(self)
+    }
+}
+
+impl GuardedCommits for PostgresBackend {
+    fn commit_guarded(&self, guard: &Guard, batch: &Batch) -> Result<GuardedOutcome> {
+        let Templates { head, change, start, width, last } = Templates::new(guard, batch);
+        let (keys, values): (Vec<_>, Vec<_>) =
+            guard.records.iter().map(|(key, it)| (&key[..], &it[..])).unzip();
+        let parameters: Parameters<'_> = &[
+            &head,
+            &change,
+            &(start as i32),
+            &(width as i32),
+            &(guard.revision as i64),
+            &(last as i64),
+            &keys,
+            &values,
+        ];
+        self.remote.commit_guarded(commit_timeout(batch), async |pool| {
+            let rows = self.run_commit(pool, &GUARDED_COMMIT, batch, parameters).await?;
+            Ok(rows.first().map(|row| row.try_get(0)).transpose()?)
+        })
     }
 }
 

@@ -3,17 +3,19 @@
 use std::time::Duration;
 
 use memoryd_store::{
-    Backend, Batch, Bytes, Change, Durability, Error, Head, Info, Leases, Outcome, PAGE_BYTES, Result,
-    WRITE_LEASE, consecutive_changes, scan_end, scan_start,
+    Backend, Batch, Bytes, Change, Durability, Error, Guard, GuardedCommits, GuardedOutcome, Head, Info,
+    Leases, Outcome, PAGE_BYTES, Result, WRITE_LEASE, consecutive_changes, scan_end, scan_start,
 };
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Client, Cmd, FromRedisValue, InfoDict, RedisError, cmd};
 
 use crate::encoding::{decode, encode};
 use crate::remote::{CALL_TIMEOUT, Failure, Remote, commit_timeout};
+use crate::revision_field::Templates;
 use crate::server_url::ServerUrl;
 
-const COMMIT: &str = include_str!("commit.lua");
+const COMMIT: &str = concat!(include_str!("write.lua"), include_str!("commit.lua"));
+const GUARDED_COMMIT: &str = concat!(include_str!("write.lua"), include_str!("guarded_commit.lua"));
 
 const SCAN: &str = "
     local page, room = {}, tonumber(ARGV[4])
@@ -128,6 +130,17 @@ impl RedisBackend {
         command
     }
 
+    /// Adds the arguments that `write.lua` reads.
+    fn commit_script(&self, source: &str, batch: &Batch) -> Cmd {
+        let mut script = self.script(source, WRITE_LEASE);
+        let (put, deleted): (Vec<_>, Vec<_>) = batch.records.iter().partition(|(_, value)| value.is_some());
+        script.arg(&self.remote.holder).arg(batch.only_deletes).arg(put.len()).arg(deleted.len());
+        for (key, value) in put.into_iter().chain(deleted) {
+            script.arg(&key[..]).arg(value.as_ref().map(|value| &value[..]));
+        }
+        script
+    }
+
     fn state(&self, field: &str) -> Result<Option<Vec<u8>>> {
         self.query(cmd("HGET").arg(self.key("state")).arg(field))
     }
@@ -160,18 +173,10 @@ impl Backend for RedisBackend {
 
     fn commit(&self, expected: Head, batch: &Batch) -> Result<Outcome> {
         let head = expected.after(batch);
-        let mut script = self.script(COMMIT, WRITE_LEASE);
-        let (put, deleted): (Vec<_>, Vec<_>) = batch.records.iter().partition(|(_, value)| value.is_some());
-        script
-            .arg(encode(&expected))
-            .arg(encode(&head))
-            .arg(encode(&Head::default()))
-            .arg(&self.remote.holder);
+        let mut script = self.commit_script(COMMIT, batch);
+        script.arg(encode(&expected)).arg(encode(&head)).arg(encode(&Head::default()));
         script.arg(head.revision).arg(encode(&batch.change(head.revision)));
-        script.arg(batch.keyring.as_ref().map_or(&[][..], |it| it)).arg(batch.only_deletes).arg(put.len());
-        for (key, value) in put.into_iter().chain(deleted) {
-            script.arg(&key[..]).arg(value.as_ref().map(|value| &value[..]));
-        }
+        script.arg(batch.keyring.as_ref().map_or(&[][..], |it| it));
         self.remote.commit(commit_timeout(batch), async |mut connection| {
             Ok(script.query_async(&mut connection).await?)
         })
@@ -207,6 +212,24 @@ impl Backend for RedisBackend {
 
     fn leases(&self) -> Option<&dyn Leases> {
         Some(self)
+    }
+
+    fn guarded(&self) -> Option<&dyn GuardedCommits> {
+        Some(self)
+    }
+}
+
+impl GuardedCommits for RedisBackend {
+    fn commit_guarded(&self, guard: &Guard, batch: &Batch) -> Result<GuardedOutcome> {
+        let Templates { head, change, start, width, last } = Templates::new(guard, batch);
+        let mut script = self.commit_script(GUARDED_COMMIT, batch);
+        script.arg(head).arg(change).arg(start).arg(width).arg(guard.revision).arg(last);
+        for (key, value) in &guard.records {
+            script.arg(&key[..]).arg(&value[..]);
+        }
+        self.remote.commit_guarded(commit_timeout(batch), async |mut connection| {
+            Ok(script.query_async(&mut connection).await?)
+        })
     }
 }
 

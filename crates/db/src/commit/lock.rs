@@ -7,7 +7,7 @@ use memoryd_records::{PendingWork, Store, wait_for_write_lease};
 use memoryd_store::{Head, WRITE_LEASE};
 use parking_lot::{MutexGuard, RwLockWriteGuard};
 
-use crate::state::{CommitState, DbState};
+use crate::state::{CommitState, DbState, Signals};
 
 pub(crate) struct CommitGuard<'a> {
     pub db: &'a DbState,
@@ -39,10 +39,11 @@ impl<'a> CommitGuard<'a> {
 
     /// Replaces a user's pending work, and wakes the tasks that use the model if there is work for them.
     pub fn publish_pending_work(&self, pending_work: PendingWork) {
-        let needs_model = pending_work.needs_model();
+        let Signals { texts, discoveries, .. } = &self.db.signals;
+        let wanted = [(pending_work.has_backlog, texts), (pending_work.has_discovery_work(), discoveries)];
         self.store().set_pending_work(pending_work);
-        if needs_model {
-            self.db.signals.model_work.send_replace(());
+        for (_, signal) in wanted.into_iter().filter(|(is_wanted, _)| *is_wanted) {
+            signal.send_replace(());
         }
     }
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use memoryd_protocol::Result;
-use memoryd_records::{from_store, wait_for_write_lease};
+use memoryd_records::wait_for_write_lease;
 use memoryd_store::WRITE_LEASE;
 use parking_lot::{MutexGuard, RwLockReadGuard};
 
@@ -22,8 +22,7 @@ pub(crate) fn catch_up_store(db: &DbState, position: usize) -> Result<()> {
         return Ok(());
     }
     let asked_at = Instant::now();
-    let known = store.head();
-    if store.backend.head().map_err(from_store)? != known {
+    if !store.is_current()? {
         remote::catch_up(&mut CommitGuard::lock(db, position))?;
     }
     let mut caught_up_at = db.locks[position].caught_up_at.lock();
@@ -91,7 +90,7 @@ impl<'a> CommitPause<'a> {
     /// Returns whether another daemon has committed anyway, which it can as the lease starts or after it ends.
     pub fn has_moved(&self) -> Result<bool> {
         for store in self.shared_stores.iter().map(CommitGuard::store) {
-            if store.backend.head().map_err(from_store)? != store.head() {
+            if !store.is_current()? {
                 return Ok(true);
             }
         }

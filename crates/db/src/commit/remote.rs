@@ -1,8 +1,8 @@
 //! Applies other daemons' commits.
 //!
 //! The change log lists only keys, and the records that are then read may be newer than the log entry. So the
-//! log and the records are read in rounds until the log has nothing new, and only then are the changes
-//! queued for the indexes. No reader sees half a batch.
+//! log and the records are read in rounds until the log has nothing new for the loaded users, and only then are
+//! the changes queued for the indexes. No reader sees half a batch.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
@@ -19,12 +19,12 @@ use memoryd_seal::Prefix;
 use memoryd_store::{Bytes, Change, Head};
 
 use super::lock::CommitGuard;
-use crate::users::edits::IndexEdit;
+use crate::users::edits::{Edits, IndexEdit};
 use crate::users::outdated::Refresh;
 use crate::users::updates::Update;
 use crate::users::user::User;
 
-const COMMITS_AT_ONCE: usize = 64;
+pub(crate) const COMMITS_AT_ONCE: usize = 64;
 /// After this many rounds, the daemon takes the write lease so that the others wait.
 const ROUNDS_BEFORE_LEASE: usize = 3;
 const MAX_ROUNDS: usize = 20;
@@ -50,12 +50,17 @@ struct RemoteChanges {
     head: Head,
     /// The keys of the store's own records and of pending work that must be read again.
     touched: BTreeSet<Bytes>,
-    meta: Option<StoreMeta>,
+    /// The metadata, and its sealed record.
+    meta: Option<(StoreMeta, Bytes)>,
     access: Option<AccessTable>,
     pending_by_user: HashMap<Prefix, Option<PendingWork>>,
     users: HashMap<Prefix, RemoteUserChanges>,
     /// The log could not be followed. The server may have lost commits and reused their revisions.
     is_full_reload: bool,
+    /// The number of this daemon's guarded commits that the log has shown. They are applied already.
+    own: usize,
+    /// Whether the latest reading of the log showed anything but the writes of users who are not loaded.
+    is_concerned: bool,
 }
 
 /// Applies every commit that other daemons have made to the store.
@@ -79,7 +84,16 @@ fn apply_remote(guard: &mut CommitGuard<'_>, mut remote: RemoteChanges) -> Resul
             guard.take_write_lease(SHORT_LEASE)?;
         }
         let before = remote.head;
+        remote.is_concerned = false;
         read_log(guard, &mut remote, round == 0)?;
+        if round == 0 && remote.own < guard.state.guards.ahead.len() && !remote.is_full_reload {
+            // The server has lost a commit of this daemon's.
+            collect_all_keys(guard, &mut remote)?;
+        }
+        // Other daemons may never stop writing for other users, so those commits are left for the next time.
+        if round > 0 && !remote.is_concerned && failure.is_none() {
+            remote.head = before;
+        }
         if remote.head == before && (round > 0 || !remote.is_full_reload) {
             return failure.map_or(Ok(()), Err).map(|()| apply_changes(guard, remote));
         }
@@ -117,6 +131,14 @@ fn read_log(guard: &CommitGuard<'_>, remote: &mut RemoteChanges, mut must_check:
     }
 }
 
+fn user_of_pending_work(key: &[u8]) -> Option<&Prefix> {
+    key.strip_prefix(PENDING_WORK_PREFIX)?.try_into().ok()
+}
+
+fn is_followed(guard: &CommitGuard<'_>, prefix: &Prefix) -> bool {
+    guard.state.followed.get(prefix).is_some_and(|user| user.strong_count() > 0)
+}
+
 fn changes_of<'n>(
     guard: &CommitGuard<'_>,
     prefix: &Prefix,
@@ -135,11 +157,16 @@ fn changes_of<'n>(
 
 fn collect_keys(guard: &CommitGuard<'_>, commits: &mut [Change], remote: &mut RemoteChanges) {
     remote.head = commits.last().map_or(remote.head, |last| last.head);
-    for key in commits.iter_mut().flat_map(|commit| commit.keys.drain(..)) {
+    let (own, others): (Vec<_>, Vec<_>) =
+        commits.iter_mut().partition(|commit| guard.state.guards.ahead.contains(&commit.head.commit));
+    remote.own += own.len();
+    for key in others.into_iter().flat_map(|commit| commit.keys.drain(..)) {
         let Some((prefix, kind, name)) = parse_key(&key) else {
+            remote.is_concerned |= user_of_pending_work(&key).is_none_or(|it| is_followed(guard, it));
             remote.touched.insert(key);
             continue;
         };
+        remote.is_concerned |= is_followed(guard, prefix);
         let Some(user) = changes_of(guard, prefix, remote) else { continue };
         match kind {
             RecordKind::Fields | RecordKind::LargeValue | RecordKind::Vectors => {
@@ -159,6 +186,7 @@ fn collect_all_keys(guard: &CommitGuard<'_>, remote: &mut RemoteChanges) -> Resu
     let keyring = store.keyring();
     remote.head = store.backend.head().map_err(from_store)?;
     remote.is_full_reload = true;
+    remote.is_concerned = true;
     if remote.head == Head::default() {
         return Err(store_gone());
     }
@@ -205,13 +233,11 @@ fn read_records(guard: &CommitGuard<'_>, remote: &mut RemoteChanges) -> Result<(
         for (key, sealed) in keys.iter().zip(store.backend.get_many(keys).map_err(from_store)?) {
             if key == META_KEY {
                 let sealed = sealed.ok_or_else(|| corrupt("its metadata record is missing"))?;
-                remote.meta = Some(codec::open(keyring.store(), key, &sealed)?);
+                remote.meta = Some((codec::open(keyring.store(), key, &sealed)?, sealed));
             } else if key == ACCESS_TABLE_KEY {
                 let access = sealed.map(|sealed| codec::open(keyring.store(), key, &sealed));
                 remote.access = Some(access.transpose()?.unwrap_or_default());
-            } else if let Some(prefix) =
-                key.strip_prefix(PENDING_WORK_PREFIX).and_then(|rest| rest.try_into().ok())
-            {
+            } else if let Some(&prefix) = user_of_pending_work(key) {
                 let pending_work = sealed.map(|sealed| open_pending_work(&keyring, key, &sealed));
                 remote.pending_by_user.insert(prefix, pending_work.transpose()?);
             }
@@ -259,7 +285,7 @@ fn queue_updates(guard: &CommitGuard<'_>, remote: RemoteUserChanges) -> Arc<User
     if let Some(written) = &mut *user.written_remotely.lock() {
         written.extend(edits.keys().map(|&id| (guard.position, id)));
     }
-    let edits = Update::Edits(edits.into_values().collect(), Arc::clone(&guard.db.cache));
+    let edits = Update::Edits(Edits::new(edits.into_values().collect()), Arc::clone(&guard.db.cache));
     let updates = [Some(edits), usage.map(Update::Usage), has_snapshot.then_some(Update::Snapshot)];
     if user.updates.push(updates.into_iter().flatten(), || ()) {
         let user = Arc::clone(&user);
@@ -278,6 +304,7 @@ fn apply_changes(guard: &mut CommitGuard<'_>, remote: RemoteChanges) {
     let mut users: Vec<_> = remote.users.into_values().map(|user| queue_updates(guard, user)).collect();
     let keyring = store.keyring();
     for (prefix, pending_work) in remote.pending_by_user {
+        guard.state.guards.set(&pending_work_key(&prefix), None);
         match pending_work {
             Some(pending_work) => guard.publish_pending_work(pending_work),
             None => store.remove_users(|user| keyring.prefix(user.as_str()) == prefix),
@@ -288,12 +315,15 @@ fn apply_changes(guard: &mut CommitGuard<'_>, remote: RemoteChanges) {
         // Any user's quota may have changed.
         users.extend(guard.state.followed.values().filter_map(Weak::upgrade));
     }
-    if let Some(meta) = remote.meta {
+    if let Some((meta, sealed)) = remote.meta {
         guard.state.meta = meta;
+        guard.state.guards.set(&Bytes::from(META_KEY), Some(sealed));
     }
+    guard.state.guards.ahead.clear();
     if remote.head != store.head() || remote.is_full_reload {
         guard.advance(remote.head);
     }
+    store.set_own_revision(0);
     // This comes last, so that a write which sees the new count also sees all of the above.
     users.iter().for_each(|user| user.count_foreign_commit());
 }

@@ -4,27 +4,22 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use memoryd_index::{Entry, Row, Table, Vectors};
+use memoryd_index::{Row, Table, Vectors};
 use memoryd_protocol::{EventType, Id, Result, frame};
 use memoryd_records::graph::Outline;
 use memoryd_records::{
-    AccessTable, LoggedEvent, PendingWork, Policy, Record, RecordKind, Store, StoreMeta, UserEvents,
-    UserRecords, VectorRecord, graph,
+    AccessTable, LoggedEvent, PendingWork, Record, RecordKind, Store, StoreMeta, UserEvents, UserRecords,
+    VectorRecord, graph,
 };
 use memoryd_seal::{Keyring, MasterKey};
 use memoryd_store::{Batch, Bytes, GraphEdits};
-use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::cache::Cache;
 use crate::transaction::changes::{MemoryChange, PendingChanges, Removal};
-use crate::users::edits::IndexEdit;
+use crate::users::edits::{Edits, IndexEdit, Unprepared};
 use crate::users::updates::Update;
 use crate::users::user::User;
-
-/// A group's words are found before its commit, so that its user's reads wait less afterwards. Words take many
-/// times the RAM of their text, so beyond this many bytes they are found one memory at a time.
-const STEMMED_EARLY_BYTES: u64 = 4 << 20;
 
 /// A sealed batch, and everything that changes in RAM once the batch is durable.
 pub(crate) struct SealedCommit {
@@ -41,7 +36,7 @@ pub(crate) struct SealedCommit {
 pub(crate) struct SealedChanges {
     pub user: Arc<User>,
     /// Every attempt at the commit shares these, and the one that succeeds takes them.
-    pub edits: Arc<Mutex<Vec<IndexEdit>>>,
+    pub edits: Edits,
     pub pending_work: PendingWork,
     pub has_preferences: bool,
 }
@@ -49,7 +44,7 @@ pub(crate) struct SealedChanges {
 impl SealedChanges {
     /// `publish` receives the user's pending work, at the same moment as the index receives the edits.
     pub fn queue_edits(self, cache: &Arc<Cache>, publish: impl FnOnce(PendingWork)) {
-        let edits = Update::Edits(std::mem::take(&mut self.edits.lock()), Arc::clone(cache));
+        let edits = Update::Edits(self.edits, Arc::clone(cache));
         self.user.updates.push([edits], || publish(self.pending_work));
     }
 }
@@ -67,12 +62,11 @@ pub(crate) fn seal_changes(
     }
     let user = Arc::clone(&changes.user);
     let index = user.index();
-    let policy = user.policy();
     batch.events.extend(events_of(&changes).seal(user_records));
     if store.backend.graph().is_some() {
         add_graph_edits(store, user_records, &changes, index.table(), &mut batch.graph);
     }
-    let mut sealer = Sealer { user_records, batch, edits: Vec::new(), bytes: 0 };
+    let mut sealer = Sealer { user_records, batch, edits: Vec::new() };
 
     // If this commit rewrites a memory, anything that was prepared from its old version is dropped.
     let is_rewritten = |kind, id| {
@@ -94,7 +88,7 @@ pub(crate) fn seal_changes(
         let old = index.table().by_id(row.id);
         match outcome {
             _ if changes.latest[&row.id] != position => {}
-            Ok(record) => sealer.memory(record, row, old.as_ref(), &policy)?,
+            Ok(record) => sealer.memory(record, row, old.as_ref()),
             Err(removal) => sealer.removal(row.id, removal),
         }
     }
@@ -121,8 +115,6 @@ struct Sealer<'a> {
     user_records: &'a UserRecords<'a>,
     batch: &'a mut Batch,
     edits: Vec<IndexEdit>,
-    /// The size of the memories so far.
-    bytes: u64,
 }
 
 impl Sealer<'_> {
@@ -135,7 +127,7 @@ impl Sealer<'_> {
         self.batch.records.push((self.user_records.key(kind, id), None));
     }
 
-    fn memory(&mut self, mut record: Record, row: Row, old: Option<&Row>, policy: &Policy) -> Result<()> {
+    fn memory(&mut self, mut record: Record, row: Row, old: Option<&Row>) {
         let id = row.id;
         let content = &mut record.memory.content;
         let large_value = content.value.take_if(|_| record.has_large_value);
@@ -144,11 +136,12 @@ impl Sealer<'_> {
             None if old.is_some() => self.delete(RecordKind::LargeValue, id),
             None => {}
         }
-        let vectors = match (content.model.as_ref().zip(content.vector.take()), old) {
-            (Some((model, vector)), _) => {
-                let vectors = VectorRecord::own(model, &vector);
-                self.put(RecordKind::Vectors, id, &vectors);
-                if row.derived.is_unsearchable { Vectors::None } else { Vectors::New(vectors.codes()?) }
+        let own_vector = content.model.as_ref().zip(content.vector.take());
+        let own_vector = own_vector.map(|(model, vector)| VectorRecord::own(model, &vector));
+        let vectors = match (&own_vector, old) {
+            (Some(vector), _) => {
+                self.put(RecordKind::Vectors, id, vector);
+                Vectors::None
             }
             (None, Some(old)) if row.derived.embeds.is_some() && old.derived.embeds == row.derived.embeds => {
                 Vectors::Unchanged
@@ -163,14 +156,8 @@ impl Sealer<'_> {
         if large_value.is_some() {
             record.memory.content.value = large_value;
         }
-        let is_early = self.bytes < STEMMED_EARLY_BYTES;
-        self.bytes += record.bytes;
-        self.edits.push(if is_early {
-            IndexEdit::Put(Box::new(Entry { row, terms: record.terms(policy), vectors }))
-        } else {
-            IndexEdit::Unstemmed(Box::new((record, vectors)))
-        });
-        Ok(())
+        let own_vector = own_vector.filter(|_| !row.derived.is_unsearchable);
+        self.edits.push(IndexEdit::Unprepared(Box::new(Unprepared { record, row, own_vector, vectors })));
     }
 
     fn removal(&mut self, id: Id, removal: Removal) {

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use memoryd_protocol::{Error, Millis, Result};
 use memoryd_records::{PendingWork, RecordKind, Store, internal, numbered};
 use memoryd_store::Batch;
-use parking_lot::Mutex;
 
 use super::pending_work::pending_work_after;
 use super::queue::Weighed;
 use super::sealed::{SealedChanges, seal_changes};
 use crate::settings::Settings;
 use crate::transaction::changes::PendingChanges;
+use crate::users::edits::Edits;
 use crate::users::user::User;
 
 /// What a group of writes depends on that can change while it runs. It changes only under a commit lock.
@@ -26,7 +26,7 @@ impl Premises {
     pub fn of(store: &Store, user: &User) -> Self {
         Self {
             foreign_commits: user.foreign_commits(),
-            key_generation: store.user_records(&user.id).keys.generation(),
+            key_generation: store.keys.of_user(&user.id).1.generation(),
             pending_work: store.pending_work(&user.id),
         }
     }
@@ -62,7 +62,7 @@ impl StagedChanges {
     ) -> Result<Self> {
         let user = Arc::clone(&changes.user);
         // The commit's revision is not known yet, but it is at least this.
-        let revision = store.head().revision + 1;
+        let revision = store.known_revision() + 1;
         let mut pending_work = pending_work_after(settings, store, &changes, &user.index(), revision, now);
         if !changes.memories.is_empty() {
             pending_work.last_id = Some(user.ids.last());
@@ -78,7 +78,7 @@ impl StagedChanges {
         let user_records = store.user_records(&user.id);
         let has_preferences = changes.records.contains_key(&(RecordKind::Preferences, numbered(0)));
         let mut batch = Batch { only_deletes: changes.only_deletes(), ..Batch::default() };
-        let edits = Arc::new(Mutex::new(seal_changes(store, &user_records, changes, &mut batch)?));
+        let edits = Edits::new(seal_changes(store, &user_records, changes, &mut batch)?);
         let sealed = SealedChanges { user: Arc::clone(&user), edits, pending_work, has_preferences };
         Ok(Self {
             user,
@@ -94,11 +94,15 @@ impl StagedChanges {
         self.premises == Premises::of(store, &self.user) && !self.user.outdated.is_set()
     }
 
+    pub fn edits(&self) -> Option<Edits> {
+        self.sealed.as_ref().map(|(_, sealed)| sealed.edits.clone())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.sealed.is_none()
     }
 
-    /// Adds the records to the batch that will be committed as `revision`.
+    /// Adds the records to a batch whose commit will have `revision`, or a higher one if it is guarded.
     pub fn add_to(&mut self, store: &Store, batch: &mut Batch, revision: u64) -> Result<SealedChanges> {
         // Only on a shared store can a conflict make the records needed again.
         let sealed = if store.is_shared() { self.sealed.clone() } else { self.sealed.take() };

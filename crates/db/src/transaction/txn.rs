@@ -62,7 +62,7 @@ impl<'a> Transaction<'a> {
             finished: changes.memories.len(),
             changes,
             now: clock.now(),
-            revision: store.head().revision + 1,
+            revision: store.known_revision() + 1,
             quota: settings.quota_of(&user.id),
         }
     }

@@ -3,6 +3,7 @@
 //! The wait lets a recall find a memory by meaning right after it is stored, and gives a discovery its
 //! novelty before the write is answered.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use memoryd_index::Index;
@@ -19,6 +20,8 @@ const MAX_WAIT: Duration = Duration::from_secs(2);
 pub struct AwaitedWork {
     texts: watch::Sender<Vec<Id>>,
     unjudged: watch::Sender<u64>,
+    /// The number of short texts and of long texts that are not embedded.
+    backlogs: [AtomicU64; 2],
 }
 
 impl AwaitedWork {
@@ -26,6 +29,9 @@ impl AwaitedWork {
     pub(crate) fn update(&self, index: &Index, written: &[Id]) {
         let backlog = index.backlog(false);
         let table = index.table();
+        for (count, is_long) in self.backlogs.iter().zip([false, true]) {
+            count.store(index.backlog(is_long).len(), Ordering::Relaxed);
+        }
         self.unjudged.send_replace(table.unjudged().len());
         self.texts.send_modify(|awaited| {
             if backlog.len() <= SMALL_BACKLOG {
@@ -39,6 +45,11 @@ impl AwaitedWork {
             awaited.retain(|&id| table.slot(id).is_some_and(|slot| backlog.contains(slot)));
             awaited.drain(..awaited.len().saturating_sub(LAST_FEW));
         });
+    }
+
+    /// Counts the texts that are not embedded, without locking the index.
+    pub fn backlog(&self, long: bool) -> u64 {
+        self.backlogs[usize::from(long)].load(Ordering::Relaxed)
     }
 
     pub fn ids(&self) -> Vec<Id> {

@@ -2,14 +2,70 @@
 
 use std::sync::Arc;
 
-use memoryd_index::{Codes, Entry, Index, Vectors, VersionRef};
+use memoryd_index::{Codes, Entry, Index, Row, Vectors, VersionRef};
 use memoryd_protocol::{Id, Tier};
 use memoryd_records::{Policy, Record, VectorRecord};
+use parking_lot::Mutex;
+
+/// Words take many times the RAM of their text, so beyond this many bytes they are found one memory at a time.
+const PREPARED_BYTES: u64 = 4 << 20;
+
+/// A memory whose words and codes are still to be found.
+pub(crate) struct Unprepared {
+    pub record: Record,
+    pub row: Row,
+    /// The caller's own vector, which takes the place of `vectors`.
+    pub own_vector: Option<VectorRecord>,
+    pub vectors: Vectors,
+}
+
+impl Unprepared {
+    fn entry(self, policy: &Policy) -> Entry {
+        let codes = self.own_vector.and_then(|vector| vector.codes().ok());
+        Entry {
+            terms: self.record.terms(policy),
+            row: self.row,
+            vectors: codes.map_or(self.vectors, Vectors::New),
+        }
+    }
+}
+
+/// A commit's edits for one index. One thread can prepare them while another waits for the disk.
+#[derive(Clone)]
+pub(crate) struct Edits(Arc<Mutex<Vec<IndexEdit>>>);
+
+impl Edits {
+    pub fn new(edits: Vec<IndexEdit>) -> Self {
+        Self(Arc::new(Mutex::new(edits)))
+    }
+
+    /// Does the work that needs no index, so that the user's reads wait less. A second call does nothing.
+    pub fn prepare(&self, policy: &Policy) {
+        let mut edits = self.0.lock();
+        let mut bytes = 0;
+        let prepare = |edit| match edit {
+            IndexEdit::Put(entry) => {
+                bytes += u64::from(entry.row.derived.bytes);
+                IndexEdit::Put(entry)
+            }
+            IndexEdit::Unprepared(memory) if bytes < PREPARED_BYTES => {
+                bytes += memory.record.bytes;
+                IndexEdit::Put(Box::new(memory.entry(policy)))
+            }
+            other => other,
+        };
+        *edits = std::mem::take(&mut *edits).into_iter().map(prepare).collect();
+    }
+
+    /// Waits while they are being prepared.
+    pub fn take(&self) -> Vec<IndexEdit> {
+        std::mem::take(&mut self.0.lock())
+    }
+}
 
 pub(crate) enum IndexEdit {
     Put(Box<Entry>),
-    /// A memory whose words are still to be found. The words of a large batch would not fit in RAM at once.
-    Unstemmed(Box<(Record, Vectors)>),
+    Unprepared(Box<Unprepared>),
     /// A memory that another daemon wrote, with its vectors if they are the caller's or from this daemon's model.
     Remote(Box<(Record, Option<VectorRecord>)>),
     /// The flag tells whether the memory was deleted on purpose.
@@ -32,10 +88,7 @@ impl Applied {
     pub fn apply(&mut self, index: &mut Index, policy: &Policy, edit: IndexEdit) {
         match edit {
             IndexEdit::Put(entry) => self.put(index, *entry),
-            IndexEdit::Unstemmed(memory) => {
-                let (record, vectors) = *memory;
-                self.put(index, Entry { vectors, ..record.entry(policy) });
-            }
+            IndexEdit::Unprepared(memory) => self.put(index, memory.entry(policy)),
             IndexEdit::Remote(memory) => {
                 let (record, vectors) = *memory;
                 let entry = record.entry(policy);

@@ -10,12 +10,12 @@ use memoryd_index::Index;
 use memoryd_records::Policy;
 use parking_lot::Mutex;
 
-use super::edits::IndexEdit;
+use super::edits::Edits;
 use crate::cache::Cache;
 
 pub(crate) enum Update {
     /// The cache loses the versions that the edits replace.
-    Edits(Vec<IndexEdit>, Arc<Cache>),
+    Edits(Edits, Arc<Cache>),
     /// A rebuilt index, with the policy that it was built under.
     Replacement(Box<Index>, Arc<Policy>),
     /// The use counts that another daemon saved.

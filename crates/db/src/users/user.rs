@@ -154,7 +154,9 @@ impl User {
         let mut index = self.index.write();
         for update in self.updates.take() {
             match update {
-                Update::Edits(edits, cache) => or_abort(|| self.apply_edits(&mut index, edits, &cache)),
+                Update::Edits(edits, cache) => {
+                    or_abort(|| self.apply_edits(&mut index, edits.take(), &cache))
+                }
                 Update::Replacement(fresh, policy) => self.replace_index(&mut index, *fresh, policy),
                 Update::Usage(saved) => self.usage.merge(&saved, index.table()),
                 Update::Snapshot => {

@@ -1,9 +1,11 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use memoryd_db::{Db, Dispatch, Removal, SaveMode, Transaction, User};
 use memoryd_protocol::{Code, Id, Result, frame};
 use memoryd_records::{Config, Preferences, RecordKind, numbered};
 use memoryd_seal::MasterKey;
+use memoryd_store::Bytes;
 
 use crate::backend::{Call, Fault, TestBackend};
 use crate::support::{alice, open, put, replace, start, store_text, texts};
@@ -46,6 +48,79 @@ async fn a_snapshot_stays_usable_however_much_of_the_log_is_trimmed() {
     let user = db.user(&alice()).await.unwrap();
     assert_eq!(backend.count(Call::Scan), scans, "the index was built from the records");
     assert_eq!(texts(&db, &user).await, expected);
+}
+
+fn snapshot_records(db: &Db) -> BTreeMap<Id, Bytes> {
+    let (home, mut records) = (db.stores()[0].user_records(&alice()), BTreeMap::new());
+    loop {
+        let page = home.page(RecordKind::Snapshot, records.keys().next_back().copied(), 100).unwrap();
+        if page.is_empty() {
+            return records;
+        }
+        records.extend(page);
+    }
+}
+
+async fn add_many(db: &Db, user: &Arc<User>, count: usize) {
+    let text = |n| format!("w{n} x{n} y{n} z{n}");
+    let add =
+        move |txn: &mut Transaction<'_>| Ok((0..count).for_each(|n| _ = store_text(txn, None, &text(n))));
+    db.write(0, user, add).await.unwrap();
+}
+
+async fn save(db: &Db, user: &Arc<User>, mode: SaveMode) -> Result<bool> {
+    db.save_snapshot(&user.lock_snapshot().await, mode).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_snapshot_after_a_small_change_writes_little_and_a_whole_one_keeps_no_record() {
+    let (_backend, db, user) = start(Config::default()).await;
+    add_many(&db, &user, 60_000).await;
+    save(&db, &user, SaveMode::Changes).await.unwrap();
+    let first = snapshot_records(&db);
+    put(&db, &user, "one more").await.unwrap();
+    save(&db, &user, SaveMode::Changes).await.unwrap();
+    let second = snapshot_records(&db);
+    let size = |is_new: bool| {
+        let chosen = second.iter().filter(|(name, sealed)| (first.get(name) != Some(sealed)) == is_new);
+        chosen.map(|(_, sealed)| sealed.len()).sum::<usize>()
+    };
+    assert!(size(true) > 0 && 4 * size(true) < size(false), "{} new, {} kept", size(true), size(false));
+
+    save(&db, &user, SaveMode::Whole).await.unwrap();
+    assert!(snapshot_records(&db).iter().all(|(name, sealed)| second.get(name) != Some(sealed)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_interrupted_save_leaves_the_last_snapshot_usable_and_the_next_one_removes_its_pieces() {
+    let (backend, master) = (TestBackend::default(), MasterKey::generate());
+    let db = open(&backend, &master);
+    let user = db.user(&alice()).await.unwrap();
+    fill_and_snapshot(&db, &user).await;
+    let before = snapshot_records(&db);
+    add_many(&db, &user, 40_000).await;
+    let gate = backend.gate(Call::Commit);
+    let saving = tokio::spawn({
+        let (db, user) = (db.clone(), user.clone());
+        async move { save(&db, &user, SaveMode::Changes).await }
+    });
+    gate.wait_until_reached();
+    backend.fail_commits([Fault::Refused, Fault::Refused]);
+    gate.open();
+    saving.await.unwrap().unwrap_err();
+    let mut unfinished = snapshot_records(&db);
+    unfinished.retain(|name, _| !before.contains_key(name));
+    assert!(!unfinished.is_empty());
+    let expected = texts(&db, &user).await;
+    db.close().await;
+
+    let db = open(&backend, &master);
+    let scans = backend.count(Call::Scan);
+    let user = db.user(&alice()).await.unwrap();
+    assert_eq!(backend.count(Call::Scan), scans, "the index was built from the records");
+    assert!(texts(&db, &user).await == expected);
+    save(&db, &user, SaveMode::Changes).await.unwrap();
+    assert!(snapshot_records(&db).keys().all(|name| !unfinished.contains_key(name)));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::path::Path;
 
-use rten_gemm::GemmInputB;
 use rten_simd::{SimdOp, SimdUnaryOp};
-use rten_vecmath::{Gelu, Normalize, NormalizeOptions, Softmax, Sum, SumSquareSub};
+use rten_vecmath::{Gelu, Normalize, NormalizeOptions, Sum, SumSquareSub};
 
+use super::attention::Attention;
 use super::input::Input;
-use super::linear::{Linear, multiply, rows_of};
+use super::linear::Linear;
 use crate::error::Error;
 use crate::files;
 
@@ -111,33 +111,25 @@ impl Layer {
         })
     }
 
-    fn attend(&self, states: &[f32], heads: usize) -> Result<Vec<f32>, Error> {
+    fn attend(&self, states: &[f32], texts: &[Range<usize>], heads: usize) -> Result<Vec<f32>, Error> {
         let width = self.attention_output.inputs;
         let mut attended = vec![0.0; states.len()];
-        let [queries, keys, values] = self.attention.each_ref().map(|linear| linear.apply(states));
+        let [queries, keys, values] = self.attention.each_ref().map(|linear| linear.apply(states, texts));
         let projected = [queries?, keys?, values?];
-        let tokens = states.len() / width;
-        let size = width / heads;
-        for head in (0..heads).map(|head| head * size..(head + 1) * size) {
-            let [queries, keys, values] =
-                projected.each_ref().map(|all| rows_of(all, width).slice((.., head.clone())));
-            let scale = (size as f32).sqrt().recip();
-            let mut scores = multiply(queries, GemmInputB::Unpacked(keys.transposed()), scale, None)?;
-            scores.chunks_exact_mut(tokens).for_each(|row| _ = Softmax::new_mut(row).dispatch());
-            let mixed = multiply(rows_of(&scores, tokens), GemmInputB::Unpacked(values), 1.0, None)?;
-            for (token, mixed) in attended.chunks_exact_mut(width).zip(mixed.chunks_exact(size)) {
-                token[head.clone()].copy_from_slice(mixed);
-            }
+        for text in texts.iter().map(|text| text.start * width..text.end * width) {
+            let [queries, keys, values] = projected.each_ref().map(|all| &all[text.clone()]);
+            Attention { queries, keys, values, attended: &mut attended[text], width, heads }.dispatch();
         }
-        self.attention_output.apply(&attended)
+        self.attention_output.apply(&attended, texts)
     }
 
-    fn apply(&self, states: &mut [f32], heads: usize) -> Result<(), Error> {
-        let attended = self.attend(states, heads)?;
+    /// `texts` has each text's tokens within `states`.
+    fn apply(&self, states: &mut [f32], texts: &[Range<usize>], heads: usize) -> Result<(), Error> {
+        let attended = self.attend(states, texts, heads)?;
         self.attention_norm.add_and_apply(states, &attended);
-        let mut wide = self.intermediate.apply(states)?;
+        let mut wide = self.intermediate.apply(states, texts)?;
         Gelu {}.map_mut(&mut wide);
-        self.output_norm.add_and_apply(states, &self.output.apply(&wide)?);
+        self.output_norm.add_and_apply(states, &self.output.apply(&wide, texts)?);
         Ok(())
     }
 }
@@ -167,7 +159,7 @@ impl Bert {
         })
     }
 
-    pub fn run(&self, &Input { tokens, second_start }: &Input<'_>) -> Result<Vec<f32>, Error> {
+    fn embed(&self, &Input { tokens, second_start }: &Input<'_>) -> Result<Vec<f32>, Error> {
         let width = self.config.hidden_size;
         let read =
             |table, rows| self.file.rows(&format!("embeddings.{table}_embeddings.weight"), width, rows);
@@ -181,8 +173,25 @@ impl Bert {
             words.extend(word.iter().zip(part).map(|(word, part)| word + part));
         }
         self.embedding_norm.add_and_apply(&mut states, &words);
-        self.layers.iter().try_for_each(|layer| layer.apply(&mut states, self.config.num_attention_heads))?;
-        let Some([pooler, classifier]) = &self.head else { return Ok(states) };
-        classifier.apply(&pooler.apply(&states[..width])?.into_iter().map(f32::tanh).collect::<Vec<_>>())
+        Ok(states)
+    }
+
+    pub fn run(&self, inputs: &[Input<'_>]) -> Result<Vec<Vec<f32>>, Error> {
+        let Config { hidden_size: width, num_attention_heads: heads, .. } = self.config;
+        let (mut states, mut texts) = (Vec::new(), Vec::new());
+        for input in inputs {
+            texts.push(states.len() / width..states.len() / width + input.tokens.len());
+            states.extend(self.embed(input)?);
+        }
+        self.layers.iter().try_for_each(|layer| layer.apply(&mut states, &texts, heads))?;
+        let output = |text: Range<usize>| {
+            let states = &states[text.start * width..text.end * width];
+            let Some([pooler, classifier]) = &self.head else { return Ok(states.to_vec()) };
+            let first_token = std::slice::from_ref(&(0..1));
+            let pooled: Vec<_> =
+                pooler.apply(&states[..width], first_token)?.into_iter().map(f32::tanh).collect();
+            classifier.apply(&pooled, first_token)
+        };
+        texts.into_iter().map(output).collect()
     }
 }

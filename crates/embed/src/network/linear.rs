@@ -1,12 +1,16 @@
 //! Multiplies matrices whose weights are floats or quantised bytes.
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
-use rten_gemm::{BiasVector, GemmExecutor, GemmInputA, GemmInputB, GemmOptions, PackedBMatrix, QuantParams};
-use rten_simd::SimdOp;
+use rten_gemm::{
+    BiasVector, GemmExecutor, GemmInputA, GemmInputB, GemmOptions, GemmUninitOptions, PackedBMatrix,
+    QuantParams,
+};
+use rten_simd::{Isa, SimdOp};
 use rten_tensor::prelude::*;
 use rten_tensor::{Matrix, NdTensorView};
-use rten_vecmath::{MinMax, Quantize};
+use rten_vecmath::{ExtendInit, MinMax, Quantize};
 
 use super::error::failed;
 use crate::error::Error;
@@ -19,20 +23,6 @@ thread_local! {
 
 pub fn rows_of<T>(values: &[T], width: usize) -> Matrix<'_, T> {
     NdTensorView::from_data([values.len() / width, width], values)
-}
-
-pub fn multiply(
-    left: Matrix<'_>,
-    right: GemmInputB<'_, f32>,
-    alpha: f32,
-    bias: Option<&[f32]>,
-) -> Result<Vec<f32>, Error> {
-    let mut product = vec![0.0; left.size(0) * right.cols()];
-    let options = GemmOptions { alpha, bias: bias.map(BiasVector::Row), ..GemmOptions::default() };
-    FLOATS
-        .with(|gemm| gemm.gemm(&mut product, GemmInputA::Unpacked(left), right, options))
-        .map_err(failed)?;
-    Ok(product)
 }
 
 enum Packed {
@@ -70,40 +60,73 @@ impl Linear {
         Ok(Self { inputs: weights.size(0), weights: Packed::Bytes(packed, scales), bias })
     }
 
-    pub fn apply(&self, states: &[f32]) -> Result<Vec<f32>, Error> {
-        match &self.weights {
-            Packed::Floats(weights) => {
-                multiply(rows_of(states, self.inputs), GemmInputB::Packed(weights), 1.0, Some(&self.bias))
-            }
-            Packed::Bytes(weights, scales) => self.apply_in_bytes(states, weights, scales),
-        }
+    /// `texts` has each text's rows of `states`.
+    pub fn apply(&self, states: &[f32], texts: &[Range<usize>]) -> Result<Vec<f32>, Error> {
+        let weights = match &self.weights {
+            Packed::Floats(weights) => GemmInputB::Packed(weights),
+            Packed::Bytes(weights, scales) => return self.apply_in_bytes(states, texts, weights, scales),
+        };
+        let mut product = vec![0.0; states.len() / self.inputs * self.bias.len()];
+        let options = GemmOptions { bias: Some(BiasVector::Row(&self.bias)), ..GemmOptions::default() };
+        let states = GemmInputA::Unpacked(rows_of(states, self.inputs));
+        FLOATS.with(|gemm| gemm.gemm(&mut product, states, weights, options)).map_err(failed)?;
+        Ok(product)
     }
 
-    /// Quantises the states as ONNX's `DynamicQuantizeLinear` does, so that the result matches the ONNX
+    /// Quantises each text's states as ONNX's `DynamicQuantizeLinear` does, so that the result matches the ONNX
     /// graph's.
     fn apply_in_bytes(
         &self,
         states: &[f32],
+        texts: &[Range<usize>],
         weights: &PackedBMatrix<i8>,
         scales: &[f32],
     ) -> Result<Vec<f32>, Error> {
-        let (min, max) = MinMax::new(states).dispatch();
-        let step = ((max.max(0.0) - min.min(0.0)) / 255.0).max(f32::MIN_POSITIVE);
-        let zero = (-min.min(0.0) / step).round_ties_even() as u8;
-        let tokens = states.len() / self.inputs;
-        let mut buffer = vec![MaybeUninit::uninit(); states.len()];
-        let bytes = Quantize::new(states, &mut buffer, step.recip(), zero).dispatch();
-
-        let mut sums = vec![0; tokens * scales.len()];
-        let zero_point = &vec![zero; tokens];
-        let options = GemmOptions { a_quant: Some(QuantParams { zero_point }), ..GemmOptions::default() };
-        let (left, right) = (GemmInputA::Unpacked(rows_of(bytes, self.inputs)), GemmInputB::Packed(weights));
-        BYTES.with(|gemm| gemm.gemm(&mut sums, left, right, options)).map_err(failed)?;
-        let mut product = Vec::with_capacity(sums.len());
-        for sums in sums.chunks_exact(scales.len()) {
-            let columns = sums.iter().zip(scales).zip(&self.bias);
-            product.extend(columns.map(|((&sum, scale), bias)| sum as f32 * (step * scale) + bias));
+        let (mut bytes, mut zero_point, mut steps) =
+            (Vec::with_capacity(states.len()), Vec::new(), Vec::new());
+        for text in texts {
+            let states = &states[text.start * self.inputs..text.end * self.inputs];
+            let (min, max) = MinMax::new(states).dispatch();
+            let step = ((max.max(0.0) - min.min(0.0)) / 255.0).max(f32::MIN_POSITIVE);
+            let zero = (-min.min(0.0) / step).round_ties_even() as u8;
+            bytes.extend_init(|spare| {
+                Quantize::new(states, &mut spare[..states.len()], step.recip(), zero).dispatch()
+            });
+            zero_point.resize(text.end, zero);
+            steps.resize(text.end, step);
         }
-        Ok(product)
+        let mut buffer: Box<[MaybeUninit<i32>]> = Box::new_uninit_slice(steps.len() * scales.len());
+        let a_quant = Some(QuantParams { zero_point: &zero_point });
+        let options = GemmUninitOptions { a_quant, ..GemmUninitOptions::default() };
+        let (left, right) = (GemmInputA::Unpacked(rows_of(&bytes, self.inputs)), GemmInputB::Packed(weights));
+        let sums = BYTES.with(|gemm| gemm.gemm_uninit(&mut buffer, left, right, options)).map_err(failed)?;
+        Ok(Dequantise { sums, steps: &steps, scales, bias: &self.bias }.dispatch())
+    }
+}
+
+struct Dequantise<'a> {
+    sums: &'a [i32],
+    /// One for each row.
+    steps: &'a [f32],
+    /// One of each for each column.
+    scales: &'a [f32],
+    bias: &'a [f32],
+}
+
+impl SimdOp for Dequantise<'_> {
+    type Output = Vec<f32>;
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, _: I) -> Vec<f32> {
+        let mut product = vec![0.0; self.sums.len()];
+        let rows = product.chunks_exact_mut(self.scales.len()).zip(self.sums.chunks_exact(self.scales.len()));
+        for ((product, sums), step) in rows.zip(self.steps) {
+            for (((product, &sum), scale), bias) in
+                product.iter_mut().zip(sums).zip(self.scales).zip(self.bias)
+            {
+                *product = sum as f32 * (step * scale) + bias;
+            }
+        }
+        product
     }
 }

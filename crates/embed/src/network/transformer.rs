@@ -12,21 +12,15 @@ use super::input::Input;
 use super::onnx::Onnx;
 use super::quantised::{self, Quantised};
 use super::safetensors::Safetensors;
+use super::workers::{Cores, Workers};
 use crate::error::Error;
 use crate::files;
 
 /// The tokenizer needs about 100 bytes of RAM for each byte of input, so a text is tokenised in parts.
 const PART_BYTES: usize = 4096;
 
-/// A small model gains little from more threads.
-const MAX_THREADS: usize = 4;
-
-/// Chooses the thread pool. Requests have their own pool, so that they never wait behind the backlog.
-#[derive(Clone, Copy)]
-pub enum Priority {
-    Request,
-    Background,
-}
+/// Short texts run together, so that the weights are read from RAM once for this many tokens.
+const BATCH_TOKENS: usize = 160;
 
 enum Network {
     Onnx(Box<Onnx>),
@@ -46,17 +40,7 @@ pub struct Transformer {
     pub special_tokens: [u32; 2],
     /// Whether a text's vector is its first token's, rather than the mean of all.
     pub uses_cls_pooling: bool,
-    threads: [Arc<ThreadPool>; 2],
-}
-
-/// On Linux each thread has its own priority, and new threads inherit it from the thread that starts them.
-fn pool_at_low_priority(threads: usize) -> ThreadPool {
-    let start = move || {
-        #[cfg(target_os = "linux")]
-        rustix::process::nice(15).ok();
-        ThreadPool::with_num_threads(threads)
-    };
-    std::thread::spawn(start).join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    workers: Workers,
 }
 
 impl Transformer {
@@ -74,9 +58,6 @@ impl Transformer {
         let pooling = folder.join(files::POOLING);
         let pooling: Pooling =
             if pooling.exists() { files::read_json(&pooling)? } else { Pooling::default() };
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let [all, half] = [cores, cores / 2].map(|count| count.clamp(1, MAX_THREADS));
-        let threads = [ThreadPool::with_num_threads(all), pool_at_low_priority(half)].map(Arc::new);
         let network = if is_default {
             Network::Bert(
                 Bert::load(Box::new(Quantised::open(&folder.join(files::WEIGHTS[0]))?), quantised::config())?
@@ -93,7 +74,7 @@ impl Transformer {
             tokenizer,
             special_tokens,
             uses_cls_pooling: pooling.pooling_mode_cls_token,
-            threads,
+            workers: Workers::start(),
         })
     }
 
@@ -122,11 +103,46 @@ impl Transformer {
     }
 
     /// Returns the vectors of all tokens, concatenated. A cross-encoder returns one score instead.
-    pub fn run(&self, input: &Input<'_>, priority: Priority) -> Result<Vec<f32>, Error> {
-        let threads = &self.threads[priority as usize];
+    pub fn run(&self, input: Input<'_>) -> Result<Vec<f32>, Error> {
+        let outputs =
+            self.workers.run_request(input.tokens.len(), |threads| self.run_batch(&[input], threads));
+        Ok(outputs?.pop().unwrap_or_default())
+    }
+
+    /// Like [`Self::run`], at low priority. No input's result depends on the others.
+    pub fn run_backlog(&self, inputs: &[Input<'_>], cores: Cores) -> Result<Vec<Vec<f32>>, Error> {
+        let shares = divided(inputs, cores.threads());
+        let outputs = self.workers.run_backlog(&shares, |share, thread| {
+            let batches = divided(share, tokens_of(share).div_ceil(BATCH_TOKENS)).into_iter();
+            batches.map(|batch| self.run_batch(batch, thread)).collect::<Vec<_>>()
+        });
+        Ok(outputs.into_iter().flatten().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+    }
+
+    fn run_batch(&self, inputs: &[Input<'_>], threads: &Arc<ThreadPool>) -> Result<Vec<Vec<f32>>, Error> {
         match &self.network {
-            Network::Onnx(onnx) => onnx.run(input, threads),
-            Network::Bert(bert) => threads.run(|| bert.run(input)),
+            Network::Onnx(onnx) => inputs.iter().map(|input| onnx.run(input, threads)).collect(),
+            Network::Bert(bert) => threads.run(|| bert.run(inputs)),
         }
     }
+}
+
+fn tokens_of(inputs: &[Input<'_>]) -> usize {
+    inputs.iter().map(|input| input.tokens.len()).sum()
+}
+
+/// Divides inputs into at most `count` runs, each with about the same number of tokens.
+fn divided<'a, 'b>(mut inputs: &'a [Input<'b>], count: usize) -> Vec<&'a [Input<'b>]> {
+    let mut runs = Vec::new();
+    for left in (1..=count).rev() {
+        let (share, mut taken) = (tokens_of(inputs) / left, 0);
+        let fits = |input: &&Input<'_>| {
+            taken += input.tokens.len();
+            taken - input.tokens.len() / 2 <= share
+        };
+        let run;
+        (run, inputs) = inputs.split_at(inputs.iter().take_while(fits).count());
+        runs.extend((!run.is_empty()).then_some(run));
+    }
+    runs
 }

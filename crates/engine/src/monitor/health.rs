@@ -1,7 +1,5 @@
 //! Gathers the signs of trouble that only the engine can see. The daemon makes its alerts from them.
 
-use std::sync::Arc;
-
 use memoryd_db::{Db, resident_mb};
 use memoryd_protocol::{Result, TaskInfo};
 use memoryd_records::{Loss, META_KEY, Store, known_losses};
@@ -29,24 +27,21 @@ fn probe(store: &Store) -> Option<(String, String)> {
     Some((url, store.backend.get_many(&[Bytes::from(META_KEY)]).err()?.to_string()))
 }
 
-pub async fn check_health(db: &Db, monitor: Arc<Monitor>) -> Result<Health> {
-    db.blocking(move |db| {
-        let backlog_of = |id| {
-            let user = db.peek_user(id)?;
-            let index = user.index();
-            Some(index.backlog(false).len() + index.backlog(true).len())
-        };
-        let loaded = db.loaded_users();
-        let key = db.master_keys().keys().current().id();
-        Ok(Health {
-            key_problem: db.master_keys().check_on_file(key).err().map(|error| error.message),
-            losses: known_losses(db.stores()).into_iter().map(|(_, loss)| loss).collect(),
-            tasks: monitor.tasks.describe(),
-            unreachable: db.stores().iter().filter_map(probe).collect(),
-            resident_mb: resident_mb(),
-            threshold_mb: db.settings().config().values.threshold_mb(),
-            backlog: loaded.iter().filter_map(backlog_of).sum(),
-        })
+/// It runs every second, so it uses another thread only to ask a server.
+pub async fn check_health(db: &Db, monitor: &Monitor) -> Result<Health> {
+    let mut unreachable = Vec::new();
+    if db.stores().iter().any(|store| store.backend.info().url.is_some()) {
+        unreachable = db.blocking(|db| Ok(db.stores().iter().filter_map(probe).collect())).await?;
+    }
+    let users = db.loaded_users().into_iter().filter_map(|id| db.peek_user(&id));
+    let key = db.master_keys().keys().current().id();
+    Ok(Health {
+        key_problem: db.master_keys().check_on_file(key).err().map(|error| error.message),
+        losses: known_losses(db.stores()).into_iter().map(|(_, loss)| loss).collect(),
+        tasks: monitor.tasks.describe(),
+        unreachable,
+        resident_mb: resident_mb(),
+        threshold_mb: db.settings().config().values.threshold_mb(),
+        backlog: users.map(|user| user.awaited().backlog(false) + user.awaited().backlog(true)).sum(),
     })
-    .await
 }

@@ -10,12 +10,12 @@ const RECORDS_WHEN_IDLE: usize = 200;
 const LONGEST_REST: Duration = Duration::from_secs(1);
 
 pub fn records_per_step(db: &Db) -> usize {
-    if db.read_activity().has_readers() { RECORDS_DURING_READS } else { RECORDS_WHEN_IDLE }
+    if db.read_activity().is_recent() { RECORDS_DURING_READS } else { RECORDS_WHEN_IDLE }
 }
 
 /// While reads go on, pauses for three times as long as the step took.
 pub async fn rest(db: &Db, step_started: Instant) {
-    if db.read_activity().has_readers() {
+    if db.read_activity().is_recent() {
         tokio::time::sleep(LONGEST_REST.min(3 * step_started.elapsed())).await;
     }
 }

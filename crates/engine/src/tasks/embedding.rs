@@ -4,17 +4,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use memoryd_db::{Db, Embedded, Reader};
+use memoryd_embed::Cores;
 use memoryd_index::VersionRef;
 use memoryd_protocol::{Digest, Error, Id, Result, UserId};
 use memoryd_records::{Parts, PendingWork, VectorRecord};
-use tokio_util::sync::CancellationToken;
 
 use super::leases::{TaskLease, TaskLeases};
 use super::run::combine;
 use crate::models::Models;
 
 /// A step commits its vectors once it has this many, or has taken this long.
-const STEP_TEXTS: usize = 32;
+const STEP_TEXTS: usize = 256;
 const STEP_TIME: Duration = Duration::from_millis(100);
 
 pub async fn embed_backlog(db: &Db, models: &Arc<Models>, leases: &TaskLeases, long: bool) -> Result<bool> {
@@ -33,10 +33,13 @@ pub async fn embed_backlog(db: &Db, models: &Arc<Models>, leases: &TaskLeases, l
 
 async fn step(db: &Db, models: &Arc<Models>, store: usize, user: &UserId, long: bool) -> Result<bool> {
     let user = db.user(user).await?;
+    if long && user.awaited().backlog(true) == 0 {
+        return Ok(false);
+    }
     models.make_room(db).await?;
     let models = Arc::clone(models);
-    let stopping = db.stopping().clone();
-    let embedded = db.read(&user, move |reader| embed_some(reader, &models, &stopping, store, long)).await?;
+    let handle = db.clone();
+    let embedded = db.read(&user, move |reader| embed_some(&handle, reader, &models, store, long)).await?;
     if embedded.is_empty() && long {
         return Ok(false);
     }
@@ -51,16 +54,18 @@ async fn step(db: &Db, models: &Arc<Models>, store: usize, user: &UserId, long: 
 
 /// Embeds the texts that a recall would wait for first, and then the newest.
 fn embed_some(
+    db: &Db,
     reader: &Reader<'_>,
     models: &Models,
-    stopping: &CancellationToken,
     store: usize,
     long: bool,
 ) -> Result<Vec<Embedded>> {
     let awaited = || if long { Vec::new() } else { reader.user().awaited().ids() };
     let first_awaited = awaited();
     let is_here = |version_ref: &VersionRef| reader.stores().position_of(version_ref.tier) == store;
-    let batch_size = if long { 1 } else { models.embedder.batch_size() };
+    let is_busy = db.read_activity().is_recent() || db.write_activity().is_recent();
+    let cores = if is_busy { Cores::Half } else { Cores::All };
+    let batch_size = if long { 1 } else { models.embedder.batch_size(cores) };
     let refs: Vec<VersionRef> = {
         let count = STEP_TEXTS.max(batch_size);
         let index = reader.index();
@@ -73,7 +78,7 @@ fn embed_some(
     let mut embedded = Vec::new();
     let mut failure = None;
     for batch in refs.chunks(batch_size) {
-        match embed(reader, models, stopping, batch) {
+        match embed(db, reader, models, batch, cores) {
             Ok(some) => embedded.extend(some),
             Err(error) => failure = Some(error),
         }
@@ -89,10 +94,11 @@ fn embed_some(
 
 /// Returns nothing if the memories no longer need these vectors, or if the daemon is stopping.
 fn embed(
+    db: &Db,
     reader: &Reader<'_>,
     models: &Models,
-    stopping: &CancellationToken,
     refs: &[VersionRef],
+    cores: Cores,
 ) -> Result<Vec<Embedded>> {
     let policy = reader.policy();
     let embedder = &models.embedder;
@@ -109,8 +115,8 @@ fn embed(
     let failed = |error: memoryd_embed::Error| Error::unavailable(error.to_string());
     let texts: Vec<&str> = sources.iter().map(|(.., text)| text.as_str()).collect();
     let mut vectors = vec![Vec::new(); texts.len()];
-    for piece in embedder.embed_documents(&texts).map_err(failed)? {
-        if stopping.is_cancelled() || !sources.iter().any(is_wanted) {
+    for piece in embedder.embed_documents(&texts, cores).map_err(failed)? {
+        if db.stopping().is_cancelled() || !sources.iter().any(is_wanted) {
             return Ok(Vec::new());
         }
         let (position, vector) = piece.map_err(failed)?;

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use memoryd_db::{Db, Topic};
 use memoryd_protocol::{Maintain, Maintained, Result, limits};
-use memoryd_records::internal;
 use tokio_util::task::TaskTracker;
 
 use super::discovery::detect::DetectorCache;
@@ -17,9 +16,7 @@ use super::run::{Run, combine};
 use super::status::{TASKS, Task, TaskStatus, add_totals};
 use super::{compression, discovery, embedding, expiry, indexes};
 use crate::models::Models;
-
-/// How often a task with nothing to do looks again.
-const TICK: Duration = Duration::from_secs(1);
+use crate::ticker::{TICK, Ticker};
 
 const INDEX_TICK: Duration = Duration::from_secs(60);
 
@@ -35,10 +32,11 @@ pub struct Tasks {
     /// One for each task, so that `maintain` and the task itself never run at once.
     run_locks: [tokio::sync::Mutex<()>; TASKS.len()],
     running: TaskTracker,
+    pub ticker: Ticker,
 }
 
 impl Tasks {
-    pub fn start(db: Db, models: Arc<Models>, status: Arc<TaskStatus>) -> Arc<Self> {
+    pub fn start(db: Db, models: Arc<Models>, status: Arc<TaskStatus>, ticker: Ticker) -> Arc<Self> {
         let leases = Arc::new(TaskLeases::new(db.stores()));
         let running = TaskTracker::new();
         for store in (0..db.stores().len()).filter(|&store| db.stores()[store].is_shared()) {
@@ -55,9 +53,11 @@ impl Tasks {
             eraser: Eraser::default(),
             run_locks: Default::default(),
             running,
+            ticker,
         });
         for (task, name) in TASKS {
-            tasks.running.spawn(Arc::clone(&tasks).supervise(task, name));
+            let (ticker, supervised) = (tasks.ticker.clone(), Arc::clone(&tasks).supervise(task, name));
+            tasks.running.spawn(async move { ticker.run(supervised).await });
         }
         tasks
     }
@@ -87,9 +87,14 @@ impl Tasks {
 
     async fn supervise(self: Arc<Self>, task: Task, name: &'static str) {
         let stopping = self.db.stopping();
-        let uses_model = matches!(task, Task::Embedding | Task::LongEmbedding | Task::Discovery);
-        let tick = if task == Task::Indexes { INDEX_TICK } else { TICK };
-        let mut model_work = self.db.subscribe(Topic::ModelWork);
+        let topic = match task {
+            Task::Embedding => Some(Topic::Texts),
+            Task::LongEmbedding => Some(Topic::LongTexts),
+            Task::Discovery => Some(Topic::Discoveries),
+            _ => None,
+        };
+        let uses_model = topic.is_some();
+        let mut model_work = self.db.subscribe(topic.unwrap_or(Topic::Commits));
         let mut lease_gained = self.leases.subscribe();
         let mut pause = TICK;
         while !stopping.is_cancelled() {
@@ -100,7 +105,8 @@ impl Tasks {
                         () = async {}, if has_more => {}
                         _ = model_work.changed(), if uses_model => {}
                         _ = lease_gained.changed(), if uses_model => {}
-                        () = tokio::time::sleep(tick) => {}
+                        () = self.ticker.tick(), if task != Task::Indexes => {}
+                        () = tokio::time::sleep(INDEX_TICK), if task == Task::Indexes => {}
                         () = stopping.cancelled() => {}
                     }
                 }
@@ -118,12 +124,12 @@ impl Tasks {
     async fn run_task(self: &Arc<Self>, task: Task, run: Run, report: &mut Maintained) -> Result<bool> {
         let _running = self.run_locks[task as usize].lock().await;
         let tasks = Arc::clone(self);
-        // The run is spawned so that a panic ends only this run.
-        let spawned = tokio::spawn(async move {
+        // The run is a job of its own, so that a panic ends only this run.
+        let job = self.ticker.run(async move {
             let mut done = Maintained::default();
             (tasks.dispatch(task, run, &mut done).await, done)
         });
-        let (outcome, done) = spawned.await.unwrap_or_else(|_| (Err(internal()), Maintained::default()));
+        let (outcome, done) = job.await.unwrap_or_else(|error| (Err(error), Maintained::default()));
         if run != Run::Dry {
             self.status.record_run(task, self.db.clock().now(), &outcome, &done);
         }

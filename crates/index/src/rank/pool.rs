@@ -13,6 +13,8 @@ use crate::{Index, Query, Slot};
 
 /// Each signal contributes twice as many candidates as are wanted, and at least this many.
 const MIN_CANDIDATES: usize = 64;
+/// The candidates by meaning are those within this much of the cosines of the wanted hits.
+const NEAR_MISS: f32 = 0.12;
 /// Only this many of a period's latest memories can become candidates by their date alone.
 const MAX_DATED: usize = 4096;
 
@@ -158,7 +160,7 @@ impl<'a> CandidatePool<'a> {
         let lists = lists.filter(|list| !self.search_request.is_rough || !list.is_common());
         slots.extend(lists.flat_map(|list| self.matches.best_in_list(list, within, count)));
         if let Some(search) = &self.search {
-            let nearest = search.nearest(wanted);
+            let nearest = search.nearest(wanted, NEAR_MISS);
             let best = TopK::of(nearest.iter().map(Bounds::scored), count).slots();
             if has_long_or_reply(&best) {
                 let weighted = nearest.iter().map(|it| (it.middle() * self.prior(it.slot), it.slot));

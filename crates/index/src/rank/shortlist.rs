@@ -97,7 +97,7 @@ impl Index {
             if search_request.exact {
                 search.members().iter().collect()
             } else {
-                top_candidates(&search.nearest(wanted), wanted, search_request.is_rough)
+                top_candidates(&search.nearest(wanted, 0.0), wanted, search_request.is_rough)
             }
         });
         let tier_sizes = self.table.tier_sizes(within);

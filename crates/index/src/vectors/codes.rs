@@ -85,13 +85,11 @@ impl<'a> Code<'a> {
     }
 
     #[inline]
-    pub fn cosine_bounds(self, query: &RotatedVector) -> (f32, f32) {
+    pub fn cosine(self, query: &RotatedVector) -> f32 {
         let (levels, scale) = self.levels_and_scale();
         // The doubled levels have a whole number in their middle.
         let doubled = 2 * kernels::dot(query.whole.as_chunks().0, levels) - 15 * query.whole_sum;
-        let cosine = 0.5 * doubled as f32 * query.step * scale;
-        let error = query.error * (1.0 - cosine * cosine).max(LEAST_SINE * LEAST_SINE).sqrt();
-        (cosine - error, cosine + error)
+        0.5 * doubled as f32 * query.step * scale
     }
 }
 
@@ -112,5 +110,15 @@ impl RotatedVector {
         let whole: Vec<i16> = components.iter().map(|x| (x / step + 0.5f32.copysign(*x)) as i16).collect();
         let error = CONFIDENCE * ERROR_LENGTH / (components.len() as f32).sqrt();
         Self { whole_sum: whole.iter().copied().map(i64::from).sum(), whole, step, error, components }
+    }
+
+    pub(super) fn widest_error(&self) -> f32 {
+        self.error
+    }
+
+    /// Returns the bounds of a cosine, given its estimate.
+    pub(super) fn bounds_of(&self, cosine: f32) -> (f32, f32) {
+        let error = self.error * (1.0 - cosine * cosine).max(LEAST_SINE * LEAST_SINE).sqrt();
+        (cosine - error, cosine + error)
     }
 }

@@ -83,6 +83,21 @@ pub fn prefetch<T>(data: &[T]) {
         .for_each(|at| prefetch_line(start.wrapping_add(at)));
 }
 
+/// Returns one bit for each lane.
+#[inline(always)]
+pub fn set_bits(lanes: [bool; BLOCK]) -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the sizes match, and every x86-64 processor has the instruction.
+    unsafe {
+        use std::arch::x86_64::{__m128i, _mm_movemask_epi8};
+        let halves =
+            std::mem::transmute::<[i8; BLOCK], [__m128i; 2]>(std::array::from_fn(|at| -i8::from(lanes[at])));
+        (_mm_movemask_epi8(halves[0]) | _mm_movemask_epi8(halves[1]) << 16).cast_unsigned()
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    (0..BLOCK).fold(0, |bits, lane| bits | u32::from(lanes[lane]) << lane)
+}
+
 /// Multiplies a query by the four-bit levels of a fine code.
 #[inline]
 pub fn dot(query: &[[i16; GROUP]], code: &[[u16; GROUP_WORDS]]) -> i64 {

@@ -1,7 +1,18 @@
 //! Arithmetic on whole vectors: their length, their cosine, and the rotation that comes before quantising.
 
+use std::sync::LazyLock;
+
+use memoryd_protocol::limits;
+
 /// Vectors are padded to a multiple of this, which suits every kernel.
 const WIDTH_STEP: usize = 64;
+
+/// For each component, one pseudo-random bit for each round of the rotation.
+static FLIPS: LazyLock<Vec<u32>> = LazyLock::new(|| {
+    (0..limits::VECTOR_DIMENSIONS as u32)
+        .map(|at| xxhash_rust::xxh3::xxh3_64(&at.to_le_bytes()) as u32)
+        .collect()
+});
 
 /// Returns the number of components that a vector has after its rotation.
 pub fn width_of(dimensions: usize) -> usize {
@@ -39,10 +50,8 @@ pub fn rotated(vector: &[f64]) -> Vec<f32> {
     // The transform needs a power of two, so the rounds alternate between the front and the back.
     let span = 1 << width.ilog2();
     for round in 0..4u32 {
-        for (index, x) in (0u32..).zip(&mut vector) {
-            let mixed = (index + 1 + (round << 16)).wrapping_mul(0x9e37_79b9);
-            let sign = (mixed ^ (mixed >> 15)).wrapping_mul(0x85eb_ca6b) & (1 << 31);
-            *x = f32::from_bits(x.to_bits() ^ sign);
+        for (x, flips) in vector.iter_mut().zip(&*FLIPS) {
+            *x = f32::from_bits(x.to_bits() ^ (flips << round & 1 << 31));
         }
         let start = if round % 2 == 0 { 0 } else { width - span };
         hadamard(&mut vector[start..start + span]);
@@ -62,16 +71,29 @@ fn butterfly(left: &mut [f32], right: &mut [f32], scale: f32) {
     }
 }
 
+/// `vector` must have at least 16 components.
 fn hadamard(vector: &mut [f32]) {
     let scale = (vector.len() as f32).sqrt().recip();
-    for [a, b, c, d] in vector.as_chunks_mut().0 {
-        let (p, q, r, s) = (*a + *b, *a - *b, *c + *d, *c - *d);
-        [*a, *b, *c, *d] = [p + r, q + s, p - r, q - s].map(|x| x * scale);
+    for block in vector.as_chunks_mut::<16>().0 {
+        // Two passes over the rows of a square, with a transposition between them, keep to SIMD instructions.
+        let square =
+            four_point(std::array::from_fn(|row| std::array::from_fn(|at| block[4 * row + at] * scale)));
+        let square = four_point(std::array::from_fn(|row| std::array::from_fn(|at| square[at][row])));
+        block.copy_from_slice(square.as_flattened());
     }
-    for half in (2..vector.len().ilog2()).map(|power| 1 << power) {
+    for half in (4..vector.len().ilog2()).map(|power| 1 << power) {
         for pair in vector.chunks_exact_mut(2 * half) {
             let (left, right) = pair.split_at_mut(half);
             butterfly(left, right, 1.0);
         }
     }
+}
+
+#[inline(always)]
+fn four_point([mut a, mut b, mut c, mut d]: [[f32; 4]; 4]) -> [[f32; 4]; 4] {
+    butterfly(&mut a, &mut b, 1.0);
+    butterfly(&mut c, &mut d, 1.0);
+    butterfly(&mut a, &mut c, 1.0);
+    butterfly(&mut b, &mut d, 1.0);
+    [a, b, c, d]
 }

@@ -22,8 +22,6 @@ const CHUNKS_PER_THREAD: usize = 32;
 const MAX_THREADS: usize = 4;
 /// Threads share their threshold in multiples of this.
 const THRESHOLD_UNIT: f32 = 1.0 / (1 << 20) as f32;
-/// The memories that were compared are also returned if they miss the threshold by no more than this.
-const NEAR_MISS: f32 = 0.15;
 
 static CORES: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
@@ -54,6 +52,8 @@ pub struct Scan<'a, F> {
     pub first_piece: usize,
     /// No memory with a lower cosine is wanted.
     pub least: f32,
+    /// A memory that is compared is also returned if it misses the threshold by no more than this.
+    pub near_miss: f32,
     pub is_wanted: F,
 }
 
@@ -77,7 +77,7 @@ impl Progress {
 }
 
 impl<F: Fn(Slot) -> bool + Sync> Scan<'_, F> {
-    /// Returns every memory that could be among the `wanted` nearest, and many of the next nearest.
+    /// Returns every memory that could be among the `wanted` nearest.
     pub fn run(&self) -> Vec<Bounds> {
         let first_chunk = self.first_piece >> self.space.chunk_bits;
         let progress = Progress {
@@ -98,7 +98,7 @@ impl<F: Fn(Slot) -> bool + Sync> Scan<'_, F> {
             found
         });
         let threshold = progress.share(self.least);
-        found.retain(|bounds| bounds.high >= threshold - NEAR_MISS);
+        found.retain(|bounds| bounds.high >= threshold - self.near_miss);
         found.sort_by_key(|bounds| bounds.slot);
         found.dedup_by(|next, kept| {
             let is_same = next.slot == kept.slot;
@@ -128,15 +128,17 @@ impl<F: Fn(Slot) -> bool + Sync> Scan<'_, F> {
                 let step = start.min(blocks)..blocks.min(start + STEP_BLOCKS);
                 chunk.signs.candidates(step, &progress.signs, threshold, |at| {
                     kernels::prefetch(space.code(first + at).0);
+                    kernels::prefetch(std::slice::from_ref(space.owners.at(first + at)));
                     fetching.push(first + at);
                 });
                 for piece in fetched.drain(..) {
-                    let (low, high) = space.code(piece).cosine_bounds(self.query);
-                    if high >= self.least.max(threshold - NEAR_MISS)
+                    let cosine = space.code(piece).cosine(self.query);
+                    if cosine + self.query.widest_error() >= self.least.max(threshold - self.near_miss)
                         && let slot = space.owners.get(piece)
                         && slot != DEAD
                         && (self.is_wanted)(slot)
                     {
+                        let (low, high) = self.query.bounds_of(cosine);
                         found.push(Bounds { slot, low, high });
                         if low > threshold && std::mem::replace(&mut counted, slot) != slot {
                             best.offer(low, slot);
@@ -147,5 +149,44 @@ impl<F: Fn(Slot) -> bool + Sync> Scan<'_, F> {
                 std::mem::swap(&mut fetched, &mut fetching);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+    use crate::vectors::codes::Codes;
+    use crate::vectors::rotation::{cosine, rotated, unit};
+
+    #[test]
+    fn a_scan_that_threads_share_finds_the_nearest_of_the_wanted_memories() {
+        let mut random = StdRng::seed_from_u64(1);
+        let mut vector = || unit(&(0..96).map(|_| random.random_range(-1.0..1.0)).collect::<Vec<f64>>());
+        // With three pieces each, some memories lie in two chunks.
+        let memories: Vec<Vec<_>> = (0..12_000).map(|_| (0..3).map(|_| vector()).collect()).collect();
+        let codes = |pieces| Codes::new("model".into(), pieces);
+        let mut space = Space::new(codes(&memories[0]).space);
+        space.chunk_bits = 8;
+        (0..).zip(&memories).for_each(|(slot, pieces)| space.push(slot, &codes(pieces).words));
+        assert!(space.chunks.len() >= MAX_THREADS * CHUNKS_PER_THREAD);
+
+        let mut hits = 0;
+        for round in 0..40 {
+            let (exact, is_wanted) = (vector(), |slot: Slot| slot.is_multiple_of(1 + round % 4));
+            let best =
+                |pieces: &Vec<Vec<f64>>| pieces.iter().map(|it| cosine(&exact, it)).fold(-1.0, f64::max);
+            let scored = memories.iter().map(|pieces| best(pieces) as f32).zip(0..);
+            let nearest = TopK::of(scored.filter(|&(_, slot)| is_wanted(slot)), 10).slots();
+            let (space, query) = (&space, &RotatedVector::new(rotated(&exact)));
+            let found =
+                Scan { space, query, wanted: 10, first_piece: 0, least: f32::MIN, near_miss: 0.0, is_wanted }
+                    .run();
+            assert!(found.len() < 500 && found.iter().all(|bounds| is_wanted(bounds.slot)));
+            hits += found.iter().filter(|bounds| nearest.contains(&bounds.slot)).count();
+        }
+        assert!(hits >= 396, "{hits} of 400");
     }
 }

@@ -62,17 +62,19 @@ impl VectorSearch<'_> {
     }
 
     fn refine(&self, slot: Slot) -> Bounds {
-        let cosines = self.spaces.pieces(slot).map(|piece| self.space.code(piece).cosine_bounds(&self.query));
-        let (low, high) = cosines.fold((f32::MIN, f32::MIN), |a, b| (a.0.max(b.0), a.1.max(b.1)));
+        let cosines = self.spaces.pieces(slot).map(|piece| self.space.code(piece).cosine(&self.query));
+        let (low, high) = self.query.bounds_of(cosines.fold(-1.0, f32::max));
         Bounds { slot, low, high }
     }
 
-    /// Returns every member that could be among the `wanted` nearest, and many of the next nearest.
-    pub fn nearest(&self, wanted: usize) -> Vec<Bounds> {
+    /// Returns every member that could be among the `wanted` nearest, and most of those whose cosine is within
+    /// `near_miss` of theirs.
+    pub fn nearest(&self, wanted: usize, near_miss: f32) -> Vec<Bounds> {
         let Self { spaces, space, query, members } = self;
         if members.len() as usize > MIN_FOR_SIGN_SCAN.max(4 * wanted).max(space.owners.len() / 32) {
             let is_wanted = |slot| members.contains(slot);
-            return Scan { space, query, wanted, first_piece: 0, least: f32::MIN, is_wanted }.run();
+            return Scan { space, query, wanted, first_piece: 0, least: f32::MIN, near_miss, is_wanted }
+                .run();
         }
         let firsts: Vec<usize> = members.iter().map(|slot| spaces.first_piece(slot)).collect();
         let refine = |(position, slot): (usize, Slot)| {
@@ -91,8 +93,7 @@ impl VectorSearch<'_> {
 
     /// Estimates the cosine of a member's first piece with another member's.
     pub fn cosine_with(&self, slot: Slot, vector: &RotatedVector) -> f32 {
-        let (low, high) = self.space.code(self.spaces.first_piece(slot)).cosine_bounds(vector);
-        low.midpoint(high).min(1.0)
+        self.space.code(self.spaces.first_piece(slot)).cosine(vector).min(1.0)
     }
 
     /// Returns the wanted members that are nearest to the member `slot`, with their cosines, nearest first.
@@ -117,7 +118,9 @@ impl VectorSearch<'_> {
             members.iter().filter(|&slot| is_wanted(slot)).collect()
         } else {
             let is_wanted = |slot| members.contains(slot) && is_wanted(slot);
-            let found = Scan { space, query, wanted: NEIGHBOURS, first_piece, least, is_wanted }.run();
+            let found =
+                Scan { space, query, wanted: NEIGHBOURS, first_piece, least, near_miss: 0.0, is_wanted }
+                    .run();
             TopK::of(found.iter().map(Bounds::scored), NEIGHBOURS).slots()
         };
         let mut nearest: Vec<_> =

@@ -22,7 +22,7 @@ const CONFIDENCE: f32 = 2.4;
 const FACTOR_UNIT: f32 = 1.0 / 8192.0;
 /// If the first half leaves more of a block's vectors than this, its second half is quicker to read than their
 /// fine codes.
-const FEW_LEFT: u32 = 3;
+const FEW_LEFT: u32 = 1;
 
 /// Each vector's scale, multiplied by the root of the width, and its offset.
 type Factors = [[i16; BLOCK]; 2];
@@ -84,23 +84,30 @@ impl SignCodes {
         let least = (threshold - query.base) / FACTOR_UNIT;
         let mut left = SmallVec::<[(usize, u32, [u32; BLOCK]); 16]>::new();
         let mut block = blocks.start;
-        kernels::scan(&self.first_halves[rows(blocks)], &query.tables[0], true, #[inline(always)] |sums| {
-            let lanes = query.by_half.lanes_reaching(least, sums, &self.factors[block]);
-            if lanes != 0 {
-                if lanes.count_ones() > FEW_LEFT {
-                    kernels::prefetch(&self.second_halves[rows(block..block + 1)]);
+        kernels::scan(
+            &self.first_halves[rows(blocks)],
+            &query.tables[0],
+            true,
+            #[inline(always)]
+            |sums| {
+                let lanes = query.by_half.lanes_reaching(least, sums, &self.factors[block]);
+                if lanes != 0 {
+                    if lanes.count_ones() > FEW_LEFT {
+                        kernels::prefetch(&self.second_halves[rows(block..block + 1)]);
+                    }
+                    left.push((block, lanes, *sums));
                 }
-                left.push((block, lanes, *sums));
-            }
-            block += 1;
-        });
+                block += 1;
+            },
+        );
         for (block, mut lanes, first) in left {
             if lanes.count_ones() > FEW_LEFT {
                 kernels::scan(
                     &self.second_halves[rows(block..block + 1)],
                     &query.tables[1],
                     false,
-                    #[inline(always)] |second| {
+                    #[inline(always)]
+                    |second| {
                         let sums = std::array::from_fn(|lane| first[lane] + second[lane]);
                         lanes &= query.by_whole.lanes_reaching(least, &sums, &self.factors[block]);
                     },
@@ -137,12 +144,10 @@ impl UpperBound {
     /// Returns a bit for each vector whose bound, with its offset, is at least `least`.
     #[inline(always)]
     fn lanes_reaching(&self, least: f32, sums: &[u32; BLOCK], [scales, offsets]: &Factors) -> u32 {
-        let mut lanes = 0;
-        for lane in 0..BLOCK {
+        kernels::set_bits(std::array::from_fn(|lane| {
             let bound = self.slope * sums[lane].cast_signed() as f32 + self.intercept;
-            lanes |= u32::from(f32::from(scales[lane]) * bound + f32::from(offsets[lane]) >= least) << lane;
-        }
-        lanes
+            f32::from(scales[lane]) * bound + f32::from(offsets[lane]) >= least
+        }))
     }
 }
 

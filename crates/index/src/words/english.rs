@@ -1,28 +1,12 @@
 //! English stemming, and the English words that show what a text or a query is for.
 
-use std::cell::RefCell;
-
-use compact_str::{CompactString, ToCompactString};
-use foldhash::HashMap;
+use compact_str::CompactString;
 use rust_stemmers::{Algorithm, Stemmer};
-
-/// Stemming is the most expensive step for a word, so each thread caches up to this many stems.
-const MAX_CACHED_STEMS: usize = 4096;
+use smallvec::SmallVec;
 
 /// `word` must already be folded.
 pub fn stem(word: &str) -> CompactString {
-    thread_local!(static STEMS: RefCell<HashMap<CompactString, CompactString>> = RefCell::default());
-    STEMS.with_borrow_mut(|stems| {
-        if let Some(stem) = stems.get(word) {
-            return stem.clone();
-        }
-        if stems.len() >= MAX_CACHED_STEMS / 8 * 7 {
-            stems.clear();
-        }
-        let stem = Stemmer::create(Algorithm::English).stem(base_form(word)).to_compact_string();
-        stems.insert(word.into(), stem.clone());
-        stem
-    })
+    Stemmer::create(Algorithm::English).stem(base_form(word)).as_ref().into()
 }
 
 /// Maps an irregular form to its base form. Forms that are also other words, such as `left`, are unchanged.
@@ -171,7 +155,8 @@ pub fn is_filler(word: &str) -> bool {
 
 /// Removes a contracted "is", "am" or "are".
 pub fn without_contraction(word: &str) -> &str {
-    word.rsplit_once(['\'', '’']).filter(|(_, end)| matches!(*end, "s" | "m" | "re")).map_or(word, |it| it.0)
+    let without_end = word.strip_suffix(['s', 'm']).or_else(|| word.strip_suffix("re"));
+    without_end.and_then(|rest| rest.strip_suffix(['\'', '’'])).unwrap_or(word)
 }
 
 pub fn is_negation(word: &str) -> bool {
@@ -198,7 +183,7 @@ pub fn tells_of_writer(text: &str) -> bool {
 
 pub fn gives_instruction(text: &str) -> bool {
     text.split(['.', '!', '?', ':', ';', '\n']).any(|sentence| {
-        let words: Vec<&str> = words(sentence).skip_while(|word| *word == "please").collect();
+        let words: SmallVec<[&str; 32]> = words(sentence).skip_while(|word| *word == "please").collect();
         let starts_preference = |at: usize| {
             matches!(
                 words[at..],
@@ -221,8 +206,8 @@ pub fn acknowledges(text: &str) -> bool {
 }
 
 pub fn adds(text: &str) -> bool {
-    let last = words(text).last();
-    words(text).any(|word| matches!(word, "also" | "another" | "additionally"))
-        || last == Some("too")
+    let mut last = "";
+    words(text).inspect(|word| last = word).any(|word| matches!(word, "also" | "another" | "additionally"))
+        || last == "too"
         || text.contains("as well")
 }

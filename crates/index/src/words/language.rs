@@ -1,5 +1,6 @@
 //! Recognises a text's language by its script and its function words, and stems its words.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use compact_str::{CompactString, format_compact};
@@ -114,7 +115,7 @@ pub fn detect(text: &str) -> Detected {
     for (run, _) in runs(text).take(SAMPLE_WORDS) {
         for c in run.chars() {
             match c {
-                _ if is_latin(c) || c.is_ascii_digit() => latin_letters += 1,
+                _ if c.is_ascii() || is_latin(c) => latin_letters += 1,
                 _ if is_unspaced(c) => other_letters += LETTERS_PER_UNSPACED,
                 _ => other_letters += usize::from(c.is_alphabetic() || is_emoji(c)),
             }
@@ -125,9 +126,10 @@ pub fn detect(text: &str) -> Detected {
             continue;
         }
         accented += usize::from(!run.is_ascii() && run.chars().all(is_latin));
-        let folded = fold(run);
+        let is_folded = run.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
+        let folded: Cow<'_, str> = if is_folded { run.into() } else { fold(run).into() };
         let is_english = english::is_stop_word(&folded);
-        let function_word = FUNCTION_WORDS.get_key_value(folded.as_str());
+        let function_word = FUNCTION_WORDS.get_key_value(&*folded);
         english += usize::from(is_english);
         if let Some((word, languages)) = function_word.filter(|(word, _)| is_english || !seen.contains(word))
         {

@@ -11,6 +11,7 @@ mod profile;
 mod query;
 mod script;
 mod segment;
+mod stem_cache;
 mod terms;
 
 pub use self::bm25::Bm25Scores;

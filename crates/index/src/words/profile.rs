@@ -57,6 +57,10 @@ impl From<PackedProfile> for Profile {
 }
 
 fn bare(token: &str) -> &str {
+    let is_plain = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_alphanumeric);
+    if is_plain(token.as_bytes().first()) && is_plain(token.as_bytes().last()) {
+        return token;
+    }
     token.trim_end_matches(['.', ',', '!', '?', ';', ':', '"', '。', '？', '！']).trim_start_matches('"')
 }
 
@@ -99,7 +103,10 @@ impl Profile {
         if text.len() > SHORT_BYTES {
             return Self { wording: wording(author, text, false), words, ..Self::default() };
         }
-        let lower_case = text.trim().to_lowercase().replace('’', "'");
+        let mut lower_case = text.trim().to_lowercase();
+        if !text.is_ascii() {
+            lower_case = lower_case.replace('’', "'");
+        }
         let is_question = lower_case.ends_with(['?', '？', '؟']) && !english::tells_of_writer(&lower_case);
         Self {
             wording: wording(author, text, is_question),

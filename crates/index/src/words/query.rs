@@ -8,6 +8,8 @@ use super::english::{asks_for_several, asks_what_you_said, asks_when, is_stop_wo
 use super::language::{Language, detect, stem};
 use super::literals;
 use super::script::{camel_case_words, fold, is_han, lower_case, ngrams, runs, truncated};
+use super::segment::hash_of;
+use super::stem_cache::stem_hash;
 use super::terms::{Terms, author_term, passages};
 
 /// Only a query's first `MAX_WORDS` distinct words count, and only its first `MAX_TOKENS` tokens can be
@@ -168,7 +170,8 @@ impl Query {
                     run.contains(word.term.as_str())
                 } else {
                     common >= 5 && common + 2 >= run.len().max(word.spelling.len())
-                        || common >= 1 && *term.get_or_insert_with(|| stem(truncated(run))) == word.term
+                        || common >= 1
+                            && *term.get_or_insert_with(|| stem_hash(truncated(run))) == hash_of(&word.term)
                 };
                 found |= u64::from(is_match) << bit;
             }

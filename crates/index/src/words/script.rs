@@ -74,6 +74,15 @@ pub fn is_letter(c: char) -> bool {
 pub fn runs(mut text: &str) -> impl Iterator<Item = (&str, bool)> {
     let script = |c: char| is_letter(c).then(|| is_unspaced(c));
     std::iter::from_fn(move || {
+        // Most text is ASCII, whose bytes need no decoding.
+        let start = text.bytes().position(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii())?;
+        text = &text[start..];
+        let end = text.bytes().position(|byte| !byte.is_ascii_alphanumeric()).unwrap_or(text.len());
+        if text.as_bytes().get(end).is_none_or(u8::is_ascii) {
+            let run;
+            (run, text) = text.split_at(end);
+            return Some((run, false));
+        }
         let (start, first) = text.char_indices().find(|&(_, c)| is_letter(c) || is_emoji(c))?;
         let rest = &text[start..];
         let end = if is_emoji(first) {

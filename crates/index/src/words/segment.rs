@@ -22,16 +22,26 @@ pub fn passage_of(posting: Posting) -> usize {
     (posting >> COUNT_BITS) as usize
 }
 
-#[derive(Default, Serialize, Deserialize)]
+/// A bucket has about this many terms, which fill one cache line.
+const BUCKET_TERMS: usize = 8;
+
+#[derive(Serialize, Deserialize)]
 pub struct Segment {
     /// These are sorted.
     #[serde(with = "as_bytes")]
     terms: Vec<TermHash>,
+    /// The range of hashes is divided evenly into buckets. This has each one's first term, and then the end.
+    #[serde(with = "as_bytes")]
+    buckets: Vec<u32>,
     /// Where each term's postings end.
     #[serde(with = "as_bytes")]
     ends: Vec<u32>,
     #[serde(with = "as_bytes")]
     postings: Vec<Posting>,
+}
+
+fn bucket_of(term: TermHash, buckets: usize) -> usize {
+    ((u128::from(term) * buckets as u128) >> 64) as usize
 }
 
 impl Segment {
@@ -56,7 +66,13 @@ impl Segment {
         terms.shrink_to_fit();
         ends.shrink_to_fit();
         postings.shrink_to_fit();
-        Self { terms, ends, postings }
+        let count = terms.len() / BUCKET_TERMS + 1;
+        let mut buckets = Vec::with_capacity(count + 1);
+        for (position, &term) in (0..).zip(&terms) {
+            buckets.resize(bucket_of(term, count) + 1, position);
+        }
+        buckets.resize(count + 1, terms.len() as u32);
+        Self { terms, buckets, ends, postings }
     }
 
     /// Joins segments whose passages follow one another.
@@ -83,7 +99,9 @@ impl Segment {
     }
 
     pub fn get(&self, term: TermHash) -> &[Posting] {
-        self.terms.binary_search(&term).map_or(&[], |position| self.list_at(position))
+        let bucket = bucket_of(term, self.buckets.len() - 1);
+        let [start, end] = [bucket, bucket + 1].map(|at| self.buckets[at] as usize);
+        self.terms[start..end].binary_search(&term).map_or(&[], |position| self.list_at(start + position))
     }
 
     pub fn lists(&self) -> impl Iterator<Item = (TermHash, &[Posting])> {

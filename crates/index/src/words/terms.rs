@@ -3,11 +3,12 @@
 use compact_str::{CompactString, format_compact};
 
 use super::english::{is_stop_word, mentions_time};
-use super::language::{Detected, Language, detect, stem};
+use super::language::{Detected, Language, detect};
 use super::literals;
 use super::profile::Profile;
 use super::script::{camel_case_words, fold, lower_case, ngrams, runs, truncated};
 use super::segment::{TermHash, hash_of};
+use super::stem_cache::stem_hash;
 
 /// A longer text is indexed in passages, and scores by its best one.
 const PASSAGE_BYTES: usize = 1536;
@@ -90,7 +91,7 @@ impl Passage {
     /// Stop words are indexed too, so that a name that consists only of them can be found.
     fn new(author: Option<&str>, text: &str, detected: Detected, mark: Option<&str>) -> Self {
         let mut terms = author.map(author_terms).unwrap_or_default();
-        terms.reserve(text.len() / 4);
+        let mut hashes = Vec::with_capacity(text.len() / 4);
         let mut length = 0u16;
         for part in author.into_iter().chain([text]) {
             for (run, is_unspaced) in runs(&fold(part)) {
@@ -98,13 +99,13 @@ impl Passage {
                     terms.extend(ngrams(run, 1).inspect(|_| length += 1).chain(ngrams(run, 2)));
                 } else {
                     length += u16::from(!is_stop_word(run));
-                    terms.push(stem(truncated(run)));
+                    hashes.push(stem_hash(truncated(run)));
                     terms.extend(mentions_time(run).then(|| MENTIONS_TIME.into()));
                 }
             }
         }
         let inner_words = runs(text).flat_map(|(run, _)| camel_case_words(truncated(run)));
-        terms.extend(inner_words.map(|word| stem(&fold(word))));
+        hashes.extend(inner_words.map(|word| stem_hash(&fold(word))));
         // These stems are additional, so a wrong guess of the language loses no match.
         if let Some(language) = detected.language {
             let lower_case = lower_case(text);
@@ -114,7 +115,7 @@ impl Passage {
             );
         }
         terms.extend(literals::tokens(text).flat_map(literals::forms).chain(mark.map(Into::into)));
-        let mut hashes: Vec<_> = terms.iter().map(|term| hash_of(term)).collect();
+        hashes.extend(terms.iter().map(|term| hash_of(term)));
         hashes.sort_unstable();
         let mut counts = Vec::with_capacity(hashes.len());
         counts.extend(hashes.chunk_by(|a, b| a == b).map(|same| (same[0], same.len() as u32)));

@@ -47,7 +47,7 @@ impl OfflineStore {
     /// Makes this store's `tiers` match `source`, and then compares the two. It writes only what differs.
     pub fn take_from(&self, source: &Self, tiers: &[Tier], progress: &mut dyn FnMut(Progress)) -> Result<()> {
         for pass in [Pass::Write, Pass::Compare] {
-            let source_meta = source.meta.lock().clone();
+            let source_meta = *source.meta.lock();
             TierCopy {
                 source: Some(&source.store),
                 source_meta,

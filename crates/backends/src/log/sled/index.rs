@@ -17,7 +17,7 @@ use crate::log::keys::Key;
 use crate::log::position::{Coverage, ValuePointer};
 
 /// About how much of the disk sled needs for one key, and for a tree with none.
-const KEY_BYTES: u64 = 128;
+const KEY_BYTES: u64 = 96;
 const EMPTY_TREE_BYTES: u64 = 1 << 20;
 
 #[derive(Default)]
@@ -85,10 +85,15 @@ impl SledIndex {
 
     /// Returns the checkpoint that will describe sled once `edits` are applied.
     fn plan(&self, edits: &Edits, coverage: Coverage) -> Result<Checkpoint> {
-        let mut next = self.state.read().checkpoint.clone();
+        let state = self.state.read();
+        let mut next = state.checkpoint.clone();
         next.summary.coverage = coverage;
-        for (key, &new) in edits {
-            let old = self.get(key)?;
+        let mut saved = Vec::new();
+        if let Some(tree) = &state.tree {
+            edits.keys().try_for_each(|key| self.verify(&state, tree, key))?;
+            saved = tree.get_all(edits.keys().map(|key| &key[..]))?;
+        }
+        for ((key, &new), old) in edits.iter().zip(saved.into_iter().chain(std::iter::repeat(None))) {
             if old != new {
                 next.summary.count_edit(key, old, new);
                 next.ranges.count_edit(key, old, new);
@@ -106,9 +111,9 @@ fn disk_error(error: Error) -> Error {
 }
 
 fn apply_unfinished(tree: &Tree, checkpoint: &mut Checkpoint) -> Result<()> {
-    std::mem::take(&mut checkpoint.unfinished)
-        .iter()
-        .try_for_each(|(key, pointer)| tree.set(key, *pointer))?;
+    tree.apply(
+        std::mem::take(&mut checkpoint.unfinished).into_iter().map(|(key, new)| (key.into_vec(), new)),
+    )?;
     tree.sync()
 }
 
@@ -196,9 +201,8 @@ impl KeyIndex for SledIndex {
         }
         let (name, new) = self.new_tree()?;
         for start in next.ranges.starts() {
-            for (key, pointer) in next.ranges.read(&old, start)? {
-                new.set(&key, Some(pointer)).map_err(disk_error)?;
-            }
+            let entries = next.ranges.read(&old, start)?;
+            new.apply(entries.into_iter().map(|(key, pointer)| (key, Some(pointer)))).map_err(disk_error)?;
         }
         new.sync().map_err(disk_error)?;
         next.tree = name;

@@ -3,6 +3,7 @@
 //! sled's flush does not empty the device's cache, and sled opens damaged files without an error, as an older
 //! or partial tree. Nothing that it returns is therefore trusted until it matches the checkpoint file.
 
+mod block;
 mod checkpoint;
 mod index;
 mod ranges;

@@ -1,17 +1,36 @@
 //! The sled database. Every failure of it, including a panic, is reported as damage.
+//!
+//! Each block is stored under an upper bound of its keys, so the first block at or after a key is that key's.
 
+use std::ops::ControlFlow::{Break, Continue};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use memoryd_store::{Error, Result};
+use parking_lot::RwLock;
+use sled::IVec;
 
+use super::block;
 use crate::disk::{self, IoResult};
-use crate::log::keys::Key;
+use crate::log::keys::{END_OF_KEYS, Key};
 use crate::log::position::ValuePointer;
 
-/// This caches the pointers of about 150,000 records. sled uses twice this amount of RAM for them.
+/// This caches the pointers of about 300,000 records.
 const CACHE_BYTES: u64 = 8 << 20;
+/// A block with more than twice this many keys is split into blocks of this many.
+const BLOCK_KEYS: usize = 32;
+
+/// sled starts threads that never end, and that each look for work once a second. A thread inherits its timer
+/// slack, so those that start during `work` let Linux put that off for a minute.
+fn with_lazy_timers<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(target_os = "linux")]
+    rustix::thread::set_current_timer_slack(std::num::NonZeroU64::new(60_000_000_000)).ok();
+    let done = work();
+    #[cfg(target_os = "linux")]
+    rustix::thread::set_current_timer_slack(None).ok();
+    done
+}
 
 fn guarded<T>(call: impl FnOnce() -> sled::Result<T>) -> Result<T> {
     match catch_unwind(AssertUnwindSafe(call)) {
@@ -20,15 +39,12 @@ fn guarded<T>(call: impl FnOnce() -> sled::Result<T>) -> Result<T> {
     }
 }
 
-fn pointer_from(bytes: &[u8]) -> Result<ValuePointer> {
-    let bytes = bytes.try_into().map_err(|_| Error::Corrupt("sled holds an unknown kind of value".into()))?;
-    Ok(ValuePointer::from_bytes(bytes))
-}
-
 pub struct Tree {
     /// Only `drop` takes the database.
     db: Option<sled::Db>,
     pub path: PathBuf,
+    /// A read could miss the keys of a block that is being split.
+    splitting: RwLock<()>,
 }
 
 impl Tree {
@@ -37,33 +53,101 @@ impl Tree {
         wait_for_file_lock(&path)?;
         // Only checkpoints flush, so that an idle daemon does not touch the disk.
         let config = sled::Config::new().path(&path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
-        Ok(Self { db: Some(guarded(|| config.open())?), path })
+        let db = with_lazy_timers(|| guarded(|| config.open()))?;
+        Ok(Self { db: Some(db), path, splitting: RwLock::default() })
     }
 
     fn db(&self) -> &sled::Db {
         self.db.as_ref().expect("only `drop` takes the database")
     }
 
+    /// Returns the bound and the bytes of the block that `key` belongs in.
+    fn block_of(&self, key: &[u8]) -> Result<(IVec, IVec)> {
+        let _whole = self.splitting.read();
+        let found = guarded(|| self.db().range(key..).next().transpose())?;
+        Ok(found.unwrap_or_else(|| (END_OF_KEYS.into(), IVec::default())))
+    }
+
     pub fn get(&self, key: &[u8]) -> Result<Option<ValuePointer>> {
-        guarded(|| self.db().get(key))?.map(|bytes| pointer_from(&bytes)).transpose()
+        let mut found = None;
+        block::each_entry(&self.block_of(key)?.1, |other, pointer| {
+            found = (other == key).then_some(pointer);
+            if found.is_some() { Break(()) } else { Continue(()) }
+        })?;
+        Ok(found)
+    }
+
+    /// Returns the pointer of each of `keys`, which must be sorted. Each block is read once.
+    pub fn get_all<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) -> Result<Vec<Option<ValuePointer>>> {
+        let (mut bound, mut entries) = (None::<IVec>, Vec::new());
+        let find = |key: &[u8]| {
+            if bound.as_deref().is_none_or(|bound| key > bound) {
+                let (next, bytes) = self.block_of(key)?;
+                (bound, entries) = (Some(next), block::decode(&bytes)?);
+            }
+            Ok(entries.binary_search_by(|(other, _)| other[..].cmp(key)).ok().map(|at| entries[at].1))
+        };
+        keys.map(find).collect()
     }
 
     pub fn scan(&self, start: &[u8], end: &[u8], limit: usize) -> Result<Vec<(Key, ValuePointer)>> {
-        let found: Vec<_> = guarded(|| self.db().range(start..end).take(limit).collect())?;
-        found.into_iter().map(|(key, bytes)| Ok((key.to_vec(), pointer_from(&bytes)?))).collect()
+        let _whole = self.splitting.read();
+        let (mut found, mut blocks) = (Vec::new(), self.db().range(start..));
+        while let Some((bound, bytes)) = guarded(|| blocks.next().transpose())? {
+            block::each_entry(&bytes, |key, pointer| {
+                if key >= end || found.len() == limit {
+                    return Break(());
+                }
+                found.extend((key >= start).then(|| (key.to_vec(), pointer)));
+                Continue(())
+            })?;
+            if found.len() == limit || *bound >= *end {
+                break;
+            }
+        }
+        Ok(found)
     }
 
-    pub fn set(&self, key: &[u8], pointer: Option<ValuePointer>) -> Result<()> {
-        let set = || match pointer {
-            Some(pointer) => self.db().insert(key, &pointer.to_bytes()),
-            None => self.db().remove(key),
-        };
-        guarded(set).map(drop)
+    /// Applies edits that are sorted by key. `None` deletes.
+    pub fn apply(&self, edits: impl IntoIterator<Item = (Key, Option<ValuePointer>)>) -> Result<()> {
+        let mut edits = edits.into_iter().peekable();
+        while let Some((first, _)) = edits.peek() {
+            let (bound, bytes) = self.block_of(first)?;
+            let (mut old, mut new) = (block::decode(&bytes)?.into_iter().peekable(), Vec::new());
+            while let Some((key, pointer)) = edits.next_if(|(key, _)| **key <= *bound) {
+                new.extend(std::iter::from_fn(|| old.next_if(|(other, _)| *other < key)));
+                old.next_if(|(other, _)| *other == key);
+                new.extend(pointer.map(|pointer| (key, pointer)));
+            }
+            new.extend(old);
+            with_lazy_timers(|| self.replace_block(bound, &new))?;
+        }
+        Ok(())
+    }
+
+    fn replace_block(&self, bound: IVec, entries: &[(Key, ValuePointer)]) -> Result<()> {
+        if entries.is_empty() {
+            return guarded(|| self.db().remove(bound)).map(drop);
+        }
+        let mut rest = entries;
+        // Each batch is atomic, so a crash leaves every key in exactly one block.
+        let mut batch = sled::Batch::default();
+        while rest.len() > 2 * BLOCK_KEYS {
+            let first;
+            (first, rest) = rest.split_at(BLOCK_KEYS);
+            batch.insert(&first[BLOCK_KEYS - 1].0[..], block::encode(first));
+        }
+        if rest.len() == entries.len() {
+            return guarded(|| self.db().insert(bound, block::encode(rest))).map(drop);
+        }
+        batch.insert(bound, block::encode(rest));
+        let _splitting = self.splitting.write();
+        guarded(|| self.db().apply_batch(batch))
     }
 
     /// Flushes sled, and then syncs its files, which its flush does not do.
     pub fn sync(&self) -> Result<()> {
-        guarded(|| self.db().flush())?;
+        with_lazy_timers(|| guarded(|| self.db().flush()))?;
         let paths = [disk::list(&self.path.join("blobs"))?, disk::list(&self.path)?].concat();
         paths.iter().chain([&self.path]).try_for_each(|path| disk::sync(path))
     }

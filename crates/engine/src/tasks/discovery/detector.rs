@@ -3,7 +3,7 @@
 //! The embedding model knows what a sentence is about, but rates a question or a plan as close to a finding
 //! as the finding's own paraphrase. The wording separates those. A logistic model combines both signals.
 
-use memoryd_embed::{Embedder, Error};
+use memoryd_embed::{Cores, Embedder, Error};
 use memoryd_protocol::{Category, Name, Result};
 use unicode_segmentation::UnicodeSegmentation;
 
@@ -23,7 +23,7 @@ pub struct Finding {
 pub struct Detector(Vec<(Name, Vec<Vec<f32>>)>);
 
 fn embed(embedder: &dyn Embedder, text: &str) -> Result<Vec<f32>, Error> {
-    let first = embedder.embed_documents(&[text])?.next().transpose()?;
+    let first = embedder.embed_documents(&[text], Cores::Half)?.next().transpose()?;
     // A text that the model refuses gets an empty vector, which is similar to nothing.
     Ok(first.and_then(|(_, vector)| vector).unwrap_or_default())
 }

@@ -2,8 +2,10 @@
 //!
 //! Every user waits for this work, so it must never lock an index or process a memory's content.
 
+mod guarded;
+
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use memoryd_protocol::{Error, Result};
 use memoryd_records::{
@@ -24,6 +26,10 @@ use crate::users::outdated::Refresh;
 
 /// The most times that a commit with an unknown result is sent, while another daemon's lease blocks it.
 const RESENDS: usize = 10;
+/// After this many conflicts, a guarded commit gives way to an ordinary one under the write lease.
+const GUARDED_TRIES: u32 = 6;
+/// After its second conflict, a guarded commit waits this long, and then twice as long each time.
+const GUARDED_PAUSE: Duration = Duration::from_micros(250);
 
 /// A change to the store's own records, outside any user's transaction.
 #[derive(Default)]
@@ -42,6 +48,8 @@ enum Sent {
     Nothing,
     /// Another daemon committed first, so nothing was stored.
     Conflict,
+    /// The guard failed, or another daemon holds the write lease. Nothing was stored.
+    GuardConflict,
     /// The backend refused a batch that does more than delete.
     Refused,
     /// The commit is stored, refused or in doubt. It must not be repeated.
@@ -52,11 +60,12 @@ enum Sent {
 pub struct Committer<'a> {
     guard: CommitGuard<'a>,
     sent: Sent,
+    guarded_conflicts: u32,
 }
 
 impl<'a> Committer<'a> {
     pub(crate) fn new(guard: CommitGuard<'a>) -> Self {
-        Self { guard, sent: Sent::Nothing }
+        Self { guard, sent: Sent::Nothing, guarded_conflicts: 0 }
     }
 
     pub fn store(&self) -> &'a Store {
@@ -104,9 +113,9 @@ impl<'a> Committer<'a> {
             let is_final = match self.sent {
                 _ if !store.is_shared() => true,
                 Sent::Final | Sent::Refused => true,
-                Sent::Conflict => false,
+                Sent::Conflict | Sent::GuardConflict => false,
                 // A refused write, or one that changes nothing, must not be based on stale data either.
-                Sent::Nothing => store.backend.head().map_err(from_store)? == store.head(),
+                Sent::Nothing => store.is_current()?,
             };
             if is_final {
                 return outcome;
@@ -114,7 +123,12 @@ impl<'a> Committer<'a> {
             if first_conflict_at.get_or_insert_with(Instant::now).elapsed() > LEASE_TIMEOUT {
                 return Err(too_busy());
             }
-            self.guard.take_write_lease(LONG_LEASE.min(SHORT_LEASE + 4 * began.elapsed()))?;
+            // Taking the lease would make every other daemon's guarded commit fail too.
+            if !matches!(self.sent, Sent::GuardConflict) {
+                self.guard.take_write_lease(LONG_LEASE.min(SHORT_LEASE + 4 * began.elapsed()))?;
+            } else if let Some(doublings) = self.guarded_conflicts.checked_sub(2) {
+                std::thread::sleep(GUARDED_PAUSE * (1 << doublings));
+            }
             remote::catch_up(&mut self.guard)?;
         }
     }
@@ -134,8 +148,7 @@ impl<'a> Committer<'a> {
             if current.is_empty() {
                 return Ok(());
             }
-            let commit = committer.merge(current)?;
-            committer.send(commit)
+            committer.send_merged(current)
         };
         let verdict = match or_abort(|| self.resolve_doubt().and_then(|()| self.retry_on_conflict(attempt))) {
             Ok(()) => Verdict::Committed,
@@ -162,25 +175,44 @@ impl<'a> Committer<'a> {
         self.send(SealedCommit { master, access, ..self.with_meta(batch, keyring) })
     }
 
-    fn merge(&self, group: Vec<&mut StagedChanges>) -> Result<SealedCommit> {
+    fn send_merged(&mut self, group: Vec<&mut StagedChanges>) -> Result<()> {
         let store = self.store();
         let current = store.keyring();
-        let users: Vec<_> = group.iter().map(|staged| current.prefix(staged.user.id.as_str())).collect();
+        let users: Vec<_> = group.iter().map(|staged| store.keys.of_user(&staged.user.id)).collect();
         let renewed = current.with_keys_for(&users, self.seals());
         let wrapped = renewed.as_ref().map(|keyring| store.keys.wrap(keyring));
+        let keyring = renewed.map_or(current, Arc::new);
         let mut batch = Batch { keyring: wrapped, only_deletes: true, ..Batch::default() };
-        let sealed = group.into_iter().map(|staged| staged.add_to(store, &mut batch, self.next_revision()));
+        let revision = store.known_revision();
+        let sealed = group.into_iter().map(|staged| staged.add_to(store, &mut batch, revision + 1));
         let users = sealed.collect::<Result<_>>()?;
-        Ok(SealedCommit { users, ..self.with_meta(batch, renewed.map_or(current, Arc::new)) })
+
+        let state = &self.guard.state;
+        let may_guard = !self.guard.has_write_lease && self.guarded_conflicts < GUARDED_TRIES;
+        let guard = || state.guards.guard_of(&batch, revision, &state.meta, &self.current_meta());
+        match store.backend.guarded().filter(|_| may_guard).and_then(|server| Some((server, guard()?))) {
+            Some((server, guard)) => {
+                batch.id = rand::random();
+                let commit =
+                    SealedCommit { batch, users, keyring, meta: state.meta, master: None, access: None };
+                self.send_guarded(server, &guard, commit)
+            }
+            None => self.send(SealedCommit { users, ..self.with_meta(batch, keyring) }),
+        }
     }
 
-    fn with_meta(&self, mut batch: Batch, keyring: Arc<Keyring>) -> SealedCommit {
-        let meta = StoreMeta {
+    fn current_meta(&self) -> StoreMeta {
+        StoreMeta {
             clock: self.guard.db.clock.observe(),
             retention: Some(self.settings().config().retention_digest),
             ..self.guard.state.meta
-        };
-        let meta = meta.add_to(&mut batch, &keyring, self.head().revision);
+        }
+    }
+
+    fn with_meta(&self, mut batch: Batch, keyring: Arc<Keyring>) -> SealedCommit {
+        let seals = self.seals() + self.guard.state.guards.unrecorded_seals;
+        let meta =
+            StoreMeta { seals, ..self.current_meta() }.add_to(&mut batch, &keyring, self.head().revision);
         SealedCommit { batch, users: Vec::new(), keyring, meta, master: None, access: None }
     }
 
@@ -205,16 +237,12 @@ impl<'a> Committer<'a> {
                 Err(foreign_commit())
             }
             Err(error) => {
-                tracing::error!(%error, "the result of a commit is unknown");
                 // On a shared store, a commit that did succeed is later applied like any remote commit.
                 if !store.is_shared() {
                     self.guard.state.in_doubt = Some(commit);
                     *is_consistent = false;
                 }
-                Err(Error::unavailable(format!(
-                    "the write may or may not be stored; send it again under the same request_key ({})",
-                    error.message,
-                )))
+                Err(in_doubt(error))
             }
         }
     }
@@ -255,7 +283,7 @@ impl<'a> Committer<'a> {
                 _ => break,
             }
         }
-        Err(Error::unavailable("the backend cannot finish a commit"))
+        Err(cannot_finish())
     }
 
     /// Applies a commit whose writers have given up on it, and may have run later writes without it.
@@ -272,8 +300,15 @@ impl<'a> Committer<'a> {
         }
     }
 
-    /// Applies a durable commit of this daemon's to everything in RAM.
+    /// Applies a durable commit that this daemon made at the head.
     fn apply(&mut self, commit: SealedCommit) {
+        let head = self.head().after(&commit.batch);
+        self.guard.state.guards.unrecorded_seals = 0;
+        self.apply_in_ram(commit);
+        self.guard.advance(head);
+    }
+
+    fn apply_in_ram(&mut self, commit: SealedCommit) {
         let db = self.guard.db;
         let store = self.store();
         let state = &mut self.guard.state;
@@ -281,6 +316,9 @@ impl<'a> Committer<'a> {
             *db.locks[self.guard.position].trim_due.lock() = Some(state.meta.trim_mark);
         }
         state.meta = commit.meta;
+        if store.backend.guarded().is_some() {
+            state.guards.note_commit(&commit.batch);
+        }
         store.keys.set_keyring(commit.keyring);
         store.damaged.remove(commit.batch.records.iter().map(|(key, _)| key));
         for user in commit.users {
@@ -292,7 +330,6 @@ impl<'a> Committer<'a> {
         if let Some(access) = commit.access {
             db.settings.set_access(access);
         }
-        self.guard.advance(self.head().after(&commit.batch));
     }
 }
 
@@ -300,4 +337,17 @@ fn foreign_commit() -> Error {
     Error::unavailable(
         "another daemon has written to this store, which cannot be shared; stop it, and restart this one",
     )
+}
+
+fn cannot_finish() -> Error {
+    Error::unavailable("the backend cannot finish a commit")
+}
+
+/// Logs that a commit's result is unknown, and returns the error for its writers.
+fn in_doubt(error: Error) -> Error {
+    tracing::error!(%error, "the result of a commit is unknown");
+    Error::unavailable(format!(
+        "the write may or may not be stored; send it again under the same request_key ({})",
+        error.message,
+    ))
 }
