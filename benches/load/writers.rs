@@ -1,4 +1,4 @@
-//! Generates a load of durable puts. `writers SOCKET WRITERS PUTS` prints the puts per second.
+//! Generates a load of durable puts. `writers SOCKET WRITERS PUTS USER` prints the puts per second.
 //!
 //! Each writer has a connection of its own, and waits for one reply before it sends the next.
 
@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::Result;
 use clap::Parser;
 use memoryd_client::Client;
-use memoryd_protocol::{Hello, Put};
+use memoryd_protocol::{Hello, Put, UserId};
 use tokio::task::JoinSet;
 
 #[derive(Parser)]
@@ -16,15 +16,16 @@ struct Load {
     socket: PathBuf,
     writers: usize,
     puts: usize,
+    user: UserId,
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let Load { socket, writers, puts } = Load::parse();
+    let Load { socket, writers, puts, user } = Load::parse();
     let mut running = JoinSet::new();
     let started = Instant::now();
     for writer in 0..writers {
-        let client = Client::connect(&socket, Hello::default()).await?;
+        let client = Client::connect(&socket, Hello { user: Some(user.clone()), ..Hello::default() }).await?;
         running.spawn(async move {
             for number in (writer..puts).step_by(writers) {
                 let text = format!(

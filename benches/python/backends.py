@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -15,7 +16,7 @@ import numpy as np
 import stores
 from daemon import CACHE, TARGET, Daemon, running, wire_vector
 from encoder import MODEL
-from timing import Timing, print_table, seconds_for
+from timing import ROUNDS, Timing, print_table, seconds_for
 from wordnet import MEMORIES, QUERIES, WordNet, read_senses
 
 SHARED = ["postgres", "redis", "mongodb"]
@@ -23,6 +24,7 @@ SERVERS = [*SHARED, "neo4j"]
 DEFAULT_BACKENDS = ["sled", "memory", "file", "sqlite", *SERVERS]
 WARM_UP, TIMED = range(1000, 1200), range(1000)
 WRITERS = 15
+PUTS = 6000
 
 
 def with_random_vectors() -> WordNet:
@@ -49,14 +51,16 @@ def backend(name: str) -> Iterator[str]:
                 server.send_signal(signal.SIGINT if name == "postgres" else signal.SIGTERM)
 
 
-def write_rate(daemons: list[Daemon], puts: int) -> int:
-    def load(daemon: Daemon) -> None:
-        shares = [str(total // len(daemons)) for total in [WRITERS, puts]]
-        command = [str(TARGET / "release/examples/writers"), str(daemon.socket), *shares]
+def write_rate(targets: list[tuple[Daemon, str]]) -> int:
+    """Divides the writers among some pairs of a daemon and a user."""
+
+    def load(daemon: Daemon, user: str) -> None:
+        shares = [str(total // len(targets)) for total in [WRITERS, PUTS]]
+        command = [str(TARGET / "release/examples/writers"), str(daemon.socket), *shares, user]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
     with ThreadPoolExecutor() as threads:
-        return round(puts / seconds_for(lambda: list(threads.map(load, daemons))))
+        return round(PUTS / seconds_for(lambda: list(threads.map(lambda target: load(*target), targets))))
 
 
 def median_and_p99(timing: Timing) -> str:
@@ -100,7 +104,16 @@ def measure_shared_store(daemons: list[Daemon]) -> list[object]:
     for n in range(100):
         writer.call("put", key=f"news {n}", value=n)
         delays.add(wait_for, [n])
-    return [write_rate(daemons, 6000), median_and_p99(delays)]
+
+    def rate_for_new_users(through: list[Daemon], name: str) -> int:
+        return write_rate([(daemon, f"{name} {position}") for position, daemon in enumerate(through)])
+
+    rates = [
+        (rate_for_new_users(daemons[:1] * 3, f"one {number}"), rate_for_new_users(daemons, f"three {number}"))
+        for number in range(ROUNDS)
+    ]
+    one_user = write_rate([(daemon, "default") for daemon in daemons])
+    return [one_user, *(median(side) for side in zip(*rates, strict=True)), median_and_p99(delays)]
 
 
 def measure(name: str, data: WordNet) -> list[object]:
@@ -108,7 +121,7 @@ def measure(name: str, data: WordNet) -> list[object]:
         config = f"backend = '{stack.enter_context(backend(name))}'\nmemory_limit_mb = 2048\n"
         first = stack.enter_context(running(config + "embedding.model = 'none'"))
         row = [name, first.connect().call("info")["tiers"][0]["durability"], *measure_one_daemon(first, data)]
-        row.append(write_rate([first], 6000))
+        row.append(write_rate([(first, "default")]))
         if name in SHARED:
             config += f"key_file = '{first.home / 'key'}'\nembedding.model = 'none'"
             row += measure_shared_store([first, *(stack.enter_context(running(config)) for _ in range(2))])
@@ -120,7 +133,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=DEFAULT_BACKENDS, metavar="NAME")
     names, data = parser.parse_args().names, with_random_vectors()
     header = ["", "Durability", "Load s", "get", "recall", "put", "delete", "RSS MB"]
-    header += ["Puts a second", "With 3 daemons", "Seen by another"]
+    header += ["Puts a second", "With 3 daemons", "3 users", "With a daemon each", "Seen by another"]
     print_table(
         "Times are the median and the 99th percentile, in ms", header, (measure(it, data) for it in names)
     )

@@ -3,8 +3,9 @@
 import os
 import socket
 import subprocess
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +15,7 @@ import msgpack
 import psutil
 
 from encoder import Vectors
+from timing import seconds_for
 
 TARGET = Path(__file__).parents[2] / "target"
 BINARY = Path(os.environ.get("MEMORYD_BINARY", TARGET / "release/memoryd"))
@@ -92,8 +94,20 @@ class Daemon:
     def connect(self, user: str = "default") -> Client:
         return Client(self.socket, user)
 
+    def process(self) -> psutil.Process:
+        return psutil.Process(self.connect("observer").call("info")["pid"])
+
     def resident_mb(self) -> float:
-        return psutil.Process(self.connect().call("info")["pid"]).memory_info().rss / 2**20
+        return self.process().memory_info().rss / 2**20
+
+    def seconds_after_kill(self, *command: str) -> float:
+        """Kills the daemon, and times a command that has to start it again."""
+        process = self.process()
+        process.kill()
+        with suppress(psutil.NoSuchProcess):
+            while process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
+                time.sleep(0.01)
+        return seconds_for(lambda: self.run(*command))
 
 
 @contextmanager

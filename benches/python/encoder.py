@@ -25,3 +25,16 @@ class Encoder:
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         mean: Vectors = self.session.run(None, inputs)[0][0].mean(axis=0)
         return mean / np.linalg.norm(mean)
+
+    def embed_all(self, texts: list[str], batch_size: int) -> list[Vectors]:
+        """Batches texts of about the same length, so that little of the work is padding."""
+        tokens = sorted((encoding.ids for encoding in self.tokenizer.encode_batch(texts)), key=len)
+        vectors: list[Vectors] = []
+        for start in range(0, len(tokens), batch_size):
+            batch = tokens[start : start + batch_size]
+            ids = np.array([row + [0] * (len(batch[-1]) - len(row)) for row in batch])
+            mask = (ids > 0).astype(np.int64)
+            inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+            sums = np.einsum("btd,bt->bd", self.session.run(None, inputs)[0], mask.astype(np.float32))
+            vectors.extend(sums / np.linalg.norm(sums, axis=1, keepdims=True))
+        return vectors

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 import msgpack
 
@@ -15,8 +16,8 @@ import wordnet
 from chart import Curve, draw
 from daemon import CACHE, TARGET, Daemon, running
 from encoder import Encoder
-from servers import Redis, postgres_server, redis_server
-from timing import Request, Search, Timing, print_race, print_table, race, seconds_for
+from servers import BareRedis, Redis, postgres_server, redis_server
+from timing import ROUNDS, Request, Search, Timing, print_race, print_table, race, seconds_for
 from wordnet import MEMORIES, WordNet
 
 TIMED = range(1000)
@@ -77,13 +78,19 @@ def by_vector(daemon: Daemon, data: WordNet, loads: dict[str, float]) -> None:
 
 def by_text(daemon: Daemon, data: WordNet) -> None:
     client, truths = daemon.connect(), [{answer} for answer in data.answers]
-    keyword = {
+    keyword: dict[str, Request] = {
         "memoryd": lambda n: client.keys(query=data.queries[n], mode="keyword"),
         "tantivy": stores.tantivy_by_words(data),
     }
     fts5 = {"SQLite FTS5": stores.sqlite_by_words(stores.load_sqlite(daemon.home, data), data)}
-    race(keyword | fts5, TUNING)
-    print_race("Keyword recall", race(keyword | fts5, TIMED), truths)
+    race(keyword, TUNING)
+    # A page of ten cached memories shows what the socket and the reply cost without any search.
+    page: dict[str, Request] = {
+        "memoryd, `list` of 10": lambda _: [
+            int(it["key"]) for it in client.call("list", limit=10)["memories"]
+        ]
+    }
+    print_race("Keyword recall", race(keyword | page, TIMED) | race(fts5, FEW), truths)
 
     one, two = Encoder(threads=1), Encoder(threads=2)
     hybrid = {
@@ -101,47 +108,45 @@ def get(daemon: Daemon, redis: Redis) -> None:
         redis.call_all([("SET", memory["key"], msgpack.packb(memory)) for memory in page["memories"]])
         if not (cursor := page["cursor"]):
             break
+    bare = BareRedis(redis.socket)
     # A stride that is coprime with the count visits memories all over the store, each once.
     keys = [str(n * 7919 % MEMORIES) for n in range(20_000)]
     contenders = {
         "memoryd": lambda n: client.call("get", key=keys[n])["memory"]["text"],
-        "Redis GET": lambda n: msgpack.unpackb(redis.call("GET", keys[n]))["text"],
+        "Redis GET": lambda n: msgpack.unpackb(bare.call("GET", keys[n]))["text"],
     }
     print_race("`get`, of a memory not read lately", race(contenders, range(len(keys))))
     print_race("`get`, of the same memories again", race(contenders, range(len(keys))))
 
 
 def put(daemon: Daemon, redis: Redis, data: WordNet) -> None:
-    client = daemon.connect()
-
-    def ours(n: int, embed: bool) -> object:
-        return client.call("put", key=f"new {n}", text=data.texts[n], embed=embed)
-
-    for embed, title in [
-        (False, "Durable `put`"),
-        (True, "Durable `put`, of texts that are embedded meanwhile"),
-    ]:
-        contenders: dict[str, Request] = {
-            "memoryd": partial(ours, embed=embed),
-            "Redis SET": lambda n: redis.call("SET", f"new {n}", data.texts[n]),
-        }
-        timings = {name: Timing() for name in contenders}
-        for start in range(0, 3000, 500):
-            for name, request in contenders.items():
-                timings[name].add(request, range(start, start + 500))
-                client.wait_for_embedding()
-        print_race(title, timings)
-        client.call("forget", where={"key": {"$contains": "new"}})
+    client, bare = daemon.connect(), BareRedis(redis.socket)
+    contenders: dict[str, Request] = {
+        "memoryd": lambda n: client.call("put", key=f"new {n}", text=data.texts[n], embed=False),
+        "memoryd, embedding": lambda n: client.call("put", key=f"new text {n}", text=data.texts[n]),
+        "Redis SET": lambda n: bare.call("SET", f"new {n}", data.texts[n]),
+    }
+    timings = {name: Timing() for name in contenders}
+    for start in range(0, 5000, 250):
+        for name, request in contenders.items():
+            timings[name].add(request, range(start, start + 250))
+            client.wait_for_embedding()
+    print_race("Durable `put`", timings)
 
     def output(*command: str | Path) -> str:
         return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
-    writers, count = "16", "50000"
-    ours_rate = float(output(TARGET / "release/examples/writers", daemon.socket, writers, count))
-    options = ["-c", writers, "-n", count, "-t", "set", "-r", "100000000", "-d", "80", "--csv"]
-    report = output("redis-benchmark", "-s", redis.socket, *options)
-    rate = float(next(csv.DictReader(report.splitlines()))["rps"])
-    rows = [["memoryd", round(ours_rate), 1.0], ["Redis SET", round(rate), rate / ours_rate]]
+    def our_rate(user: str) -> float:
+        return float(output(TARGET / "release/examples/writers", daemon.socket, "16", "20000", user))
+
+    def their_rate() -> float:
+        options = ["-c", "16", "-n", "20000", "-t", "set", "-r", "100000000", "-d", "80", "--csv"]
+        report = output("redis-benchmark", "-s", redis.socket, *options)
+        return float(next(csv.DictReader(report.splitlines()))["rps"])
+
+    rates = [(our_rate(f"writers {number}"), their_rate()) for number in range(ROUNDS)]
+    ours, theirs = (median(side) for side in zip(*rates, strict=True))
+    rows = [["memoryd", round(ours), 1.0], ["Redis SET", round(theirs), theirs / ours]]
     print_table("Durable `put`, 16 writers", ["", "Writes a second", "Ratio"], rows)
 
 

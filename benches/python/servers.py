@@ -8,9 +8,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from socket import AF_UNIX
+from socket import socket as Socket
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import hiredis
 import psycopg
 import redis
 from pgvector.psycopg import register_vector
@@ -33,8 +36,25 @@ def serving(command: list[str], socket: Path, user: str | None = None) -> Iterat
             server.send_signal(signal.SIGINT)
 
 
+class BareRedis:
+    """Sends one command on a plain socket, as the memoryd client does, and reads a status or a string."""
+
+    def __init__(self, path: Path) -> None:
+        self.socket = Socket(AF_UNIX)
+        self.socket.connect(str(path))
+        self.replies = self.socket.makefile("rb")
+
+    def call(self, *command: str) -> bytes:
+        # The type stub of hiredis allows only a tuple of one item.
+        self.socket.sendall(hiredis.pack_command(command))  # type: ignore[arg-type]
+        line = self.replies.readline()
+        if line.startswith(b"-"):
+            raise RuntimeError(line)
+        return self.replies.read(int(line[1:]) + 2)[:-2] if line.startswith(b"$") else line
+
+
 class Redis:
-    """A bare redis-py connection with hiredis, as thin as the memoryd client that it is compared with."""
+    """A redis-py connection with hiredis, for pipelines and nested replies."""
 
     def __init__(self, socket: Path) -> None:
         self.socket = socket
