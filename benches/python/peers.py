@@ -170,6 +170,10 @@ def footprint(daemon: Daemon, data: WordNet, empty_mb: float) -> None:
     print_table("Size and start", ["", "memoryd"], rows)
 
 
+def seconds_to_load(daemon: Daemon, data: WordNet) -> float:
+    return seconds_for(partial(stores.load_memoryd, daemon.connect(), data))
+
+
 def main() -> None:
     every_part = ["footprint", "vector", "text", "get", "put"]
     parser = argparse.ArgumentParser(description=__doc__)
@@ -179,8 +183,13 @@ def main() -> None:
     with ExitStack() as stack:
         daemon = stack.enter_context(running())
         empty_mb = daemon.resident_mb()
-        loads = {"memoryd": seconds_for(partial(stores.load_memoryd, daemon.connect(), data))}
-        print(f"memoryd loaded {MEMORIES:,} memories in {loads['memoryd']:.1f} s")
+        # One load is so short that a slow period of the machine could cover all of it.
+        seconds = [seconds_to_load(daemon, data)]
+        for _ in range(ROUNDS - 1):
+            with running() as another:
+                seconds.append(seconds_to_load(another, data))
+        loads = {"memoryd": median(seconds)}
+        print(f"memoryd loaded {MEMORIES:,} memories in {min(seconds):.1f} to {max(seconds):.1f} s")
         runs = {
             "footprint": lambda: footprint(daemon, data, empty_mb),
             "vector": lambda: by_vector(daemon, data, loads),

@@ -10,9 +10,9 @@ pub fn tune() {
         // By default each thread gets a heap, and none can use what another has freed.
         libc::mallopt(libc::M_ARENA_MAX, 2);
         // A fixed threshold stops glibc from raising it, which would keep large buffers in the heap.
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
-        // With a lower threshold, each search would release its scratch space and fault it in again.
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+        // With a lower threshold, each search or batch would release its scratch space and fault it in again.
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 8 << 20);
     }
 }
 

@@ -16,7 +16,7 @@ const OVERLAP_TOKENS: usize = 30;
 /// A piece is located to within about this many bytes.
 const LOCATION_BYTES: usize = 64;
 /// A thread takes this many short texts at a time, or this many pieces of longer ones.
-const TEXTS_PER_THREAD: usize = 16;
+const TEXTS_PER_THREAD: usize = 32;
 const PREFIX_TOKENS: usize = 64;
 /// A model that outputs fewer numbers than this for each token is a classifier.
 const MIN_DIMENSIONS: usize = 8;

@@ -48,6 +48,9 @@ fn the_store_agrees_with_a_plain_map_through_checkpoints_compactions_and_restart
                 3 => assert!(everything(&*open) == expected, "{backend}, round {round}"),
                 _ => {}
             }
+            let sample: Vec<_> = (0..29_000).step_by(23).map(key).collect();
+            let values: Vec<_> = sample.iter().map(|key| expected.get(key).cloned()).collect();
+            assert!(open.get_many(&sample).unwrap() == values, "{backend}, round {round}");
         }
         assert!(everything(&*open) == expected);
     }

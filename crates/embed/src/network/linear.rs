@@ -1,12 +1,8 @@
 //! Multiplies matrices whose weights are floats or quantised bytes.
 
-use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use rten_gemm::{
-    BiasVector, GemmExecutor, GemmInputA, GemmInputB, GemmOptions, GemmUninitOptions, PackedBMatrix,
-    QuantParams,
-};
+use rten_gemm::{BiasVector, GemmExecutor, GemmInputA, GemmInputB, GemmOptions, PackedBMatrix, QuantParams};
 use rten_simd::{Isa, SimdOp};
 use rten_tensor::prelude::*;
 use rten_tensor::{Matrix, NdTensorView};
@@ -95,17 +91,18 @@ impl Linear {
             zero_point.resize(text.end, zero);
             steps.resize(text.end, step);
         }
-        let mut buffer: Box<[MaybeUninit<i32>]> = Box::new_uninit_slice(steps.len() * scales.len());
+        let mut sums = vec![0; steps.len() * scales.len()];
         let a_quant = Some(QuantParams { zero_point: &zero_point });
-        let options = GemmUninitOptions { a_quant, ..GemmUninitOptions::default() };
+        let options = GemmOptions { a_quant, ..GemmOptions::default() };
         let (left, right) = (GemmInputA::Unpacked(rows_of(&bytes, self.inputs)), GemmInputB::Packed(weights));
-        let sums = BYTES.with(|gemm| gemm.gemm_uninit(&mut buffer, left, right, options)).map_err(failed)?;
+        BYTES.with(|gemm| gemm.gemm(&mut sums, left, right, options)).map_err(failed)?;
         Ok(Dequantise { sums, steps: &steps, scales, bias: &self.bias }.dispatch())
     }
 }
 
 struct Dequantise<'a> {
-    sums: &'a [i32],
+    /// The result takes the place of these, so that it stays in the processor's cache.
+    sums: Vec<i32>,
     /// One for each row.
     steps: &'a [f32],
     /// One of each for each column.
@@ -118,13 +115,10 @@ impl SimdOp for Dequantise<'_> {
 
     #[inline(always)]
     fn eval<I: Isa>(self, _: I) -> Vec<f32> {
-        let mut product = vec![0.0; self.sums.len()];
-        let rows = product.chunks_exact_mut(self.scales.len()).zip(self.sums.chunks_exact(self.scales.len()));
-        for ((product, sums), step) in rows.zip(self.steps) {
-            for (((product, &sum), scale), bias) in
-                product.iter_mut().zip(sums).zip(self.scales).zip(self.bias)
-            {
-                *product = sum as f32 * (step * scale) + bias;
+        let mut product: Vec<f32> = bytemuck::cast_vec(self.sums);
+        for (row, step) in product.chunks_exact_mut(self.scales.len()).zip(self.steps) {
+            for ((number, scale), bias) in row.iter_mut().zip(self.scales).zip(self.bias) {
+                *number = number.to_bits().cast_signed() as f32 * (step * scale) + bias;
             }
         }
         product

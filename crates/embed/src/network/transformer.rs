@@ -20,7 +20,7 @@ use crate::files;
 const PART_BYTES: usize = 4096;
 
 /// Short texts run together, so that the weights are read from RAM once for this many tokens.
-const BATCH_TOKENS: usize = 160;
+const BATCH_TOKENS: usize = 128;
 
 enum Network {
     Onnx(Box<Onnx>),
@@ -111,12 +111,10 @@ impl Transformer {
 
     /// Like [`Self::run`], at low priority. No input's result depends on the others.
     pub fn run_backlog(&self, inputs: &[Input<'_>], cores: Cores) -> Result<Vec<Vec<f32>>, Error> {
-        let shares = divided(inputs, cores.threads());
-        let outputs = self.workers.run_backlog(&shares, |share, thread| {
-            let batches = divided(share, tokens_of(share).div_ceil(BATCH_TOKENS)).into_iter();
-            batches.map(|batch| self.run_batch(batch, thread)).collect::<Vec<_>>()
-        });
-        Ok(outputs.into_iter().flatten().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+        let batches = batches_of(inputs);
+        let outputs =
+            self.workers.run_backlog(&batches, cores, |batch, thread| self.run_batch(batch, thread));
+        Ok(outputs.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
     }
 
     fn run_batch(&self, inputs: &[Input<'_>], threads: &Arc<ThreadPool>) -> Result<Vec<Vec<f32>>, Error> {
@@ -127,22 +125,13 @@ impl Transformer {
     }
 }
 
-fn tokens_of(inputs: &[Input<'_>]) -> usize {
-    inputs.iter().map(|input| input.tokens.len()).sum()
-}
-
-/// Divides inputs into at most `count` runs, each with about the same number of tokens.
-fn divided<'a, 'b>(mut inputs: &'a [Input<'b>], count: usize) -> Vec<&'a [Input<'b>]> {
-    let mut runs = Vec::new();
-    for left in (1..=count).rev() {
-        let (share, mut taken) = (tokens_of(inputs) / left, 0);
-        let fits = |input: &&Input<'_>| {
-            taken += input.tokens.len();
-            taken - input.tokens.len() / 2 <= share
-        };
-        let run;
-        (run, inputs) = inputs.split_at(inputs.iter().take_while(fits).count());
-        runs.extend((!run.is_empty()).then_some(run));
-    }
-    runs
+/// Divides inputs into runs of at most [`BATCH_TOKENS`]. A longer input is a batch by itself.
+fn batches_of<'a, 'b>(inputs: &'a [Input<'b>]) -> Vec<&'a [Input<'b>]> {
+    let mut tokens = inputs.first().map_or(0, |input| input.tokens.len());
+    let fits = |_: &Input<'_>, next: &Input<'_>| {
+        let fits = tokens + next.tokens.len() <= BATCH_TOKENS;
+        tokens = next.tokens.len() + if fits { tokens } else { 0 };
+        fits
+    };
+    inputs.chunk_by(fits).collect()
 }

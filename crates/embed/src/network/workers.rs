@@ -1,8 +1,10 @@
 //! The threads that run a model. Requests have their own, so that they never wait behind the backlog.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use parking_lot::Mutex;
 use rten::ThreadPool;
 
 /// A small model gains little from more threads.
@@ -69,22 +71,30 @@ impl Workers {
         done
     }
 
-    /// Gives each share of the work a thread, and returns their results in order. There may be as many shares as
-    /// [`Cores::threads`] allows.
-    pub fn run_backlog<S: Sync, T: Send>(
+    /// Runs `work` on each job, and returns the results in order. A thread takes the next job when it is free.
+    pub fn run_backlog<J: Sync, T: Send>(
         &self,
-        shares: &[S],
-        work: impl Fn(&S, &Arc<ThreadPool>) -> T + Sync,
+        jobs: &[J],
+        cores: Cores,
+        work: impl Fn(&J, &Arc<ThreadPool>) -> T + Sync,
     ) -> Vec<T> {
-        let mut jobs = shares.iter().zip(self.for_backlog.iter().cycle());
-        let (first, work) = (jobs.next(), &work);
+        let (next, results) = (AtomicUsize::default(), Mutex::new(BTreeMap::new()));
+        let take_jobs = |pool: &Arc<ThreadPool>| {
+            pool.run(|| {
+                while let position = next.fetch_add(1, Ordering::Relaxed)
+                    && let Some(job) = jobs.get(position)
+                {
+                    let result = work(job, pool);
+                    results.lock().insert(position, result);
+                }
+            })
+        };
         std::thread::scope(|scope| {
-            let others: Vec<_> = jobs.map(|(share, pool)| scope.spawn(move || work(share, pool))).collect();
-            let first = first.map(|(share, pool)| work(share, pool));
-            let others = others
-                .into_iter()
-                .map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            first.into_iter().chain(others).collect()
-        })
+            for pool in self.for_backlog[1..cores.threads()].iter().take(jobs.len().saturating_sub(1)) {
+                scope.spawn(|| take_jobs(pool));
+            }
+            take_jobs(&self.for_backlog[0]);
+        });
+        results.into_inner().into_values().collect()
     }
 }

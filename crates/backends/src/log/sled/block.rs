@@ -25,6 +25,11 @@ pub fn encode(entries: &[(Key, ValuePointer)]) -> Vec<u8> {
     bytes
 }
 
+pub fn first_key(bytes: &[u8]) -> Option<&[u8]> {
+    let (&[_, length], rest) = bytes.split_first_chunk()?;
+    rest.get(..length.into())
+}
+
 /// Visits the entries in order, until `visit` breaks.
 pub fn each_entry(
     mut bytes: &[u8],
@@ -44,6 +49,16 @@ pub fn each_entry(
         bytes = rest;
     }
     Ok(())
+}
+
+pub fn find(bytes: &[u8], key: &[u8]) -> Result<Option<ValuePointer>> {
+    let mut found = None;
+    each_entry(bytes, |other, pointer| {
+        // Neighbouring keys mostly differ at their end.
+        found = (other.last() == key.last() && other == key).then_some(pointer);
+        if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    })?;
+    Ok(found)
 }
 
 pub fn decode(bytes: &[u8]) -> Result<Vec<(Key, ValuePointer)>> {

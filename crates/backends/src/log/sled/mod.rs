@@ -4,6 +4,7 @@
 //! or partial tree. Nothing that it returns is therefore trusted until it matches the checkpoint file.
 
 mod block;
+mod block_cache;
 mod checkpoint;
 mod index;
 mod ranges;

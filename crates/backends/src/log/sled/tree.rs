@@ -8,16 +8,17 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use memoryd_store::{Error, Result};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use sled::IVec;
 
 use super::block;
+use super::block_cache::BlockCache;
 use crate::disk::{self, IoResult};
 use crate::log::keys::{END_OF_KEYS, Key};
 use crate::log::position::ValuePointer;
 
-/// This caches the pointers of about 300,000 records.
-const CACHE_BYTES: u64 = 8 << 20;
+/// The size of sled's own cache, which mostly serves checkpoints and scans.
+const CACHE_BYTES: u64 = 4 << 20;
 /// A block with more than twice this many keys is split into blocks of this many.
 const BLOCK_KEYS: usize = 32;
 
@@ -43,8 +44,9 @@ pub struct Tree {
     /// Only `drop` takes the database.
     db: Option<sled::Db>,
     pub path: PathBuf,
-    /// A read could miss the keys of a block that is being split.
-    splitting: RwLock<()>,
+    /// A read during a change could miss the keys of a block that is being split, or cache an old block.
+    changing: RwLock<()>,
+    cache: Mutex<BlockCache>,
 }
 
 impl Tree {
@@ -54,27 +56,29 @@ impl Tree {
         // Only checkpoints flush, so that an idle daemon does not touch the disk.
         let config = sled::Config::new().path(&path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
         let db = with_lazy_timers(|| guarded(|| config.open()))?;
-        Ok(Self { db: Some(db), path, splitting: RwLock::default() })
+        Ok(Self { db: Some(db), path, changing: RwLock::default(), cache: Mutex::default() })
     }
 
     fn db(&self) -> &sled::Db {
         self.db.as_ref().expect("only `drop` takes the database")
     }
 
-    /// Returns the bound and the bytes of the block that `key` belongs in.
+    /// Returns the bound and the bytes of the block that `key` belongs in. Only the thread that applies edits may
+    /// call this without holding `changing`.
     fn block_of(&self, key: &[u8]) -> Result<(IVec, IVec)> {
-        let _whole = self.splitting.read();
         let found = guarded(|| self.db().range(key..).next().transpose())?;
         Ok(found.unwrap_or_else(|| (END_OF_KEYS.into(), IVec::default())))
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<ValuePointer>> {
-        let mut found = None;
-        block::each_entry(&self.block_of(key)?.1, |other, pointer| {
-            found = (other == key).then_some(pointer);
-            if found.is_some() { Break(()) } else { Continue(()) }
-        })?;
-        Ok(found)
+        let cached = self.cache.lock().block_of(key).cloned();
+        if let Some(bytes) = cached {
+            return block::find(&bytes, key);
+        }
+        let _unchanged = self.changing.read();
+        let (bound, bytes) = self.block_of(key)?;
+        self.cache.lock().insert(bound, bytes.clone());
+        block::find(&bytes, key)
     }
 
     /// Returns the pointer of each of `keys`, which must be sorted. Each block is read once.
@@ -82,6 +86,7 @@ impl Tree {
         let (mut bound, mut entries) = (None::<IVec>, Vec::new());
         let find = |key: &[u8]| {
             if bound.as_deref().is_none_or(|bound| key > bound) {
+                let _unchanged = self.changing.read();
                 let (next, bytes) = self.block_of(key)?;
                 (bound, entries) = (Some(next), block::decode(&bytes)?);
             }
@@ -91,7 +96,7 @@ impl Tree {
     }
 
     pub fn scan(&self, start: &[u8], end: &[u8], limit: usize) -> Result<Vec<(Key, ValuePointer)>> {
-        let _whole = self.splitting.read();
+        let _unchanged = self.changing.read();
         let (mut found, mut blocks) = (Vec::new(), self.db().range(start..));
         while let Some((bound, bytes)) = guarded(|| blocks.next().transpose())? {
             block::each_entry(&bytes, |key, pointer| {
@@ -126,6 +131,8 @@ impl Tree {
     }
 
     fn replace_block(&self, bound: IVec, entries: &[(Key, ValuePointer)]) -> Result<()> {
+        let _changing = self.changing.write();
+        self.cache.lock().remove(&bound);
         if entries.is_empty() {
             return guarded(|| self.db().remove(bound)).map(drop);
         }
@@ -141,7 +148,6 @@ impl Tree {
             return guarded(|| self.db().insert(bound, block::encode(rest))).map(drop);
         }
         batch.insert(bound, block::encode(rest));
-        let _splitting = self.splitting.write();
         guarded(|| self.db().apply_batch(batch))
     }
 
