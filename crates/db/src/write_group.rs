@@ -232,7 +232,8 @@ fn stage(
             jobs.extend(more());
         }
     }
-    let is_worth_a_thread = changes.memories.len() >= MIN_PREPARED_APART;
+    // Reads that follow the commit would have to wait for that thread.
+    let is_worth_a_thread = changes.memories.len() >= MIN_PREPARED_APART && !db.read_activity.is_recent();
     let staged = StagedChanges::seal(&db.settings, &db.stores[store], changes, premises, db.clock.now())?;
     let policy = user.policy();
     match staged.edits() {

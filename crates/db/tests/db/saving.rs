@@ -27,6 +27,14 @@ async fn fill_and_snapshot(db: &Db, user: &Arc<User>) -> Vec<Id> {
     ids.unwrap()
 }
 
+async fn open_from_snapshot(backend: &TestBackend, master: &MasterKey) -> (Db, Arc<User>) {
+    let db = open(backend, master);
+    let scans = backend.count(Call::Scan);
+    let user = db.user(&alice()).await.unwrap();
+    assert_eq!(backend.count(Call::Scan), scans, "the index was built from the records");
+    (db, user)
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_snapshot_stays_usable_however_much_of_the_log_is_trimmed() {
     let (backend, master) = (TestBackend::default(), MasterKey::generate());
@@ -43,10 +51,7 @@ async fn a_snapshot_stays_usable_however_much_of_the_log_is_trimmed() {
     let expected = texts(&db, &user).await;
     db.close().await;
 
-    let db = open(&backend, &master);
-    let scans = backend.count(Call::Scan);
-    let user = db.user(&alice()).await.unwrap();
-    assert_eq!(backend.count(Call::Scan), scans, "the index was built from the records");
+    let (db, user) = open_from_snapshot(&backend, &master).await;
     assert_eq!(texts(&db, &user).await, expected);
 }
 
@@ -114,10 +119,7 @@ async fn an_interrupted_save_leaves_the_last_snapshot_usable_and_the_next_one_re
     let expected = texts(&db, &user).await;
     db.close().await;
 
-    let db = open(&backend, &master);
-    let scans = backend.count(Call::Scan);
-    let user = db.user(&alice()).await.unwrap();
-    assert_eq!(backend.count(Call::Scan), scans, "the index was built from the records");
+    let (db, user) = open_from_snapshot(&backend, &master).await;
     assert!(texts(&db, &user).await == expected);
     save(&db, &user, SaveMode::Changes).await.unwrap();
     assert!(snapshot_records(&db).keys().all(|name| !unfinished.contains_key(name)));
