@@ -11,12 +11,14 @@ mod session;
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
-use std::sync::{Arc, mpsc};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use memoryd_hosts::{Action, Event, Host};
-use rustix::process::{Signal, getpgrp, getpid, kill_process_group, setpgid};
+use rustix::process::{getpgrp, getpid, setpgid};
 
 pub use self::failures::{Failure, clear_failures, recent_failures};
 pub use self::session::STATE_COLLECTION;
@@ -52,11 +54,13 @@ fn read_event() -> Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// Ends the programs that this process has started. A daemon has left the process group by then.
-fn end_children() {
-    let survives = signal_hook::flag::register(signal_hook::consts::SIGTERM, Arc::default()).is_ok();
-    if survives && getpgrp() == getpid() {
-        kill_process_group(getpid(), Signal::TERM).ok();
+/// Exits with 0, and ends the programs that this process has started. A daemon has left the process group by then.
+///
+/// A shell replaces the process first, which stops every thread. Otherwise the work would take the end of one
+/// program for its answer, and could start another that nothing ends.
+fn exit_with_children() {
+    if getpgrp() == getpid() {
+        drop(Command::new("/bin/sh").args(["-c", "trap '' TERM; kill 0; exit 0"]).env_clear().exec());
     }
 }
 
@@ -67,10 +71,9 @@ fn guard(host: Option<Host>, work: impl FnOnce() -> Result<()> + Send + 'static)
         File::options().write(true).open("/dev/null").map(rustix::stdio::dup2_stderr).ok();
         setpgid(None, None).ok();
     }
-    let outcome = within(WORK_LIMIT, work).unwrap_or_else(|| {
-        if !is_run_by_hand {
-            end_children();
-        }
+    let outcome = within(WORK_LIMIT, work);
+    let has_given_up = outcome.is_none();
+    let outcome = outcome.unwrap_or_else(|| {
         Err(anyhow!("it gave up after a second, waiting for the daemon, git or the event"))
     });
     within(REPORT_LIMIT, move || match outcome {
@@ -80,6 +83,9 @@ fn guard(host: Option<Host>, work: impl FnOnce() -> Result<()> + Send + 'static)
             failures::record(host, &format!("{error:#}"))
         }
     });
+    if has_given_up && !is_run_by_hand {
+        exit_with_children();
+    }
 }
 
 pub fn run(flags: GlobalFlags, host: Host) {

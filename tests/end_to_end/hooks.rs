@@ -234,6 +234,9 @@ fn a_hook_gives_up_on_a_hung_daemon_or_git_and_leaves_no_process() {
         "#!/bin/sh\nexec /usr/bin/perl -e 'open F, \">\", shift; flock F, 2; sleep 600' \"$HOME/git.lock\"\n",
     );
     station.shell("chmod +x ../bin/git");
+    // The hook then waits to record its failure, which gives its work the time to start another git.
+    let failures = std::fs::File::open(station.home.join(".local/share/memoryd/hook-failures.json")).unwrap();
+    failures.lock().unwrap();
     eventually("git is started", || {
         succeeded(with_input(
             station.program(binary(), &[("PATH", "bin")]).args(["hook", "codex"]),
