@@ -12,7 +12,7 @@ use crate::words::{KeywordIndex, SavedKeywords};
 use crate::{Index, Table};
 
 /// Increase this with any change to rows, terms or codes. A snapshot in another format is ignored.
-pub const SNAPSHOT_FORMAT: u64 = 5;
+pub const SNAPSHOT_FORMAT: u64 = 6;
 
 #[derive(Serialize, Deserialize)]
 struct Root {

@@ -37,30 +37,32 @@ pub const MAX_ENTRY: u8 = 127;
 /// Sums of this many pairs of rows fit in 16 bits.
 const PAIRS_PER_PASS: usize = 128;
 
+/// Codes that lie apart are prefetched this many ahead of the one that is being compared.
+pub const PREFETCH_DISTANCE: usize = 8;
+/// A scan prefetches this many bytes ahead, since the hardware stops at the end of a page.
+const PREFETCH_BYTES: usize = 4096;
+
 type RowPair = [SignRow; 2];
 
 /// Calls `visit` with each block's sums of table entries. A block has two rows for each element of `tables`.
-///
-/// With `reads_on`, the rows that follow in RAM are prefetched, since the hardware stops at the end of a page.
 #[inline]
-pub fn scan(rows: &[SignRow], tables: &[PairTables], reads_on: bool, visit: impl FnMut(&[u32; BLOCK])) {
-    let ahead = if reads_on { 4096 } else { 0 };
+pub fn scan(rows: &[SignRow], tables: &[PairTables], visit: impl FnMut(&[u32; BLOCK])) {
     #[cfg(target_arch = "x86_64")]
     if avx512::is_available() {
         // SAFETY: the processor has the features.
-        return unsafe { avx512::scan(rows, tables, ahead, visit) };
+        return unsafe { avx512::scan(rows, tables, visit) };
     }
     #[cfg(target_arch = "x86_64")]
     if avx2::is_available() {
         // SAFETY: the processor has the features.
-        return unsafe { avx2::scan(rows, tables, ahead, visit) };
+        return unsafe { avx2::scan(rows, tables, visit) };
     }
     #[cfg(target_arch = "aarch64")]
     if neon::is_available() {
         // SAFETY: the processor has the feature.
-        return scan_with(rows, tables, ahead, |rows, tables| unsafe { neon::pass(rows, tables) }, visit);
+        return scan_with(rows, tables, |rows, tables| unsafe { neon::pass(rows, tables) }, visit);
     }
-    scan_with(rows, tables, ahead, plain::pass, visit);
+    scan_with(rows, tables, plain::pass, visit);
 }
 
 /// Asks the processor to prefetch the line that holds `address`. This does nothing except on x86-64.
@@ -73,6 +75,11 @@ fn prefetch_line(address: *const u8) {
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
+}
+
+#[inline]
+pub fn prefetch_item<T>(item: &T) {
+    prefetch_line(std::ptr::from_ref(item).cast());
 }
 
 #[inline]
@@ -114,12 +121,13 @@ pub fn dot(query: &[[i16; GROUP]], code: &[[u16; GROUP_WORDS]]) -> i64 {
 fn scan_with(
     rows: &[SignRow],
     tables: &[PairTables],
-    ahead: usize,
     pass: impl Fn(&[RowPair], &[PairTables]) -> [u16; BLOCK],
     mut visit: impl FnMut(&[u32; BLOCK]),
 ) {
     for block in rows.as_chunks().0.chunks_exact(tables.len()) {
-        block.iter().for_each(|pair: &RowPair| prefetch_line(pair.as_ptr().cast::<u8>().wrapping_add(ahead)));
+        block.iter().for_each(|pair: &RowPair| {
+            prefetch_line(pair.as_ptr().cast::<u8>().wrapping_add(PREFETCH_BYTES))
+        });
         let mut sums = [0; BLOCK];
         for (rows, tables) in block.chunks(PAIRS_PER_PASS).zip(tables.chunks(PAIRS_PER_PASS)) {
             sums.iter_mut().zip(pass(rows, tables)).for_each(|(sum, part)| *sum += u32::from(part));
@@ -171,8 +179,8 @@ mod avx2 {
     }
 
     #[target_feature(enable = "avx2")]
-    pub fn scan(rows: &[SignRow], tables: &[PairTables], ahead: usize, visit: impl FnMut(&[u32; BLOCK])) {
-        super::scan_with(rows, tables, ahead, |rows, tables| pass(rows, tables), visit);
+    pub fn scan(rows: &[SignRow], tables: &[PairTables], visit: impl FnMut(&[u32; BLOCK])) {
+        super::scan_with(rows, tables, |rows, tables| pass(rows, tables), visit);
     }
 
     #[inline]
@@ -252,8 +260,8 @@ mod avx512 {
     }
 
     #[target_feature(enable = "avx512bw,avx512vl")]
-    pub fn scan(rows: &[SignRow], tables: &[PairTables], ahead: usize, visit: impl FnMut(&[u32; BLOCK])) {
-        super::scan_with(rows, tables, ahead, |rows, tables| pass(rows, tables), visit);
+    pub fn scan(rows: &[SignRow], tables: &[PairTables], visit: impl FnMut(&[u32; BLOCK])) {
+        super::scan_with(rows, tables, |rows, tables| pass(rows, tables), visit);
     }
 
     #[inline]
@@ -340,14 +348,14 @@ mod tests {
             let highest = vec![PairTables::new([[MAX_ENTRY; 16]; 4]); width / 16];
             for (tables, is_highest) in [(tables, false), (highest, true)] {
                 let (mut quick, mut slow) = (Vec::new(), Vec::new());
-                scan(&rows, &tables, true, |sums| quick.push(*sums));
-                scan_with(&rows, &tables, 0, plain::pass, |sums| slow.push(*sums));
+                scan(&rows, &tables, |sums| quick.push(*sums));
+                scan_with(&rows, &tables, plain::pass, |sums| slow.push(*sums));
                 assert_eq!((quick.len(), &quick), (3, &slow));
                 #[cfg(target_arch = "x86_64")]
                 if avx2::is_available() {
                     quick.clear();
                     // SAFETY: the processor has the features.
-                    unsafe { avx2::scan(&rows, &tables, 0, |sums| quick.push(*sums)) };
+                    unsafe { avx2::scan(&rows, &tables, |sums| quick.push(*sums)) };
                     assert_eq!(quick, slow);
                 }
                 assert_eq!(slow == [[127 * width as u32 / 4; BLOCK]; 3], is_highest);

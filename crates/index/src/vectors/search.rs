@@ -5,7 +5,7 @@
 use roaring::RoaringBitmap;
 
 use super::codes::RotatedVector;
-use super::kernels;
+use super::kernels::{self, PREFETCH_DISTANCE};
 use super::rotation::rotated;
 use super::scan::{Bounds, Scan};
 use super::space::{MIN_FOR_SIGN_SCAN, Space};
@@ -16,8 +16,8 @@ use crate::top_k::TopK;
 
 /// Limits the number of reads when many vectors are too similar for their codes to tell apart.
 const MAX_NEAR_TIES: usize = 1024;
-/// Codes are prefetched this many memories ahead of the one that is being compared.
-const PREFETCH_DISTANCE: usize = 8;
+/// If fewer than one in this many pieces are selected, comparing their fine codes is faster than a scan.
+const SIGN_SCAN_SHARE: usize = 10;
 /// A search for one memory's neighbours finds this many.
 const NEIGHBOURS: usize = 32;
 
@@ -71,7 +71,9 @@ impl VectorSearch<'_> {
     /// `near_miss` of theirs.
     pub fn nearest(&self, wanted: usize, near_miss: f32) -> Vec<Bounds> {
         let Self { spaces, space, query, members } = self;
-        if members.len() as usize > MIN_FOR_SIGN_SCAN.max(4 * wanted).max(space.owners.len() / 32) {
+        if members.len() as usize
+            > MIN_FOR_SIGN_SCAN.max(4 * wanted).max(space.owners.len() / SIGN_SCAN_SHARE)
+        {
             let is_wanted = |slot| members.contains(slot);
             return Scan { space, query, wanted, first_piece: 0, least: f32::MIN, near_miss, is_wanted }
                 .run();

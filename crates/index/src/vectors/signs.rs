@@ -5,122 +5,124 @@
 //! `(q − centre)·sign(r) × |r|² / |r|₁`.
 //!
 //! After the rotation, half of the components give the same estimate with twice the error. That is enough to
-//! rule out most vectors of a large space, so the two halves are stored apart.
+//! rule out most vectors of a large space, so only the first halves are laid out for scanning.
 
 use std::f32::consts::FRAC_PI_2;
-use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
 use super::kernels::{self, BLOCK, MAX_ENTRY, PairTables, SignRow};
 use crate::part::as_bytes;
 
-/// The margin in standard deviations. Even the last true neighbour is missed only about once in a hundred.
-const CONFIDENCE: f32 = 2.4;
-/// Factors are stored in multiples of this.
-const FACTOR_UNIT: f32 = 1.0 / 8192.0;
-/// If the first half leaves more of a block's vectors than this, its second half is quicker to read than their
-/// fine codes.
-const FEW_LEFT: u32 = 1;
+/// The margins in standard deviations. Even the last true neighbour is missed only about once in a hundred. Few
+/// vectors get as far as their whole code, so a wider margin costs little there.
+const HALF_CONFIDENCE: f32 = 2.4;
+const WHOLE_CONFIDENCE: f32 = 3.0;
+/// Factors and bounds are stored in multiples of this.
+const UNIT: f32 = 1.0 / 8192.0;
 
 /// Each vector's scale, multiplied by the root of the width, and its offset.
 type Factors = [[i16; BLOCK]; 2];
 
+/// An upper bound on a vector's cosine with the query, less the query's product with the centre.
+pub type Bound = i16;
+
+/// Rounds up. Unlike a cast, this becomes SIMD instructions.
+#[inline(always)]
+fn to_bound(units: f32) -> Bound {
+    // Adding this rounds a small number to a whole one, and leaves that in the lowest bits.
+    const ROUNDER: f32 = (3 << 22) as f32;
+    ((units + 0.5).clamp(Bound::MIN.into(), Bound::MAX.into()) + ROUNDER).to_bits() as Bound
+}
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SignCodes {
-    /// The codes, in blocks of [`BLOCK`] vectors. A block has one row for every eight components.
+    /// These are in blocks of [`BLOCK`] vectors. A block has one row for every eight components.
     #[serde(with = "as_bytes")]
     first_halves: Vec<SignRow>,
+    /// Each vector's bytes are together.
     #[serde(with = "as_bytes")]
-    second_halves: Vec<SignRow>,
+    second_halves: Vec<u8>,
     /// Indexed by block.
     #[serde(with = "as_bytes")]
     factors: Vec<Factors>,
-    count: usize,
 }
 
 impl SignCodes {
-    pub fn blocks(&self) -> usize {
-        self.factors.len()
-    }
-
     pub fn push(&mut self, vector: &[f32], centre: &[f32]) {
-        let (block, lane, half_rows) = (self.count / BLOCK, self.count % BLOCK, vector.len() / 16);
+        let half_bytes = vector.len() / 16;
+        let position = self.second_halves.len() / half_bytes;
+        let (block, lane) = (position / BLOCK, position % BLOCK);
         self.factors.resize(block + 1, Factors::default());
+        self.first_halves.resize((block + 1) * half_bytes, [0; BLOCK]);
+        self.second_halves.resize((position + 1) * half_bytes, 0);
+        let first = self.first_halves[block * half_bytes..].iter_mut().map(|row| &mut row[lane]);
+        let bytes = first.chain(&mut self.second_halves[position * half_bytes..]);
         // There are eight running sums of each kind, which the compiler turns into SIMD instructions.
         let mut sums = [[0.0f32; 8]; 3];
-        let mut eights = vector.as_chunks::<8>().0.iter().zip(centre.as_chunks::<8>().0);
-        for half in [&mut self.first_halves, &mut self.second_halves] {
-            half.resize((block + 1) * half_rows, [0; BLOCK]);
-            for (row, (vector, centre)) in half[block * half_rows..].iter_mut().zip(&mut eights) {
-                let residual: [f32; 8] = std::array::from_fn(|bit| vector[bit] - centre[bit]);
-                row[lane] = (0..8).fold(0, |bits, bit| bits | u8::from(residual[bit] > 0.0) << bit);
-                for bit in 0..8 {
-                    sums[0][bit] += residual[bit] * residual[bit];
-                    sums[1][bit] += residual[bit].abs();
-                    sums[2][bit] += residual[bit] * centre[bit];
-                }
+        for (byte, (vector, centre)) in
+            bytes.zip(vector.as_chunks::<8>().0.iter().zip(centre.as_chunks::<8>().0))
+        {
+            let residual: [f32; 8] = std::array::from_fn(|bit| vector[bit] - centre[bit]);
+            *byte = (0..8).fold(0, |bits, bit| bits | u8::from(residual[bit] > 0.0) << bit);
+            for bit in 0..8 {
+                sums[0][bit] += residual[bit] * residual[bit];
+                sums[1][bit] += residual[bit].abs();
+                sums[2][bit] += residual[bit] * centre[bit];
             }
         }
         let [squares, absolutes, offset] = sums.map(|lanes| lanes.iter().sum::<f32>());
         let scale = squares / absolutes.max(f32::MIN_POSITIVE) * (vector.len() as f32).sqrt();
         for (factors, factor) in self.factors[block].iter_mut().zip([scale, offset]) {
-            factors[lane] = (factor / FACTOR_UNIT).ceil() as i16;
+            factors[lane] = (factor / UNIT).ceil() as i16;
         }
-        self.count += 1;
     }
 
-    /// Visits the vectors of `blocks` whose cosine with the query could reach `threshold`, in order.
-    pub fn candidates(
-        &self,
-        blocks: Range<usize>,
-        query: &SignQuery,
-        threshold: f32,
-        mut visit: impl FnMut(usize),
-    ) {
-        let half_rows = 2 * query.tables[0].len();
-        let rows = |blocks: Range<usize>| blocks.start * half_rows..blocks.end * half_rows;
-        let least = (threshold - query.base) / FACTOR_UNIT;
-        let mut left = SmallVec::<[(usize, u32, [u32; BLOCK]); 16]>::new();
-        let mut block = blocks.start;
+    /// Appends each block's bounds by the first halves. The last block may have lanes without a vector.
+    pub fn scan(&self, query: &SignQuery, bounds: &mut Vec<[Bound; BLOCK]>) {
+        let start = bounds.len();
+        bounds.resize(start + self.factors.len(), [0; BLOCK]);
+        let mut blocks = bounds[start..].iter_mut().zip(&self.factors);
         kernels::scan(
-            &self.first_halves[rows(blocks)],
-            &query.tables[0],
-            true,
+            &self.first_halves,
+            &query.first_tables,
             #[inline(always)]
             |sums| {
-                let lanes = query.by_half.lanes_reaching(least, sums, &self.factors[block]);
-                if lanes != 0 {
-                    if lanes.count_ones() > FEW_LEFT {
-                        kernels::prefetch(&self.second_halves[rows(block..block + 1)]);
-                    }
-                    left.push((block, lanes, *sums));
-                }
-                block += 1;
+                let Some((bounds, [scales, offsets])) = blocks.next() else { return };
+                *bounds = std::array::from_fn(|lane| {
+                    to_bound(
+                        f32::from(scales[lane]) * query.by_half.of(sums[lane]) + f32::from(offsets[lane]),
+                    )
+                });
             },
         );
-        for (block, mut lanes, first) in left {
-            if lanes.count_ones() > FEW_LEFT {
-                kernels::scan(
-                    &self.second_halves[rows(block..block + 1)],
-                    &query.tables[1],
-                    false,
-                    #[inline(always)]
-                    |second| {
-                        let sums = std::array::from_fn(|lane| first[lane] + second[lane]);
-                        lanes &= query.by_whole.lanes_reaching(least, &sums, &self.factors[block]);
-                    },
-                );
-            }
-            while lanes != 0 {
-                let position = block * BLOCK + lanes.trailing_zeros() as usize;
-                lanes &= lanes - 1;
-                if position < self.count {
-                    visit(position);
-                }
-            }
-        }
+    }
+
+    #[inline]
+    fn second_half(&self, position: usize, query: &SignQuery) -> &[u8] {
+        &self.second_halves[position * query.second_tables.len()..][..query.second_tables.len()]
+    }
+
+    /// Prefetches what [`Self::whole_bound`] reads.
+    #[inline]
+    pub fn prefetch(&self, position: usize, query: &SignQuery) {
+        let bytes = self.second_half(position, query);
+        [bytes.first(), bytes.last()].into_iter().flatten().for_each(kernels::prefetch_item);
+        self.factors[position / BLOCK]
+            .iter()
+            .for_each(|factors| kernels::prefetch_item(&factors[position % BLOCK]));
+    }
+
+    /// Returns a vector's bound by its whole code, given the one by its first half.
+    #[inline]
+    pub fn whole_bound(&self, position: usize, query: &SignQuery, by_half: Bound) -> Bound {
+        let bytes = self.second_half(position, query).iter().zip(&query.second_tables);
+        let sum = bytes.map(|(&byte, table)| u32::from(table[usize::from(byte)])).sum();
+        let [scales, offsets] = &self.factors[position / BLOCK];
+        let [scale, offset] = [scales[position % BLOCK], offsets[position % BLOCK]].map(f32::from);
+        // The first half's sum now has half of the weight that it had in `by_half`.
+        let term = query.by_whole.of(sum) - query.by_half.intercept / 2.0;
+        to_bound((offset + f32::from(by_half)) / 2.0 + scale * term)
     }
 }
 
@@ -132,29 +134,26 @@ struct UpperBound {
 
 impl UpperBound {
     /// `scanned` is the part of `centred` that the sum covers, and `step` is the unit of the table entries.
-    fn new(centred: &[f32], scanned: &[f32], step: f32) -> Self {
+    fn new(centred: &[f32], scanned: &[f32], step: f32, confidence: f32) -> Self {
         let (width, count) = (centred.len() as f32, scanned.len() as f32);
         let lowest = -scanned.iter().map(|x| x.abs()).sum::<f32>();
         let distance = centred.iter().map(|x| x * x).sum::<f32>().sqrt();
         let error = distance * (count.recip() - (FRAC_PI_2 * width).recip()).sqrt();
         let weight = width.sqrt() / count;
-        Self { slope: weight * step, intercept: weight * lowest + CONFIDENCE * error }
+        Self { slope: weight * step, intercept: weight * lowest + confidence * error }
     }
 
-    /// Returns a bit for each vector whose bound, with its offset, is at least `least`.
     #[inline(always)]
-    fn lanes_reaching(&self, least: f32, sums: &[u32; BLOCK], [scales, offsets]: &Factors) -> u32 {
-        kernels::set_bits(std::array::from_fn(|lane| {
-            let bound = self.slope * sums[lane].cast_signed() as f32 + self.intercept;
-            f32::from(scales[lane]) * bound + f32::from(offsets[lane]) >= least
-        }))
+    fn of(&self, sum: u32) -> f32 {
+        self.slope * sum.cast_signed() as f32 + self.intercept
     }
 }
 
-/// A query, prepared for scanning the sign codes around one centre.
+/// A query, prepared for the sign codes around one centre.
 pub struct SignQuery {
-    /// The tables of the first half and of the second.
-    tables: [Vec<PairTables>; 2],
+    first_tables: Vec<PairTables>,
+    /// Each byte of a second half has a table.
+    second_tables: Vec<[u8; 256]>,
     /// The query's product with the centre.
     base: f32,
     by_half: UpperBound,
@@ -173,18 +172,23 @@ impl SignQuery {
             for signs in 1..16usize {
                 sums[signs] = sums[signs & (signs - 1)] + 2.0 * four[signs.trailing_zeros() as usize];
             }
-            sums.map(|sum| (sum / step + 0.5) as u8)
+            sums.map(|sum| to_bound(sum / step - 0.5) as u8)
         };
-        let tables_of = |half: &[f32]| {
-            let pairs = half.as_chunks::<4>().0.as_chunks::<4>().0.iter();
-            pairs.map(|fours| PairTables::new(fours.each_ref().map(table))).collect()
-        };
-        let (first, second) = centred.split_at(centred.len() / 2);
+        let tables: Vec<[u8; 16]> = centred.as_chunks().0.iter().map(table).collect();
+        let (first, second) = tables.split_at(tables.len() / 2);
+        let of_byte =
+            |[low, high]: &[[u8; 16]; 2]| bytemuck::cast(high.map(|high| low.map(|low| low + high)));
         Self {
-            tables: [first, second].map(tables_of),
+            first_tables: first.as_chunks().0.iter().copied().map(PairTables::new).collect(),
+            second_tables: second.as_chunks().0.iter().map(of_byte).collect(),
             base: query.iter().zip(centre).map(|(q, centre)| q * centre).sum(),
-            by_half: UpperBound::new(&centred, first, step),
-            by_whole: UpperBound::new(&centred, &centred, step),
+            by_half: UpperBound::new(&centred, &centred[..centred.len() / 2], step, HALF_CONFIDENCE),
+            by_whole: UpperBound::new(&centred, &centred, step, WHOLE_CONFIDENCE),
         }
+    }
+
+    /// Returns the lowest bound of a vector that may have this cosine.
+    pub fn least_bound(&self, cosine: f32) -> Bound {
+        ((cosine - self.base) / UNIT).floor() as Bound
     }
 }

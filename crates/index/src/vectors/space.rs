@@ -62,10 +62,16 @@ impl Space {
         }
     }
 
+    /// Returns a piece's chunk, and its position there.
+    #[inline]
+    pub fn chunk_of(&self, piece: usize) -> (&Chunk, usize) {
+        (&self.chunks[piece >> self.chunk_bits], piece & ((1 << self.chunk_bits) - 1))
+    }
+
     #[inline]
     pub fn code(&self, piece: usize) -> Code<'_> {
-        let at = piece & ((1 << self.chunk_bits) - 1);
-        Code(&self.chunks[piece >> self.chunk_bits].fine[at * self.code_words..][..self.code_words])
+        let (chunk, at) = self.chunk_of(piece);
+        Code(&chunk.fine[at * self.code_words..][..self.code_words])
     }
 
     /// Adds a piece for each code in `words`.
