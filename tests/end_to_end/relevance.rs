@@ -102,6 +102,25 @@ fn repeats_of_a_question_and_its_reply_do_not_bury_the_fact() {
 }
 
 #[test]
+fn many_facts_with_many_copies_each_take_one_place() {
+    let (_home, mut wire) = start();
+    // The facts with fewer words match better.
+    let text = |n: usize| format!("Backups run{}", " nightly".repeat(n));
+    for (round, copies) in [3, 10, 60].into_iter().enumerate() {
+        let collection = round.to_string();
+        wire.put_all(
+            (0..30 * copies)
+                .map(|n| json!({"collection": collection, "key": n.to_string(), "text": text(n % 30)})),
+        );
+        let found = wire.recalled(
+            json!({"query": "backups", "mode": "keyword", "collections": [collection], "limit": 10}),
+            "text",
+        );
+        assert_eq!(found, (0..10).map(text).collect::<Vec<_>>(), "{copies} copies");
+    }
+}
+
+#[test]
 fn statements_that_differ_in_one_detail_are_not_copies() {
     let (_home, mut wire) = with_model();
     let texts = [

@@ -11,7 +11,7 @@ use crate::vectors::{Bounds, VectorSearch, top_candidates};
 use crate::words::Bm25Scores;
 use crate::{Index, Query, Slot, VersionRef};
 
-/// While copies fill most of the pool, it grows by this factor, until it is meant for this many hits.
+/// While copies leave too few other candidates, the pool grows by this factor, until it is meant for this many hits.
 const POOL_GROWTH: usize = 8;
 const MAX_GROWN_POOL: usize = 2048;
 
@@ -135,7 +135,7 @@ impl Index {
         let mut later = foldhash::HashMap::default();
         if search_request.answers_question {
             let mut pool_size = wanted;
-            while 2 * pool.mark_copies(&mut scored) >= pool.count_for(pool_size)
+            while pool.mark_copies(&mut scored) + pool.count_for(wanted) / 2 >= pool.count_for(pool_size)
                 && pool_size < MAX_GROWN_POOL
                 && (scored.len() as u64) < within.len()
             {
