@@ -114,6 +114,27 @@ fn a_fact_stored_twice_is_one_memory_and_a_turn_said_twice_is_two() {
 }
 
 #[test]
+fn duplicates_are_found_in_an_index_that_was_loaded_from_its_snapshot() {
+    let (mut home, mut wire) = start();
+    let fact = |n: usize| json!({"text": format!("fact {n}"), "vector": [1, n], "model": "m"});
+    let single = wire.put(fact(7));
+    let keyed = ["a", "b"].map(|key| wire.put(with(&fact(5000), json!({"key": key}))));
+    let ids = wire.put_all((0..1200).map(fact));
+    assert_eq!(ids[7], single);
+    wire.ok("maintain", json!({}));
+
+    let mut wire = home.crash_and_restart();
+    wire.ok("delete", json!({"id": ids[9]}));
+    let again = wire.put_all((0..1200).map(fact));
+    assert_eq!((0..1200).filter(|&n| again[n] != ids[n]).collect::<Vec<_>>(), [9]);
+    for id in keyed {
+        assert_eq!(wire.put(fact(5000)), id);
+        wire.ok("delete", json!({"id": id}));
+    }
+    assert_eq!(wire.ok("put", fact(5000))["duplicate"], false);
+}
+
+#[test]
 fn a_duplicate_takes_the_later_deadline_and_any_pin() {
     let (_home, mut wire) = start_with_clock();
     let mut again = |more: Value| {

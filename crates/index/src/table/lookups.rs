@@ -35,15 +35,13 @@ pub struct Lookups {
 
 impl Lookups {
     pub fn of(rows: &PackedRows, slots: &[Slot]) -> Self {
-        let count = |has: fn(PackedRow<'_>) -> bool| slots.iter().filter(|&&it| has(rows.get(it))).count();
+        let keyed: Vec<Slot> = slots.iter().copied().filter(|&slot| rows.get(slot).key().is_some()).collect();
         let mut lookups = Self {
-            ids: SlotMap::with_capacity(slots.len()),
-            keys: SlotMap::with_capacity(count(|row| row.key().is_some())),
-            contents: DigestMap::with_capacity(count(|row| row.content().is_some())),
-            sources: DigestMap::with_capacity(count(|row| row.source().is_some())),
+            ids: SlotMap::of(slots, |slot| rows.get(slot).id(), drop),
+            keys: SlotMap::of(&keyed, |slot| key_of(rows.get(slot)), drop),
             ..Self::default()
         };
-        slots.iter().for_each(|&slot| lookups.set(rows, slot, true));
+        slots.iter().for_each(|&slot| lookups.set_rare(rows, slot, true));
         lookups
     }
 
@@ -55,6 +53,12 @@ impl Lookups {
         }
         self.contents.set(slot, is_member, |slot| rows.get(slot).content());
         self.sources.set(slot, is_member, |slot| rows.get(slot).source());
+        self.set_rare(rows, slot, is_member);
+    }
+
+    /// Updates the indexes over the fields that most memories lack.
+    fn set_rare(&mut self, rows: &PackedRows, slot: Slot, is_member: bool) {
+        let row = rows.get(slot);
         if row.hidden_at().is_none() && row.own_rare().is_none() {
             return;
         }

@@ -135,11 +135,11 @@ impl Table {
     }
 
     pub fn by_content(&self, digest: &Digest) -> impl Iterator<Item = Row> + use<'_> {
-        self.rows(self.lookups.contents.get(*digest, |slot| self.packed.get(slot).content()))
+        self.rows(self.lookups.contents.get(*digest, &self.live, |slot| self.packed.get(slot).content()))
     }
 
     pub fn by_source(&self, digest: &Digest) -> impl Iterator<Item = Row> + use<'_> {
-        self.rows(self.lookups.sources.get(*digest, |slot| self.packed.get(slot).source()))
+        self.rows(self.lookups.sources.get(*digest, &self.live, |slot| self.packed.get(slot).source()))
     }
 
     /// Returns a tool call and its results.

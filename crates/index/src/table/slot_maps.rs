@@ -1,14 +1,19 @@
 //! Hash maps that hold only slots. The keys stay in the rows, so each call says how to read a slot's key.
 
 use std::hash::{BuildHasher, Hash};
+use std::sync::OnceLock;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use memoryd_protocol::Digest;
+use roaring::RoaringBitmap;
 
 use crate::Slot;
 use crate::groups::Groups;
+
+/// Keys are hashed before any of them is inserted, so that the processor waits for several places in the table at once.
+const HASHED_AT_ONCE: usize = 256;
 
 /// Maps each key to one slot.
 #[derive(Default)]
@@ -18,8 +23,24 @@ pub struct SlotMap {
 }
 
 impl SlotMap {
-    pub fn with_capacity(capacity: usize) -> Self {
-        Self { slots: HashTable::with_capacity(capacity), hasher: RandomState::default() }
+    /// If slots share a key, the last takes it, and `displace` is called with each of the others.
+    pub fn of<K: Hash + Eq>(
+        slots: &[Slot],
+        key_of: impl Fn(Slot) -> K,
+        mut displace: impl FnMut(Slot),
+    ) -> Self {
+        let (mut table, hasher) = (HashTable::with_capacity(slots.len()), RandomState::default());
+        let hash_of = |slot: &Slot| hasher.hash_one(key_of(*slot));
+        for slots in slots.chunks(HASHED_AT_ONCE) {
+            let hashes: Vec<u64> = slots.iter().map(hash_of).collect();
+            for (&slot, hash) in slots.iter().zip(hashes) {
+                match table.find_mut(hash, |&other| key_of(other) == key_of(slot)) {
+                    Some(other) => displace(std::mem::replace(other, slot)),
+                    None => drop(table.insert_unique(hash, slot, hash_of)),
+                }
+            }
+        }
+        Self { slots: table, hasher }
     }
 
     pub fn get<K: Hash + Eq>(&self, key: &K, key_of: impl Fn(Slot) -> K) -> Option<Slot> {
@@ -42,35 +63,39 @@ impl SlotMap {
 }
 
 /// Maps each digest to its slots, of which there is usually one.
+///
+/// Only some writes look a digest up, so the map is built when the first of them does.
 #[derive(Default)]
-pub struct DigestMap {
-    first: SlotMap,
-    others: Groups<Digest>,
-}
+pub struct DigestMap(OnceLock<(SlotMap, Groups<Digest>)>);
 
 impl DigestMap {
-    pub fn with_capacity(capacity: usize) -> Self {
-        Self { first: SlotMap::with_capacity(capacity), others: Groups::default() }
-    }
-
     /// A slot that has no digest is left out.
     pub fn set(&mut self, slot: Slot, is_member: bool, digest_of: impl Fn(Slot) -> Option<Digest>) {
+        let Some((first, others)) = self.0.get_mut() else { return };
         let Some(digest) = digest_of(slot) else { return };
-        match self.first.entry(&Some(digest), digest_of) {
+        match first.entry(&Some(digest), digest_of) {
             Entry::Vacant(first) if is_member => drop(first.insert(slot)),
             Entry::Occupied(first) if *first.get() == slot && !is_member => drop(first.remove()),
-            _ => self.others.set(&digest, slot, is_member),
+            _ => others.set(&digest, slot, is_member),
         }
     }
 
+    /// Returns the slots of `live` that have the digest, in order.
     pub fn get(
         &self,
         digest: Digest,
+        live: &RoaringBitmap,
         digest_of: impl Fn(Slot) -> Option<Digest>,
-    ) -> impl Iterator<Item = Slot> {
-        self.first
-            .get(&Some(digest), digest_of)
-            .into_iter()
-            .chain(self.others.get(&digest).into_iter().flatten())
+    ) -> RoaringBitmap {
+        let (first, others) = self.0.get_or_init(|| {
+            let slots: Vec<Slot> = live.iter().filter(|&slot| digest_of(slot).is_some()).collect();
+            let mut others = Groups::default();
+            let displace =
+                |slot| digest_of(slot).into_iter().for_each(|digest| others.set(&digest, slot, true));
+            (SlotMap::of(&slots, &digest_of, displace), others)
+        });
+        let mut slots = others.get(&digest).cloned().unwrap_or_default();
+        slots.extend(first.get(&Some(digest), digest_of));
+        slots
     }
 }
