@@ -10,10 +10,10 @@ use memoryd_seal::Prefix;
 use memoryd_store::Bytes;
 
 use crate::commit::committer::{Committer, StoreEdit};
+use crate::commit::remote::COMMITS_AT_ONCE;
 use crate::state::DbState;
 use crate::users::manifest::{ChangeList, Manifest};
 
-const COMMITS_AT_ONCE: usize = 64;
 /// A longer list is not kept. Index maintenance normally replaces a snapshot long before that.
 const MAX_CHANGES: usize = 200_000;
 

@@ -113,7 +113,8 @@ impl Entry {
             position = position.plus(length as usize);
             pointer
         };
-        let edits = listed.into_iter().map(|(key, value)| (key.into_vec(), value.map(&mut locate))).collect();
+        let edits =
+            listed.into_iter().map(|(key, value)| (Key::from_slice(&key), value.map(&mut locate))).collect();
         Self {
             start,
             end: start.plus(marker.entry_bytes()),
@@ -137,7 +138,7 @@ impl<'a> NewEntry<'a> {
         let mut values = Vec::new();
         let list = |(key, value): (Key, Option<Value<'a>>)| {
             values.extend(value.map(|value| value.bytes));
-            (Bytes::from(key), value.map(|value| (value.bytes.len() as u32, value.checksum)))
+            (Bytes::from(key.into_vec()), value.map(|value| (value.bytes.len() as u32, value.checksum)))
         };
         let table = (state, records.map(list).collect());
         let encoded_table = encode(&table);

@@ -62,11 +62,11 @@ impl Index {
             let saved = self.saved.scan(&start, end, step)?;
             let mut merged: Edits = saved.into_iter().map(|(key, pointer)| (key, Some(pointer))).collect();
             for edits in self.frozen.iter().map(|frozen| &frozen.edits).chain([&self.recent]) {
-                let within = edits.range(start.clone()..end.to_vec()).take(step);
+                let within = edits.range(start.clone()..Key::from(end)).take(step);
                 merged.extend(within.map(|(key, edit)| (key.clone(), *edit)));
             }
             // Each part gave its first `step` keys, so only the first `step` merged keys are complete.
-            start = merged.keys().nth(step - 1).map_or_else(|| end.to_vec(), |last| successor(last));
+            start = merged.keys().nth(step - 1).map_or_else(|| Key::from(end), |last| successor(last));
             found.extend(merged.into_iter().take(step).filter_map(|(key, edit)| Some((key, edit?))));
         }
         found.truncate(limit);

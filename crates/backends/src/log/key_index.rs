@@ -59,7 +59,7 @@ impl KeyIndex for MemoryIndex {
 
     fn scan(&self, start: &[u8], end: &[u8], limit: usize) -> Result<Vec<(Key, ValuePointer)>> {
         let keys = self.keys.read();
-        let within = keys.range(start.to_vec()..end.to_vec()).take(limit);
+        let within = keys.range(Key::from(start)..Key::from(end)).take(limit);
         Ok(within.map(|(key, pointer)| (key.clone(), *pointer)).collect())
     }
 

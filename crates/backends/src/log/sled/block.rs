@@ -64,7 +64,7 @@ pub fn find(bytes: &[u8], key: &[u8]) -> Result<Option<ValuePointer>> {
 pub fn decode(bytes: &[u8]) -> Result<Vec<(Key, ValuePointer)>> {
     let mut entries = Vec::new();
     each_entry(bytes, |key, pointer| {
-        entries.push((key.to_vec(), pointer));
+        entries.push((Key::from_slice(key), pointer));
         ControlFlow::Continue(())
     })?;
     Ok(entries)

@@ -6,6 +6,7 @@ use std::ops::Bound::{Included, Unbounded};
 use sled::IVec;
 
 use super::block;
+use crate::log::keys::Key;
 
 /// This holds the pointers of about 300,000 records. A full cache is emptied.
 const MAX_BYTES: usize = 8 << 20;
@@ -13,7 +14,7 @@ const MAX_BYTES: usize = 8 << 20;
 #[derive(Default)]
 pub struct BlockCache {
     /// Each block is under its bound.
-    blocks: BTreeMap<IVec, IVec>,
+    blocks: BTreeMap<Key, IVec>,
     bytes: usize,
 }
 
@@ -24,13 +25,13 @@ impl BlockCache {
         (block::first_key(bytes)? <= key).then_some(bytes)
     }
 
-    pub fn insert(&mut self, bound: IVec, bytes: IVec) {
-        self.remove(&bound);
+    pub fn insert(&mut self, bound: &[u8], bytes: IVec) {
+        self.remove(bound);
         if self.bytes + bytes.len() > MAX_BYTES {
             *self = Self::default();
         }
         self.bytes += bytes.len();
-        self.blocks.insert(bound, bytes);
+        self.blocks.insert(Key::from_slice(bound), bytes);
     }
 
     pub fn remove(&mut self, bound: &[u8]) {

@@ -78,7 +78,7 @@ impl SledIndex {
             {
                 return Err(error);
             }
-            self.verified.write().insert(start.to_vec());
+            self.verified.write().insert(start.into());
         }
         Ok(())
     }
@@ -97,7 +97,7 @@ impl SledIndex {
             if old != new {
                 next.summary.count_edit(key, old, new);
                 next.ranges.count_edit(key, old, new);
-                next.unfinished.push((Bytes::from(key.clone()), new));
+                next.unfinished.push((Bytes::from(key.to_vec()), new));
             }
         }
         Ok(next)
@@ -112,7 +112,7 @@ fn disk_error(error: Error) -> Error {
 
 fn apply_unfinished(tree: &Tree, checkpoint: &mut Checkpoint) -> Result<()> {
     tree.apply(
-        std::mem::take(&mut checkpoint.unfinished).into_iter().map(|(key, new)| (key.into_vec(), new)),
+        std::mem::take(&mut checkpoint.unfinished).into_iter().map(|(key, new)| (Key::from_slice(&key), new)),
     )?;
     tree.sync()
 }
@@ -176,7 +176,7 @@ impl KeyIndex for SledIndex {
 
         let mut state = self.state.write();
         let mut all_verified = self.verified.write();
-        all_verified.retain(|start| next.ranges.start_of(start) == start);
+        all_verified.retain(|start| next.ranges.start_of(start) == &start[..]);
         all_verified.extend(verified);
         *state = State { tree: Some(tree), checkpoint: next };
         self.is_behind.store(false, Ordering::Relaxed);

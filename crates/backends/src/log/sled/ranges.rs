@@ -94,12 +94,12 @@ impl Ranges {
     /// Splits the ranges that have grown, and drops the empty ones. Returns the starts of the ranges it read.
     pub fn rebalance(&mut self, tree: &Tree) -> Result<Vec<Key>> {
         let is_large = |(_, digest): &(&Bytes, &Digest)| digest.keys as usize > 2 * RANGE_KEYS;
-        let large: Vec<_> = self.0.iter().filter(is_large).map(|(start, _)| start.to_vec()).collect();
+        let large: Vec<_> = self.0.iter().filter(is_large).map(|(start, _)| Key::from_slice(start)).collect();
         let mut starts = Vec::new();
         for first in large {
             for (number, keys) in self.read(tree, &first)?.chunks(RANGE_KEYS).enumerate() {
                 let start = if number == 0 { &first } else { &keys[0].0 };
-                self.0.insert(Bytes::from(start.clone()), Digest::of(keys));
+                self.0.insert(Bytes::from(start.to_vec()), Digest::of(keys));
                 starts.push(start.clone());
             }
         }

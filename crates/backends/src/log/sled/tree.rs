@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use memoryd_store::{Error, Result};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use sled::IVec;
 
 use super::block;
@@ -33,12 +33,15 @@ fn with_lazy_timers<T>(work: impl FnOnce() -> T) -> T {
     done
 }
 
-fn guarded<T>(call: impl FnOnce() -> sled::Result<T>) -> Result<T> {
+fn catching_panics<T>(call: impl FnOnce() -> sled::Result<T>) -> Result<T> {
     match catch_unwind(AssertUnwindSafe(call)) {
         Ok(outcome) => outcome.map_err(|error| Error::Corrupt(format!("sled: {error}"))),
         Err(_) => Err(Error::Corrupt("sled cannot read its files".into())),
     }
 }
+
+/// No block changes while this is held.
+type Unchanged<'a> = RwLockReadGuard<'a, ()>;
 
 pub struct Tree {
     /// Only `drop` takes the database.
@@ -55,7 +58,7 @@ impl Tree {
         wait_for_file_lock(&path)?;
         // Only checkpoints flush, so that an idle daemon does not touch the disk.
         let config = sled::Config::new().path(&path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
-        let db = with_lazy_timers(|| guarded(|| config.open()))?;
+        let db = with_lazy_timers(|| catching_panics(|| config.open()))?;
         Ok(Self { db: Some(db), path, changing: RwLock::default(), cache: Mutex::default() })
     }
 
@@ -63,11 +66,16 @@ impl Tree {
         self.db.as_ref().expect("only `drop` takes the database")
     }
 
-    /// Returns the bound and the bytes of the block that `key` belongs in. Only the thread that applies edits may
-    /// call this without holding `changing`.
-    fn block_of(&self, key: &[u8]) -> Result<(IVec, IVec)> {
-        let found = guarded(|| self.db().range(key..).next().transpose())?;
+    /// Returns the bound and the bytes of the block that `key` belongs in.
+    fn block_of(&self, _: &Unchanged<'_>, key: &[u8]) -> Result<(IVec, IVec)> {
+        let found = catching_panics(|| self.db().range(key..).next().transpose())?;
         Ok(found.unwrap_or_else(|| (END_OF_KEYS.into(), IVec::default())))
+    }
+
+    /// Like [`Self::block_of`], with the block's entries in place of its bytes.
+    fn entries_around(&self, key: &[u8]) -> Result<(IVec, Vec<(Key, ValuePointer)>)> {
+        let (bound, bytes) = self.block_of(&self.changing.read(), key)?;
+        Ok((bound, block::decode(&bytes)?))
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<ValuePointer>> {
@@ -75,9 +83,9 @@ impl Tree {
         if let Some(bytes) = cached {
             return block::find(&bytes, key);
         }
-        let _unchanged = self.changing.read();
-        let (bound, bytes) = self.block_of(key)?;
-        self.cache.lock().insert(bound, bytes.clone());
+        let unchanged = self.changing.read();
+        let (bound, bytes) = self.block_of(&unchanged, key)?;
+        self.cache.lock().insert(&bound, bytes.clone());
         block::find(&bytes, key)
     }
 
@@ -86,9 +94,8 @@ impl Tree {
         let (mut bound, mut entries) = (None::<IVec>, Vec::new());
         let find = |key: &[u8]| {
             if bound.as_deref().is_none_or(|bound| key > bound) {
-                let _unchanged = self.changing.read();
-                let (next, bytes) = self.block_of(key)?;
-                (bound, entries) = (Some(next), block::decode(&bytes)?);
+                let (next, within) = self.entries_around(key)?;
+                (bound, entries) = (Some(next), within);
             }
             Ok(entries.binary_search_by(|(other, _)| other[..].cmp(key)).ok().map(|at| entries[at].1))
         };
@@ -98,12 +105,12 @@ impl Tree {
     pub fn scan(&self, start: &[u8], end: &[u8], limit: usize) -> Result<Vec<(Key, ValuePointer)>> {
         let _unchanged = self.changing.read();
         let (mut found, mut blocks) = (Vec::new(), self.db().range(start..));
-        while let Some((bound, bytes)) = guarded(|| blocks.next().transpose())? {
+        while let Some((bound, bytes)) = catching_panics(|| blocks.next().transpose())? {
             block::each_entry(&bytes, |key, pointer| {
                 if key >= end || found.len() == limit {
                     return Break(());
                 }
-                found.extend((key >= start).then(|| (key.to_vec(), pointer)));
+                found.extend((key >= start).then(|| (Key::from_slice(key), pointer)));
                 Continue(())
             })?;
             if found.len() == limit || *bound >= *end {
@@ -116,25 +123,27 @@ impl Tree {
     /// Applies edits that are sorted by key. `None` deletes.
     pub fn apply(&self, edits: impl IntoIterator<Item = (Key, Option<ValuePointer>)>) -> Result<()> {
         let mut edits = edits.into_iter().peekable();
-        while let Some((first, _)) = edits.peek() {
-            let (bound, bytes) = self.block_of(first)?;
-            let (mut old, mut new) = (block::decode(&bytes)?.into_iter().peekable(), Vec::new());
-            while let Some((key, pointer)) = edits.next_if(|(key, _)| **key <= *bound) {
-                new.extend(std::iter::from_fn(|| old.next_if(|(other, _)| *other < key)));
-                old.next_if(|(other, _)| *other == key);
-                new.extend(pointer.map(|pointer| (key, pointer)));
+        with_lazy_timers(|| {
+            while let Some((first, _)) = edits.peek() {
+                let (bound, old) = self.entries_around(first)?;
+                let (mut old, mut new) = (old.into_iter().peekable(), Vec::new());
+                while let Some((key, pointer)) = edits.next_if(|(key, _)| **key <= *bound) {
+                    new.extend(std::iter::from_fn(|| old.next_if(|(other, _)| *other < key)));
+                    old.next_if(|(other, _)| *other == key);
+                    new.extend(pointer.map(|pointer| (key, pointer)));
+                }
+                new.extend(old);
+                self.replace_block(bound, &new)?;
             }
-            new.extend(old);
-            with_lazy_timers(|| self.replace_block(bound, &new))?;
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     fn replace_block(&self, bound: IVec, entries: &[(Key, ValuePointer)]) -> Result<()> {
         let _changing = self.changing.write();
         self.cache.lock().remove(&bound);
         if entries.is_empty() {
-            return guarded(|| self.db().remove(bound)).map(drop);
+            return catching_panics(|| self.db().remove(bound)).map(drop);
         }
         let mut rest = entries;
         // Each batch is atomic, so a crash leaves every key in exactly one block.
@@ -145,15 +154,15 @@ impl Tree {
             batch.insert(&first[BLOCK_KEYS - 1].0[..], block::encode(first));
         }
         if rest.len() == entries.len() {
-            return guarded(|| self.db().insert(bound, block::encode(rest))).map(drop);
+            return catching_panics(|| self.db().insert(bound, block::encode(rest))).map(drop);
         }
         batch.insert(bound, block::encode(rest));
-        guarded(|| self.db().apply_batch(batch))
+        catching_panics(|| self.db().apply_batch(batch))
     }
 
     /// Flushes sled, and then syncs its files, which its flush does not do.
     pub fn sync(&self) -> Result<()> {
-        with_lazy_timers(|| guarded(|| self.db().flush()))?;
+        with_lazy_timers(|| catching_panics(|| self.db().flush()))?;
         let paths = [disk::list(&self.path.join("blobs"))?, disk::list(&self.path)?].concat();
         paths.iter().chain([&self.path]).try_for_each(|path| disk::sync(path))
     }
