@@ -132,6 +132,9 @@ fn a_graph_memorys_text_value_and_key_follow_one_another() {
     assert_eq!(acme["text"], "Acme (firm)\nMakes anvils");
     wire.put(json!({"key": acme["key"], "collection": "graph", "text": "Acme (firm)\nMakes rockets"}));
     assert_eq!(wire.get(json!({"id": ids[1]}))["value"]["observations"], json!(["Makes rockets"]));
+    let Value::Object(mut corrected) = wire.get(json!({"id": ids[1]})) else { panic!() };
+    corrected.retain(|field, _| ["tier", "collection", "text", "value", "meta"].contains(&field.as_str()));
+    assert_eq!(wire.put(Value::Object(corrected)), ids[1], "the corrected memory is found as a duplicate");
 
     wire.refused("update", json!({"id": ids[2], "set": {"text": "Nonsense"}}), "invalid_request", "verb");
     wire.refused("update", json!({"id": ids[1], "set": {"text": "Alice (firm)"}}), "conflict", "already has");

@@ -30,6 +30,16 @@ impl Vector {
         read_components(self.0.raw()).unwrap_or_default()
     }
 
+    pub fn dimensions(&self) -> usize {
+        let raw = self.0.raw();
+        match (raw.token(), raw.entries().next().map(|(form, data)| (form.as_str(), data.token()))) {
+            (Token::List(length), _) => length as usize,
+            (_, Some((Some("f32"), Token::Binary(bytes)))) => bytes.len() / size_of::<f32>(),
+            (_, Some((_, Token::Binary(bytes)))) => bytes.len() / size_of::<f64>(),
+            _ => 0,
+        }
+    }
+
     /// Returns the components of an encoded vector that has already been checked.
     pub fn components_of(encoded: &[u8]) -> Result<Vec<f64>> {
         read_components(Raw::parse(encoded)?)

@@ -85,9 +85,20 @@ fn gather_texts<'a>(raw: Raw<'a>, texts: &mut Vec<&'a str>) {
 
 impl Record {
     /// `memory` must be complete, with its value and vector. It replaces `old`, if there is one.
-    pub fn new(mut memory: Memory, revision: u64, written_at: Millis, old: Option<&Row>) -> Self {
+    pub fn new(memory: Memory, revision: u64, written_at: Millis, old: Option<&Row>) -> Self {
+        let digest = content_digest(memory.tier, &memory.collection, &memory.content);
+        Self::with_digest(memory, digest, revision, written_at, old)
+    }
+
+    /// Like [`Self::new`], for a caller that already has the memory's [`content_digest`].
+    pub fn with_digest(
+        mut memory: Memory,
+        content_digest: Option<Digest>,
+        revision: u64,
+        written_at: Millis,
+        old: Option<&Row>,
+    ) -> Self {
         let content = &memory.content;
-        let content_digest = content_digest(memory.tier, &memory.collection, content);
         let same = old.filter(|old| old.derived.content == content_digest);
         let is_discovery = memory.tier == Tier::Discovery;
         memory.novelty = is_discovery.then(|| same.and_then(|same| same.novelty).unwrap_or(Novelty::Novel));
@@ -100,7 +111,7 @@ impl Record {
             bytes: content.size() as u64,
             has_large_value,
             short_fields: (is_discovery && has_large_value).then(|| content.short_fields()),
-            dimensions: content.vector.as_ref().map_or(0, |vector| vector.components().len() as u64),
+            dimensions: content.vector.as_ref().map_or(0, |vector| vector.dimensions() as u64),
             unjudged: (is_discovery && same.is_none_or(|same| same.derived.needs_novelty_check))
                 .then_some(true),
             announced: old.filter(|old| old.derived.is_due_event_sent).and_then(Row::due_at),

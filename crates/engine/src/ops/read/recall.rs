@@ -50,7 +50,8 @@ pub async fn recall(
         }
     });
     let user = user?;
-    if recall.mode() != Mode::Keyword && uses_our_model {
+    if recall.mode() != Mode::Keyword && uses_our_model && (embeds_query || user.awaited().backlog(false) > 0)
+    {
         models.wait_for_embeddings(db, &user).await;
     }
     let mut selector = Selector::new(&recall.selection)?;

@@ -8,13 +8,14 @@ use memoryd_records::{Parts, Record};
 
 use super::common::{other_holder_of_key, store_memory};
 
-/// Completes `memory`, which is about to replace `old`. It does nothing unless `old` is part of a graph.
-pub fn follow_correction(txn: &mut Transaction<'_>, old: &Row, memory: &mut Memory) -> Result<()> {
+/// Completes `memory`, which is about to replace `old`. It returns false, and does nothing, unless `old` is part
+/// of a graph and `memory` corrects it.
+pub fn follow_correction(txn: &mut Transaction<'_>, old: &Row, memory: &mut Memory) -> Result<bool> {
     if memory.key != old.key || !old.key.as_deref().is_some_and(Part::may_have_key) {
-        return Ok(());
+        return Ok(false);
     }
     let stored = txn.read(old.id, Parts::value_if(true))?.memory;
-    let Some(before) = Part::of(&stored) else { return Ok(()) };
+    let Some(before) = Part::of(&stored) else { return Ok(false) };
     let (text, value) = (&memory.content.text, &memory.content.value);
     let new_text = text.as_ref().filter(|_| *text != stored.content.text);
     let new_value = value.as_ref().filter(|_| *value != stored.content.value);
@@ -24,7 +25,7 @@ pub fn follow_correction(txn: &mut Transaction<'_>, old: &Row, memory: &mut Memo
             return Err(Error::invalid("`text` and `value` disagree; change one, and the other follows"));
         }
         (_, Some(Ok(part))) => part,
-        _ => return Ok(()),
+        _ => return Ok(false),
     };
     after.write_to(memory)?;
     memory.content.check()?;
@@ -32,12 +33,12 @@ pub fn follow_correction(txn: &mut Transaction<'_>, old: &Row, memory: &mut Memo
         let problem = format!("the graph already has that entity or relation, as memory {}", holder.id);
         return Err(Error::new(Code::Conflict, problem));
     }
-    match (before, after) {
-        (Part::Entity(before), Part::Entity(after)) if before.name != after.name => {
-            rename_in_relations(txn, old, &before.name, &after.name)
-        }
-        _ => Ok(()),
+    if let (Part::Entity(before), Part::Entity(after)) = (before, after)
+        && before.name != after.name
+    {
+        rename_in_relations(txn, old, &before.name, &after.name)?;
     }
+    Ok(true)
 }
 
 fn rename_in_relations(txn: &mut Transaction<'_>, entity: &Row, old: &str, new: &str) -> Result<()> {

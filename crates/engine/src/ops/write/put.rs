@@ -2,7 +2,9 @@
 
 use memoryd_db::Transaction;
 use memoryd_index::Row;
-use memoryd_protocol::{Content, Edge, Fields, Id, Memory, Millis, Name, Put, Result, SUPERSEDES, Stored};
+use memoryd_protocol::{
+    Content, Digest, Edge, Fields, Id, Memory, Millis, Name, Put, Result, SUPERSEDES, Stored,
+};
 use memoryd_records::{Parts, Record, content_digest, lifetime};
 
 use super::common::{check_version, store_memory};
@@ -16,7 +18,9 @@ pub fn put(txn: &mut Transaction<'_>, put: Put, agent: &Option<Name>) -> Result<
     check_version(put.if_version, old.as_ref())?;
     let named = put.supersedes.iter().flatten().map(|id| require_memory(txn, "supersedes", id));
     let mut outdated = named.collect::<Result<Vec<Row>>>()?;
-    let mut duplicate = duplicate_of(txn, &put.fields);
+    let mut digest = digest_of(&put.fields);
+    let mut duplicate =
+        digest.filter(|_| put.fields.place.key.is_none()).and_then(|it| with_content(txn, it));
     // A fact that has become true again is a new step in its history, and supersedes its earlier copy too.
     let observed_at = put.fields.observed_at.unwrap_or(txn.now());
     let earlier_copy = duplicate.take_if(|copy| {
@@ -30,8 +34,10 @@ pub fn put(txn: &mut Transaction<'_>, put: Put, agent: &Option<Name>) -> Result<
         Some(duplicate) => renewed(txn, duplicate, &put.fields)?,
         None => build_memory(txn, old.as_ref(), put.fields, agent.clone()),
     };
-    if let Some(old) = &old {
-        follow_correction(txn, old, &mut memory)?;
+    if let Some(old) = &old
+        && follow_correction(txn, old, &mut memory)?
+    {
+        digest = content_digest(memory.tier, &memory.collection, &memory.content);
     }
     if is_dated_now {
         keep_turn_order(txn, &mut memory)?;
@@ -46,7 +52,7 @@ pub fn put(txn: &mut Transaction<'_>, put: Put, agent: &Option<Name>) -> Result<
         }
     }
     let stored = Stored::new(memory.id, memory.version, duplicate.is_some());
-    let record = Record::new(memory, txn.revision(), txn.now(), duplicate.or(old).as_ref());
+    let record = Record::with_digest(memory, digest, txn.revision(), txn.now(), duplicate.or(old).as_ref());
     store_memory(txn, record)?;
     Ok(stored)
 }
@@ -55,10 +61,16 @@ pub fn holder_of_key(txn: &mut Transaction<'_>, fields: &Fields) -> Option<Row> 
     txn.visible(txn.by_key(&fields.place.full_key()?))
 }
 
+fn digest_of(Fields { place, content, .. }: &Fields) -> Option<Digest> {
+    content_digest(place.tier(), &place.collection(), content)
+}
+
 /// Returns the memory that these fields would duplicate.
-pub fn duplicate_of(txn: &Transaction<'_>, Fields { place, content, .. }: &Fields) -> Option<Row> {
-    let digest =
-        place.key.is_none().then(|| content_digest(place.tier(), &place.collection(), content))??;
+pub fn duplicate_of(txn: &Transaction<'_>, fields: &Fields) -> Option<Row> {
+    with_content(txn, fields.place.key.is_none().then(|| digest_of(fields))??)
+}
+
+fn with_content(txn: &Transaction<'_>, digest: Digest) -> Option<Row> {
     txn.rows(|table| table.by_content(&digest)).find(|row| row.is_visible(txn.now()) && !row.is_superseded)
 }
 
