@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use rten_gemm::{BiasVector, GemmExecutor, GemmInputA, GemmInputB, GemmOptions, PackedBMatrix, QuantParams};
+use rten_gemm::{
+    BiasVector, GemmExecutor, GemmInputA, GemmInputB, GemmOptions, GemmUninitOptions, PackedBMatrix,
+    QuantParams,
+};
 use rten_simd::{Isa, SimdOp};
 use rten_tensor::prelude::*;
 use rten_tensor::{Matrix, NdTensorView};
@@ -91,11 +94,17 @@ impl Linear {
             zero_point.resize(text.end, zero);
             steps.resize(text.end, step);
         }
-        let mut sums = vec![0; steps.len() * scales.len()];
-        let a_quant = Some(QuantParams { zero_point: &zero_point });
-        let options = GemmOptions { a_quant, ..GemmOptions::default() };
-        let (left, right) = (GemmInputA::Unpacked(rows_of(&bytes, self.inputs)), GemmInputB::Packed(weights));
-        BYTES.with(|gemm| gemm.gemm(&mut sums, left, right, options)).map_err(failed)?;
+        let size = steps.len() * scales.len();
+        let mut sums = Vec::with_capacity(size);
+        sums.extend_init(|spare| {
+            let a_quant = Some(QuantParams { zero_point: &zero_point });
+            let options = GemmUninitOptions { a_quant, ..GemmUninitOptions::default() };
+            let (left, right) =
+                (GemmInputA::Unpacked(rows_of(&bytes, self.inputs)), GemmInputB::Packed(weights));
+            BYTES
+                .with(|gemm| gemm.gemm_uninit(&mut spare[..size], left, right, options))
+                .expect("the sizes match")
+        });
         Ok(Dequantise { sums, steps: &steps, scales, bias: &self.bias }.dispatch())
     }
 }

@@ -111,7 +111,7 @@ impl Transformer {
 
     /// Like [`Self::run`], at low priority. No input's result depends on the others.
     pub fn run_backlog(&self, inputs: &[Input<'_>], cores: Cores) -> Result<Vec<Vec<f32>>, Error> {
-        let batches = batches_of(inputs);
+        let batches = batches_of(inputs, cores.threads());
         let outputs =
             self.workers.run_backlog(&batches, cores, |batch, thread| self.run_batch(batch, thread));
         Ok(outputs.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
@@ -126,12 +126,21 @@ impl Transformer {
 }
 
 /// Divides inputs into runs of at most [`BATCH_TOKENS`]. A longer input is a batch by itself.
-fn batches_of<'a, 'b>(inputs: &'a [Input<'b>]) -> Vec<&'a [Input<'b>]> {
-    let mut tokens = inputs.first().map_or(0, |input| input.tokens.len());
-    let fits = |_: &Input<'_>, next: &Input<'_>| {
-        let fits = tokens + next.tokens.len() <= BATCH_TOKENS;
-        tokens = next.tokens.len() + if fits { tokens } else { 0 };
-        fits
-    };
-    inputs.chunk_by(fits).collect()
+///
+/// The last batches are smaller, so that the threads finish at about the same time.
+fn batches_of<'a, 'b>(mut inputs: &'a [Input<'b>], threads: usize) -> Vec<&'a [Input<'b>]> {
+    let mut left: usize = inputs.iter().map(|input| input.tokens.len()).sum();
+    let mut batches = Vec::new();
+    while !inputs.is_empty() {
+        let limit = (left / threads).clamp(BATCH_TOKENS / 4, BATCH_TOKENS);
+        let ends = inputs.iter().scan(0, |end, input| {
+            *end += input.tokens.len();
+            Some(*end)
+        });
+        let batch;
+        (batch, inputs) = inputs.split_at(ends.take_while(|&end| end <= limit).count().max(1));
+        left -= batch.iter().map(|input| input.tokens.len()).sum::<usize>();
+        batches.push(batch);
+    }
+    batches
 }
