@@ -95,7 +95,9 @@ fn a_watcher_that_does_not_read_holds_up_no_writer_and_one_too_far_behind_is_tol
     let (home, mut wire) = start();
     let (_stalled, position) = watch(&home, json!({}));
     wire.put_all((0..110_000).map(|n| json!({"session": "s", "value": n})));
-    let (watcher, _) = &mut watch(&home, json!({"position": position}));
+    let resume = || watch(&home, json!({"position": position})).0;
+    eventually("the background trim of the change log", || next(&mut resume())["type"] == "gap");
+    let watcher = &mut resume();
     expect(watcher, "gap", &Value::Null);
     expect(watcher, "put", &wire.put(json!({"text": "after"})));
 
