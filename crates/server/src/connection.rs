@@ -166,7 +166,7 @@ impl<'a> Connection<'a> {
         let reply = off_worker_if(size > SMALL_FRAME_BYTES, move || Reply::new(id, outcome, memories)).await;
         drop(share);
         match reply {
-            Some(reply) => self.replies.offer(reply).await,
+            Some(reply) => self.replies.offer(reply, !self.is_last_buffered).await,
             None => self.fail(id, Error::unavailable("the reply could not be written")).await,
         }
     }

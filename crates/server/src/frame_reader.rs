@@ -9,7 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 use crate::limits::STALL_TIMEOUT;
-use crate::socket::Stream;
+use crate::stream::Stream;
 
 /// A frame up to this size needs no share of the budget, so large frames can never block it.
 pub const SMALL_FRAME_BYTES: usize = 64 << 10;

@@ -18,6 +18,7 @@ mod rights;
 mod server;
 mod shared;
 mod socket;
+mod stream;
 mod transfer;
 mod visibility;
 

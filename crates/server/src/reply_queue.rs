@@ -1,19 +1,17 @@
 //! Queues a connection's replies and writes them to the socket, within a RAM budget.
 
 use std::collections::HashMap;
-use std::os::fd::AsFd;
 use std::sync::{Arc, Weak};
 
 use memoryd_protocol::{Error, Packed, frame};
 use parking_lot::Mutex;
-use rustix::net::SendFlags;
 use tokio::io::{AsyncWriteExt, BufWriter};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::timeout;
 
 use crate::limits::{BUDGET_BYTES, STALL_TIMEOUT};
 use crate::reply::Reply;
-use crate::socket::Stream;
+use crate::stream::Stream;
 
 /// When a connection has this many unread bytes, its further requests wait.
 const UNREAD_BYTES: usize = 16 << 20;
@@ -104,19 +102,32 @@ impl ReplyQueue {
     }
 
     /// Like [`Self::send`], but writes to the socket from this thread if no other reply is waiting.
-    pub async fn send_at_once(&self, mut frame: Vec<u8>) {
-        let all_room = try_take(&self.room, UNREAD_BYTES)
-            .filter(|_| frame.len() <= ALLOWANCE_BYTES && !self.queue.is_closed());
-        let Some(all_room) = all_room else { return self.send(frame).await };
-        let sent = rustix::net::send(self.stream.inner().as_fd(), &frame, SendFlags::DONTWAIT).unwrap_or(0);
-        if sent < frame.len() {
-            drop(self.queue.send((frame.split_off(sent).into(), vec![all_room])));
+    pub async fn send_at_once(&self, frame: Vec<u8>) {
+        if let Err(reply) = self.write_now(frame.into()) {
+            self.queue(reply, true).await;
         }
     }
 
-    /// Queues the reply to a read. If the budget has no room for it, the client gets `unavailable` instead.
-    pub async fn offer(&self, reply: Reply) {
-        self.queue(reply, false).await;
+    /// Sends the reply to a read. If the budget has no room for it, the client gets `unavailable` instead.
+    ///
+    /// It is always queued if `more_follow`, so that one system call can carry them all.
+    pub async fn offer(&self, reply: Reply, more_follow: bool) {
+        if let Err(reply) = if more_follow { Err(reply) } else { self.write_now(reply) } {
+            self.queue(reply, false).await;
+        }
+    }
+
+    /// Gives the reply back if it is large, or if others are waiting.
+    fn write_now(&self, mut reply: Reply) -> Result<(), Reply> {
+        let is_small = reply.shared.is_empty() && reply.own[0].len() <= ALLOWANCE_BYTES;
+        let all_room = (is_small && !self.queue.is_closed()).then(|| try_take(&self.room, UNREAD_BYTES));
+        let Some(all_room) = all_room.flatten() else { return Err(reply) };
+        let frame = &mut reply.own[0];
+        let sent = self.stream.try_write(frame).unwrap_or(0);
+        if sent < frame.len() {
+            drop(self.queue.send((frame.split_off(sent).into(), vec![all_room])));
+        }
+        Ok(())
     }
 
     async fn queue(&self, mut reply: Reply, must_deliver: bool) {
@@ -141,7 +152,7 @@ impl ReplyQueue {
 
 async fn deliver(stream: &Stream, mut queued: mpsc::UnboundedReceiver<(Reply, Vec<Share>)>) -> Option<()> {
     // A commit answers many writes at once, and one system call can carry them all.
-    let mut stream = BufWriter::new(stream);
+    let mut stream = BufWriter::new(stream.writer());
     loop {
         let (reply, _shares) = queued.recv().await?;
         for mut rest in reply.parts() {

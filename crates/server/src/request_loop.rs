@@ -15,7 +15,7 @@ use crate::limits::RESERVED_IDLE_TIME;
 use crate::reply_queue::ReplyQueue;
 use crate::rights::Permission;
 use crate::shared::Shared;
-use crate::socket::Stream;
+use crate::stream::Stream;
 
 pub enum Slot {
     Ordinary,
@@ -46,8 +46,8 @@ pub async fn run(server: &Shared, stream: Stream, slot: Slot) {
     let reply_until_done = async {
         tokio::pin!(deliver);
         let is_done = server.shutdown.run_until_cancelled(&mut deliver).await.is_some();
-        // The client can send nothing more, but the requests that it has sent are still answered.
-        rustix::net::shutdown(stream.inner(), rustix::net::Shutdown::Read).ok();
+        // The requests that the client has already sent are still answered.
+        stream.refuse_more();
         if !is_done {
             deliver.await;
         }

@@ -1,10 +1,12 @@
 //! Accepts connections on any number of sockets, and drains them at shutdown.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use memoryd_engine::Engine;
 use memoryd_protocol::{Code, Error};
+use tokio::net::UnixStream;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -15,7 +17,8 @@ use crate::own_thread;
 use crate::refusal::refuse;
 use crate::request_loop::{self, Slot};
 use crate::shared::Shared;
-use crate::socket::{Socket, Stream};
+use crate::socket::Socket;
+use crate::stream::Stream;
 
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
@@ -47,7 +50,7 @@ impl Server {
         AbortOnDropHandle::new(tokio::spawn(async move {
             while let Some(accepted) = server.shared.shutdown.run_until_cancelled(socket.accept()).await {
                 match accepted {
-                    Ok(stream) => drop(server.connections.spawn(Arc::clone(&server).serve(stream))),
+                    Ok(client) => drop(server.connections.spawn(Arc::clone(&server).serve(client))),
                     Err(error) => {
                         tracing::warn!(%error, "cannot accept a connection");
                         tokio::time::sleep(ACCEPT_RETRY).await;
@@ -57,25 +60,33 @@ impl Server {
         }))
     }
 
-    async fn serve(self: Arc<Self>, stream: Stream) {
-        let peer_check = check_peer(&stream);
+    async fn serve(self: Arc<Self>, client: UnixStream) {
+        if let Err(error) = self.serve_in_a_slot(client).await {
+            tracing::warn!(%error, "cannot serve a connection");
+        }
+    }
+
+    async fn serve_in_a_slot(&self, client: UnixStream) -> io::Result<()> {
+        let peer_check = check_peer(&client);
         if peer_check.is_ok()
             && let Ok(_slot) = self.slots.try_acquire()
         {
-            let Ok(_thread) = self.threads.try_acquire() else {
-                return request_loop::run(&self.shared, stream, Slot::Ordinary).await;
-            };
-            if let Err(error) = own_thread::run(Arc::clone(&self.shared), stream).await {
-                tracing::warn!(%error, "cannot serve a connection");
+            let socket = client.into_std()?;
+            match self.threads.try_acquire() {
+                Ok(_thread) => own_thread::run(Arc::clone(&self.shared), socket).await?,
+                Err(_) => request_loop::run(&self.shared, Stream::new(socket)?, Slot::Ordinary).await,
             }
         } else if let Ok(_slot) = self.reserved_slots.try_acquire() {
             if let Err(error) = peer_check {
-                return refuse(&stream, &error).await;
+                refuse(client, &error).await;
+                return Ok(());
             }
             let limit = self.max_connections;
             let full = Error::unavailable(format!("the daemon has reached its limit of {limit} connections"));
+            let stream = Stream::new(client.into_std()?)?;
             timeout(RESERVED_TIME, request_loop::run(&self.shared, stream, Slot::Reserved(full))).await.ok();
         }
+        Ok(())
     }
 
     /// Lets the requests in flight finish. Call it after shutdown has been cancelled.
@@ -89,8 +100,8 @@ impl Server {
     }
 }
 
-fn check_peer(stream: &Stream) -> Result<(), Error> {
-    match stream.inner().peer_cred() {
+fn check_peer(client: &UnixStream) -> Result<(), Error> {
+    match client.peer_cred() {
         Ok(peer) if peer.uid() == rustix::process::geteuid().as_raw() => Ok(()),
         _ => Err(Error::new(Code::Unauthorized, "this daemon serves only the OS user that runs it")),
     }

@@ -5,13 +5,10 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::Path;
 
-use interprocess::local_socket::traits::tokio::Listener as _;
-use interprocess::local_socket::{GenericFilePath, ListenerOptions, ToFsName};
-use interprocess::os::unix::uds_local_socket::tokio::Listener;
-pub use interprocess::os::unix::uds_local_socket::tokio::Stream;
+use tokio::net::{UnixListener, UnixStream};
 
 /// Dropping the socket leaves its file, since another listener may have taken the path by then.
-pub struct Socket(Listener);
+pub struct Socket(UnixListener);
 
 impl Socket {
     /// Listens on `path`. It removes a stale socket there, or a link to one, but never any other file.
@@ -22,13 +19,12 @@ impl Socket {
             return Err(io::Error::new(ErrorKind::AlreadyExists, "a file that is not a socket is there"));
         }
         if path.symlink_metadata().is_ok() {
-            match tokio::net::UnixStream::connect(path).await.map_err(|error| error.kind()) {
+            match UnixStream::connect(path).await.map_err(|error| error.kind()) {
                 Err(ErrorKind::ConnectionRefused | ErrorKind::NotFound) => fs::remove_file(path)?,
                 _ => return Err(io::Error::new(ErrorKind::AddrInUse, "another program is listening on it")),
             }
         }
-        let options = ListenerOptions::new().name(path.to_fs_name::<GenericFilePath>()?).reclaim_name(false);
-        let listener = options.create_tokio_as()?;
+        let listener = UnixListener::bind(path)?;
         // macOS cannot set the mode before binding. Until it is set, the peer check keeps others out.
         fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
         Ok(Self(listener))
@@ -36,10 +32,11 @@ impl Socket {
 
     /// Takes over a socket from a service manager, which keeps it open after the daemon exits.
     pub fn inherit(listener: std::os::unix::net::UnixListener) -> io::Result<Self> {
-        Listener::try_from(std::os::fd::OwnedFd::from(listener)).map(Self)
+        listener.set_nonblocking(true)?;
+        UnixListener::from_std(listener).map(Self)
     }
 
-    pub(crate) async fn accept(&self) -> io::Result<Stream> {
-        self.0.accept().await
+    pub(crate) async fn accept(&self) -> io::Result<UnixStream> {
+        Ok(self.0.accept().await?.0)
     }
 }
