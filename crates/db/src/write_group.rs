@@ -25,9 +25,10 @@ use crate::trim::trim_if_due;
 use crate::users::user::User;
 
 /// A group takes no more writes once it has this many, or this many changes or bytes. Other users wait while
-/// the backend stores a group, so it must stay small.
+/// the backend stores a group, so it must stay small. A large batch is also answered by itself, so that its client
+/// can send another while the next one runs.
 const GROUP_WRITES: usize = 1024;
-const GROUP_CHANGES: usize = 2000;
+const GROUP_CHANGES: usize = 1000;
 const GROUP_BYTES: usize = 4 << 20;
 /// From this many changes on, another thread finds their words while the commit waits for the disk.
 const MIN_PREPARED_APART: usize = 4;

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 /// Words take many times the RAM of their text, so beyond this many bytes they are found one memory at a time.
 const PREPARED_BYTES: u64 = 4 << 20;
+const EDITS_IN_A_CHUNK: usize = 32;
 
 /// A memory whose words and codes are still to be found.
 pub(crate) struct Unprepared {
@@ -31,19 +32,22 @@ impl Unprepared {
 }
 
 /// A commit's edits for one index. One thread can prepare them while another waits for the disk.
+///
+/// They are locked in chunks, so that the first can be applied while the last are still being prepared.
 #[derive(Clone)]
-pub(crate) struct Edits(Arc<Mutex<Vec<IndexEdit>>>);
+pub(crate) struct Edits(Arc<[Mutex<Vec<IndexEdit>>]>);
 
 impl Edits {
     pub fn new(edits: Vec<IndexEdit>) -> Self {
-        Self(Arc::new(Mutex::new(edits)))
+        let chunks = edits.len().div_ceil(EDITS_IN_A_CHUNK);
+        let mut edits = edits.into_iter();
+        Self((0..chunks).map(|_| Mutex::new(edits.by_ref().take(EDITS_IN_A_CHUNK).collect())).collect())
     }
 
     /// Does the work that needs no index, so that the user's reads wait less. A second call does nothing.
     pub fn prepare(&self, policy: &Policy) {
-        let mut edits = self.0.lock();
         let mut bytes = 0;
-        let prepare = |edit| match edit {
+        let mut prepare = |edit| match edit {
             IndexEdit::Put(entry) => {
                 bytes += u64::from(entry.row.derived.bytes);
                 IndexEdit::Put(entry)
@@ -54,12 +58,15 @@ impl Edits {
             }
             other => other,
         };
-        *edits = std::mem::take(&mut *edits).into_iter().map(prepare).collect();
+        for chunk in self.0.iter() {
+            let mut edits = chunk.lock();
+            *edits = std::mem::take(&mut *edits).into_iter().map(&mut prepare).collect();
+        }
     }
 
-    /// Waits while they are being prepared.
-    pub fn take(&self) -> Vec<IndexEdit> {
-        std::mem::take(&mut self.0.lock())
+    /// Waits at each chunk that is being prepared.
+    pub fn take(&self) -> impl Iterator<Item = IndexEdit> {
+        self.0.iter().flat_map(|chunk| std::mem::take(&mut *chunk.lock()))
     }
 }
 

@@ -11,7 +11,7 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tokio::sync::Semaphore;
 
 use super::awaited::AwaitedWork;
-use super::edits::{Applied, IndexEdit};
+use super::edits::{Applied, Edits};
 use super::outdated::Outdated;
 use super::snapshot::LoadedIndex;
 use super::updates::{Update, Updates};
@@ -154,9 +154,7 @@ impl User {
         let mut index = self.index.write();
         for update in self.updates.take() {
             match update {
-                Update::Edits(edits, cache) => {
-                    or_abort(|| self.apply_edits(&mut index, edits.take(), &cache))
-                }
+                Update::Edits(edits, cache) => or_abort(|| self.apply_edits(&mut index, &edits, &cache)),
                 Update::Replacement(fresh, policy) => self.replace_index(&mut index, *fresh, policy),
                 Update::Usage(saved) => self.usage.merge(&saved, index.table()),
                 Update::Snapshot => {
@@ -168,11 +166,11 @@ impl User {
         index
     }
 
-    fn apply_edits(&self, index: &mut Index, edits: Vec<IndexEdit>, cache: &Cache) {
-        self.unsaved.fetch_add(edits.len() as u64, Ordering::Relaxed);
+    fn apply_edits(&self, index: &mut Index, edits: &Edits, cache: &Cache) {
         let policy = self.policy();
         let mut applied = Applied::default();
-        for edit in edits {
+        for edit in edits.take() {
+            self.unsaved.fetch_add(1, Ordering::Relaxed);
             applied.apply(index, &policy, edit);
         }
         let Applied { written, mut removed, outdated } = applied;
