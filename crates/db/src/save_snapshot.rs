@@ -20,6 +20,10 @@ use crate::users::manifest::{ChangeList, Manifest, PIECE_BYTES, Piece};
 use crate::users::user::{MIN_SNAPSHOT_MEMORIES, User};
 use crate::writers::Writers;
 
+/// A commit takes pieces until it has this many bytes. Each commit queues behind the user's writes, so with smaller
+/// ones the snapshot would fall ever further behind a bulk load.
+const COMMIT_BYTES: usize = 2 * PIECE_BYTES;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum SaveMode {
     Changes,
@@ -97,7 +101,7 @@ impl Plan {
     /// Returns the pieces for the next commit, and whether they are the last.
     fn next_pieces(&mut self) -> (EncodedPieces, bool) {
         let (mut pieces, mut size) = (Vec::new(), 0);
-        while size < PIECE_BYTES {
+        while size < COMMIT_BYTES {
             let Some((piece, bytes)) = self.missing.next() else { return (pieces, true) };
             size += bytes.len();
             self.manifest.pieces.push(piece);

@@ -103,7 +103,7 @@ async fn an_interrupted_save_leaves_the_last_snapshot_usable_and_the_next_one_re
     let user = db.user(&alice()).await.unwrap();
     fill_and_snapshot(&db, &user).await;
     let before = snapshot_records(&db);
-    add_many(&db, &user, 40_000).await;
+    add_many(&db, &user, 80_000).await;
     let gate = backend.gate(Call::Commit);
     let saving = tokio::spawn({
         let (db, user) = (db.clone(), user.clone());

@@ -16,8 +16,8 @@ use super::run::{Run, combine};
 /// An index is compacted once one in this many of its entries is dead.
 const DEAD_SHARE: usize = 8;
 
-/// During a bulk load, snapshots are this far apart, so that they take a small share of the disk's time.
-const SNAPSHOT_PAUSE: Duration = Duration::from_millis(250);
+/// During a bulk load, snapshots are at least this far apart. A start after a crash reads what came since.
+const SNAPSHOT_PAUSE: Duration = Duration::from_millis(50);
 const SNAPSHOT_RETRY: Duration = Duration::from_secs(60);
 
 const RECEIPT_MS: Millis = DAY_MS;
