@@ -15,7 +15,8 @@ from wordnet import WordNet
 
 SIZES = [10_000, 100_000]
 TIMED = range(500)
-IDLE_SECONDS = 30
+# Index maintenance runs once a minute. Its first run after a write still has that write's work to do.
+IDLE_SECONDS = 60
 CONFIG = "memory_limit_mb = 2048"
 
 
@@ -67,7 +68,7 @@ def idle_wakeups(daemon: Daemon) -> float:
             it: int(text.split("\nvoluntary_ctxt_switches:")[1].split()[0]) for it, text in statuses.items()
         }
 
-    time.sleep(IDLE_SECONDS / 2)
+    time.sleep(IDLE_SECONDS + 5)
     before = sleeps()
     time.sleep(IDLE_SECONDS)
     return sum(count - before.get(thread, 0) for thread, count in sleeps().items()) / IDLE_SECONDS
