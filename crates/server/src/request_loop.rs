@@ -47,7 +47,7 @@ pub async fn run(server: &Shared, stream: Stream, slot: Slot) {
         tokio::pin!(deliver);
         let is_done = server.shutdown.run_until_cancelled(&mut deliver).await.is_some();
         // The requests that the client has already sent are still answered.
-        stream.refuse_more();
+        stream.shutdown_read();
         if !is_done {
             deliver.await;
         }

@@ -45,7 +45,7 @@ impl Stream {
     }
 
     /// The client can send nothing more. What it has sent can still be read.
-    pub fn refuse_more(&self) {
+    pub fn shutdown_read(&self) {
         self.socket.get_ref().shutdown(Shutdown::Read).ok();
     }
 }
@@ -73,7 +73,7 @@ impl AsyncRead for &Stream {
 
 pub struct Writer<'a> {
     stream: &'a Stream,
-    /// Waits for room in a full socket, if the stream itself does not.
+    /// A second descriptor that reports when a full socket has room. Only a stream without write interest needs it.
     duplicate: Option<AsyncFd<UnixStream>>,
 }
 
