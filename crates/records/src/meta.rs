@@ -26,11 +26,16 @@ reply! {
 }
 
 impl StoreMeta {
+    /// Returns whether the trim mark must move once `more` records are sealed.
+    pub fn is_trim_due_after(&self, more: u64) -> bool {
+        self.seals + more - self.seals_at_trim_mark >= LOG_SEALS
+    }
+
     /// Adds an id and this record to the batch that will follow `revision`. Returns the updated metadata.
     pub fn add_to(mut self, batch: &mut Batch, keyring: &Keyring, revision: u64) -> Self {
         batch.id = rand::random();
         self.seals += batch.seals() + 1;
-        if self.seals - self.seals_at_trim_mark >= LOG_SEALS {
+        if self.is_trim_due_after(0) {
             self.trim_mark = revision;
             self.seals_at_trim_mark = self.seals;
         }

@@ -8,7 +8,8 @@ use memoryd_protocol::Millis;
 use memoryd_records::{META_KEY, PENDING_WORK_PREFIX, StoreMeta};
 use memoryd_store::{Batch, Bytes, CommitId, Guard};
 
-/// A guarded commit leaves the metadata alone. It is written again after this many seals, or this much time.
+/// A guarded commit leaves the metadata alone. It is written again after this many seals or this much time, and
+/// whenever the change log is due to be trimmed.
 const MAX_UNRECORDED_SEALS: u64 = 8192;
 const MAX_UNRECORDED_MS: Millis = 1000;
 const MAX_RECORDS: usize = 4096;
@@ -41,7 +42,8 @@ impl Guards {
         unchanged.clock.last_seen = stored.clock.last_seen;
         let is_meta_recent = unchanged == *stored
             && age_ms.abs() < MAX_UNRECORDED_MS
-            && self.unrecorded_seals < MAX_UNRECORDED_SEALS;
+            && self.unrecorded_seals < MAX_UNRECORDED_SEALS
+            && !stored.is_trim_due_after(self.unrecorded_seals + batch.seals());
         if !is_meta_recent || batch.keyring.is_some() {
             return None;
         }
