@@ -160,6 +160,10 @@ fn the_days_that_a_query_names_come_first_in_local_time() {
         ("2028-05-25", "5"),
         ("in Feb 2027 or Dec 2029", "36"),
         ("in 2027", "6"),
+        ("in winter 2027", "6"),
+        ("in 2026 or 2027", "6"),
+        ("on 1/2/2027", "6"),
+        ("on port 2027 yesterday", "1"),
     ] {
         let dates = parts(&mut wire, &format!("boiler {when}"), "date");
         let highest = dates.values().copied().fold(0.0, f64::max);
@@ -169,6 +173,9 @@ fn the_days_that_a_query_names_come_first_in_local_time() {
     }
     for no_date in ["may we march", "the last boiler", "on 31 February", "9999 years ago", "999 years ago"] {
         assert!(lifted(&mut wire, &format!("boiler {no_date}"), "date").is_empty(), "{no_date}");
+    }
+    for number in ["2027", "error 2027"] {
+        assert!(wire.recalled(json!({"query": number, "mode": "keyword"}), "key").is_empty(), "{number}");
     }
     assert_eq!(wire.recalled(json!({"query": "what happened last month?"}), "key"), ["3"]);
 }

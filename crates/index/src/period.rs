@@ -113,29 +113,36 @@ fn year(word: &str) -> Option<i16> {
 fn calendar_date(words: &[&str], at: usize, today: Date) -> Option<(Vec<Range<Date>>, usize)> {
     let word =
         |offset: isize| at.checked_add_signed(offset).and_then(|at| words.get(at)).map_or("", |word| word);
-    if let Some(year) = year(word(0)) {
+    // Without such a word before them, "may" and "Jan" are probably not months, and "2049" is not a year.
+    let follows_time_word =
+        matches!(word(-1), "in" | "of" | "during" | "last" | "this" | "early" | "late" | "between")
+            || Bound::named(word(-1)).is_some()
+            || (word(-1) == "and" && word(-3) == "between");
+    if let Some(number) = year(word(0)) {
+        let is_year = follows_time_word
+            || matches!(
+                word(-1),
+                "from" | "mid" | "year" | "spring" | "summer" | "autumn" | "fall" | "winter"
+            )
+            || (matches!(word(-1), "and" | "or" | "to") && year(word(-2)).is_some())
+            || [-2, -1].into_iter().all(|offset| day_of_month(word(offset)).is_some());
         // The date looks like 2023-05-08, 2023-05 or 2023.
         let numbers =
             [1, 2].map(|offset| word(offset).parse::<i8>().ok().filter(|_| word(offset).len() == 2));
         let (unit, month, day) = match numbers {
             [Some(month), Some(day)] => (Unit::Day, month, day),
             [Some(month), None] => (Unit::Month, month, 1),
-            _ => (Unit::Year, 1, 1),
+            _ if is_year => (Unit::Year, 1, 1),
+            _ => return None,
         };
-        return Some((vec![unit.around(Date::new(year, month, day).ok()?)], 1));
+        return Some((vec![unit.around(Date::new(number, month, day).ok()?)], 1));
     }
     let month = month(word(0))?;
     let day_after = day_of_month(word(1));
     let day = day_after.or(day_of_month(word(if word(-1) == "of" { -2 } else { -1 })));
     let year_at = 1 + isize::from(day_after.is_some() || word(1) == "of");
     let year = year(word(year_at));
-    // Without a day, a year or one of these words, "may", "march" and "Jan" are probably not months.
-    if day.is_none()
-        && year.is_none()
-        && !matches!(word(-1), "in" | "of" | "during" | "last" | "this" | "early" | "late" | "between")
-        && Bound::named(word(-1)).is_none()
-        && !(word(-1) == "and" && word(-3) == "between")
-    {
+    if day.is_none() && year.is_none() && !follows_time_word {
         return None;
     }
     let years = year.map_or(today.year() - YEARS_BACK..=today.year(), |year| year..=year);
