@@ -166,7 +166,9 @@ impl<'a> Connection<'a> {
         let reply = off_worker_if(size > SMALL_FRAME_BYTES, move || Reply::new(id, outcome, memories)).await;
         drop(share);
         match reply {
-            Some(reply) => self.replies.offer(reply, !self.is_last_buffered).await,
+            Some(reply) if self.is_last_buffered => self.replies.offer_at_once(reply).await,
+            // The replies to pipelined reads are queued, so that one system call can carry them all.
+            Some(reply) => self.replies.offer(reply).await,
             None => self.fail(id, Error::unavailable("the reply could not be written")).await,
         }
     }

@@ -109,11 +109,14 @@ impl ReplyQueue {
     }
 
     /// Sends the reply to a read. If the budget has no room for it, the client gets `unavailable` instead.
-    ///
-    /// It is always queued if `more_follow`, so that one system call can carry them all.
-    pub async fn offer(&self, reply: Reply, more_follow: bool) {
-        if let Err(reply) = if more_follow { Err(reply) } else { self.write_now(reply) } {
-            self.queue(reply, false).await;
+    pub async fn offer(&self, reply: Reply) {
+        self.queue(reply, false).await;
+    }
+
+    /// Like [`Self::offer`], but writes to the socket from this thread if no other reply is waiting.
+    pub async fn offer_at_once(&self, reply: Reply) {
+        if let Err(reply) = self.write_now(reply) {
+            self.offer(reply).await;
         }
     }
 

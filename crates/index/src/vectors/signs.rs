@@ -27,12 +27,12 @@ type Factors = [[i16; BLOCK]; 2];
 /// An upper bound on a vector's cosine with the query, less the query's product with the centre.
 pub type Bound = i16;
 
-/// Rounds up. Unlike a cast, this becomes SIMD instructions.
+/// Unlike `ceil` and a cast, this becomes SIMD instructions.
 #[inline(always)]
-fn to_bound(units: f32) -> Bound {
+fn round_up(number: f32) -> i16 {
     // Adding this rounds a small number to a whole one, and leaves that in the lowest bits.
     const ROUNDER: f32 = (3 << 22) as f32;
-    ((units + 0.5).clamp(Bound::MIN.into(), Bound::MAX.into()) + ROUNDER).to_bits() as Bound
+    ((number + 0.5).clamp(i16::MIN.into(), i16::MAX.into()) + ROUNDER).to_bits() as i16
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -90,7 +90,7 @@ impl SignCodes {
             |sums| {
                 let Some((bounds, [scales, offsets])) = blocks.next() else { return };
                 *bounds = std::array::from_fn(|lane| {
-                    to_bound(
+                    round_up(
                         f32::from(scales[lane]) * query.by_half.of(sums[lane]) + f32::from(offsets[lane]),
                     )
                 });
@@ -122,7 +122,7 @@ impl SignCodes {
         let [scale, offset] = [scales[position % BLOCK], offsets[position % BLOCK]].map(f32::from);
         // The first half's sum now has half of the weight that it had in `by_half`.
         let term = query.by_whole.of(sum) - query.by_half.intercept / 2.0;
-        to_bound((offset + f32::from(by_half)) / 2.0 + scale * term)
+        round_up((offset + f32::from(by_half)) / 2.0 + scale * term)
     }
 }
 
@@ -172,7 +172,7 @@ impl SignQuery {
             for signs in 1..16usize {
                 sums[signs] = sums[signs & (signs - 1)] + 2.0 * four[signs.trailing_zeros() as usize];
             }
-            sums.map(|sum| to_bound(sum / step - 0.5) as u8)
+            sums.map(|sum| round_up(sum / step - 0.5) as u8)
         };
         let tables: Vec<[u8; 16]> = centred.as_chunks().0.iter().map(table).collect();
         let (first, second) = tables.split_at(tables.len() / 2);
