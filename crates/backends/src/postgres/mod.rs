@@ -24,11 +24,13 @@ use crate::server_url::ServerUrl;
 
 const CONNECTIONS: usize = 8;
 
-/// Sequential scans are off, because a plan that is cached while the tables are small must still be fast when
-/// they are large.
+/// Each statement is planned once, since the server would otherwise plan every commit again. Only index scans are
+/// allowed, because a plan that is made while the tables are small must still be fast when they are large.
 const SESSION_SETUP: &str = "
     SET default_transaction_isolation = 'read committed';
+    SET plan_cache_mode = force_generic_plan;
     SET enable_seqscan = off;
+    SET enable_bitmapscan = off;
     SET jit = off;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
@@ -69,6 +71,7 @@ static COMMIT: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// A statement sees later commits only in the rows that it locks. So it locks the head, and then the guard's rows.
+/// The head is written by an upsert, because an `UPDATE` that has waited sets the whole statement up again.
 static GUARDED_COMMIT: LazyLock<String> = LazyLock::new(|| {
     format!(
         "WITH last AS MATERIALIZED (
@@ -82,7 +85,8 @@ static GUARDED_COMMIT: LazyLock<String> = LazyLock::new(|| {
             SELECT head, next, substr(int8send(next), 9 - $9) AS field FROM last
             WHERE next > $10 AND next <= $11 AND (SELECT count(*) FROM held) = cardinality($12) AND {IS_UNLEASED}
         ), moved AS (
-            UPDATE @head SET head = overlay($6 PLACING field FROM $8) FROM won WHERE one
+            INSERT INTO @head SELECT true, overlay($6 PLACING field FROM $8) FROM won
+            ON CONFLICT (one) DO UPDATE SET head = excluded.head
         ), {WRITE_RECORDS}, logged AS (
             INSERT INTO @log SELECT next, overlay($7::bytea PLACING field FROM $8 + 1) FROM won
         )
