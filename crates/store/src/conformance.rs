@@ -271,8 +271,8 @@ pub fn guarded_commits_conflict_only_over_their_records(open: Open<'_>) {
             let guard = Guard { revision: head.revision, records: vec![(bytes(key), old)] };
             raised += match backend.guarded().unwrap().commit_guarded(&guard, &batch).unwrap() {
                 GuardedOutcome::CommittedAfter(before) => {
-                    let logged = backend.changes(before.revision, 1).unwrap();
-                    assert_eq!(logged, Some(vec![batch.change(before.revision + 1)]));
+                    let logged = backend.changes(before.revision - 1, 2).unwrap().unwrap();
+                    assert_eq!((logged[0].head, &logged[1]), (before, &batch.change(before.revision + 1)));
                     1
                 }
                 _ => u32::from(backend.commit(head, &batch).unwrap() == Outcome::Committed),

@@ -71,26 +71,29 @@ static COMMIT: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// A statement sees later commits only in the rows that it locks. So it locks the head, and then the guard's rows.
-/// The head is written by an upsert, because an `UPDATE` that has waited sets the whole statement up again.
+///
+/// An upsert takes the head's lock, because after a wait any other way makes the server set the whole statement up
+/// again. An upsert cannot return the old head, so a setting carries that out.
 static GUARDED_COMMIT: LazyLock<String> = LazyLock::new(|| {
+    let revision = "('x' || lpad(encode(substr(last.head, $8, $9), 'hex'), 16, '0'))::bit(64)::int8";
     format!(
-        "WITH last AS MATERIALIZED (
-            SELECT head, ('x' || lpad(encode(substr(head, $8, $9), 'hex'), 16, '0'))::bit(64)::int8 + 1 AS next
-            FROM @head WHERE one AND length(head) = length($6::bytea) FOR UPDATE
-        ), held AS MATERIALIZED (
-            SELECT FROM last, @records AS stored, unnest($12::bytea[], $13::bytea[]) AS guard (key, value)
-            WHERE stored.key = ANY ($12) AND stored.key = guard.key AND stored.value = guard.value
-            FOR UPDATE OF stored
-        ), won AS MATERIALIZED (
-            SELECT head, next, substr(int8send(next), 9 - $9) AS field FROM last
-            WHERE next > $10 AND next <= $11 AND (SELECT count(*) FROM held) = cardinality($12) AND {IS_UNLEASED}
-        ), moved AS (
-            INSERT INTO @head SELECT true, overlay($6 PLACING field FROM $8) FROM won
-            ON CONFLICT (one) DO UPDATE SET head = excluded.head
+        "WITH won AS (
+            INSERT INTO @head AS last SELECT one, head FROM @head WHERE one
+            ON CONFLICT (one) DO UPDATE
+            SET head = overlay($6::bytea PLACING substr(int8send({revision} + 1), 9 - $9) FROM $8)
+            WHERE length(last.head) = length($6) AND {revision} >= $10 AND {revision} < $11 AND {IS_UNLEASED}
+                AND cardinality($12::bytea[]) = (SELECT count(*) FROM (
+                    SELECT FROM @records AS stored, unnest($12, $13::bytea[]) AS guard (key, value)
+                    WHERE last.one AND stored.key = ANY ($12) AND stored.key = guard.key AND stored.value = guard.value
+                    FOR UPDATE OF stored
+                ) AS held)
+                AND set_config('memoryd.old_head', encode(last.head, 'hex'), true) IS NOT NULL
+            RETURNING {revision} AS next, substr(head, $8, $9) AS field,
+                decode(current_setting('memoryd.old_head'), 'hex') AS old_head
         ), {WRITE_RECORDS}, logged AS (
             INSERT INTO @log SELECT next, overlay($7::bytea PLACING field FROM $8 + 1) FROM won
         )
-        SELECT head FROM won"
+        SELECT old_head FROM won"
     )
 });
 
