@@ -23,16 +23,10 @@ fn key_of(batch: u64, item: u64) -> String {
     format!("{}.{item}", batch % WINDOW)
 }
 
-/// A number of four digits would be searched for as a year.
-fn word_of(batch: u64) -> String {
-    (1_000_000 + batch).to_string()
-}
-
 fn batch_request(batch: u64) -> Value {
     let put = |item| {
         let (key, vector) = (key_of(batch, item), vector_of(batch, item));
-        let memory =
-            json!({"key": key, "text": format!("{} loaded", word_of(batch)), "vector": vector, "model": "m"});
+        let memory = json!({"key": key, "text": format!("{batch} loaded"), "vector": vector, "model": "m"});
         json!({"op": "put", "args": memory})
     };
     json!({"ops": (0..BATCH).map(put).collect::<Vec<_>>()})
@@ -42,7 +36,7 @@ fn batch_request(batch: u64) -> Value {
 fn check(wire: &mut Wire, acknowledged: u64) -> u64 {
     wire.assert_verifies();
     let mut found = |batch: u64| {
-        let ask = json!({"query": word_of(batch), "mode": "keyword", "limit": 2 * BATCH});
+        let ask = json!({"query": batch.to_string(), "mode": "keyword", "limit": 2 * BATCH});
         wire.recalled(ask, "key").len() as u64
     };
     let stored = acknowledged + u64::from(found(acknowledged) > 0);
