@@ -92,7 +92,7 @@ fn a_watcher_that_comes_back_misses_nothing_even_after_a_crash() {
 
 #[test]
 fn a_watcher_that_does_not_read_holds_up_no_writer_and_one_too_far_behind_is_told() {
-    // While the clock stands still, a shared store gets the most commits that leave its metadata alone.
+    // With a frozen clock, a shared store makes as many guarded commits as it can. They must not delay the trim.
     let (home, mut wire) = start_with_clock();
     let (_stalled, position) = watch(&home, json!({}));
     wire.put_all((0..110_000).map(|n| json!({"session": "s", "value": n})));

@@ -113,7 +113,7 @@ fn year(word: &str) -> Option<i16> {
 fn calendar_date(words: &[&str], at: usize, today: Date) -> Option<(Vec<Range<Date>>, usize)> {
     let word =
         |offset: isize| at.checked_add_signed(offset).and_then(|at| words.get(at)).map_or("", |word| word);
-    // Without such a word before them, "may" and "Jan" are probably not months, and "2049" is not a year.
+    // "May", "Jan" and "2049" have other meanings, so alone they count as dates only after a word such as "in".
     let follows_time_word =
         matches!(word(-1), "in" | "of" | "during" | "last" | "this" | "early" | "late" | "between")
             || Bound::named(word(-1)).is_some()

@@ -72,8 +72,9 @@ static COMMIT: LazyLock<String> = LazyLock::new(|| {
 
 /// A statement sees later commits only in the rows that it locks. So it locks the head, and then the guard's rows.
 ///
-/// An upsert takes the head's lock, because after a wait any other way makes the server set the whole statement up
-/// again. An upsert cannot return the old head, so a setting carries that out.
+/// An upsert locks the head, because `UPDATE` and `FOR UPDATE` run a costly recheck (EvalPlanQual) after a wait.
+/// The guard's subquery refers to `last.one` so that it runs after that lock is taken. Before PostgreSQL 18,
+/// `RETURNING` cannot see the old row, so the old head is passed to it in a transaction-local setting.
 static GUARDED_COMMIT: LazyLock<String> = LazyLock::new(|| {
     let revision = "('x' || lpad(encode(substr(last.head, $8, $9), 'hex'), 16, '0'))::bit(64)::int8";
     format!(

@@ -8,8 +8,8 @@ use memoryd_protocol::Millis;
 use memoryd_records::{META_KEY, PENDING_WORK_PREFIX, StoreMeta};
 use memoryd_store::{Batch, Bytes, CommitId, Guard};
 
-/// A guarded commit leaves the metadata alone. It is written again after this many seals or this much time, and
-/// whenever the change log is due to be trimmed.
+/// A guarded commit does not write the metadata. So an unguarded commit is made after this many seals or this much
+/// time, and whenever the change log is due to be trimmed.
 const MAX_UNRECORDED_SEALS: u64 = 8192;
 const MAX_UNRECORDED_MS: Millis = 1000;
 const MAX_RECORDS: usize = 4096;

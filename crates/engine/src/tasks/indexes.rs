@@ -16,7 +16,7 @@ use super::run::{Run, combine};
 /// An index is compacted once one in this many of its entries is dead.
 const DEAD_SHARE: usize = 8;
 
-/// During a bulk load, snapshots are at least this far apart. A start after a crash reads what came since.
+/// During a bulk load, snapshots are at least this far apart. A longer pause leaves more to replay after a crash.
 const SNAPSHOT_PAUSE: Duration = Duration::from_millis(50);
 const SNAPSHOT_RETRY: Duration = Duration::from_secs(60);
 
